@@ -1,0 +1,76 @@
+"""What the layers hand to each other."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+State = dict[str, Any]
+"""What `get_state` returns: nested dicts and lists of arrays, numbers, strings and None.
+
+Arrays may be views of live memory. Save or copy them before the part takes another step.
+"""
+
+_ONLY_ENV = np.zeros(1, np.int64)
+
+
+def batch_of_one(value: Any) -> Any:
+    """Copy one observation, nested or not, into a batch that holds only it."""
+    if isinstance(value, dict):
+        return {key: batch_of_one(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(batch_of_one(item) for item in value)
+    return np.array(value)[None]
+
+
+class Step(NamedTuple):
+    """One step of N envs, in the envs' own units. Observations are batched as Gymnasium batches them."""
+
+    obs: Any
+    action: np.ndarray
+    reward: np.ndarray  # (N,)
+    next_obs: Any  # where an episode ended, its last observation and not the next one's first
+    terminated: np.ndarray  # (N,) bool: nothing follows, so don't bootstrap
+    truncated: np.ndarray  # (N,) bool: the episode was cut off, so do
+    env: np.ndarray = _ONLY_ENV  # (N,) the env that each row comes from
+    mask: np.ndarray | None = None  # (N, A) bool: the actions that were legal
+    next_mask: np.ndarray | None = None
+
+    @classmethod
+    def single(
+        cls,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        mask: Any = None,
+        next_mask: Any = None,
+    ) -> Step:
+        """The step of one plain Gymnasium env."""
+        return cls(
+            batch_of_one(obs),
+            batch_of_one(action),
+            np.array(reward, np.float64).reshape(1),
+            batch_of_one(next_obs),
+            np.array([terminated], bool),
+            np.array([truncated], bool),
+            mask=None if mask is None else np.array([mask], bool),
+            next_mask=None if next_mask is None else np.array([next_mask], bool),
+        )
+
+
+class Batch(NamedTuple):
+    """B transitions in the network's units. The target of each is `reward + discount * value(next_obs)`."""
+
+    obs: np.ndarray
+    action: np.ndarray  # (B,) indices from 0, or (B, A) in [-1, 1]
+    reward: np.ndarray  # (B,) the discounted sum over a window of k steps
+    discount: np.ndarray  # (B,) gamma ** k, or 0 where the episode terminated
+    next_obs: np.ndarray
+    next_mask: np.ndarray | None = None  # (B, A) bool: the actions that are legal in next_obs
+    weight: np.ndarray | None = None  # (B,) importance weights
+    mask: np.ndarray | None = None  # (B, A) bool: the actions that are legal in obs
+    rows: np.ndarray | None = None  # (B,) where the memory keeps them

@@ -1,0 +1,122 @@
+"""Constants, comparisons, and arithmetic between two tensors."""
+
+from collections.abc import Callable
+from functools import reduce
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from parlkit.engine.graph import Graph, Value
+from parlkit.engine.ops.table import TABLE, entry, only_if, select, unbroadcast
+from parlkit.engine.program import Ref
+
+
+def _comparison(onnx: str) -> Callable[[Value, Value], Value]:
+    return lambda x, y: x.test(onnx, y)
+
+
+def _logical(onnx: str) -> Callable[[Value, Value], Value]:
+    def build(x: Value, y: Value) -> Value:
+        only_if(x.dtype == bool, "logic on numbers and not on bools")
+        return x.op(onnx, y)
+
+    return build
+
+
+def _both(x: Value, y: Value, out_grad: Value, dx: Value, dy: Value) -> tuple[Value, Value]:
+    return unbroadcast(dx, out_grad.shape, x.shape), unbroadcast(dy, out_grad.shape, y.shape)
+
+
+def _extreme_grad(onnx: str) -> Callable[[Value, Value, Value], tuple[Value, Value]]:
+    def build(x: Value, y: Value, out_grad: Value) -> tuple[Value, Value]:
+        share = x.indicator(onnx, y) + 0.5 * x.indicator("Equal", y)  # Paddle splits a tie evenly
+        return _both(x, y, out_grad, out_grad * share, out_grad * (1 - share))
+
+    return build
+
+
+TABLE |= {
+    "full": lambda graph, result, value: graph.constant(np.full(result.shape, value), result.dtype),
+    "full_int_array": lambda graph, value: graph.ints(value),
+    "assign_value_": lambda graph, result, values: graph.constant(np.reshape(values, result.shape), result.dtype),
+    "cast": lambda x, result: x.cast(result.dtype),
+    "add": lambda x, y: x + y,
+    "add_grad": lambda x, y, out_grad: _both(x, y, out_grad, out_grad, out_grad),
+    "add_n": lambda inputs: reduce(add, inputs),
+    "subtract": lambda x, y: x - y,
+    "subtract_grad": lambda x, y, out_grad: _both(x, y, out_grad, out_grad, -out_grad),
+    "multiply": lambda x, y: x * y,
+    "multiply_grad": lambda x, y, out_grad: _both(x, y, out_grad, out_grad * y, out_grad * x),
+    "divide": lambda x, y: x / y,
+    "divide_grad": lambda x, y, out, out_grad: _both(x, y, out_grad, out_grad / y, -out_grad / y * out),
+    "maximum": lambda x, y: x.op("Max", y),
+    "maximum_grad": _extreme_grad("Greater"),
+    "minimum": lambda x, y: x.op("Min", y),
+    "minimum_grad": _extreme_grad("Less"),
+    "pow": lambda x, y: _power(x, y),
+    "pow_grad": lambda x, out_grad, y: out_grad * y * _power(x, y - 1),
+    "elementwise_pow": lambda x, y: _power(x, y),
+    "greater_than": _comparison("Greater"),
+    "greater_equal": _comparison("GreaterOrEqual"),
+    "less_than": _comparison("Less"),
+    "less_equal": _comparison("LessOrEqual"),
+    "equal": _comparison("Equal"),
+    "not_equal": lambda x, y: x.test("Equal", y).op("Not"),
+    "logical_and": _logical("And"),
+    "bitwise_and": _logical("And"),
+    "logical_or": _logical("Or"),
+    "bitwise_or": _logical("Or"),
+    "logical_not": lambda x: x.cast(bool).op("Not"),
+    "bitwise_not": lambda x: x.op("Not"),
+    "where": lambda condition, x, y: select(condition, x, y),
+    # A copy, `detach`, and a view made contiguous: Paddle has already cut or routed the gradient.
+    "assign": lambda x: x,
+    "share_data_": lambda x: x,
+}
+
+
+def _power(x: Value, exponent: Any) -> Value:
+    if isinstance(exponent, Value) and exponent.constant is not None and exponent.shape == ():
+        exponent = exponent.constant.item()
+    if not isinstance(exponent, Value) and exponent in (1, 2):
+        return x if exponent == 1 else x * x
+    return x.op("Pow", exponent)
+
+
+@entry("elementwise_pow_grad")
+def elementwise_pow_grad(x: Value, y: Value, out_grad: Value) -> tuple[Value, Value]:
+    lowered = y - 1 if y.constant is None else x.graph.constant(y.constant - 1, y.dtype)
+    return _both(x, y, out_grad, out_grad * y * _power(x, lowered), out_grad * x.op("Pow", y) * x.op("Log"))
+
+
+@entry("where_grad")
+def where_grad(condition: Value, x: Value, y: Value, out_grad: Value) -> tuple[Value, Value]:
+    zero = x.graph.constant(0, out_grad.dtype)
+    return _both(x, y, out_grad, select(condition, out_grad, zero), select(condition, zero, out_grad))
+
+
+@entry("scale")
+def scale(x: Value, scale: Value, bias: float, bias_after_scale: bool) -> Value:
+    factor = scale.cast(x.dtype).reshape([]) if scale.constant is None else scale.known()[0]
+    if bias and not bias_after_scale:
+        return (x + bias) * factor
+    scaled = x if factor == 1 else x * factor
+    return scaled + bias if bias else scaled
+
+
+@entry("full_like")
+def full_like(graph: Graph, x: Value, value: Value, result: Ref) -> Value:
+    if min(x.shape, default=0) < 0:
+        return value.cast(result.dtype).op("Expand", x.op("Shape"))
+    return graph.constant(np.full(x.shape, value.known()[0]), result.dtype)
+
+
+@entry("arange")
+def arange(graph: Graph, start: Value, end: Value, step: Value, result: Ref) -> Value:
+    return graph.constant(np.arange(start.known()[0], end.known()[0], step.known()[0]), result.dtype)
+
+
+@entry("linspace")
+def linspace(graph: Graph, start: Value, stop: Value, number: Value, result: Ref) -> Value:
+    return graph.constant(np.linspace(start.known()[0], stop.known()[0], int(number.known()[0])), result.dtype)

@@ -1,0 +1,181 @@
+"""Decides, call by call, whether a function runs compiled or eagerly, and keeps the two in agreement."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from parlkit.engine.adam import Adam
+from parlkit.engine.program import NotCompilable
+from parlkit.engine.session import Session
+from parlkit.engine.tensors import as_input
+from parlkit.engine.trace import trace
+from parlkit.engine.watch import Watch
+from parlkit.errors import UsageError, require
+from parlkit.notices import inform
+
+MAX_VARIANTS = 32  # graphs kept for one function; the oldest makes way
+MAX_STATES = 8  # graphs for one set of shapes, past which the function counts as ever-changing
+
+
+class _Variant(NamedTuple):
+    """How to run one set of shapes, for as long as the state that was read stays the same."""
+
+    watch: Watch
+    frozen: list[bool]
+    session: Session | None  # None: eagerly
+
+
+class _Runner:
+    def __init__(self, fn: Callable[..., Any], parameters: list[paddle.Tensor], mode: str, threads: int) -> None:
+        self._fn, self._parameters, self._mode, self._threads = fn, parameters, mode, threads
+        self._variants: dict[tuple[Any, ...], list[_Variant]] = {}
+        self._reasons: set[str] = set()
+        self._always_eager = mode == "eager"
+        self._returns_tuple = False
+        self.compiled = False
+        """Whether the last call ran compiled."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_variants": {}}  # a copy compiles anew, on its own tensors
+
+    def _run(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
+        """The function's result, as arrays, and the flat gradient of its first output."""
+        arrays = [x if x is None or type(x) is np.ndarray else as_input(x) for x in arguments]
+        outputs, gradient = self._eager(arrays) if self._always_eager else self._dispatch(arrays)
+        return tuple(outputs) if self._returns_tuple else outputs[0], gradient
+
+    def _dispatch(self, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
+        key = tuple([None if x is None else (x.shape, x.dtype) for x in arrays])
+        frozen = [parameter.stop_gradient for parameter in self._parameters]
+        for variant in self._variants.get(key, ()):
+            if variant.frozen == frozen and variant.watch.unchanged():
+                return self._eager(arrays) if variant.session is None else self._compiled(variant.session, arrays)
+
+        # Eager goes first: a fault in the function then shows as Paddle's own error, with its traceback.
+        expected = self._eager(arrays)
+        variants, watch = self._variants.setdefault(key, []), Watch()
+        if len(self._variants) > MAX_VARIANTS:
+            del self._variants[next(iter(self._variants))]
+        try:
+            if len(variants) >= MAX_STATES:
+                self._always_eager = self._mode == "auto"
+                raise NotCompilable("a Python value that it reads keeps changing (a tensor or an input compiles)")
+            session = self._compile(arrays, watch)
+            actual = self._compiled(session, arrays)
+            _compare(expected, actual, self._parameters)
+        except NotCompilable as reason:
+            self._refuse(str(reason))
+            variants.insert(0, _Variant(watch, frozen, None))
+            return expected
+        variants.insert(0, _Variant(watch, frozen, session))
+        return actual
+
+    def _compile(self, arrays: list[Any], watch: Watch) -> Session:
+        def watched(*inputs: Any) -> Any:
+            with watch.recording(self._fn):
+                return self._fn(*inputs)
+
+        specs = [None if x is None else (x.shape, as_input(x).dtype) for x in arrays]
+        try:
+            try:
+                program = trace(watched, specs, self._parameters)
+            finally:
+                assigns = not watch.unchanged()
+                if assigns:
+                    watch.undo()
+                    self._always_eager = self._mode == "auto"
+            if assigns:
+                raise NotCompilable("it assigns to an attribute as it runs")
+            return Session(program, self._parameters, self._threads)
+        except NotCompilable:
+            raise
+        except Exception as error:  # Paddle's autodiff and ONNX Runtime raise many kinds, and eager has worked
+            raise NotCompilable(f"compiling failed ({str(error).strip().partition(chr(10))[0][:200]})") from error
+
+    def _refuse(self, reason: str) -> None:
+        self.compiled = False
+        name = getattr(self._fn, "__qualname__", type(self._fn).__name__)
+        if self._mode == "compiled":
+            raise UsageError(f"{name} can't be compiled: {reason}. Use the auto or the eager engine.") from None
+        if reason not in self._reasons:
+            self._reasons.add(reason)
+            inform(f"{name} runs eagerly, which is slower: {reason}.")
+
+    def _compiled(self, session: Session, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
+        self.compiled = True
+        return session.run([x for x in arrays if x is not None]), session.gradient
+
+    def _eager(self, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
+        self.compiled = False
+        tensors = [None if x is None else paddle.to_tensor(as_input(x)) for x in arrays]
+        with paddle.set_grad_enabled(bool(self._parameters)):
+            result = self._fn(*tensors)
+        self._returns_tuple = isinstance(result, tuple | list)
+        outputs = list(result) if self._returns_tuple else [result]
+        require(
+            all(isinstance(output, paddle.Tensor) for output in outputs),
+            "A function on the engine must return a Paddle tensor, or a flat tuple of them.",
+        )
+        return [output.numpy() for output in outputs], self._gradient(outputs[0]) if self._parameters else None
+
+    def _gradient(self, loss: paddle.Tensor) -> paddle.Tensor:
+        require(math.prod(loss.shape) == 1, f"A loss must be one number, not shape {loss.shape}. Take its mean.")
+        trainable = [parameter for parameter in self._parameters if not parameter.stop_gradient]
+        require(
+            trainable and not loss.stop_gradient,
+            "The loss depends on no trainable parameter. Check for detach, no_grad and stop_gradient.",
+        )
+        found = dict(zip(map(id, trainable), paddle.grad(loss, trainable, allow_unused=True), strict=True))
+        parts = [paddle.zeros_like(p) if found.get(id(p)) is None else found[id(p)] for p in self._parameters]
+        return paddle.concat([part.reshape([-1]) for part in parts])
+
+
+class Function(_Runner):
+    """A Paddle function that takes arrays (or tensors, or None) and returns arrays."""
+
+    def __init__(self, fn: Callable[..., Any], mode: str, threads: int) -> None:
+        super().__init__(fn, [], mode, threads)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._run(arguments)[0]
+
+
+class GradientStep(_Runner):
+    """A loss, of which each call also takes one optimiser step. It returns what the loss returns."""
+
+    def __init__(
+        self, loss: Callable[..., Any], parameters: list[paddle.Tensor], optimizer: Adam, mode: str, threads: int
+    ) -> None:
+        require(isinstance(optimizer, Adam), "The engine steps with parlkit.engine.Adam. Pass one of those.")
+        super().__init__(loss, parameters, mode, threads)
+        self.optimizer = optimizer
+        optimizer.attach(parameters)
+
+    def __call__(self, *arguments: Any) -> Any:
+        result, gradient = self._run(arguments)
+        self.optimizer.apply(gradient.numpy() if self.optimizer.on_host and not self.compiled else gradient)
+        return result
+
+
+def _compare(expected: tuple[Any, Any], actual: tuple[Any, Any], parameters: list[paddle.Tensor]) -> None:
+    """Refuse a graph that doesn't do what eager did.
+
+    The bounds allow for rounding, and in the gradient for a ReLU or an argmax that rounding tips over.
+    """
+    pairs = [(want, got, 1e-3) for want, got in zip(expected[0], actual[0], strict=True)]
+    if any(want.shape != got.shape for want, got, _ in pairs):
+        raise NotCompilable("its traced form gives other shapes than eager Paddle")
+    if not all(np.isfinite(want).all() for want in expected[0]):
+        return  # nothing to learn from this batch; the optimiser reports it
+    floor = 1e-5 * max(1.0, *(float(np.abs(want.astype(float)).max(initial=0)) for want in expected[0]))
+    if parameters:
+        cuts = np.cumsum([math.prod(parameter.shape) for parameter in parameters])[:-1]
+        parts = zip(np.split(expected[1].numpy(), cuts), np.split(actual[1], cuts), strict=True)
+        pairs += [(want, got, 2e-2) for want, got in parts]
+    for want, got, tolerance in pairs:
+        want = want.astype(float)
+        if not np.linalg.norm(want - got) <= tolerance * np.linalg.norm(want) + floor * math.sqrt(want.size):
+            raise NotCompilable("its traced form gives other numbers than eager Paddle")

@@ -1,0 +1,108 @@
+"""Moves values between Paddle and NumPy, without a copy where both can share the memory."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parlkit.errors import require
+
+_NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
+
+
+def as_array(value: Any) -> np.ndarray:
+    return value.numpy() if isinstance(value, paddle.Tensor) else np.asarray(value)
+
+
+def as_input(value: Any) -> np.ndarray:
+    """An array in the dtype that networks get: float32, int64 or bool."""
+    array = as_array(value)
+    require(array.dtype.kind in _NETWORK_DTYPES, f"Expected numbers, but got an array of {array.dtype}.")
+    return array.astype(_NETWORK_DTYPES[array.dtype.kind], copy=False)
+
+
+def numpy_dtype(dtype: Any) -> np.dtype:
+    """The NumPy twin of a Paddle dtype."""
+    return np.dtype({"fp32": "float32", "fp64": "float64"}.get(dtype.name.lower(), dtype.name.lower()))
+
+
+def on_host(tensors: Sequence[paddle.Tensor]) -> bool:
+    return all(tensor.place.is_cpu_place() and tensor.is_contiguous() for tensor in tensors)
+
+
+class HostViews:
+    """Writable arrays over the memory of CPU tensors. They are made anew when a tensor has moved."""
+
+    def __init__(self, tensors: Sequence[paddle.Tensor]) -> None:
+        self.tensors = list(tensors)
+        self._addresses: list[int] | None = None
+        self._views: list[np.ndarray] = []
+
+    def __call__(self) -> list[np.ndarray]:
+        """The current views: the very same list for as long as no tensor moves."""
+        addresses = [tensor.data_ptr() for tensor in self.tensors]
+        if addresses != self._addresses:
+            self._addresses, self._views = addresses, [_view(tensor) for tensor in self.tensors]
+        return self._views
+
+    def __reduce__(self) -> tuple[type, tuple[list[paddle.Tensor]]]:
+        return HostViews, (self.tensors,)  # a copy must look at the copied tensors
+
+
+def _view(tensor: paddle.Tensor) -> np.ndarray:
+    interface = {
+        "version": 3,
+        "shape": tuple(tensor.shape),
+        "typestr": numpy_dtype(tensor.dtype).str,
+        "data": (tensor.data_ptr(), False),
+    }
+    # The array keeps `owner` alive, so its address is never freed under it, nor reused by another tensor.
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor.detach()))
+
+
+class Blend:
+    """Moves target tensors towards source tensors: target = decay * target + (1 - decay) * source."""
+
+    def __init__(self, source: Sequence[paddle.Tensor], target: Sequence[paddle.Tensor]) -> None:
+        self._source, self._target = HostViews(source), HostViews(target)
+        self._on_host = on_host([*source, *target])
+
+    def __call__(self, decay: float) -> None:
+        if not self._on_host:
+            for new, old in zip(self._source.tensors, self._target.tensors, strict=True):
+                blended = decay and paddle.is_floating_point(old)
+                old.set_value((decay * old + (1 - decay) * new if blended else new).detach())
+            return
+        for new, old in zip(self._source(), self._target(), strict=True):
+            if decay and old.dtype.kind == "f":
+                old -= new
+                old *= decay
+                old += new
+            else:
+                old[...] = new
+
+
+@contextmanager
+def inference(model: paddle.nn.Layer) -> Iterator[None]:
+    """Hold a model in evaluation mode, so that acting draws no dropout and moves no batch statistics."""
+    training = [layer for layer in model.sublayers(include_self=True) if layer.training]
+    for layer in training:
+        vars(layer)["training"] = False
+    try:
+        yield
+    finally:
+        for layer in training:
+            vars(layer)["training"] = True
+
+
+def use_device(device: str) -> None:
+    """Make `device` (auto, cpu or gpu) the place of all tensors made from now on."""
+    has_gpu = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
+    require(
+        has_gpu or device != "gpu",
+        "Paddle sees no GPU. Install paddlepaddle-gpu in place of paddlepaddle, or use --device cpu.",
+    )
+    paddle.set_device("gpu" if has_gpu and device != "cpu" else "cpu")

@@ -1,0 +1,117 @@
+"""Notices when the Python state that a trace read has changed, so that nothing stays frozen in a graph."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parlkit.engine.trace import LAYER_TABLES, LAYER_TENSORS
+
+_MISSING = object()
+_NUMBERS = (bool, int, float, str, np.generic)
+
+
+class Watch:
+    """The state that one call read.
+
+    That is every attribute of the layers that ran, and the attributes, globals and closure variables
+    that the other Python code names.
+    """
+
+    def __init__(self) -> None:
+        self._layers: set[int] = set()
+        self._tables: list[dict[Any, Any]] = []  # compared whole, in one call, with...
+        self._copies: list[dict[Any, Any]] = []
+        self._entries: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self._cells: list[tuple[Any, Any]] = []
+        self._arrays: dict[int, tuple[np.ndarray, bytes]] = {}
+
+    @contextmanager
+    def recording(self, fn: Callable[..., Any]) -> Iterator[None]:
+        for cell in getattr(fn, "__closure__", None) or ():
+            self._cells.append((cell, cell.cell_contents))
+        profiler = sys.getprofile()
+        sys.setprofile(self._on_event)
+        try:
+            yield
+        finally:
+            sys.setprofile(profiler if callable(profiler) else None)
+
+    def unchanged(self) -> bool:
+        try:
+            if self._tables != self._copies:
+                return False
+        except (ValueError, RuntimeError, TypeError, AssertionError):  # an array was replaced by another
+            return False
+        for table, name, value in self._entries.values():
+            now = table.get(name, _MISSING)
+            if now is not value and not _same_number(now, value):
+                return False
+        for cell, value in self._cells:
+            if cell.cell_contents is not value and not _same_number(cell.cell_contents, value):
+                return False
+        return not self._arrays or all(array.tobytes() == saved for array, saved in self._arrays.values())
+
+    def undo(self) -> None:
+        """Put back what the traced call assigned, since it would hold the tracer's stand-ins."""
+        for table, copy in zip(self._tables, self._copies, strict=True):
+            table.clear()
+            table.update(copy)
+        for table, name, value in self._entries.values():
+            table[name] = value
+
+    def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
+        if event != "call":
+            return
+        code = frame.f_code
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if package in ("paddle", "numpy") or package in sys.stdlib_module_names:
+            if code.co_varnames[:1] == ("self",):
+                self._add_layer(frame.f_locals.get("self"))
+            return
+        for name in code.co_names:
+            if isinstance(frame.f_globals.get(name), (*_NUMBERS, np.ndarray)):
+                self._add_entry(frame.f_globals, name)
+        for value in list(frame.f_locals.values()):  # at a call: its arguments and closure variables
+            self._add_object(value, code.co_names, depth=3)
+
+    def _add_layer(self, layer: Any) -> None:
+        if not isinstance(layer, paddle.nn.Layer) or id(layer) in self._layers:
+            return
+        attributes = vars(layer)
+        if not all(name in attributes for name in (*LAYER_TABLES, *LAYER_TENSORS)):
+            return  # it is still being built, so it lives for this call only
+        self._layers.add(id(layer))
+        for table in (attributes, *(attributes[name] for name in LAYER_TABLES)):
+            self._tables.append(table)
+            self._copies.append(dict(table))
+        for table in (attributes[name] for name in LAYER_TENSORS):
+            for name in table:
+                self._add_entry(table, name)
+
+    def _add_object(self, owner: Any, names: tuple[str, ...], depth: int) -> None:
+        if isinstance(owner, np.ndarray):
+            self._arrays.setdefault(id(owner), (owner, owner.tobytes()))
+        if isinstance(owner, paddle.Tensor | paddle.pir.Value | type | ModuleType | Watch) or not depth:
+            return
+        self._add_layer(owner)
+        attributes = getattr(owner, "__dict__", {})
+        for name in names:
+            if name in attributes:
+                if id(owner) not in self._layers:
+                    self._add_entry(attributes, name)
+                self._add_object(attributes[name], names, depth - 1)
+
+    def _add_entry(self, table: dict[str, Any], name: str) -> None:
+        value = table[name]
+        self._entries.setdefault((id(table), name), (table, name, value))
+        if isinstance(value, np.ndarray):
+            self._add_object(value, (), 0)
+
+
+def _same_number(now: Any, before: Any) -> bool:
+    return type(now) is type(before) and isinstance(now, _NUMBERS) and bool(now == before)

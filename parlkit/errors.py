@@ -1,0 +1,46 @@
+"""The errors that parlkit raises on purpose. Each message names a cause and a remedy."""
+
+import importlib
+from types import ModuleType
+
+
+class UsageError(ValueError):
+    """A mistake that the user can mend. The command line prints it and exits with status 2."""
+
+
+class MismatchError(UsageError, AssertionError):
+    """Weights that don't fit a model. It is an `AssertionError` too, because PARL raises that."""
+
+
+class DamagedFileError(UsageError):
+    """A saved file that is cut off, altered, or in a newer format than this release reads."""
+
+
+class RunError(RuntimeError):
+    """A run that can't go on: an env failed, the loss diverged, or the disk is full."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """A signal ended the run, after a checkpoint was saved."""
+
+    def __init__(self, message: str, signal_number: int) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def require(condition: object, message: str) -> None:
+    """Raise a `UsageError` unless `condition` holds."""
+    if not condition:
+        raise UsageError(message)
+
+
+def missing_extra(extra: str, purpose: str) -> UsageError:
+    return UsageError(f"{purpose} needs the {extra} extra. In parlkit's folder, run: pip install \".[{extra}]\"")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise missing_extra(extra, purpose) from error

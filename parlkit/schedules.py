@@ -1,0 +1,64 @@
+"""Values that change over a run, such as epsilon and the learning rate.
+
+A schedule is any function from a count of steps or updates to a float. It has no state.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from parlkit.errors import require
+
+__all__ = ["Constant", "Cosine", "Exponential", "Linear", "Schedule"]
+
+Schedule = Callable[[int], float]
+
+
+@dataclass(frozen=True)
+class Constant:
+    value: float
+
+    def __call__(self, count: int) -> float:
+        return self.value
+
+
+@dataclass(frozen=True)
+class _Decay:
+    start: float
+    end: float
+    steps: float
+
+    def __post_init__(self) -> None:
+        require(self.steps > 0, f"A schedule needs a positive number of steps, not {self.steps}.")
+
+
+class Linear(_Decay):
+    """A straight line from `start` to `end` over `steps`, then `end`."""
+
+    def __call__(self, count: int) -> float:
+        return self.end + (self.start - self.end) * max(0.0, 1 - count / self.steps)
+
+
+class Exponential(_Decay):
+    """From `start` towards `end`. The gap shrinks by a factor of e every `steps`."""
+
+    def __call__(self, count: int) -> float:
+        return self.end + (self.start - self.end) * math.exp(-count / self.steps)
+
+
+class Cosine(_Decay):
+    """Half a cosine wave from `start` to `end` over `steps`, then `end`."""
+
+    def __call__(self, count: int) -> float:
+        return self.end + (self.start - self.end) * (1 + math.cos(math.pi * min(1.0, count / self.steps))) / 2
+
+
+def as_schedule(value: float | Schedule) -> Schedule:
+    return value if callable(value) else Constant(float(value))
+
+
+def named(kind: str, start: float, end: float, steps: float) -> Schedule:
+    """The schedule that a setting names."""
+    if kind == "constant":
+        return Constant(start)
+    return {"linear": Linear, "exponential": Exponential, "cosine": Cosine}[kind](start, end, max(1, steps))

@@ -15,9 +15,17 @@ class MismatchError(UsageError, AssertionError):
 class DamagedFileError(UsageError):
     """A saved file that is cut off, altered, or in a newer format than this release reads."""
 
+    def __init__(self, cause: str, remedy: str = "Use another copy of it.") -> None:
+        super().__init__(f"{cause} {remedy}")
+        self.cause = cause
+
 
 class RunError(RuntimeError):
     """A run that can't go on: an env failed, the loss diverged, or the disk is full."""
+
+
+class EnvFailure(RunError):
+    """The env's own code raised, or its process died."""
 
 
 class Interrupted(KeyboardInterrupt):

@@ -114,12 +114,12 @@ def _checksum(array: np.ndarray) -> int:
 def _check_version(path: Path, version: int) -> None:
     if version > VERSION:
         raise DamagedFileError(
-            f"{path} has format version {version}, from a newer parlkit; this one reads up to {VERSION}. "
-            "Upgrade parlkit to open it."
+            f"{path} has format version {version}, from a newer parlkit; this one reads up to {VERSION}.",
+            "Upgrade parlkit to open it.",
         )
     if version < 1:
         raise _damaged(path, f"there is no format version {version}")
 
 
 def _damaged(path: Path, reason: str) -> DamagedFileError:
-    return DamagedFileError(f"{path} is damaged: {reason}. Use another copy of it.")
+    return DamagedFileError(f"{path} is damaged: {reason}.")

@@ -35,8 +35,8 @@ class _Runner:
         self._reasons: set[str] = set()
         self._always_eager = mode == "eager"
         self._returns_tuple = False
-        self.compiled = False
-        """Whether the last call ran compiled."""
+        self.compiled: bool | None = None
+        """Whether the last call ran compiled. None before the first."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_variants": {}}  # a copy compiles anew, on its own tensors

@@ -14,8 +14,7 @@ from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
 
 SUPPORTED_PADDLE = "3.3."
-LAYER_TABLES = ("_sub_layers", "_forward_pre_hooks", "_forward_post_hooks")
-LAYER_TENSORS = ("_parameters", "_buffers")
+_SOURCES = ("pd_op.data", "builtin.parameter")
 _OPERATORS = ("add", "sub", "mul", "truediv", "pow", "matmul", "lt", "le", "gt", "ge")
 
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
@@ -69,7 +68,14 @@ def trace(
         )
 
 
-_SOURCES = ("pd_op.data", "builtin.parameter")
+def layer_tables(layer: paddle.nn.Layer) -> tuple[list[dict[Any, Any]], list[dict[str, Any]]]:
+    """The dicts that hold a layer's attributes, sublayers and hooks, and those that hold its tensors."""
+    attributes = vars(layer)
+    if "_forward_post_hooks" not in attributes:
+        return [], []  # it is still being constructed
+    attributes["_built"] = True  # tracing would set it, and that is not a change by the user's code
+    others = [attributes[name] for name in ("_sub_layers", "_forward_pre_hooks", "_forward_post_hooks")]
+    return [attributes, *others], [attributes["_parameters"], attributes["_buffers"]]
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.trace import LAYER_TABLES, LAYER_TENSORS
+from parlkit.engine.trace import layer_tables
 
 _MISSING = object()
 _NUMBERS = (bool, int, float, str, np.generic)
@@ -82,14 +82,11 @@ class Watch:
     def _add_layer(self, layer: Any) -> None:
         if not isinstance(layer, paddle.nn.Layer) or id(layer) in self._layers:
             return
-        attributes = vars(layer)
-        if not all(name in attributes for name in (*LAYER_TABLES, *LAYER_TENSORS)):
-            return  # it is still being built, so it lives for this call only
         self._layers.add(id(layer))
-        for table in (attributes, *(attributes[name] for name in LAYER_TABLES)):
-            self._tables.append(table)
-            self._copies.append(dict(table))
-        for table in (attributes[name] for name in LAYER_TENSORS):
+        tables, tensors = layer_tables(layer)
+        self._tables += tables
+        self._copies += map(dict, tables)
+        for table in tensors:
             for name in table:
                 self._add_entry(table, name)
 

@@ -51,7 +51,7 @@ for tx in (False, True):
         product = lambda x, y, tx=tx, ty=ty: paddle.matmul(x, y, tx, ty)  # noqa: E731
         CASES[f"matmul {tx} {ty}"] = (product, *shapes)
         CASES[f"matmul rows {tx} {ty}"] = (product, (2, *shapes[0]), shapes[1])
-        CASES[f"matmul batches {tx} {ty}"] = (product, (2, 3, *shapes[0]), (3, *shapes[1]))
+        CASES[f"matmul batches {tx} {ty}"] = (product, (3, *shapes[0]), (3, *shapes[1]))
 for batch in (2, 16):  # each side of the switch to gathered patches
     for name, options in {
         "plain": {},

@@ -1,0 +1,51 @@
+"""QR-DQN in three layers. It takes the flags and presets of `parlkit train qrdqn`, and gives the same weights.
+
+python examples/qrdqn/train.py --env PongNoFrameskip-v4
+"""
+
+from parlkit import cli, recipes
+from parlkit.agents import QAgent
+from parlkit.algorithms import QRDQN
+from parlkit.training import train_online
+
+
+@cli.command
+def main() -> None:
+    settings = cli.parse_settings(recipes.QRDQNSettings)
+    source = recipes.env_source(settings)
+
+    # The Model is the network: observations in, quantiles of each action's return out.
+    model = recipes.q_model(settings, source.spaces)
+
+    # The Algorithm is the loss, the optimiser and the target network.
+    algorithm = QRDQN(
+        model,
+        gamma=settings.gamma,
+        lr=recipes.learning_rate(settings),
+        double_q=settings.double_q,
+        kappa=settings.kappa,
+        tau=settings.tau,
+        clip_norm=settings.clip_norm,
+        clip_value=settings.clip_value,
+        adam_epsilon=settings.adam_epsilon,
+        engine=recipes.engine(settings),
+    )
+
+    # The Agent explores, scales observations, and feeds the Algorithm from its memory.
+    agent = QAgent(
+        algorithm,
+        source.spaces,
+        memory=recipes.replay_memory(settings, source.spaces),
+        exploration=recipes.epsilon_greedy(settings),
+        batch_size=settings.batch_size,
+        sync_every=settings.sync_every,
+        normalize=settings.normalize,
+        seed=settings.seed,
+    )
+
+    # The loop acts, observes and updates, with evaluation, logs and checkpoints on the side.
+    print(train_online(agent, source, settings))
+
+
+if __name__ == "__main__":
+    main()

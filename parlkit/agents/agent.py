@@ -1,0 +1,94 @@
+"""The base class of every agent."""
+
+import copy
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parlkit import storage
+from parlkit.algorithms import Algorithm
+from parlkit.data import State
+from parlkit.errors import require
+from parlkit.models import Model
+
+PathLike = str | os.PathLike[str]
+
+
+class Agent:
+    """PARL's Agent. Write `sample`, `predict` and `learn`, and call them from your own loop."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        require(isinstance(algorithm, Algorithm), f"An Agent takes an Algorithm, not {type(algorithm).__name__}.")
+        self.alg = algorithm
+        self.training = True
+
+    def learn(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def train(self) -> None:
+        """Put the model in training mode. Target networks always stay in evaluation mode."""
+        self.alg.model.train()
+        self.training = True
+
+    def eval(self) -> None:
+        self.alg.model.eval()
+        self.training = False
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        return self.alg.get_weights()
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        self.alg.set_weights(weights)
+
+    def get_policy(self) -> State:
+        """All that acting needs."""
+        return {"weights": dict(self.get_weights())}
+
+    def set_policy(self, policy: State) -> None:
+        self.set_weights(policy["weights"])
+
+    def save(self, save_path: PathLike, model: Model | None = None) -> None:
+        """Write the policy, or the weights of `model`, to exactly this path, making its folders."""
+        policy = self.get_policy() if model is None else {"weights": dict(model.get_weights())}
+        storage.save(Path(save_path), {"policy": policy})
+
+    def restore(self, save_path: PathLike, model: Model | None = None) -> None:
+        """Read what `save` wrote, or a run's policy or checkpoint. The target network gets the weights too."""
+        saved = storage.load(Path(save_path), keys=["policy"])
+        require("policy" in saved, f"{save_path} holds no policy. Give a file that Agent.save or a run wrote.")
+        if model is None:
+            self.set_policy(saved["policy"])
+        else:
+            (self if model is self.alg.model else model).set_weights(saved["policy"]["weights"])
+
+    def save_inference_model(
+        self,
+        save_path: PathLike,
+        input_shape_list: Sequence[Sequence[int | None]],
+        input_dtype_list: Sequence[str],
+        model: Model | None = None,
+    ) -> None:
+        """Write the model's `forward` for Paddle Inference, as `save_path` plus .json and .pdiparams."""
+        require(len(input_shape_list) == len(input_dtype_list), "Give one dtype for each input shape.")
+        specs = [paddle.static.InputSpec(*spec) for spec in zip(input_shape_list, input_dtype_list, strict=True)]
+        save_for_inference(self.alg.model if model is None else model, specs, Path(save_path))
+
+
+def save_for_inference(layer: paddle.nn.Layer, specs: list[Any], prefix: Path) -> None:
+    """`paddle.jit.save` rewrites the layer that it gets, so it gets a copy."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        static = paddle.jit.to_static(copy.deepcopy(layer), input_spec=specs, full_graph=True)
+        static.eval()
+        paddle.jit.save(static, str(prefix))

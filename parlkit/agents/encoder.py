@@ -1,0 +1,131 @@
+"""Turns packed observations into a network's input: scaled numbers and one-hot categories."""
+
+import numpy as np
+import paddle
+from gymnasium.spaces import MultiBinary
+
+from parlkit.data import State
+from parlkit.envs.observations import ObservationLayout
+from parlkit.errors import MismatchError, require
+
+MODES = ("auto", "none", "bounds", "running")
+_HUGE = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
+_BOUNDS_RADIUS = 2.0  # bounded features are mapped to [-2, 2]
+_CLIP = 10.0  # deviations, for running statistics
+_FOLD_EVERY = 64  # observations are folded into the statistics in groups, which is much cheaper
+_BACKGROUND_FRAMES = 8_000  # an image's statistics are fixed after this many
+_CONTRAST = 16  # a centred image is scaled so that the declared range spans this many units
+
+
+class Encoder:
+    """input = clip((packed - shift) * scale), with shift and scale chosen by `mode`.
+
+    - none: as they are.
+    - bounds: from the declared bounds to [-2, 2], or for an image to [0, 1]. Unbounded numbers stay.
+    - running: by the running mean and deviation. An image loses its mean frame, which leaves what moves.
+    - auto: bounds for a bounded image, else running.
+    """
+
+    def __init__(self, layout: ObservationLayout, mode: str = "auto") -> None:
+        require(mode in MODES, f"There is no normalisation {mode!r}. Choose from: {', '.join(MODES)}.")
+        self.layout, self._image = layout, bool(layout.image_axes)
+        low, high = layout.bounds()
+        bounded = (low > -_HUGE) & (high < _HUGE) & (low < high)
+        low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
+        self.mode = mode if mode != "auto" else "bounds" if self._image and bounded.all() else "running"
+        self._range = high - low if bounded.all() else None
+        self._scaled = np.ones(low.shape, bool)
+        for leaf in layout.leaves:
+            if isinstance(leaf.space, MultiBinary):
+                self._scaled[leaf.columns] = False
+        self._running = self.mode == "running" and bool(self._scaled.any())
+        self.clip = _CLIP if self._running and not self._image else None
+
+        self.shift, self.scale = np.zeros(low.shape, np.float32), np.ones(low.shape, np.float32)
+        if self.mode != "none" and self._image:
+            self._set(low, 1 / (high - low))
+        elif self.mode == "bounds":
+            self._set(np.where(bounded, (low + high) / 2, 0), np.where(bounded, 2 * _BOUNDS_RADIUS / (high - low), 1))
+        self._count, self._mean, self._variance = 0, np.zeros(low.shape), np.zeros(low.shape)
+        self._waiting: list[np.ndarray] = []
+        self._offsets = layout.numbers + np.cumsum(layout.categories) - layout.categories
+
+    def __call__(self, packed: np.ndarray) -> np.ndarray:
+        """(N, *feature_shape) float32"""
+        if not len(self._offsets):
+            return self._numbers(packed)
+        count = self.layout.numbers
+        features = np.zeros((len(packed), *self.layout.feature_shape), np.float32)
+        if count:
+            features[:, :count] = self._numbers(packed[:, :count])
+        features[np.arange(len(packed))[:, None], packed[:, count:].astype(np.intp) + self._offsets] = 1
+        return features
+
+    def in_paddle(self, raw: list[paddle.Tensor]) -> paddle.Tensor:
+        """Packing and `__call__` as Paddle operations on one raw batch for each leaf, for export."""
+        layout, parts = self.layout, []
+        if layout.image_axes:
+            image = raw[0].astype("float32").transpose(list(layout.image_axes)).reshape([-1, *layout.shape])
+            return (image - paddle.assign(self.shift)) * paddle.assign(self.scale)
+        for leaf, tensor in zip(layout.leaves, raw, strict=True):
+            columns = leaf.columns
+            flat = tensor.astype("float32").reshape([-1, columns.stop - columns.start])
+            if leaf.categorical:
+                for column in range(columns.start, columns.stop):
+                    index, at = column - layout.numbers, column - columns.start
+                    values = (layout.starts[index] + np.arange(layout.categories[index])).astype(np.float32)
+                    parts.append((flat[:, at : at + 1] == paddle.assign(values)).astype("float32"))
+            else:
+                scaled = (flat - paddle.assign(self.shift[columns])) * paddle.assign(self.scale[columns])
+                parts.append(scaled if self.clip is None else scaled.clip(-self.clip, self.clip))
+        return paddle.concat(parts, axis=1)
+
+    def observe(self, packed: np.ndarray) -> None:
+        """Add training observations to the running statistics."""
+        if not self._running or (self._image and self._count >= _BACKGROUND_FRAMES):
+            return
+        self._waiting.append((packed if self._image else packed[:, : self.layout.numbers]).copy())
+        if len(self._waiting) >= min(_FOLD_EVERY, self._count):
+            self._fold(np.concatenate(self._waiting, dtype=float))
+            self._waiting.clear()
+
+    def get_state(self) -> State:
+        moments = {"mean": self._mean, "variance": self._variance, "waiting": list(self._waiting)}
+        scaling = {"mode": self.mode, "shift": self.shift, "scale": self.scale, "count": self._count}
+        return scaling | (moments if self._count else {})
+
+    def set_state(self, state: State) -> None:
+        if state["mode"] != self.mode or state["shift"].shape != self.shift.shape:
+            raise MismatchError(
+                f"The saved agent has normalize={state['mode']!r} over {state['shift'].shape} numbers, and this "
+                f"one {self.mode!r} over {self.shift.shape}. Build it as it was saved."
+            )
+        self.shift, self.scale = state["shift"].copy(), state["scale"].copy()
+        self._count, self._waiting = state["count"], list(state.get("waiting", ()))
+        if self._count:
+            self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
+
+    def _numbers(self, packed: np.ndarray) -> np.ndarray:
+        numbers = packed.astype(np.float32)
+        numbers -= self.shift
+        numbers *= self.scale
+        if self.clip is not None:
+            np.minimum(np.maximum(numbers, -self.clip, out=numbers), self.clip, out=numbers)
+        return numbers
+
+    def _fold(self, rows: np.ndarray) -> None:
+        """Chan's parallel update of the mean and variance."""
+        share, gap = len(rows) / (self._count + len(rows)), rows.mean(axis=0) - self._mean
+        self._count += len(rows)
+        self._mean = self._mean + share * gap
+        self._variance = (1 - share) * self._variance + share * rows.var(axis=0) + share * (1 - share) * gap**2
+        if self._image and self._range is not None:
+            self._set(self._mean, _CONTRAST / self._range)
+            return
+        deviation = np.sqrt(np.full_like(self._variance, self._variance.mean()) if self._image else self._variance)
+        varies = deviation > 1e-7 * np.abs(self._mean) + 1e-30  # by more than float32's rounding
+        self._set(self._mean, 1 / np.where(varies, deviation, 1))
+
+    def _set(self, shift: np.ndarray, scale: np.ndarray) -> None:
+        self.shift = np.where(self._scaled, shift, 0).astype(np.float32)
+        self.scale = np.where(self._scaled, scale, 1).astype(np.float32)

@@ -1,0 +1,102 @@
+"""The base class of every algorithm."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from parlkit.data import Batch, State
+from parlkit.engine import Adam
+from parlkit.engine.tensors import as_array
+from parlkit.errors import MismatchError, require
+from parlkit.models import Model
+
+
+class Algorithm:
+    """Owns a Model and updates it. A subclass may set `self.model` itself and skip this constructor.
+
+    Models, optimisers, NumPy generators and algorithms held as attributes are checkpointed as they are.
+    Override `get_state` and `set_state` to keep anything else.
+    """
+
+    def __init__(self, model: Model | None = None) -> None:
+        if model is not None:
+            require(isinstance(model, Model), f"{type(model).__name__} must be a subclass of parlkit.Model.")
+            self.model = model
+
+    def update(self, batch: Batch) -> Any:
+        """Learn from one batch, and return a NamedTuple of statistics. Its floats are logged."""
+        raise NotImplementedError
+
+    def learn(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        return self.model.get_weights()
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Set the model's weights, and those of `target_model` if there is one, so that it isn't stale."""
+        self.model.set_weights(weights)
+        target = getattr(self, "target_model", None)
+        if type(target) is type(self.model):
+            target.set_weights(weights)
+
+    def get_state(self) -> State:
+        state = {}
+        for name, part in self._parts().items():
+            if isinstance(part, Model):
+                state[name] = dict(part.get_weights())
+            else:
+                state[name] = part.bit_generator.state if isinstance(part, np.random.Generator) else part.get_state()
+        return state
+
+    def set_state(self, state: State) -> None:
+        parts = self._parts()
+        if parts.keys() != state.keys():
+            raise MismatchError(f"The saved algorithm has {sorted(state)}, not {sorted(parts)}. Use the same one.")
+        for name, part in parts.items():
+            if isinstance(part, Model):
+                part.set_weights(state[name])
+            elif isinstance(part, np.random.Generator):
+                part.bit_generator.state = state[name]
+            else:
+                part.set_state(state[name])
+
+    def _parts(self) -> dict[str, Any]:
+        kinds = (Model, Adam, Algorithm, np.random.Generator)
+        return {name: part for name, part in vars(self).items() if isinstance(part, kinds)}
+
+
+def frozen_copy(model: Model) -> Model:
+    """A target network: it gets no gradients, and stays in evaluation mode."""
+    target = copy.deepcopy(model)
+    for layer in target.sublayers(include_self=True):
+        layer.training = False
+    for parameter in target.parameters():
+        parameter.stop_gradient = True
+    return target
+
+
+def per_row(values: Any, name: str, size: int) -> np.ndarray:
+    """(B,) from (B,) or (B, 1). Anything else is refused, so that nothing can broadcast to (B, B)."""
+    array = as_array(values)
+    require(
+        array.shape in ((size,), (size, 1)),
+        f"{name} has shape {array.shape}. For a batch of {size} observations, give ({size},) or ({size}, 1).",
+    )
+    return array.reshape(size)
+
+
+def parl_batch(obs: Any, action: np.ndarray, reward: Any, next_obs: Any, terminal: Any, gamma: Any) -> Batch:
+    """The Batch that the arguments of PARL's `learn` stand for."""
+    obs, next_obs, size = as_array(obs).astype(np.float32), as_array(next_obs).astype(np.float32), len(action)
+    require(obs.shape == next_obs.shape, f"obs has shape {obs.shape} and next_obs {next_obs.shape}. Make them equal.")
+    discount = gamma * (1 - per_row(terminal, "terminal", size).astype(np.float32))
+    return Batch(obs, action, per_row(reward, "reward", size).astype(np.float32), discount.astype(np.float32), next_obs)

@@ -1,0 +1,57 @@
+"""Deep Q-learning (Mnih et al., 2015), with double Q as an option (van Hasselt et al., 2016)."""
+
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.qlearner import QLearner
+from parlkit.engine import Adam, Engine
+from parlkit.errors import require
+from parlkit.models import Model
+from parlkit.schedules import Schedule
+
+
+class DQN(QLearner):
+    """`model` maps observations to (B, A) Q-values.
+
+    The loss is the mean squared TD error, or with `huber` the Huber loss with threshold `kappa`.
+    `lr` is a number or a schedule over updates. The caller, usually the agent, calls `sync_target`.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float = 0.99,
+        lr: float | Schedule = 1e-3,
+        *,
+        double_q: bool = False,
+        huber: bool = False,
+        kappa: float = 1.0,
+        tau: float = 1.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+    ) -> None:
+        require(kappa > 0, f"DQN's kappa must be positive, not {kappa}.")
+        self.double_q, self.huber, self.kappa = double_q, huber, kappa
+        optimizer = Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(model, gamma, optimizer, tau, engine)
+
+    def loss(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        q = self.model(obs)  # (B, A)
+        with paddle.no_grad():
+            next_q = self.target_model(next_obs)
+            selector = self.model(next_obs) if self.double_q else next_q
+        error = losses.td_error(q, action, reward, discount, next_q, selector, next_mask)  # (B,)
+        each = losses.huber(error, self.kappa) if self.huber else error.square()
+        return losses.weighted_mean(each, weight), losses.at_action(q, action).mean(), error

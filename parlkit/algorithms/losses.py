@@ -1,0 +1,83 @@
+"""Pure batched functions. Each knows no network or optimiser, and returns a value for each sample.
+
+B is the batch size, A the number of actions and N the number of quantiles.
+"""
+
+import paddle
+from paddle import Tensor
+
+from parlkit.errors import require
+
+
+def check_ranks(**tensors: tuple[Tensor, int]) -> None:
+    """Refuse a shape that would broadcast silently."""
+    sizes = {name: tuple(tensor.shape) for name, (tensor, _) in tensors.items()}
+    for name, (tensor, rank) in tensors.items():
+        require(tensor.ndim == rank, f"{name} must have {rank} axes, but its shape is {sizes[name]}.")
+    require(len({shape[0] for shape in sizes.values()}) == 1, f"The batch sizes differ: {sizes}.")
+
+
+def greedy(q: Tensor, mask: Tensor | None = None) -> Tensor:
+    """(B,) the best legal action in (B, A). Where none is legal, action 0."""
+    return (q if mask is None else paddle.where(mask, q, paddle.full_like(q, -3e38))).argmax(axis=1)
+
+
+def at_action(values: Tensor, action: Tensor) -> Tensor:
+    """(B,) from (B, A), or (B, N) from (B, A, N)."""
+    index = action.reshape([-1] + [1] * (values.ndim - 1))
+    return values.take_along_axis(index, axis=1).squeeze(1)
+
+
+def huber(error: Tensor, kappa: float) -> Tensor:
+    """error^2 / 2 within kappa of zero, and kappa * (|error| - kappa / 2) beyond."""
+    slope = error.detach().clip(-kappa, kappa)  # this is the gradient too, so none need flow through it
+    return slope * (error - 0.5 * slope)
+
+
+def td_error(
+    q: Tensor,
+    action: Tensor,
+    reward: Tensor,
+    discount: Tensor,
+    next_q: Tensor,
+    selector: Tensor,
+    next_mask: Tensor | None = None,
+) -> Tensor:
+    """(B,) Q-learning's error (Mnih et al., 2015). `selector` picks the next action, and `next_q` values it.
+
+    Pass the online network's values as `selector` for double Q (van Hasselt et al., 2016).
+    """
+    check_ranks(q=(q, 2), action=(action, 1), reward=(reward, 1), discount=(discount, 1), next_q=(next_q, 2))
+    target = reward + discount * at_action(next_q, greedy(selector, next_mask))
+    return target.detach() - at_action(q, action)
+
+
+def quantile_target(
+    reward: Tensor, discount: Tensor, next_quantiles: Tensor, selector: Tensor, next_mask: Tensor | None = None
+) -> Tensor:
+    """(B, N) samples of the return. The next action is the one with the highest mean in `selector`."""
+    check_ranks(reward=(reward, 1), discount=(discount, 1), next_quantiles=(next_quantiles, 3), selector=(selector, 3))
+    chosen = at_action(next_quantiles, greedy(selector.mean(axis=2), next_mask))
+    return (reward.unsqueeze(1) + discount.unsqueeze(1) * chosen).detach()
+
+
+def quantile_huber(quantiles: Tensor, target: Tensor, kappa: float) -> Tensor:
+    """(B,) equation 10 of Dabney et al. (2018): sum_i mean_j |tau_i - 1[d_ij < 0]| huber(d_ij).
+
+    Here d_ij = target_j - quantiles_i and tau_i = (i + 0.5) / N. As in the paper, it is not divided by
+    kappa, and kappa = 0 is plain quantile regression, with |d_ij|.
+    """
+    check_ranks(quantiles=(quantiles, 2), target=(target, 2))
+    count = quantiles.shape[1]
+    tau = ((paddle.arange(count).astype("float32") + 0.5) / count).unsqueeze(1)  # (N, 1)
+    d = target.unsqueeze(1) - quantiles.unsqueeze(2)  # (B, N, N')
+    weight = (tau - (d < 0).astype("float32")).abs()
+    return (weight * (huber(d, kappa) if kappa else d.abs())).mean(axis=2).sum(axis=1)
+
+
+def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
+    """The batch's loss, with importance weights if there are any."""
+    if weight is None:
+        return losses.mean()
+    check_ranks(losses=(losses, 1), weight=(weight, 1))
+    return (losses * weight).mean()

@@ -1,0 +1,105 @@
+"""What DQN and QR-DQN share: everything but the loss."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms.algorithm import Algorithm, frozen_copy, parl_batch, per_row
+from parlkit.data import Batch
+from parlkit.engine import Adam, Engine
+from parlkit.engine.tensors import as_array, inference
+from parlkit.errors import require
+from parlkit.models import Model
+
+
+class QStats(NamedTuple):
+    loss: float
+    q: float  # the mean value of the batch's actions
+    td_error: np.ndarray  # (B,) its magnitude is the transition's priority
+
+
+class QLearner(Algorithm):
+    """A Q network, its target and its optimiser. A subclass writes `loss`.
+
+    `sync_target` moves the target a share `tau` of the way to the model: 1 is a hard sync.
+    """
+
+    def __init__(self, model: Model, gamma: float, optimizer: Adam, tau: float, engine: Engine | str) -> None:
+        super().__init__(model)
+        require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
+        require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
+        self.gamma, self.tau, self.optimizer, self.engine = gamma, tau, optimizer, Engine.of(engine)
+        self.target_model = frozen_copy(model)
+        self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
+        self.act = self.engine.function(self.acting_values)
+        self._predict = self.engine.function(self.q_values)
+        self._follow = model.follower(self.target_model)
+
+    def loss(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The fields of `QStats`, for the fields of a `Batch`."""
+        raise NotImplementedError
+
+    def q_values(self, obs: Tensor) -> Tensor:
+        """(B, A)"""
+        return self.model(obs)
+
+    def output_shape(self, actions: int) -> tuple[int | str, ...]:
+        """What the model must return, for an error message. Names stand for any size."""
+        return "batch", actions
+
+    def acting_values(self, obs: Tensor) -> Tensor:
+        with inference(self.model):
+            return self.q_values(obs)
+
+    def update(self, batch: Batch) -> QStats:
+        loss, q, td_error = self.step(*batch[:7])
+        return QStats(loss.item(), q.item(), td_error)
+
+    def sync_target(self, decay: float | None = None) -> None:
+        """Set target = decay * target + (1 - decay) * model. By default, decay is 1 - tau."""
+        require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
+        self._follow(1 - self.tau if decay is None else decay)
+
+    def predict(self, obs: Any) -> Tensor:
+        """The Q-values of a batch, or of one observation."""
+        return paddle.to_tensor(self._predict(as_array(obs).astype(np.float32, copy=False)))
+
+    def learn(
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminal: Any,
+        *,
+        n_step: Any = 1,
+        next_mask: Any = None,
+        weight: Any = None,
+    ) -> Tensor:
+        """PARL's update, on tensors or arrays. Returns the loss.
+
+        `terminal` marks true ends only, never time limits. With `n_step` (one number, or one for each
+        row), `reward` is the discounted sum over that many steps and `next_obs` lies that far ahead.
+        """
+        size = len(obs)
+        given = per_row(action, "action", size)
+        indices = given.astype(np.int64)
+        require(((indices == given) & (indices >= 0)).all(), "Actions must be whole numbers, counted from 0.")
+        steps = as_array(n_step)
+        gamma = self.gamma ** (per_row(steps, "n_step", size) if steps.ndim else steps)
+        batch = parl_batch(obs, indices, reward, next_obs, terminal, gamma)._replace(
+            next_mask=None if next_mask is None else as_array(next_mask).astype(bool),
+            weight=None if weight is None else per_row(weight, "weight", size).astype(np.float32),
+        )
+        return paddle.full([], self.update(batch).loss)

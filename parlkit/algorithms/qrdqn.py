@@ -1,0 +1,69 @@
+"""Quantile regression DQN (Dabney, Rowland, Bellemare and Munos, 2018)."""
+
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.qlearner import QLearner
+from parlkit.engine import Adam, Engine
+from parlkit.engine.tensors import inference
+from parlkit.errors import require
+from parlkit.models import Model
+from parlkit.schedules import Schedule
+
+
+class QRDQN(QLearner):
+    """`model` maps observations to (B, A, N): N quantiles of each action's return, whose mean is Q.
+
+    The target network picks the next action, as in the paper, or with `double_q` the online one.
+    `kappa` is the Huber threshold; 0 gives plain quantile regression.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float = 0.99,
+        lr: float | Schedule = 1e-3,
+        *,
+        double_q: bool = False,
+        kappa: float = 1.0,
+        tau: float = 1.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+    ) -> None:
+        require(kappa >= 0, f"kappa must be zero or positive, not {kappa}.")
+        self.double_q, self.kappa = double_q, kappa
+        optimizer = Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(model, gamma, optimizer, tau, engine)
+        self.distribution = self.engine.function(self.acting_quantiles)
+
+    def loss(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        quantiles = losses.at_action(self.model(obs), action)  # (B, N)
+        with paddle.no_grad():
+            next_quantiles = self.target_model(next_obs)  # (B, A, N)
+            selector = self.model(next_obs) if self.double_q else next_quantiles
+        target = losses.quantile_target(reward, discount, next_quantiles, selector, next_mask)  # (B, N)
+        each = losses.quantile_huber(quantiles, target, self.kappa)
+        q = quantiles.mean(axis=1)
+        return losses.weighted_mean(each, weight), q.mean(), target.mean(axis=1) - q
+
+    def q_values(self, obs: Tensor) -> Tensor:
+        return self.model(obs).mean(axis=-1)
+
+    def output_shape(self, actions: int) -> tuple[int | str, ...]:
+        return "batch", actions, "quantiles"
+
+    def acting_quantiles(self, obs: Tensor) -> Tensor:
+        with inference(self.model):
+            return self.model(obs)

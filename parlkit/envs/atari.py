@@ -1,0 +1,104 @@
+"""Atari games on ale-py's native vector env, with the usual preprocessing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.envs.registration import EnvSpec
+
+from parlkit.data import Step
+from parlkit.envs.backends import Backend, Infos, Outcome
+from parlkit.envs.spaces import Spaces
+
+MAX_STEPS = 27_000  # the customary 30 minutes of play, at 4 frames a step
+
+
+@dataclass(frozen=True)
+class AtariOptions:
+    """The last two apply in training only: evaluation plays whole games for the unclipped score."""
+
+    frame_size: int = 84
+    frame_stack: int = 4
+    life_loss: bool = True  # a lost life stops bootstrapping, and the game goes on
+    clip_rewards: bool = True
+
+
+def is_atari(spec: EnvSpec) -> bool:
+    return spec.entry_point == "ale_py.env:AtariEnv"
+
+
+class Atari(Backend):
+    steps_per_seed = 2_000  # seeding reloads the ROM, which takes as long as 250 steps
+
+    def __init__(
+        self, spec: EnvSpec, size: int, options: AtariOptions, kwargs: dict[str, Any], threads: int, render: bool
+    ) -> None:
+        from ale_py import ALEInterface, LoggerMode
+        from ale_py.vector_env import AtariVectorEnv
+
+        ALEInterface.setLoggerMode(LoggerMode.Error)
+        game = {
+            "game": spec.kwargs["game"],
+            "num_envs": size,
+            "num_threads": min(size, threads),
+            "repeat_action_probability": spec.kwargs.get("repeat_action_probability", 0.0),
+            "frameskip": 4,  # in place of the id's own, so that both kinds of id skip once
+            "max_num_frames_per_episode": 4 * MAX_STEPS,
+            "reward_clipping": False,
+            "img_height": options.frame_size,
+            "img_width": options.frame_size,
+            "stack_num": options.frame_stack,
+            **kwargs,
+        }
+        self._env = AtariVectorEnv(**game)
+        # The native env can't render, so a twin plays the same seeds and actions in colour at full size.
+        screen = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
+        self._twin = AtariVectorEnv(**game | screen) if render else None
+        self._screen: Any = None
+        self.spaces, self.size, self._options = Spaces.of(self._env), size, options
+        self._lives = self._lives_before = np.zeros(size, int)
+
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+        chosen = np.array([-1 if seed is None else seed for seed in seeds])[which]
+        options = {"reset_mask": which}
+        if self._twin is not None:
+            self._screen = self._twin.reset(seed=chosen, options=options)[0]
+        obs, info = self._env.reset(seed=chosen, options=options)
+        self._lives = info["lives"].copy()
+        return obs, [{}] * self.size
+
+    def send(self, actions: np.ndarray) -> None:
+        self._env.send(actions)
+        if self._twin is not None:
+            self._screen = self._twin.step(actions)[0]
+
+    def receive(self) -> Outcome:
+        obs, reward, terminated, truncated, info = self._env.recv()
+        self._lives_before, self._lives = self._lives, info["lives"].copy()
+        return Outcome(obs, reward.astype(float), terminated, truncated, [{}] * self.size)
+
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+        # All envs step together, so each starts its replay just late enough for all to finish at once.
+        length = max(map(len, actions))
+        starts = np.array([length - len(own) for own in actions])
+        script = np.stack([np.pad(own, (start, 0)) for own, start in zip(actions, starts, strict=True)], axis=1)
+        obs, infos = self.reset(np.ones(self.size, bool), seeds)
+        for time, row in enumerate(script.astype(np.int64), start=1):
+            self.send(row)
+            obs, _, terminated, truncated, *_ = self.receive()
+            starting = starts == time
+            if (which := terminated | truncated | starting).any():
+                obs, infos = self.reset(which, [seed if now else None for seed, now in zip(seeds, starting, strict=True)])
+        return obs, infos
+
+    def for_learning(self, step: Step) -> Step:
+        if self._options.life_loss:
+            step = step._replace(terminated=step.terminated | (self._lives < self._lives_before))
+        return step._replace(reward=step.reward.clip(-1, 1)) if self._options.clip_rewards else step
+
+    def render(self) -> Any:
+        return self._screen[0, 0]
+
+    def close(self) -> None:
+        self._env.close()

@@ -1,0 +1,231 @@
+"""One interface over a plain env and Gymnasium's vector envs."""
+
+import multiprocessing
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple, SupportsFloat
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+
+from parlkit.data import Step, batch_of_one
+from parlkit.envs.spaces import OLD_API, Spaces
+from parlkit.errors import UsageError, require
+
+Infos = list[dict[str, Any]]
+READ_FROM_INFO = ("action_mask", "is_success")
+
+
+class Outcome(NamedTuple):
+    obs: Any
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    infos: Infos  # one for each env
+    restarted: tuple[Any, Infos] | None = None  # in SameStep mode: what the envs show after their own reset
+
+
+class Backend:
+    """N envs. With autoreset disabled, which is how we build them, each episode is reset by `reset`."""
+
+    spaces: Spaces
+    size: int
+    autoreset = AutoresetMode.DISABLED
+    steps_per_seed = 0  # the least number of steps between two seeded resets
+    can_restore = True
+
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+        """Reset the envs in `which`. `seeds`, and the observations returned, cover all envs."""
+        raise NotImplementedError
+
+    def send(self, actions: np.ndarray) -> None:
+        """Start a step. Envs in other threads or processes then run beside the caller."""
+        self._actions = actions
+
+    def receive(self) -> Outcome:
+        raise NotImplementedError
+
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+        """Reset each env with its seed and replay its actions."""
+        raise NotImplementedError
+
+    def for_learning(self, step: Step) -> Step:
+        """The step as the agent should see it. Scores always use the env's own."""
+        return step
+
+    def render(self) -> Any:
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+
+def _replay(env: gymnasium.Env[Any, Any], seed: int | None, actions: Any) -> tuple[Any, dict[str, Any]]:
+    obs, info = env.reset(seed=seed)
+    for action in actions:
+        obs, _, terminated, truncated, info = env.step(_own(action))
+        if terminated or truncated:  # the env isn't deterministic, which the caller will see
+            return env.reset()
+    return obs, info
+
+
+def _own(action: Any) -> Any:
+    """An action that the env may keep or change."""
+    return action.copy() if isinstance(action, np.ndarray) else action.item()
+
+
+class Solo(Backend):
+    """One env, without the 30 microseconds a step that a vector env would add."""
+
+    size = 1
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        self.env, self.spaces = env, Spaces.of(env)
+
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+        try:
+            result = self.env.reset(seed=seeds[0])
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error):
+                raise
+            raise UsageError(f"The env's reset has the old gym API ({error}). {OLD_API}") from error
+        require(
+            isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict),
+            f"The env's reset has the old gym API. {OLD_API}",
+        )
+        return batch_of_one(result[0]), [result[1]]
+
+    def receive(self) -> Outcome:
+        result = self.env.step(_own(self._actions[0]))
+        if len(result) != 5:
+            raise UsageError(f"The env's step has the old gym API. {OLD_API}")
+        obs, reward, terminated, truncated, info = result
+        flags = np.array([bool(terminated), bool(truncated)])
+        return Outcome(batch_of_one(obs), np.array(reward, np.float64).reshape(1), flags[:1], flags[1:], [info])
+
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+        obs, info = _replay(self.env, seeds[0], actions[0])
+        return batch_of_one(obs), [info]
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+
+class _Member(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """An env in a vector env of ours. It replays its own actions when a reset brings them."""
+
+    def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], index: int, parent: int | None) -> None:
+        if multiprocessing.current_process().pid != parent:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches workers too; the parent saves first
+        super().__init__(make())
+        self._index = index
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        obs, info = _replay(self.env, seed, options["replay"][self._index] if options else ())
+        return obs, _needed(info)
+
+    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(_own(action))
+        return obs, np.asarray(reward, float).item(), terminated, truncated, _needed(info)
+
+
+def _needed(info: dict[str, Any]) -> dict[str, Any]:
+    return {key: info[key] for key in READ_FROM_INFO if key in info}
+
+
+class Vector(Backend):
+    """A Gymnasium vector env, in any autoreset mode."""
+
+    def __init__(self, env: VectorEnv[Any, Any, Any], can_restore: bool = False) -> None:
+        self.env, self.spaces, self.size, self.can_restore = env, Spaces.of(env), env.num_envs, can_restore
+        # The attribute comes first, because `metadata` can be shared between instances.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.autoreset = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+
+    @classmethod
+    def build(cls, make: Callable[[], gymnasium.Env[Any, Any]], size: int, subprocesses: bool) -> "Vector":
+        members = [partial(_Member, make, index, multiprocessing.current_process().pid) for index in range(size)]
+        if subprocesses:  # a fork would inherit the run's lock and the threads of Paddle and ONNX Runtime
+            return cls(AsyncVectorEnv(members, context="spawn", autoreset_mode=AutoresetMode.DISABLED), True)
+        return cls(SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED), True)
+
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+        takes_a_list = isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
+        seed: Any = list(seeds) if takes_a_list else seeds[int(which.argmax())]
+        obs, info = self.env.reset(seed=seed, options=None if which.all() else {"reset_mask": which.copy()})
+        return _copied(obs), self._split(info)
+
+    def send(self, actions: np.ndarray) -> None:
+        super().send(actions.copy())
+        if isinstance(self.env, AsyncVectorEnv):
+            self.env.step_async(actions)
+
+    def receive(self) -> Outcome:
+        env = self.env
+        obs, reward, terminated, truncated, info = (
+            env.step_wait() if isinstance(env, AsyncVectorEnv) else env.step(self._actions)
+        )
+        outcome = Outcome(
+            _copied(obs), np.array(reward, float), np.array(terminated, bool), np.array(truncated, bool), self._split(info)
+        )
+        done = np.flatnonzero(outcome.terminated | outcome.truncated)
+        if self.autoreset != AutoresetMode.SAME_STEP or not len(done):
+            return outcome
+        last_obs, last_infos, final_infos = _copied(obs), list(outcome.infos), self._split(info.get("final_info", {}))
+        for index in done:
+            last_infos[index] = final_infos[index]
+            for leaf in self.spaces.observations.leaves:
+                leaf.read(last_obs)[index] = leaf.read(batch_of_one(info["final_obs"][index]))[0]
+        return outcome._replace(obs=last_obs, infos=last_infos, restarted=(outcome.obs, outcome.infos))
+
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+        seed: Any = list(seeds)
+        obs, info = self.env.reset(seed=seed, options={"replay": list(actions)})
+        return _copied(obs), self._split(info)
+
+    def render(self) -> Any:
+        frames = self.env.render()
+        return frames and frames[0]
+
+    def close(self) -> None:
+        if not isinstance(self.env, AsyncVectorEnv):
+            self.env.close()
+            return
+        workers = list(self.env.processes)
+        with suppress(Exception):  # after a worker has died, its pipe raises whatever the platform likes
+            self.env.close(timeout=2)
+        self.env.closed = True
+        for worker in workers:
+            worker.kill()
+            worker.join()
+
+    def exit_codes(self) -> dict[int, int]:
+        """The workers that have ended, by index."""
+        workers = getattr(self.env, "processes", [])
+        for worker in workers:
+            worker.join(0.1)
+        return {index: worker.exitcode for index, worker in enumerate(workers) if worker.exitcode}
+
+    def _split(self, info: dict[str, Any]) -> Infos:
+        everyone = [True] * self.size
+        keys = [key for key in READ_FROM_INFO if key in info]
+        return [{key: info[key][i] for key in keys if info.get(f"_{key}", everyone)[i]} for i in range(self.size)]
+
+
+def _copied(batch: Any) -> Any:
+    return map_batch(np.array, batch)
+
+
+def map_batch(function: Callable[[Any], Any], batch: Any) -> Any:
+    """Apply `function` to each array of a nested batch."""
+    if isinstance(batch, dict):
+        return {key: map_batch(function, part) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(map_batch(function, part) for part in batch)
+    return function(batch)

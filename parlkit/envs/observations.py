@@ -1,0 +1,160 @@
+"""Packs an observation of any supported space into the one array that memories store."""
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from parlkit.errors import UsageError, require
+
+MAX_FEATURES = 100_000  # of a flat network input, one-hot categories included
+_LEAST_IMAGE_SIDE = 16  # a smaller matrix is a table of features
+
+
+class Leaf(NamedTuple):
+    """One array in a possibly nested observation."""
+
+    path: tuple[Any, ...]
+    space: Any
+    columns: slice  # its place in a packed row
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, ("obs", *self.path)))
+
+    @property
+    def categorical(self) -> bool:
+        return _categorical(self.space)
+
+    def read(self, observations: Any) -> np.ndarray:
+        """This leaf's part of a batch of raw observations."""
+        try:
+            for key in self.path:
+                observations = observations[key]
+            array = np.asarray(observations)
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise UsageError(f"The observation has no array {self.name}. Give what its space declares.") from error
+        shape = self.space.shape
+        if array.shape[1:] != shape:
+            require(
+                array.size == math.prod(shape) and len(shape) <= 1,
+                f"{self.name} has shape {array.shape[1:]}, but its space declares {shape}. Make the two agree.",
+            )
+            return array.reshape(1, *shape)
+        return array
+
+
+class ObservationLayout:
+    """An image is packed as (channels, height, width), and anything else as a float32 row.
+
+    In a row the numbers come first, then the categories, counted from 0. Dict keys are sorted.
+    """
+
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self.space = space
+        self.leaves: list[Leaf] = []
+        width = 0
+        for path, part in sorted(_walk(space, ()), key=lambda found: _categorical(found[1])):
+            self.leaves.append(Leaf(path, part, slice(width, width + math.prod(part.shape))))
+            width = self.leaves[-1].columns.stop
+        require(width, f"The observation space {space} is empty. Give the agent something to observe.")
+        self.image_axes = _image_axes(space)
+        """For an image, the order of axes that puts a batch's channels first; else None."""
+        categorical = [leaf.space for leaf in self.leaves if leaf.categorical]
+        self.categories = np.array([n for part in categorical for n in _counts(part)], np.int64)
+        self.starts = np.array([start for part in categorical for start in np.ravel(part.start)], np.int64)
+        self.numbers = width - len(self.categories)
+        self.dtype = np.dtype(np.uint8 if self.image_axes and space.dtype == np.uint8 else np.float32)
+        if self.image_axes:
+            *channels, height, breadth = (self.leaves[0].space.shape[axis - 1] for axis in self.image_axes[1:])
+            self.shape: tuple[int, ...] = (math.prod(channels), height, breadth)
+            self.feature_shape = self.shape
+        else:
+            self.shape, self.feature_shape = (width,), (self.numbers + sum(self.categories.tolist()),)
+            require(
+                self.feature_shape[0] <= MAX_FEATURES,
+                f"The observation makes {self.feature_shape[0]:,} inputs, and the limit is {MAX_FEATURES:,}. "
+                "Split large Discrete spaces into MultiDiscrete factors, and give an image on its own.",
+            )
+
+    def pack(self, observations: Any) -> np.ndarray:
+        """(N, *shape) from a batch of raw observations. It may share their memory."""
+        if self.image_axes:
+            image = self.leaves[0].read(observations).transpose(self.image_axes)
+            return self._cast(image).reshape(-1, *self.shape)
+        parts = [self._cast(leaf.read(observations)) for leaf in self.leaves]
+        if len(parts) == 1:
+            packed = parts[0].reshape(-1, *self.shape)
+        else:
+            packed = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+        if len(self.categories):
+            packed = packed.copy()
+            indices = packed[:, self.numbers :]
+            indices -= self.starts
+            outside = ~((indices >= 0) & (indices < self.categories))
+            if outside.any():
+                leaf = self.leaf_at(self.numbers + int(outside.any(axis=0).argmax()))
+                raise UsageError(f"{leaf.name} is {leaf.read(observations)}, outside {leaf.space}. Widen the space.")
+        return packed
+
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The declared low and high of each packed number."""
+        if self.image_axes:
+            space = self.leaves[0].space
+            return self.pack(space.low[None])[0].astype(float), self.pack(space.high[None])[0].astype(float)
+        low, high = np.zeros(self.numbers), np.ones(self.numbers)
+        for leaf in self.leaves:
+            if isinstance(leaf.space, spaces.Box):
+                low[leaf.columns], high[leaf.columns] = leaf.space.low.reshape(-1), leaf.space.high.reshape(-1)
+        return low, high
+
+    def leaf_at(self, column: int) -> Leaf:
+        return next(leaf for leaf in self.leaves if column < leaf.columns.stop)
+
+    def _cast(self, array: np.ndarray) -> np.ndarray:
+        if array.dtype == self.dtype:
+            return array
+        try:
+            with np.errstate(over="ignore"):  # it becomes inf, which the agent reports by field and step
+                return array.astype(self.dtype)
+        except (ValueError, TypeError) as error:
+            raise UsageError(f"The observation is not numbers ({error}). Give what its space declares.") from error
+
+
+def _categorical(space: Any) -> bool:
+    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+
+
+def _counts(space: Any) -> np.ndarray:
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+
+
+def _walk(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.spaces, key=str):
+            yield from _walk(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from _walk(part, (*path, index))
+    elif isinstance(space, spaces.Box | spaces.MultiBinary) or _categorical(space):
+        yield path, space
+    else:
+        raise UsageError(
+            f"parlkit can't observe {space}. Wrap the env so that it gives Gymnasium's Box, Discrete, "
+            "MultiDiscrete or MultiBinary, or a Tuple or Dict of those."
+        )
+
+
+def _image_axes(space: Any) -> tuple[int, ...] | None:
+    shape = space.shape if isinstance(space, spaces.Box) else ()
+    if len(shape) == 2 and min(shape) >= _LEAST_IMAGE_SIDE:
+        return 0, 1, 2
+    if len(shape) == 3:
+        first, middle, last = shape
+        channels_last = middle != last and (first == middle or last < first)
+        return (0, 3, 1, 2) if channels_last else (0, 1, 2, 3)
+    if len(shape) == 4:  # a stack of frames, each with channels
+        return (0, 1, 4, 2, 3) if shape[3] < shape[1] or shape[3] <= 4 else (0, 1, 2, 3, 4)
+    return None

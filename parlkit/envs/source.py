@@ -1,0 +1,133 @@
+"""Builds envs from a Gymnasium id or from a factory."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorEnv
+
+from parlkit.envs.atari import Atari, AtariOptions, is_atari
+from parlkit.envs.backends import Backend, Solo, Vector
+from parlkit.envs.spaces import OLD_API, Spaces
+from parlkit.envs.stepper import TRAINING, Envs
+from parlkit.errors import UsageError, missing_extra, require
+
+EnvFactory = Callable[..., Any]
+
+
+class EnvSource:
+    """A way to build as many separate copies of an env as training and evaluation need.
+
+    `env` is an id (`module:Id-v0` imports the module first), or a function that returns a new env or
+    vector env. `kwargs` go to `gymnasium.make` or to that function.
+    """
+
+    def __init__(
+        self, env: str | EnvFactory, kwargs: dict[str, Any] | None = None, atari: AtariOptions | None = None
+    ) -> None:
+        require(
+            isinstance(env, str) or callable(env),
+            "Training and evaluation need separate envs, so pass an id or a function that builds a new one.",
+        )
+        self.kwargs, self._atari_options = dict(kwargs or {}), atari or AtariOptions()
+        self.spec = find_spec(env) if isinstance(env, str) else None
+        self.name = env if isinstance(env, str) else f"<{getattr(env, '__name__', 'factory')}>"
+        self.is_atari = self.spec is not None and is_atari(self.spec)
+        self._make = partial(_make, self.spec) if isinstance(env, str) else env
+        self._first: Any = None
+
+    @cached_property
+    def spaces(self) -> Spaces:
+        """Builds and resets one env, so that what is wrong with it shows before any work is done."""
+        with self.open(1, seed=0) as envs:
+            envs.spaces.actions  # noqa: B018  (it refuses an unusable space)
+            envs.reset()
+            envs.spaces.observations.pack(envs.obs)
+            return envs.spaces
+
+    def open(
+        self,
+        size: int = 1,
+        *,
+        seed: int,
+        family: int = TRAINING,
+        subprocesses: bool = False,
+        threads: int = 1,
+        max_steps: int | None = None,
+        render: bool = False,
+    ) -> Envs:
+        """`size` new envs, not yet reset. A factory that gives a vector env decides the number itself."""
+        try:
+            return Envs(self._backend(size, subprocesses, threads, render), seed, family, max_steps)
+        except TypeError as error:
+            if "keyword argument" not in str(error):
+                raise
+            reason = str(error).partition(" was raised from")[0]
+            raise UsageError(f"{self.name} could not be built: {reason}. Check --env_kwargs.") from error
+
+    def _backend(self, size: int, subprocesses: bool, threads: int, render: bool) -> Backend:
+        if self.spec is not None and self.is_atari:
+            return Atari(self.spec, size, self._atari_options, self.kwargs, threads, render)
+        make = partial(self._make, **self.kwargs | ({"render_mode": "rgb_array"} if render and self.spec else {}))
+        if self._first is None or isinstance(self._first, VectorEnv) or (size == 1 and not subprocesses):
+            env = make()
+            require(env is not self._first, "The env factory returns the same env twice. Build a new one each call.")
+            self._first = env if self._first is None else self._first
+            backend = wrap(env)
+            if isinstance(env, VectorEnv) or (size == 1 and not subprocesses):
+                return backend
+            backend.close()
+        return Vector.build(make, size, subprocesses)
+
+
+def wrap(env: Any) -> Backend:
+    return Vector(env) if isinstance(env, VectorEnv) else Solo(env)
+
+
+def import_users_module(name: str) -> Any:
+    """Import a module that the user named, from the current folder too, as `python -m` would."""
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        return importlib.import_module(name)
+    except (ImportError, ValueError, TypeError) as error:
+        raise UsageError(f"Can't import {name!r}: {error}. Install it, or run from its folder.") from error
+
+
+def find_spec(name: str) -> EnvSpec:
+    module, _, env_id = name.rpartition(":")
+    if module:
+        import_users_module(module)
+    if env_id not in gymnasium.registry:
+        importlib.import_module("ale_py")  # registers the Atari ids
+    versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == env_id]
+    if env_id not in gymnasium.registry and not versions:
+        known = {known.lower(): known for known in gymnasium.registry}
+        close = difflib.get_close_matches(env_id.lower(), known, n=1, cutoff=0.7)
+        hint = f"Did you mean {known[close[0]]}?" if close else "For your own env, use module:Id-v0."
+        raise UsageError(f"There is no env {env_id!r}. {hint}")
+    return gymnasium.registry.get(env_id) or max(versions, key=lambda spec: spec.version or 0)
+
+
+def _make(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            return gymnasium.make(spec, disable_env_checker=True, **kwargs)
+    except gymnasium.error.DependencyNotInstalled as error:
+        if "box2d" in str(spec.entry_point):
+            raise missing_extra("box2d", spec.id) from error
+        raise UsageError(f"{spec.id} needs another package: {error}") from error
+    except TypeError as error:
+        if "must inherit from the gymnasium.Env" not in str(error) and "Gym is incompatible" not in str(error):
+            raise
+        raise UsageError(f"{spec.id} is not a Gymnasium env. {OLD_API}") from error

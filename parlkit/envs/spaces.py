@@ -1,0 +1,106 @@
+"""An env's two spaces, and their JSON form."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import Env, spaces
+from gymnasium.vector import VectorEnv
+
+from parlkit.envs.actions import BoxActions, DiscreteActions, action_layout
+from parlkit.envs.observations import ObservationLayout
+from parlkit.errors import UsageError
+
+OLD_API = (
+    "Port it to Gymnasium: subclass gymnasium.Env, use gymnasium.spaces, and return (obs, info) from "
+    "reset(seed=, options=) and (obs, reward, terminated, truncated, info) from step."
+)
+
+
+@dataclass(frozen=True)
+class Spaces:
+    """What one env observes and accepts, and what that makes of a network's input and output."""
+
+    observation: spaces.Space[Any]
+    action: spaces.Space[Any]
+
+    @staticmethod
+    def of(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Spaces:
+        if isinstance(env, VectorEnv):
+            return Spaces(env.single_observation_space, env.single_action_space)
+        if not isinstance(env, Env):
+            raise UsageError(f"{type(env).__name__} is not a Gymnasium env; it may be an old gym one. {OLD_API}")
+        if not hasattr(env, "observation_space") or not hasattr(env, "action_space"):
+            raise UsageError(f"{type(env).__name__} declares no spaces. Set observation_space and action_space.")
+        return Spaces(env.observation_space, env.action_space)
+
+    @cached_property
+    def observations(self) -> ObservationLayout:
+        return ObservationLayout(self.observation)
+
+    @cached_property
+    def actions(self) -> DiscreteActions | BoxActions:
+        return action_layout(self.action)
+
+    @property
+    def obs_dim(self) -> Any:
+        """The size of a network's input: a number of features, or (channels, height, width)."""
+        shape = self.observations.feature_shape
+        return shape[0] if len(shape) == 1 else shape
+
+    @property
+    def act_dim(self) -> int:
+        """The number of discrete actions, or of continuous dimensions."""
+        return self.actions.size
+
+    def to_json(self) -> dict[str, Any]:
+        return {"observation": _to_json(self.observation), "action": _to_json(self.action)}
+
+    @staticmethod
+    def from_json(content: dict[str, Any]) -> Spaces:
+        return Spaces(_from_json(content["observation"]), _from_json(content["action"]))
+
+
+def _to_json(space: spaces.Space[Any]) -> dict[str, Any]:
+    if isinstance(space, spaces.Box):
+        bounds = {"low": _bound(space.low), "high": _bound(space.high)}
+        return {"type": "Box", "shape": list(map(int, space.shape)), "dtype": str(space.dtype), **bounds}
+    if isinstance(space, spaces.Discrete):
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+    if isinstance(space, spaces.MultiDiscrete):
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "shape": list(map(int, space.shape))}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "spaces": [_to_json(part) for part in space.spaces]}
+    assert isinstance(space, spaces.Dict)
+    return {"type": "Dict", "spaces": [[key, _to_json(space[key])] for key in sorted(space.spaces, key=str)]}
+
+
+def _bound(bound: np.ndarray) -> Any:
+    """One value if all are the same, else a flat list. JSON has no infinity, so that is a string."""
+    flat = bound.reshape(-1)
+    values = [value if abs(value) != np.inf else str(value) for value in flat[: 1 if (flat == flat[0]).all() else None].tolist()]
+    return values[0] if len(values) == 1 else values
+
+
+def _from_json(content: dict[str, Any]) -> spaces.Space[Any]:
+    match content["type"]:
+        case "Box":
+            dtype, shape = np.dtype(content["dtype"]), content["shape"]
+            low, high = (np.resize(np.array(content[side], object).astype(dtype), shape) for side in ("low", "high"))
+            return spaces.Box(low, high, dtype=dtype.type)
+        case "Discrete":
+            return spaces.Discrete(content["n"], start=content["start"])
+        case "MultiDiscrete":
+            return spaces.MultiDiscrete(content["nvec"], start=content["start"])
+        case "MultiBinary":
+            return spaces.MultiBinary(content["shape"])
+        case "Tuple":
+            return spaces.Tuple([_from_json(part) for part in content["spaces"]])
+        case "Dict":
+            return spaces.Dict({key: _from_json(part) for key, part in content["spaces"]})
+    raise UsageError(f"The saved space type {content['type']!r} is unknown. Upgrade parlkit to open it.")

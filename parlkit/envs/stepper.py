@@ -1,0 +1,182 @@
+"""Steps envs, and hides how they reset: every row that comes out is a real transition."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from parlkit.data import State, Step
+from parlkit.envs.actions import DiscreteActions
+from parlkit.envs.backends import Backend, Infos, Outcome, Vector, map_batch
+from parlkit.errors import EnvFailure, UsageError
+
+MAX_REPLAY = 100_000  # steps of one episode that a checkpoint keeps in order to restore the env
+TRAINING, VALIDATION, TEST = range(3)  # families of reset seeds, which never overlap
+T = TypeVar("T")
+
+
+class Episode(NamedTuple):
+    env: int
+    total_reward: float
+    length: int
+    success: bool | None  # info["is_success"] at the last step, if the env reports it
+    capped: bool = False  # we cut it off, because the env had not ended it
+
+
+class Envs:
+    """`obs` and `mask` are what to act on. Call `send` with the actions, then `receive`."""
+
+    def __init__(self, backend: Backend, seed: int, family: int, max_steps: int | None = None) -> None:
+        self.spaces, self.size = backend.spaces, backend.size
+        self.obs: Any = None
+        self.mask: np.ndarray | None = None
+        self.lengths = [0] * self.size
+        """The steps so far in each env's episode."""
+        self._backend, self._seed, self._family, self._max_steps = backend, seed, family, max_steps
+        self._everyone = np.arange(self.size)
+        self._returns = [0.0] * self.size
+        self._seedings = [0] * self.size
+        self._history: list[list[Any]] = [[] for _ in range(self.size)]  # actions since the last seeding
+        self._resetting = np.zeros(self.size, bool)  # in NextStep mode: whose next step is only a reset
+        self._steps = 0
+
+    def __enter__(self) -> Envs:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._backend.close()
+
+    def reset(self, from_first_seed: bool = False) -> None:
+        """Start a new episode in every env. `from_first_seed` plays the same episodes over again."""
+        if from_first_seed:
+            self._seedings = [0] * self.size
+        self.lengths, self._returns = [0] * self.size, [0.0] * self.size
+        self._resetting[:] = False
+        self.mask = None
+        self._reset(np.ones(self.size, bool), force_seed=True)
+
+    def send(self, actions: np.ndarray) -> None:
+        self._actions = actions
+        self._guarded(self._backend.send, actions)
+
+    def receive(self) -> tuple[Step, list[Episode]]:
+        """The step, and the episodes that it ended."""
+        outcome = self._guarded(self._backend.receive)
+        next_mask = self._masks(outcome.infos)
+        step = Step(
+            self.obs, self._actions, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated,
+            self._everyone, self.mask, next_mask,
+        )  # fmt: skip
+        step = self._backend.for_learning(step)
+        self.obs, self.mask = outcome.obs, next_mask
+        if self._backend.autoreset == AutoresetMode.NEXT_STEP and self._resetting.any():
+            real = ~self._resetting
+            step = Step._make(part if part is None else map_batch(lambda rows: rows[real], part) for part in step)
+            self._resetting[:] = False
+        episodes = self._count(outcome, step.env.tolist())
+        if episodes:
+            self._restart(outcome, episodes)
+        return step, episodes
+
+    def render(self) -> Any:
+        return self._backend.render()
+
+    def get_state(self) -> State:
+        return {
+            "steps": self._steps,
+            "seedings": list(self._seedings),
+            "actions": [np.array(history) for history in self._history],
+            "lengths": list(self.lengths),
+            "returns": list(self._returns),
+            "obs_crc32": self._fingerprint(),
+        }
+
+    def set_state(self, state: State) -> bool:
+        """Replay the envs to where they were. If that fails, start new episodes and return False."""
+        self._steps, self._seedings = state["steps"], list(state["seedings"])
+        if self._backend.can_restore and max(map(len, state["actions"])) < MAX_REPLAY:
+            seeds = [self._seed_of(env, count - 1) for env, count in enumerate(self._seedings)]
+            try:
+                self.obs, infos = self._guarded(self._backend.restore, seeds, state["actions"])
+            except EnvFailure:  # an env that took another course may refuse the old actions
+                if isinstance(self._backend, Vector) and self._backend.exit_codes():
+                    raise
+            else:
+                if self._fingerprint() == state["obs_crc32"]:
+                    self.mask, self._history = self._masks(infos), [list(own) for own in state["actions"]]
+                    self.lengths, self._returns = list(state["lengths"]), list(state["returns"])
+                    return True
+        self.reset()
+        return False
+
+    def _count(self, outcome: Outcome, envs: list[int]) -> list[Episode]:
+        episodes = []
+        rewards, terminated, truncated = outcome.reward.tolist(), outcome.terminated, outcome.truncated
+        self._steps += len(envs)
+        for env in envs:
+            self._returns[env] += rewards[env]
+            self.lengths[env] += 1
+            if len(self._history[env]) < MAX_REPLAY:
+                self._history[env].append(self._actions[env])
+            ended = terminated[env] or truncated[env]
+            if ended or self.lengths[env] == self._max_steps:
+                success = outcome.infos[env].get("is_success")
+                success = None if success is None else bool(success)
+                episodes.append(Episode(env, self._returns[env], self.lengths[env], success, not ended))
+                self._returns[env], self.lengths[env] = 0.0, 0
+        return episodes
+
+    def _restart(self, outcome: Outcome, episodes: list[Episode]) -> None:
+        which = np.zeros(self.size, bool)
+        which[[episode.env for episode in episodes]] = True
+        if self._backend.autoreset == AutoresetMode.DISABLED:
+            self._reset(which)
+        elif outcome.restarted is not None:
+            self.obs, self.mask = outcome.restarted[0], self._masks(outcome.restarted[1])
+        else:
+            self._resetting = which & (outcome.terminated | outcome.truncated)
+            if self.mask is not None:  # the action is ignored, but the agent must be able to choose one
+                self.mask = self.mask | self._resetting[:, None]
+
+    def _reset(self, which: np.ndarray, force_seed: bool = False) -> None:
+        seeds: list[int | None] = [None] * self.size
+        for env in np.flatnonzero(which).tolist():
+            if force_seed or self._family != TRAINING or len(self._history[env]) >= self._backend.steps_per_seed:
+                seeds[env], self._history[env] = self._seed_of(env, self._seedings[env]), []
+                self._seedings[env] += 1
+        self.obs, infos = self._guarded(self._backend.reset, which, seeds)
+        fresh = self._masks(infos)
+        if self.mask is not None:
+            fresh = np.where(which[:, None], True if fresh is None else fresh, self.mask)
+        self.mask = fresh
+
+    def _seed_of(self, env: int, count: int) -> int:
+        """Episodes are dealt to the envs in turn, so a set of them doesn't depend on the number of envs."""
+        drawn = int(np.random.SeedSequence([self._seed, count * self.size + env]).generate_state(1)[0])
+        return drawn >> 3 << 2 | self._family
+
+    def _masks(self, infos: Infos) -> np.ndarray | None:
+        masks, actions = None, self.spaces.actions
+        for env, info in enumerate(infos):
+            if info.get("action_mask") is not None and isinstance(actions, DiscreteActions):
+                masks = np.ones((self.size, actions.size), bool) if masks is None else masks
+                masks[env] = actions.mask(info["action_mask"])
+        return masks
+
+    def _fingerprint(self) -> int:
+        return zlib.crc32(self.spaces.observations.pack(self.obs).tobytes())
+
+    def _guarded(self, call: Callable[..., T], *arguments: Any) -> T:
+        try:
+            return call(*arguments)
+        except UsageError:
+            raise
+        except Exception as error:
+            dead = self._backend.exit_codes() if isinstance(self._backend, Vector) else {}
+            causes = [f"the process of env {index} died with exit code {code}" for index, code in dead.items()]
+            cause = ", ".join(causes) or f"{type(error).__name__}: {error}"
+            raise EnvFailure(f"The env failed at step {self._steps + 1}: {cause}.") from error

@@ -1,0 +1,62 @@
+"""The layers that the ready-made models are built from."""
+
+from collections.abc import Sequence
+
+from paddle import ParamAttr, nn
+
+from parlkit.errors import require
+
+ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.Silu, "gelu": nn.GELU}
+
+# (channels, kernel, stride) of each layer
+CONVOLUTIONS = {
+    "nature": ((32, 8, 4), (64, 4, 2), (64, 3, 1)),  # Mnih et al., 2015
+    "wide": ((128, 8, 4), (128, 4, 2), (512, 3, 1)),  # DI-engine's Pong network
+    "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),  # for 42x42 frames on a CPU
+    "board": ((16, 3, 1), (32, 3, 1)),  # for grids, where every cell counts
+}
+
+
+def _initial(fan_in: int) -> dict[str, ParamAttr]:
+    """Uniform in +-1/sqrt(fan_in). Unlike Paddle's zero biases, it spreads the ReLUs' kinks over the input."""
+    bound = fan_in**-0.5
+    return {name: ParamAttr(initializer=nn.initializer.Uniform(-bound, bound)) for name in ("weight_attr", "bias_attr")}
+
+
+def dense(inputs: int, outputs: int) -> nn.Linear:
+    return nn.Linear(inputs, outputs, **_initial(inputs))
+
+
+def torso(
+    obs_dim: int | Sequence[int], hidden: Sequence[int], activation: str | Sequence[str], conv: str = "auto"
+) -> tuple[nn.Sequential, int]:
+    """Convolutions if `obs_dim` is (channels, height, width), then dense layers. Also the output's width."""
+    names = [activation] if isinstance(activation, str) else list(activation)
+    names = names * len(hidden) if len(names) == 1 else names
+    require(len(names) == len(hidden), f"Give one activation, or one for each of the {len(hidden)} hidden layers.")
+    require(set(names) <= set(ACTIVATIONS), f"The activations are {', '.join(ACTIVATIONS)}; not {activation}.")
+    layers, width = _convolutions(obs_dim, conv) if isinstance(obs_dim, Sequence) else ([], int(obs_dim))
+    for size, name in zip(hidden, names, strict=True):
+        layers += [dense(width, size), ACTIVATIONS[name]()]
+        width = size
+    return nn.Sequential(*layers), width
+
+
+def _convolutions(shape: Sequence[int], name: str) -> tuple[list[nn.Layer], int]:
+    require(len(shape) == 3, f"obs_dim is a number of features or (channels, height, width), not {shape}.")
+    channels, *sides = shape
+    if name == "auto":
+        name = "nature" if min(sides) >= 64 else "small" if min(sides) >= 24 else "board"
+    require(name in CONVOLUTIONS, f"The convolutional networks are auto, {', '.join(CONVOLUTIONS)}; not {name}.")
+    layers: list[nn.Layer] = []
+    for filters, size, stride in CONVOLUTIONS[name]:
+        kernel = [min(size, side) for side in sides]  # so that any image fits
+        # Pad the far edges where the stride would otherwise step over their pixels.
+        spare = [-(side - reach) % stride for side, reach in zip(sides, kernel, strict=True)]
+        padding = [0, spare[0], 0, spare[1]] if not layers and any(spare) else 0
+        initial = _initial(channels * kernel[0] * kernel[1])
+        layers += [nn.Conv2D(channels, filters, kernel, stride, padding, **initial), nn.ReLU()]
+        extra = spare if padding else [0, 0]
+        sides = [(side + more - reach) // stride + 1 for side, more, reach in zip(sides, extra, kernel, strict=True)]
+        channels = filters
+    return [*layers, nn.Flatten()], channels * sides[0] * sides[1]

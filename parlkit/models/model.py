@@ -1,0 +1,62 @@
+"""The base class of every network."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parlkit.engine.tensors import Blend, as_array
+from parlkit.errors import MismatchError
+
+
+class Model(paddle.nn.Layer):
+    """A `paddle.nn.Layer` whose weights can be read, written and synced. Any `forward` works."""
+
+    def get_weights(self) -> OrderedDict[str, np.ndarray]:
+        """A copy of every parameter and persistent buffer, by its path in the model."""
+        return OrderedDict((name, tensor.numpy()) for name, tensor in self.state_dict().items())
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Take what `get_weights` gave. A mismatch is refused before anything is changed."""
+        if not isinstance(weights, Mapping):
+            raise MismatchError(f"Weights are a dict of arrays, as get_weights gives, not {type(weights).__name__}.")
+        own, arrays = self.state_dict(), {name: as_array(value) for name, value in weights.items()}
+        self._check_fit(own, arrays)
+        for name, tensor in own.items():
+            tensor.set_value(arrays[name].astype(tensor.numpy().dtype))
+
+    def sync_weights_to(self, target_model: Model, decay: float = 0.0) -> None:
+        """Set target = decay * target + (1 - decay) * self, for parameters and buffers."""
+        if not 0 <= decay <= 1:
+            raise MismatchError(f"decay must be from 0 to 1, not {decay}.")
+        self.follower(target_model)(decay)
+
+    def follower(self, target_model: Model) -> Blend:
+        """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update."""
+        if target_model is self or type(target_model) is not type(self):
+            raise MismatchError(f"Weights sync to another {type(self).__name__}. Make one with copy.deepcopy.")
+        own, theirs = _tensors(self), _tensors(target_model)
+        self._check_fit(theirs, own)
+        return Blend(list(own.values()), [theirs[name] for name in own])
+
+    def _check_fit(self, own: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+        faults = [f"{name} is missing" for name in own if name not in given]
+        faults += [f"{name} is not in the model" for name in given if name not in own]
+        faults += [
+            f"{name} has shape {tuple(given[name].shape)} and not {tuple(tensor.shape)}"
+            for name, tensor in own.items()
+            if name in given and tuple(given[name].shape) != tuple(tensor.shape)
+        ]
+        if faults:
+            raise MismatchError(
+                f"These weights don't fit {type(self).__name__}: {'; '.join(faults[:3])}. "
+                "Use the same class and sizes that they came from."
+            )
+
+
+def _tensors(model: Model) -> dict[str, paddle.Tensor]:
+    return dict([*model.named_parameters(), *model.named_buffers()])

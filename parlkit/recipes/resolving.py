@@ -1,0 +1,80 @@
+"""Settles a run's settings: what the user gave, over the saved run or a preset, over the defaults."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from parlkit import storage
+from parlkit.envs import EnvSource
+from parlkit.envs.source import EnvFactory
+from parlkit.errors import DamagedFileError, UsageError, require
+from parlkit.recipes.presets import PRESETS
+from parlkit.recipes.settings import LearnerSettings
+from parlkit.training.fields import checked
+from parlkit.training.folder import RunFolder, check_resumable
+
+Settings = TypeVar("Settings", bound=LearnerSettings)
+
+
+def resolve(cls: type[Settings], given: Mapping[str, Any], factory: EnvFactory | None = None) -> Settings:
+    """`given` maps names to values. With a `factory`, that builds the env and the `env` setting only names it."""
+    known = {field.name: field for field in fields(cls)}
+    for name in given.keys() - known.keys():
+        close = difflib.get_close_matches(name, known, n=1)
+        raise UsageError(f"{cls.algorithm} has no setting {name!r}." + (f" Did you mean {close[0]}?" if close else ""))
+    given = {name: checked(known[name], value) for name, value in given.items()}
+    if factory is not None:
+        given["env"] = EnvSource(factory).name
+    config = RunFolder(Path(given["logdir"])).config if given.get("resume") and given.get("logdir") else None
+    if config and config.exists():
+        return _resumed(cls, given, storage.read_json(config))
+
+    presets, name = PRESETS[cls.algorithm], given.get("preset", "auto")
+    require(name == "auto" or name in presets, f"There is no preset {name!r}. Choose from: auto, {', '.join(presets)}.")
+    if name == "auto":
+        name = _fitting_preset(presets, EnvSource(factory or given.get("env", cls.env), given.get("env_kwargs")))
+    return cls(**{**presets[name], **given, "preset": name})
+
+
+def saved_settings(cls: type[Settings], config: Mapping[str, Any], where: object) -> dict[str, Any]:
+    values = config.get("settings")
+    if not isinstance(values, dict) or "spaces" not in config:
+        raise DamagedFileError(f"{where} is damaged: its settings or spaces are missing.")
+    unknown = values.keys() - {field.name for field in fields(cls)}
+    require(not unknown, f"{where} has settings that this parlkit lacks ({', '.join(sorted(unknown))}). Upgrade it.")
+    return values
+
+
+def names_users_code(env: str) -> bool:
+    """Whether building this env would import a module, or need a factory."""
+    return ":" in env or env.startswith("<")
+
+
+def _resumed(cls: type[Settings], given: dict[str, Any], config: dict[str, Any]) -> Settings:
+    algorithm = config.get("algorithm")
+    require(algorithm == cls.algorithm, f"{given['logdir']} is a {algorithm} run, not {cls.algorithm}. Resume it as that.")
+    saved = saved_settings(cls, config, given["logdir"])
+    for name, is_code in {"env": names_users_code(str(saved.get("env"))), "model": saved.get("model")}.items():
+        require(
+            name in given or not is_code,
+            f"This run uses your own {name}, {saved.get(name)}, and code is never imported on a file's say-so. "
+            f"Give --{name} again.",
+        )
+    if given.get("preset") == "auto":
+        del given["preset"]
+    settings = cls(**saved | given)
+    check_resumable(settings, config)
+    return settings
+
+
+def _fitting_preset(presets: Mapping[str, Any], source: EnvSource) -> str:
+    if source.spec is not None and source.spec.id in presets:
+        return source.spec.id
+    if source.is_atari:
+        kind = "atari"
+    else:
+        layout = source.spaces.observations
+        kind = "image" if layout.image_axes else "default" if layout.numbers else "tabular"
+    return kind if kind in presets else "default"

@@ -1,0 +1,7 @@
+"""Replay memories. NumPy only."""
+
+from parlkit.replay.frames import FrameMemory
+from parlkit.replay.memory import ReplayMemory
+from parlkit.replay.priorities import Priorities
+
+__all__ = ["FrameMemory", "Priorities", "ReplayMemory"]

@@ -1,0 +1,166 @@
+"""A preallocated ring of transitions, with n-step windows."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from parlkit.data import Batch, State, Step
+from parlkit.envs import Spaces
+from parlkit.envs.actions import DiscreteActions
+from parlkit.errors import MismatchError, require
+from parlkit.replay.budget import check_fits
+from parlkit.replay.priorities import Priorities
+
+MAX_N_STEP = 100
+Columns = dict[str, tuple[tuple[int, ...], Any]]  # the shape and dtype of each array
+
+
+class ReplayMemory:
+    """Keeps the last `capacity` transitions from any number of envs.
+
+    Each row starts a window of up to `n_step` steps, which grows as its env goes on and never spans two
+    episodes. Rewards are kept undiscounted, so gamma lives in the algorithm alone.
+    """
+
+    def __init__(self, capacity: int, n_step: int = 1, priorities: Priorities | None = None) -> None:
+        require(capacity >= 1, f"A replay memory needs room for at least 1 transition, not {capacity}.")
+        require(1 <= n_step <= MAX_N_STEP, f"n_step must be from 1 to {MAX_N_STEP}, not {n_step}.")
+        self.capacity, self.n_step, self.priorities = int(capacity), n_step, priorities
+        self.added = 0
+        self.nbytes = 0
+        """The RAM that it takes when full. Known once an agent has it."""
+        self._arrays: dict[str, np.ndarray] = {}
+        self._open: dict[int, list[int]] = {}  # for each env, the serial numbers of its growing windows
+        self._exponents = np.arange(n_step, dtype=np.float32)
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def allocate(self, spaces: Spaces) -> None:
+        """Make room for these spaces. The agent calls this; pages are touched only as they fill."""
+        require(not self._arrays, "This memory already belongs to an agent. Give each agent its own.")
+        columns = self._columns(spaces)
+        self.nbytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in columns.values())
+        check_fits(self.capacity, self.nbytes)
+        self._arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in columns.items()}
+        if self.priorities:
+            self.priorities.allocate(self.capacity)
+
+    def add(self, step: Step) -> None:
+        """Store a step whose observations are packed and whose actions are in the network's units."""
+        arrays = self._arrays
+        if step.mask is not None or step.next_mask is not None or "mask" in arrays:
+            step = self._with_masks(step)
+        for index, env in enumerate(step.env.tolist()):
+            row, reward, terminated = self.added % self.capacity, step.reward[index], step.terminated[index]
+            arrays["obs"][row], arrays["next_obs"][row] = self._stored(env, step.obs[index], step.next_obs[index])
+            arrays["action"][row] = step.action[index]
+            arrays["rewards"][row] = 0
+            arrays["continues"][row] = not terminated
+            if step.mask is not None and step.next_mask is not None:
+                arrays["mask"][row], arrays["next_mask"][row] = step.mask[index], step.next_mask[index]
+            windows = [*self._open.get(env, ()), self.added]
+            self.added += 1
+            for length, serial in enumerate(reversed(windows), start=1):
+                if serial >= self.added - self.capacity:
+                    start = serial % self.capacity
+                    arrays["rewards"][start, length - 1] = reward
+                    arrays["length"][start] = length
+                    arrays["last"][start] = row
+            ended = terminated or step.truncated[index]
+            self._open[env] = [] if ended else windows[len(windows) == self.n_step :]
+            if self.priorities:
+                self.priorities.admit(row)
+
+    def end_episodes(self) -> None:
+        """Close every growing window, because the envs have been reset without finishing."""
+        self._open.clear()
+
+    def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
+        require(len(self), "The replay memory is empty. Call agent.observe before agent.update.")
+        rows = self._draw(size, rng)
+        batch = self.get(rows, gamma)
+        return batch._replace(weight=self.priorities.weights(rows)) if self.priorities else batch
+
+    def get(self, rows: np.ndarray, gamma: float) -> Batch:
+        """The transitions in these rows, with packed observations."""
+        arrays, base = self._arrays, np.float32(gamma)
+        last = arrays["last"].take(rows)
+        masked = "mask" in arrays
+        return Batch(
+            obs=self._restored(arrays["obs"].take(rows, axis=0)),
+            action=arrays["action"].take(rows, axis=0),
+            reward=arrays["rewards"].take(rows, axis=0).dot(base**self._exponents),
+            discount=base ** arrays["length"].take(rows) * arrays["continues"].take(last),
+            next_obs=self._restored(arrays["next_obs"].take(last, axis=0)),
+            next_mask=arrays["next_mask"].take(last, axis=0) if masked else None,
+            mask=arrays["mask"].take(rows, axis=0) if masked else None,
+            rows=rows,
+        )
+
+    def get_state(self) -> State:
+        return {
+            "added": self.added,
+            "arrays": {name: array[: self._filled(name)] for name, array in self._arrays.items()},
+            "open": [[env, list(windows)] for env, windows in self._open.items()],
+            "priorities": self.priorities.get_state() if self.priorities else None,
+        }
+
+    def set_state(self, state: State) -> None:
+        if "mask" in state["arrays"]:
+            self._allocate_masks(state["arrays"]["mask"].shape[1])
+        self.added = state["added"]
+        for name, saved in state["arrays"].items():
+            room = self._arrays[name][: self._filled(name)]
+            if room.shape != saved.shape or bool(self.priorities) != bool(state["priorities"]):
+                raise MismatchError("The saved memory has another size, n_step or space. Build it as it was saved.")
+            room[...] = saved
+        self._open = {env: list(windows) for env, windows in state["open"]}
+        if self.priorities:
+            self.priorities.set_state(state["priorities"])
+
+    def _columns(self, spaces: Spaces) -> Columns:
+        rows, layout = self.capacity, spaces.observations
+        discrete = isinstance(spaces.actions, DiscreteActions)
+        return {
+            "obs": ((rows, *layout.shape), layout.dtype),
+            "next_obs": ((rows, *layout.shape), layout.dtype),
+            "action": ((rows,), np.int64) if discrete else ((rows, spaces.act_dim), np.float32),
+            "continues": ((rows,), np.float32),  # 0 where the step terminated its episode
+            "rewards": ((rows, self.n_step), np.float32),  # of the window that starts here, padded with 0
+            "length": ((rows,), np.float32),  # of that window
+            "last": ((rows,), np.int64),  # the row that ends it, which is newer and so outlives this one
+        }
+
+    def _filled(self, name: str) -> int:
+        return len(self)
+
+    def _stored(self, env: int, obs: np.ndarray, next_obs: np.ndarray) -> tuple[Any, Any]:
+        return obs, next_obs
+
+    def _restored(self, stored: np.ndarray) -> np.ndarray:
+        return stored
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        if self.priorities:
+            return self.priorities.draw(size, rng)
+        return (rng.random(size) * len(self)).astype(np.intp)  # a third of the time of rng.integers
+
+    def _with_masks(self, step: Step) -> Step:
+        """Masks get their columns when the first one arrives. Where there is none, all actions are legal."""
+        given = next(mask for mask in (step.mask, step.next_mask, self._arrays.get("mask")) if mask is not None)
+        self._allocate_masks(given.shape[1])
+        if step.mask is not None and step.next_mask is not None:
+            return step
+        legal = np.ones((len(step.env), given.shape[1]), bool)
+        mask, next_mask = (legal if mask is None else mask for mask in (step.mask, step.next_mask))
+        return step._replace(mask=mask, next_mask=next_mask)
+
+    def _allocate_masks(self, actions: int) -> None:
+        if "mask" not in self._arrays:
+            check_fits(self.capacity, self.nbytes + 2 * self.capacity * actions)
+            self.nbytes += 2 * self.capacity * actions
+            for name in ("mask", "next_mask"):
+                self._arrays[name] = np.zeros((self.capacity, actions), bool)
+                self._arrays[name][: len(self)] = True

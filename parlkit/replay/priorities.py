@@ -1,0 +1,74 @@
+"""Proportional prioritised replay (Schaul et al., 2016)."""
+
+import numpy as np
+
+from parlkit.data import State
+from parlkit.errors import require
+from parlkit.schedules import Schedule, as_schedule
+
+_FAN = 32  # a wide, shallow sum tree: each level costs the same few NumPy calls whatever its width
+_FLOOR = 1e-6  # so that a transition with no error can still be drawn
+
+
+class Priorities:
+    """Draws row i in proportion to |TD error| ** alpha, and weights it by (N * P(i)) ** -beta.
+
+    Weights are divided by the batch's largest. `beta` may be a schedule over the count of updates.
+    New rows get the highest priority seen so far.
+    """
+
+    def __init__(self, alpha: float = 0.6, beta: float | Schedule = 0.4) -> None:
+        self.alpha, self._beta = alpha, as_schedule(beta)
+        require(alpha >= 0 and 0 <= self._beta(0) <= 1, "Priorities need alpha >= 0 and beta from 0 to 1.")
+        self._levels: list[np.ndarray] = []  # leaves first
+        self._admitted: list[int] = []  # new rows, whose sums are brought up to date at the next draw
+        self._highest, self._updates = 1.0, 0
+
+    def allocate(self, capacity: int) -> None:
+        while not self._levels or len(self._levels[-1]) > _FAN:
+            capacity = -(-capacity // _FAN)
+            self._levels.append(np.zeros(capacity * _FAN))
+
+    def admit(self, row: int) -> None:
+        self._levels[0][row] = self._highest
+        self._admitted.append(row)
+
+    def update(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
+        priorities = (np.abs(td_errors, dtype=float) + _FLOOR) ** self.alpha
+        self._highest = max(self._highest, float(priorities.max()))
+        self._updates += 1
+        self._levels[0][rows] = priorities
+        self._resum(rows)
+
+    def exclude(self, rows: np.ndarray) -> None:
+        self._levels[0][rows] = 0
+        self._resum(rows)
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        if self._admitted:
+            self._resum(np.array(self._admitted))
+            self._admitted.clear()
+        nodes = np.zeros(size, np.intp)
+        for level in reversed(self._levels):
+            sums = level.reshape(-1, _FAN).take(nodes, axis=0).cumsum(axis=1)
+            # A fresh draw at each level, so that rounding can never lead into an empty branch.
+            nodes = nodes * _FAN + (sums > rng.random((size, 1)) * sums[:, -1:]).argmax(axis=1)
+        return nodes
+
+    def weights(self, rows: np.ndarray) -> np.ndarray:
+        priorities = self._levels[0].take(rows)
+        return ((priorities.min() / priorities) ** self._beta(self._updates)).astype(np.float32)
+
+    def get_state(self) -> State:
+        return {"leaves": self._levels[0], "highest": self._highest, "updates": self._updates}
+
+    def set_state(self, state: State) -> None:
+        self._levels[0][:] = state["leaves"]
+        self._highest, self._updates, self._admitted = state["highest"], state["updates"], []
+        for level, above in zip(self._levels, self._levels[1:], strict=False):
+            above[: len(level) // _FAN] = level.reshape(-1, _FAN).sum(axis=1)
+
+    def _resum(self, nodes: np.ndarray) -> None:
+        for level, above in zip(self._levels, self._levels[1:], strict=False):
+            nodes = nodes // _FAN
+            above[nodes] = level.reshape(-1, _FAN).take(nodes, axis=0).sum(axis=1)

@@ -1,0 +1,19 @@
+"""The loop, evaluation, run folders, logs, checkpoints and export. It knows no algorithm by name."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from parlkit.training.evaluation import Evaluation, evaluate
+    from parlkit.training.hooks import Hook
+    from parlkit.training.online import train_online
+    from parlkit.training.run import Run
+
+__all__ = ["Evaluation", "Hook", "Run", "evaluate", "train_online"]
+_HOMES = {"Evaluation": "evaluation", "Hook": "hooks", "Run": "run", "evaluate": "evaluation", "train_online": "online"}
+
+
+def __getattr__(name: str) -> Any:  # late, so that the command line can read the settings without Gymnasium
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,79 @@
+"""Plain-word warnings for the usual reasons that a run doesn't learn."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from parlkit.data import State, Step
+from parlkit.notices import warn
+from parlkit.training.hooks import Hook
+
+if TYPE_CHECKING:
+    from parlkit.envs import Envs
+    from parlkit.training.run import Run
+
+SAME_REWARD_STEPS = 20_000
+ENDLESS_STEPS = 30_000  # above Atari's limit of 27,000
+_Q_MARGIN = 3.0  # Q is "far outside" at this many times the largest possible magnitude
+
+
+class Diagnostics(Hook):
+    """Each warning is given once in a process. Checks run when a row is logged, and at the end."""
+
+    def __init__(self, envs: Envs) -> None:
+        self._envs = envs
+        self._lowest, self._highest, self._terminated = math.inf, -math.inf, False
+        self._stats: Any = None
+        self._given: set[str] = set()
+
+    def on_step(self, run: Run, step: Step) -> None:
+        for reward in step.reward.tolist():
+            if not self._lowest <= reward <= self._highest:
+                self._lowest, self._highest = min(self._lowest, reward), max(self._highest, reward)
+        self._terminated = self._terminated or any(step.terminated.tolist())
+
+    def on_update(self, run: Run, stats: Any) -> None:
+        self._stats = stats
+
+    def on_log(self, run: Run) -> None:
+        self._check(run, finished=False)
+
+    def on_end(self, run: Run) -> None:
+        self._check(run, finished=run.finished)
+
+    def get_state(self) -> State:
+        return {"lowest": self._lowest, "highest": self._highest, "terminated": self._terminated}
+
+    def set_state(self, state: State) -> None:
+        self._lowest, self._highest, self._terminated = state["lowest"], state["highest"], state["terminated"]
+
+    def _check(self, run: Run, finished: bool) -> None:
+        # A constant reward other than 0 does teach, once some episode has ended: it makes length matter.
+        uninformative = self._lowest == self._highest and (self._lowest == 0 or not self._terminated)
+        if uninformative and (finished or run.steps >= SAME_REWARD_STEPS):
+            self._warn(
+                "reward",
+                f"Every reward in {run.steps:,} steps was {self._lowest:g}, so no action has looked better than "
+                "another. Check the env's reward, or explore further with more steps or --hold_exponent 1.5.",
+            )
+        longest = max(self._envs.lengths)
+        if longest >= ENDLESS_STEPS or (finished and not run.episodes and longest >= 1_000):
+            self._warn(
+                "episode",
+                f"An episode has not ended in {longest:,} steps, so the agent may never see the start again. "
+                "Give the env a time limit, for example with --env_kwargs max_episode_steps=1000.",
+            )
+        q, gamma, reward = getattr(self._stats, "q", 0.0), run.agent.alg.gamma, max(-self._lowest, self._highest)
+        if gamma < 1 and abs(q) > _Q_MARGIN * max(reward / (1 - gamma), 1.0):
+            self._warn(
+                "q",
+                f"Q averages {q:.3g}, but rewards from {self._lowest:g} to {self._highest:g} at gamma {gamma:g} "
+                f"allow at most {reward / (1 - gamma):.3g} in size: the values are diverging. "
+                "Lower --lr, or sync the target less often.",
+            )
+
+    def _warn(self, kind: str, message: str) -> None:
+        if kind not in self._given:
+            self._given.add(kind)
+            warn(message)

@@ -1,0 +1,96 @@
+"""Scores an agent's greedy policy, on envs of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from statistics import fmean, pstdev
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from parlkit.envs import Envs, EnvSource, Episode, Spaces
+from parlkit.envs.source import wrap
+from parlkit.envs.stepper import TEST
+from parlkit.errors import require
+from parlkit.notices import warn
+
+if TYPE_CHECKING:
+    from parlkit.agents.replay_agent import ReplayAgent
+
+MAX_STEPS = 30_000
+
+
+class Evaluation(NamedTuple):
+    episodes: list[Episode]
+
+    @property
+    def returns(self) -> list[float]:
+        return [episode.total_reward for episode in self.episodes]
+
+    @property
+    def mean(self) -> float:
+        return fmean(self.returns)
+
+    @property
+    def std(self) -> float:
+        return pstdev(self.returns)
+
+    @property
+    def success_rate(self) -> float | None:
+        """The share of episodes whose last step reported `is_success`, if the env reports it."""
+        reports = [episode.success for episode in self.episodes]
+        return None if reports.count(None) == len(reports) else fmean(map(bool, reports))
+
+    def __str__(self) -> str:
+        success = "" if self.success_rate is None else f", success {self.success_rate:.2f}"
+        return f"return {self.mean:.5g} +/- {self.std:.3g}{success} over {len(self.episodes)} episodes"
+
+
+def evaluate(
+    agent: ReplayAgent, env: Any, episodes: int = 10, *, seed: int = 0, max_steps: int = MAX_STEPS
+) -> Evaluation:
+    """Play `episodes` greedy episodes, from reset seeds that training never uses.
+
+    `env` is an id, a factory, an `EnvSource`, or an env or vector env that is not in use for training.
+    An episode that reaches `max_steps` is cut off there, with a warning.
+    """
+    require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
+    require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
+    if isinstance(env, str) or callable(env):
+        env = EnvSource(env)
+    if not isinstance(env, EnvSource):
+        return play(agent, Envs(wrap(env), seed, TEST, max_steps), episodes)
+    with env.open(seed=seed, family=TEST, max_steps=max_steps) as envs:
+        return play(agent, envs, episodes)
+
+
+def play(
+    agent: ReplayAgent, envs: Envs, episodes: int, on_step: Callable[[], None] | None = None, warn_of_cap: bool = True
+) -> Evaluation:
+    """Each env plays its own share of the episodes: taking the first to finish would favour short ones."""
+    _check_spaces(agent.spaces, envs.spaces)
+    owed = [len(range(env, episodes, envs.size)) for env in range(envs.size)]
+    played: list[Episode] = []
+    envs.reset(from_first_seed=True)
+    while any(owed):
+        if on_step is not None:
+            on_step()
+        envs.send(agent.act(envs.obs, False, envs.mask))
+        for episode in envs.receive()[1]:
+            if owed[episode.env]:
+                owed[episode.env] -= 1
+                played.append(episode)
+    capped = [episode for episode in played if episode.capped]
+    if capped and warn_of_cap:
+        warn(
+            f"{len(capped)} of {episodes} evaluation episodes had not ended at the cap of {capped[0].length:,} steps, "
+            "and were cut off there. Give the env a time limit, or raise --eval_max_steps."
+        )
+    require(all(abs(e.total_reward) < float("inf") for e in played), "The env's reward is not finite in evaluation.")
+    return Evaluation(played)
+
+
+def _check_spaces(ours: Spaces, theirs: Spaces) -> None:
+    require(
+        ours.obs_dim == theirs.obs_dim and ours.action == theirs.action,
+        f"The agent observes {ours.observation} and acts in {ours.action}, but this env has {theirs.observation} "
+        f"and {theirs.action}. Use the env that it was trained on.",
+    )

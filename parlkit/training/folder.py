@@ -1,0 +1,152 @@
+"""A run's folder: its names, its lock, and its checkpoints."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import shlex
+import time
+from collections.abc import Collection
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from parlkit import __version__, storage
+from parlkit.data import State
+from parlkit.errors import DamagedFileError, UsageError, require
+from parlkit.notices import warn
+from parlkit.training.settings import RunSettings
+
+POLICIES = ("last", "best")
+_KEPT_CHECKPOINTS = 2
+_OF_THE_COMMAND = ("logdir", "resume", "quiet")  # settings that say nothing about the run
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config, self.result = path / "config.json", path / "result.json"
+        self.metrics, self.visualdl = path / "metrics.csv", path / "vdlrecords.run.log"
+        self._checkpoints = path / "checkpoints"
+        self._lock = filelock.FileLock(path / ".lock", timeout=0)
+
+    @classmethod
+    def claim(cls, settings: RunSettings) -> RunFolder:
+        """Make the folder if need be, and hold its lock until `release` or the end of the process."""
+        try:
+            folder = cls(Path(settings.logdir) if settings.logdir else new_folder(settings.algorithm, settings.env))
+            folder.path.mkdir(parents=True, exist_ok=True)
+            folder._lock.acquire()
+        except filelock.Timeout:
+            raise UsageError(
+                f"Another process is writing to {settings.logdir}. Wait for it, or use another --logdir."
+            ) from None
+        except OSError as error:
+            raise UsageError(f"Can't make the run's folder: {error}. Use another --logdir.") from error
+        ours = [folder.config, folder.result, folder.metrics, folder.visualdl, *map(folder.policy, POLICIES)]
+        taken = [path.name for path in [*ours, *folder.checkpoints()] if path.exists()]
+        if taken and not (settings.resume and folder.config.exists()):
+            folder.release()
+            remedy = "Add --resume to go on with it, or use" if folder.config.exists() else "Use"
+            raise UsageError(f"{folder.path} already holds a run ({taken[0]}). {remedy} another --logdir.")
+        return folder
+
+    def release(self) -> None:
+        self._lock.release()
+
+    def policy(self, which: str) -> Path:
+        return self.path / f"{which}.safetensors"
+
+    def checkpoints(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self._checkpoints.glob(f"step-{'[0-9]' * 12}.safetensors"), reverse=True)
+
+    def save_checkpoint(self, steps: int, state: State) -> None:
+        # The older of the two goes only once the new one is whole.
+        storage.save(self._checkpoints / f"step-{steps:012d}.safetensors", state)
+        for stale in [*self.checkpoints()[_KEPT_CHECKPOINTS:], *self._checkpoints.glob(".*")]:
+            stale.unlink()  # the hidden ones are what a kill in mid-save left
+
+    def load_checkpoint(self, keys: Collection[str] | None = None, set_aside: bool = False) -> State | None:
+        """The newest checkpoint that is whole, or None if there are none. Damaged ones are passed over."""
+        faults: dict[Path, DamagedFileError] = {}
+        for path in self.checkpoints():
+            try:
+                state = storage.load(path, keys)
+            except DamagedFileError as error:
+                faults[path] = error
+                continue
+            for damaged, fault in faults.items():
+                warn(f"{fault.cause} Going back to {path.name}.")
+                if set_aside:  # so that it is neither overwritten nor counted as one of the two newest
+                    damaged.replace(damaged.with_name(f"{damaged.name}.unreadable-{time.time_ns()}"))
+            return state
+        if faults:
+            raise next(iter(faults.values()))
+        return None
+
+    def load_policy(self, which: str) -> State:
+        """A saved config and policy. Checkpoints hold the last one too, and stand in if its file is lost."""
+        require(which in POLICIES, f"checkpoint must be last or best, not {which!r}.")
+        keys, path = ("config", "policy"), self.policy(which)
+        spare = which == "last" and bool(self.checkpoints())
+        require(
+            path.exists() or spare,
+            f"{self.path} has no {path.name}. Give the folder of a run that has "
+            f"{'saved a checkpoint' if which == 'last' else 'been evaluated'}.",
+        )
+        try:
+            if path.exists():
+                return storage.load(path, keys)
+        except DamagedFileError as error:
+            if not spare:
+                raise
+            warn(f"{error.cause} Reading the policy from the checkpoints.")
+        return self.load_checkpoint(keys) or {}
+
+
+def new_folder(kind: str, env: str) -> Path:
+    stem = "-".join([kind, re.sub(r"[^\w.-]+", "_", env).strip("_")[:80], time.strftime("%Y%m%d-%H%M%S")])
+    for attempt in itertools.count(1):
+        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            path.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        return path
+    raise AssertionError
+
+
+def describe(settings: RunSettings, spaces: dict[str, Any]) -> dict[str, Any]:
+    """The contents of config.json."""
+    values = {name: value for name, value in asdict(settings).items() if name not in _OF_THE_COMMAND}
+    return {
+        "version": storage.VERSION,
+        "parlkit": __version__,
+        "algorithm": settings.algorithm,
+        "settings": {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()},
+        "spaces": spaces,
+    }
+
+
+def check_resumable(settings: RunSettings, saved: dict[str, Any], spaces: dict[str, Any] | None = None) -> None:
+    """Refuse, by name, whatever differs from the saved run and can't be honoured."""
+    require(
+        saved.get("algorithm") == settings.algorithm,
+        f"{settings.logdir} is a {saved.get('algorithm')} run, not a {settings.algorithm} one. Use another --logdir.",
+    )
+    now, before = describe(settings, {})["settings"], saved["settings"]
+    changes = [
+        f"--{field.name} (it was {before[field.name]}, and is now {now[field.name]})"
+        for field in fields(settings)
+        if field.metadata["fixed"] and before.get(field.name, now[field.name]) != now[field.name]
+    ]
+    require(not changes, f"A resumed run can't change {', '.join(changes)}. Give the old value, or start a new run.")
+    require(spaces in (None, saved["spaces"]), "The env's spaces have changed since the run began. Start a new run.")
+
+
+def visualdl_command(path: Path) -> str:
+    """Its defaults would report usage to its makers, and its page fails in some browser languages."""
+    return f"visualdl --logdir {shlex.quote(str(path))} --host 127.0.0.1 --disable-telemetry --language en"

@@ -1,0 +1,108 @@
+"""The standard curves and the progress bar, as hooks like any user's."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections import deque
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from parlkit.training.hooks import Hook
+
+if TYPE_CHECKING:
+    from parlkit.data import Step
+    from parlkit.envs import Episode
+    from parlkit.training.evaluation import Evaluation
+    from parlkit.training.run import Run
+
+_RECENT = 20  # episodes that the bar averages
+
+
+class Curves(Hook):
+    """Logs the mean of everything that happened since the row before."""
+
+    def on_start(self, run: Run) -> None:
+        self._episodes: list[Episode] = []
+        self._stats: list[Any] = []
+        self._since = run.steps, time.perf_counter()
+
+    def on_update(self, run: Run, stats: Any) -> None:
+        self._stats.append(stats)
+
+    def on_episode(self, run: Run, episode: Episode) -> None:
+        self._episodes.append(episode)
+
+    def on_evaluation(self, run: Run, evaluation: Evaluation) -> None:
+        run.log("eval/return", evaluation.mean)
+        run.log("eval/return_std", evaluation.std)
+        if evaluation.success_rate is not None:
+            run.log("eval/success_rate", evaluation.success_rate)
+
+    def on_log(self, run: Run) -> None:
+        series: dict[str, list[Any]] = {
+            "train/return": [episode.total_reward for episode in self._episodes],
+            "train/length": [episode.length for episode in self._episodes],
+            "train/success_rate": [episode.success for episode in self._episodes if episode.success is not None],
+        }
+        for stats in self._stats:
+            for name, value in zip(getattr(stats, "_fields", ()), stats or (), strict=False):
+                if isinstance(value, float):
+                    series.setdefault(f"train/{name}", []).append(value)
+        for name, values in series.items():
+            if values:
+                run.log(name, fmean(values))
+        for name, value in run.agent.scalars().items():
+            run.log(name if "/" in name else f"train/{name}", value)
+        steps, started = self._since
+        run.log("time/steps_per_second", (run.steps - steps) / (time.perf_counter() - started))
+        run.log("time/seconds", run.seconds)
+        self.on_start(run)
+
+
+class Bar(Hook):
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._recent: deque[Episode] = deque(maxlen=_RECENT)
+        self._evaluation: dict[str, str] = {}
+
+    def on_start(self, run: Run) -> None:
+        self._interval = 0.2 if sys.stderr.isatty() else 10.0  # a log file gets few lines
+        self._due = time.monotonic() + self._interval
+        self._bar = tqdm(
+            total=max(self._total, run.steps),
+            initial=run.steps,
+            unit=" steps",
+            unit_scale=True,
+            dynamic_ncols=True,
+            mininterval=0,
+            miniters=0,
+            smoothing=0.05,
+            bar_format="{percentage:3.0f}%|{bar}| {n_fmt} [{elapsed}<{remaining}, {rate_noinv_fmt}{postfix}]",
+        )
+
+    def on_step(self, run: Run, step: Step) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._interval
+            self._show(run)
+
+    def on_episode(self, run: Run, episode: Episode) -> None:
+        self._recent.append(episode)
+
+    def on_evaluation(self, run: Run, evaluation: Evaluation) -> None:
+        self._evaluation = {"eval": f"{evaluation.mean:.4g}"}
+        if evaluation.success_rate is not None:
+            self._evaluation["success"] = f"{evaluation.success_rate:.2f}"
+
+    def on_end(self, run: Run) -> None:
+        self._show(run)
+        self._bar.close()
+
+    def _show(self, run: Run) -> None:
+        shown = {"return": f"{fmean(e.total_reward for e in self._recent):.4g}"} if self._recent else {}
+        if "epsilon" in (scalars := run.agent.scalars()):
+            shown["epsilon"] = f"{scalars['epsilon']:.2g}"
+        self._bar.set_postfix_str(", ".join(f"{k}={v}" for k, v in (shown | self._evaluation).items()), refresh=False)
+        self._bar.update(min(run.steps, self._bar.total) - self._bar.n)

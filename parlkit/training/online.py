@@ -1,0 +1,78 @@
+"""The one online loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from parlkit.data import State
+from parlkit.envs import Envs, EnvSource
+from parlkit.errors import require
+from parlkit.notices import inform, warn
+from parlkit.replay.budget import gigabytes
+from parlkit.training.diagnostics import Diagnostics
+from parlkit.training.hooks import Hook
+from parlkit.training.monitor import Bar, Curves
+from parlkit.training.run import Run
+from parlkit.training.settings import OnlineSettings
+
+if TYPE_CHECKING:
+    from parlkit.agents.replay_agent import ReplayAgent
+
+_WORTH_MENTIONING = 100e6  # bytes of replay memory
+
+
+def train_online(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings, hooks: Sequence[Hook] = ()) -> Run:
+    """Train `agent` on envs from `source`, with evaluation, logs and checkpoints in the run's folder."""
+    require(all(isinstance(hook, Hook) for hook in hooks), "hooks must be instances of subclasses of parlkit.Hook.")
+    if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
+        inform(f"The replay memory will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
+    run = Run(agent, source, settings)
+    with source.open(
+        settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads
+    ) as envs:
+        envs.reset()
+        position, diagnostics = _Position(agent, envs, settings), Diagnostics(envs)
+        hooks = [Curves(), diagnostics, *([] if settings.quiet else [Bar(settings.steps)]), *hooks]
+        with run.opened(hooks, {"loop": position, "diagnostics": diagnostics}):
+            while run.going() and agent.steps < settings.steps and run.episodes < (settings.max_episodes or math.inf):
+                envs.send(agent.act(envs.obs, True, envs.mask))
+                for _ in range(position.updates_due()):  # meanwhile, envs in other threads or processes step
+                    stats = agent.update()
+                    for hook in hooks:
+                        hook.on_update(run, stats)
+                step, episodes = envs.receive()
+                agent.observe(step)
+                run.episodes += len(episodes)
+                for hook in hooks:
+                    hook.on_step(run, step)
+                    for episode in episodes:
+                        hook.on_episode(run, episode)
+    return run
+
+
+class _Position:
+    """Where the loop is: the envs' episodes, and the steps that have had their updates."""
+
+    def __init__(self, agent: ReplayAgent, envs: Envs, settings: OnlineSettings) -> None:
+        self._agent, self._envs, self._settings = agent, envs, settings
+        self._served = agent.steps
+
+    def updates_due(self) -> int:
+        settings, steps = self._settings, self._agent.steps
+        rounds = steps // settings.update_every - max(self._served, settings.warmup) // settings.update_every
+        self._served = steps
+        return max(0, rounds) * settings.updates_per_round if self._agent.memory else 0
+
+    def get_state(self) -> State:
+        return {"served": self._served, "envs": self._envs.get_state()}
+
+    def set_state(self, state: State) -> None:
+        self._served = state["served"]
+        if not self._envs.set_state(state["envs"]):
+            self._agent.abandon_episodes()
+            warn(
+                "Replaying the env from its seed did not bring it back to where it was, so its episode starts "
+                "anew. All that was learned is kept, but the run won't equal an unbroken one bit for bit."
+            )

@@ -13,6 +13,7 @@ import paddle
 from parlkit import storage
 from parlkit.algorithms import Algorithm
 from parlkit.data import State
+from parlkit.engine.tensors import inference
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -82,13 +83,11 @@ class Agent:
         """Write the model's `forward` for Paddle Inference, as `save_path` plus .json and .pdiparams."""
         require(len(input_shape_list) == len(input_dtype_list), "Give one dtype for each input shape.")
         specs = [paddle.static.InputSpec(*spec) for spec in zip(input_shape_list, input_dtype_list, strict=True)]
-        save_for_inference(self.alg.model if model is None else model, specs, Path(save_path))
+        save_for_inference(copy.deepcopy(self.alg.model if model is None else model), specs, Path(save_path))
 
 
 def save_for_inference(layer: paddle.nn.Layer, specs: list[Any], prefix: Path) -> None:
-    """`paddle.jit.save` rewrites the layer that it gets, so it gets a copy."""
-    with warnings.catch_warnings():
+    """Paddle rewrites `layer.forward` in doing this, so give it a layer made for the purpose."""
+    with warnings.catch_warnings(), inference(layer):
         warnings.simplefilter("ignore")
-        static = paddle.jit.to_static(copy.deepcopy(layer), input_spec=specs, full_graph=True)
-        static.eval()
-        paddle.jit.save(static, str(prefix))
+        paddle.jit.save(paddle.jit.to_static(layer, input_spec=specs, full_graph=True), str(prefix))

@@ -112,10 +112,10 @@ class ReplayAgent(Agent):
         """What the agent believes about these raw observations, as samples for a histogram."""
         return {}
 
-    def policy_in_paddle(self, *inputs: paddle.Tensor) -> paddle.Tensor:
-        """Greedy env actions from a raw batch for each observation leaf, then a mask if `masked`."""
-        leaves = len(self.spaces.observations.leaves)
-        return self._decide(self.encoder.in_paddle(list(inputs[:leaves])), *inputs[leaves:])
+    def policy_in_paddle(self, inputs: dict[str, paddle.Tensor]) -> paddle.Tensor:
+        """Greedy env actions, from a raw batch for each of the observation's arrays by name, and any `mask`."""
+        raw = [inputs[leaf.name] for leaf in self.spaces.observations.leaves]
+        return self._decide(self.encoder.in_paddle(raw), inputs.get("mask"))
 
     def get_policy(self) -> State:
         return {

@@ -35,6 +35,7 @@ class QLearner(Algorithm):
         self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
         self.act = self.engine.function(self.acting_values)
         self._predict = self.engine.function(self.q_values)
+        self._actions = 0  # known after the first `learn`
         self._follow = model.follower(self.target_model)
 
     def loss(
@@ -95,7 +96,11 @@ class QLearner(Algorithm):
         size = len(obs)
         given = per_row(action, "action", size)
         indices = given.astype(np.int64)
-        require(((indices == given) & (indices >= 0)).all(), "Actions must be whole numbers, counted from 0.")
+        self._actions = self._actions or self.act(as_array(obs[:1]).astype(np.float32)).shape[-1]
+        require(
+            ((indices == given) & (indices >= 0) & (indices < self._actions)).all(),
+            f"Actions must be whole numbers from 0 to {self._actions - 1}, one for each of the model's outputs.",
+        )
         steps = as_array(n_step)
         gamma = self.gamma ** (per_row(steps, "n_step", size) if steps.ndim else steps)
         batch = parl_batch(obs, indices, reward, next_obs, terminal, gamma)._replace(

@@ -31,10 +31,12 @@ def trace(
     if not paddle.__version__.startswith(SUPPORTED_PADDLE):
         raise NotCompilable(f"the compiler reads Paddle {SUPPORTED_PADDLE}x, and this is {paddle.__version__}")
     from paddle.autograd.ir_backward import grad
+    from paddle.base.framework import _dygraph_guard
     from paddle.jit.dy2static.utils import graph_tracing_guard
 
     failure = None
-    with warnings.catch_warnings(), paddle.pir_utils.IrGuard():
+    # Not IrGuard: leaving that restarts Paddle's numbering of parameters, so that later layers' names collide.
+    with warnings.catch_warnings(), paddle.enable_grad(), _dygraph_guard(None):
         warnings.simplefilter("ignore")
         program = paddle.static.Program()
         with paddle.static.program_guard(program, paddle.static.Program()):

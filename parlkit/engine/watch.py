@@ -1,6 +1,7 @@
 """Notices when the Python state that a trace read has changed, so that nothing stays frozen in a graph."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FrameType, ModuleType
@@ -24,8 +25,8 @@ class Watch:
 
     def __init__(self) -> None:
         self._layers: set[int] = set()
-        self._tables: list[dict[Any, Any]] = []  # compared whole, in one call, with...
-        self._copies: list[dict[Any, Any]] = []
+        self._tables: list[Any] = []  # dicts and lists, all compared with their copies in one call
+        self._copies: list[Any] = []
         self._entries: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
         self._cells: list[tuple[Any, Any]] = []
         self._arrays: dict[int, tuple[np.ndarray, bytes]] = {}
@@ -34,12 +35,15 @@ class Watch:
     def recording(self, fn: Callable[..., Any]) -> Iterator[None]:
         for cell in getattr(fn, "__closure__", None) or ():
             self._cells.append((cell, cell.cell_contents))
-        profiler = sys.getprofile()
+            self._add_contents(cell.cell_contents)
+        profiler: Any = sys.getprofile()
         sys.setprofile(self._on_event)
         try:
             yield
         finally:
             sys.setprofile(profiler if callable(profiler) else None)
+            if hasattr(profiler, "enable"):  # cProfile is not a Python function, and puts itself back
+                profiler.enable()
 
     def unchanged(self) -> bool:
         try:
@@ -60,7 +64,7 @@ class Watch:
         """Put back what the traced call assigned, since it would hold the tracer's stand-ins."""
         for table, copy in zip(self._tables, self._copies, strict=True):
             table.clear()
-            table.update(copy)
+            (table.update if isinstance(table, dict) else table.extend)(copy)
         for table, name, value in self._entries.values():
             table[name] = value
 
@@ -74,8 +78,10 @@ class Watch:
                 self._add_layer(frame.f_locals.get("self"))
             return
         for name in code.co_names:
-            if isinstance(frame.f_globals.get(name), (*_NUMBERS, np.ndarray)):
+            if isinstance(frame.f_globals.get(name), (*_NUMBERS, np.ndarray, dict, list, tuple, Namespace)):
                 self._add_entry(frame.f_globals, name)
+                self._add_contents(frame.f_globals[name])
+                self._add_object(frame.f_globals[name], code.co_names, depth=2)
         for value in list(frame.f_locals.values()):  # at a call: its arguments and closure variables
             self._add_object(value, code.co_names, depth=3)
 
@@ -91,8 +97,6 @@ class Watch:
                 self._add_entry(table, name)
 
     def _add_object(self, owner: Any, names: tuple[str, ...], depth: int) -> None:
-        if isinstance(owner, np.ndarray):
-            self._arrays.setdefault(id(owner), (owner, owner.tobytes()))
         if isinstance(owner, paddle.Tensor | paddle.pir.Value | type | ModuleType | Watch) or not depth:
             return
         self._add_layer(owner)
@@ -101,13 +105,19 @@ class Watch:
             if name in attributes:
                 if id(owner) not in self._layers:
                     self._add_entry(attributes, name)
+                self._add_contents(attributes[name])
                 self._add_object(attributes[name], names, depth - 1)
 
     def _add_entry(self, table: dict[str, Any], name: str) -> None:
-        value = table[name]
-        self._entries.setdefault((id(table), name), (table, name, value))
+        self._entries.setdefault((id(table), name), (table, name, table[name]))
+
+    def _add_contents(self, value: Any) -> None:
+        """Watch inside what can change in place."""
         if isinstance(value, np.ndarray):
-            self._add_object(value, (), 0)
+            self._arrays.setdefault(id(value), (value, value.tobytes()))
+        elif type(value) in (dict, list) and not any(value is table for table in self._tables):
+            self._tables.append(value)
+            self._copies.append(value.copy())
 
 
 def _same_number(now: Any, before: Any) -> bool:

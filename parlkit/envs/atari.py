@@ -23,12 +23,19 @@ class AtariOptions:
     life_loss: bool = True  # a lost life stops bootstrapping, and the game goes on
     clip_rewards: bool = True
 
+    @staticmethod
+    def giving(spaces: Spaces) -> "AtariOptions":
+        """The options that give observations of this shape, if it is a stack of frames."""
+        shape = spaces.observations.shape
+        return AtariOptions(frame_size=shape[1], frame_stack=shape[0]) if len(shape) == 3 else AtariOptions()
+
 
 def is_atari(spec: EnvSpec) -> bool:
     return spec.entry_point == "ale_py.env:AtariEnv"
 
 
 class Atari(Backend):
+    fps = 15.0
     steps_per_seed = 2_000  # seeding reloads the ROM, which takes as long as 250 steps
 
     def __init__(

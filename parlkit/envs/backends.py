@@ -36,6 +36,7 @@ class Backend:
     autoreset = AutoresetMode.DISABLED
     steps_per_seed = 0  # the least number of steps between two seeded resets
     can_restore = True
+    fps = 30.0  # steps in a second of video
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
         """Reset the envs in `which`. `seeds`, and the observations returned, cover all envs."""
@@ -84,6 +85,7 @@ class Solo(Backend):
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         self.env, self.spaces = env, Spaces.of(env)
+        self.fps = env.metadata.get("render_fps") or self.fps
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
         try:

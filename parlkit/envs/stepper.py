@@ -7,12 +7,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 
 from parlkit.data import State, Step
 from parlkit.envs.actions import DiscreteActions
 from parlkit.envs.backends import Backend, Infos, Outcome, Vector, map_batch
-from parlkit.errors import EnvFailure, UsageError
+from parlkit.errors import EnvFailure, UsageError, missing_extra
 
 MAX_REPLAY = 100_000  # steps of one episode that a checkpoint keeps in order to restore the env
 TRAINING, VALIDATION, TEST = range(3)  # families of reset seeds, which never overlap
@@ -31,7 +32,7 @@ class Envs:
     """`obs` and `mask` are what to act on. Call `send` with the actions, then `receive`."""
 
     def __init__(self, backend: Backend, seed: int, family: int, max_steps: int | None = None) -> None:
-        self.spaces, self.size = backend.spaces, backend.size
+        self.spaces, self.size, self.fps = backend.spaces, backend.size, backend.fps
         self.obs: Any = None
         self.mask: np.ndarray | None = None
         self.lengths = [0] * self.size
@@ -83,7 +84,13 @@ class Envs:
         return step, episodes
 
     def render(self) -> Any:
-        return self._backend.render()
+        """The first env's picture, or None if it can't draw one."""
+        try:
+            return self._backend.render()
+        except DependencyNotInstalled as error:
+            raise missing_extra("video", "Rendering this env") from error
+        except NotImplementedError:
+            return None
 
     def get_state(self) -> State:
         return {

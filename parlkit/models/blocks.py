@@ -53,10 +53,8 @@ def _convolutions(shape: Sequence[int], name: str) -> tuple[list[nn.Layer], int]
         kernel = [min(size, side) for side in sides]  # so that any image fits
         # Pad the far edges where the stride would otherwise step over their pixels.
         spare = [-(side - reach) % stride for side, reach in zip(sides, kernel, strict=True)]
-        padding = [0, spare[0], 0, spare[1]] if not layers and any(spare) else 0
         initial = _initial(channels * kernel[0] * kernel[1])
-        layers += [nn.Conv2D(channels, filters, kernel, stride, padding, **initial), nn.ReLU()]
-        extra = spare if padding else [0, 0]
-        sides = [(side + more - reach) // stride + 1 for side, more, reach in zip(sides, extra, kernel, strict=True)]
+        layers += [nn.Conv2D(channels, filters, kernel, stride, [0, spare[0], 0, spare[1]], **initial), nn.ReLU()]
+        sides = [(side + more - reach) // stride + 1 for side, more, reach in zip(sides, spare, kernel, strict=True)]
         channels = filters
     return [*layers, nn.Flatten()], channels * sides[0] * sides[1]

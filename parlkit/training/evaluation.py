@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from parlkit.envs import Envs, EnvSource, Episode, Spaces
+from parlkit.envs import AtariOptions, Envs, EnvSource, Episode, Spaces
 from parlkit.envs.source import wrap
 from parlkit.envs.stepper import TEST
 from parlkit.errors import require
 from parlkit.notices import warn
+from parlkit.training.video import Video
 
 if TYPE_CHECKING:
     from parlkit.agents.replay_agent import ReplayAgent
@@ -45,21 +49,33 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    agent: ReplayAgent, env: Any, episodes: int = 10, *, seed: int = 0, max_steps: int = MAX_STEPS
+    agent: ReplayAgent,
+    env: Any,
+    episodes: int = 10,
+    *,
+    seed: int = 0,
+    max_steps: int = MAX_STEPS,
+    video: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
     """Play `episodes` greedy episodes, from reset seeds that training never uses.
 
     `env` is an id, a factory, an `EnvSource`, or an env or vector env that is not in use for training.
-    An episode that reaches `max_steps` is cut off there, with a warning.
+    An episode that reaches `max_steps` is cut off there, with a warning. `video` is an .mp4 or a .gif to
+    record them in; an env that you build yourself then needs render_mode="rgb_array".
     """
     require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
     if isinstance(env, str) or callable(env):
-        env = EnvSource(env)
-    if not isinstance(env, EnvSource):
-        return play(agent, Envs(wrap(env), seed, TEST, max_steps), episodes)
-    with env.open(seed=seed, family=TEST, max_steps=max_steps) as envs:
-        return play(agent, envs, episodes)
+        env = EnvSource(env, atari=AtariOptions.giving(agent.spaces))
+    with ExitStack() as stack:
+        if isinstance(env, EnvSource):
+            envs = stack.enter_context(env.open(seed=seed, family=TEST, max_steps=max_steps, render=bool(video)))
+        else:
+            envs = Envs(wrap(env), seed, TEST, max_steps)
+        if not video:
+            return play(agent, envs, episodes)
+        recording = stack.enter_context(closing(Video(Path(video), envs.fps)))
+        return play(agent, envs, episodes, lambda: recording.add(envs.render()))
 
 
 def play(

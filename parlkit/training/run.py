@@ -52,6 +52,7 @@ class Run:
         self._row: dict[str, float] = {}
         self._histograms: dict[str, np.ndarray] = {}
         self._evaluated_at = self._saved_at = 0
+        self._seconds_saving = 0.0
         self._latest: float | None = None
         self._best: list[float] | None = None
         self._stopped = self._warned_of_cap = False
@@ -179,6 +180,7 @@ class Run:
             self.episodes, self._evaluated_at = own["episodes"], own["evaluated_at"]
             self._latest, self._best, self._saved_at = own["latest"], own["best"], self.steps
             self._started -= own["seconds"]
+            self._seconds_saving = own["seconds_saving"]
             inform(f"Resuming {self.path} from step {self.steps:,}.")
             for name, part in self._parts.items():
                 part.set_state(state[name])
@@ -200,12 +202,14 @@ class Run:
                 "latest": self._latest,
                 "best": self._best,
                 "seconds": self.seconds,
+                "seconds_saving": self._seconds_saving,
             },
             **{name: part.get_state() for name, part in self._parts.items()},
         }
         self._folder.save_checkpoint(self.steps, state)
         self._save_policy("last")
         now = time.perf_counter()
+        self._seconds_saving += now - started
         self._saved_at, self._save_due = self.steps, now + max(_LEAST_WAIT, _WAIT_PER_SECOND_SAVING * (now - started))
 
     def _save_policy(self, which: str) -> None:
@@ -221,6 +225,7 @@ class Run:
             "updates": self.agent.updates,
             "episodes": self.episodes,
             "seconds": round(self.seconds, 3),
+            "checkpoint_seconds": round(self._seconds_saving, 3),
             "engine": self.agent.engine,
             "return_mean": final.mean,
             "return_std": final.std,

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import signal
+import sys
 import threading
 from typing import Any
-
-import paddle
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -20,7 +19,8 @@ class StopSignals:
 
     def __enter__(self) -> StopSignals:
         if threading.current_thread() is threading.main_thread():
-            paddle.disable_signal_handler()  # it would print a C++ traceback and abort
+            if "paddle" in sys.modules:  # its own handler would print a C++ traceback and abort
+                sys.modules["paddle"].disable_signal_handler()
             self._previous = {number: signal.signal(number, self._handle) for number in _SIGNALS}
         return self
 

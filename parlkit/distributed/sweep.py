@@ -1,0 +1,148 @@
+"""Runs trials in local processes, each an ordinary `parlkit train` in a folder of its own, and ranks them."""
+
+import csv
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import filelock
+
+from parlkit import storage
+from parlkit.errors import Interrupted, UsageError, require
+from parlkit.notices import inform, warn
+from parlkit.training.folder import RunFolder
+from parlkit.training.plotting import draw
+from parlkit.training.signals import StopSignals
+from parlkit.training.statistics import bootstrap_interval, interquartile_mean
+
+MAX_RUNS = 10_000
+
+
+class Trial(NamedTuple):
+    label: str  # the settings that vary, as the table shows them
+    arguments: list[str]  # of `parlkit train`, without the seed and the folder
+
+
+class Standing(NamedTuple):
+    label: str
+    folder: Path
+    scores: dict[int, float]  # the final return of each seed that finished
+    failed: list[int]
+
+    @property
+    def score(self) -> float:
+        return float(interquartile_mean(list(self.scores.values()))) if self.scores else float("nan")
+
+    @property
+    def runs(self) -> list[Path]:
+        return [self.folder / f"seed-{seed}" for seed in self.scores]
+
+
+def sweep(path: Path, trials: Sequence[Trial], seeds: Sequence[int], workers: int, resume: bool) -> list[Standing]:
+    """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials."""
+    require(len(trials) * len(seeds) <= MAX_RUNS, f"A sweep has at most {MAX_RUNS:,} runs. Vary fewer settings.")
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(path / ".lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise UsageError(f"Another process is writing to {path}. Wait for it, or use another --logdir.") from None
+    except OSError as error:
+        raise UsageError(f"Can't make the sweep's folder: {error}. Use another --logdir.") from error
+    with lock:
+        folders = _record_plan(path, trials, seeds, resume)
+        jobs = {
+            folder / f"seed-{seed}": [*trial.arguments, f"--seed={seed}"]
+            for seed in seeds
+            for trial, folder in zip(trials, folders, strict=True)
+        }
+        _run_all({run: arguments for run, arguments in jobs.items() if not RunFolder(run).result.exists()}, workers)
+        standings = [_standing(trial, folder, seeds) for trial, folder in zip(trials, folders, strict=True)]
+        standings.sort(key=lambda standing: -standing.score if standing.scores else float("inf"))
+        _write_reports(path, standings)
+    return standings
+
+
+def table(standings: Sequence[Standing]) -> list[list[str]]:
+    rows = [["rank", "trial", "iqm", "low95", "high95", "seeds", "failed", "settings"]]
+    for rank, standing in enumerate(standings, start=1):
+        scores = list(standing.scores.values())
+        interval = bootstrap_interval(scores) if len(scores) > 1 else ()
+        figures = [f"{value:.5g}" for value in ([standing.score, *interval] if scores else [])]
+        counts = [str(len(scores)), str(len(standing.failed))]
+        rows.append([str(rank), standing.folder.name, *(figures + [""] * 3)[:3], *counts, standing.label])
+    return rows
+
+
+def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resume: bool) -> list[Path]:
+    plan = path / "sweep.json"
+    require(not RunFolder(path).config.exists(), f"{path} holds a run. Give the sweep another --logdir.")
+    require(resume or not plan.exists(), f"{path} already holds a sweep. Add --resume, or use another --logdir.")
+    known = storage.read_json(plan).get("trials", []) if plan.exists() else []
+    wanted = [trial.arguments for trial in trials]
+    for arguments in known:
+        require(
+            arguments in wanted,
+            f"{path} holds a trial that this command doesn't give: {' '.join(map(str, arguments))}. "
+            "Resume with the sweep's own flags, or use another --logdir.",
+        )
+    known += [arguments for arguments in wanted if arguments not in known]
+    storage.write_json(plan, {"version": storage.VERSION, "seeds": list(seeds), "trials": known})
+    return [path / f"trial-{known.index(arguments):03d}" for arguments in wanted]
+
+
+def _run_all(jobs: dict[Path, list[str]], workers: int) -> None:
+    waiting, running, ended = list(jobs), dict[Path, subprocess.Popen[bytes]](), 0
+    with StopSignals() as signals:
+        try:
+            while (waiting or running) and not signals.received:
+                while waiting and len(running) < workers:
+                    run = waiting.pop(0)
+                    running[run] = _start(run, jobs[run])
+                time.sleep(0.05)
+                for run in [run for run, process in running.items() if process.poll() is not None]:
+                    ended += 1
+                    _report(run, running.pop(run).returncode, f"[{ended}/{len(jobs)}]")
+        finally:
+            for process in running.values():
+                process.terminate()  # it saves a checkpoint first
+            for process in running.values():
+                process.wait()
+        if signals.received:
+            name = signal.Signals(signals.received).name
+            raise Interrupted(f"Stopped by {name}. To go on, add --resume and the sweep's --logdir.", signals.received)
+
+
+def _start(run: Path, arguments: list[str]) -> subprocess.Popen[bytes]:
+    run.mkdir(parents=True, exist_ok=True)
+    command = [sys.executable, "-m", "parlkit", "train", *arguments, f"--logdir={run}", "--resume", "--quiet"]
+    with (run / "output.txt").open("ab") as output:
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT)
+
+
+def _report(run: Path, status: int, count: str) -> None:
+    if status == 0:
+        inform(f"{count} {run}: return {storage.read_json(RunFolder(run).result)['return_mean']:.5g}")
+        return
+    lines = (run / "output.txt").read_text(errors="replace").strip().splitlines() or ["no output"]
+    warn(f"{count} {run} failed with status {status}: {lines[-1].removeprefix('parlkit: error: ')}")
+
+
+def _standing(trial: Trial, folder: Path, seeds: Sequence[int]) -> Standing:
+    results = {seed: RunFolder(folder / f"seed-{seed}").result for seed in seeds}
+    scores = {seed: storage.read_json(result)["return_mean"] for seed, result in results.items() if result.exists()}
+    return Standing(trial.label, folder, scores, [seed for seed in seeds if seed not in scores])
+
+
+def _write_reports(path: Path, standings: Sequence[Standing]) -> None:
+    with storage.replacing(path / "ranking.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(table(standings))  # a label starts with a setting's name
+    best = {standing.label: standing.runs for standing in standings[:10] if standing.scores}
+    try:
+        if best:
+            draw({path.name: best}, path / "curves.png")
+    except UsageError as error:
+        warn(f"There is no curves.png. {error}")

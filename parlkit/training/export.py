@@ -1,0 +1,142 @@
+"""Writes a policy that runs without parlkit: raw observation in, env action out."""
+
+import copy
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+from gymnasium import spaces
+from gymnasium.vector.utils import batch_space
+
+from parlkit import storage
+from parlkit.agents.agent import save_for_inference
+from parlkit.agents.replay_agent import ReplayAgent
+from parlkit.engine.portable import to_onnx
+from parlkit.engine.program import NotCompilable
+from parlkit.engine.session import open_session
+from parlkit.engine.tensors import inference
+from parlkit.engine.trace import Spec
+from parlkit.errors import UsageError, require
+
+_BATCH_SIZES = (1, 7, 200)  # on which the written policy is compared with the agent
+_TIES = 0.01  # the share of discrete actions that rounding may tip over
+Policy = Callable[[dict[str, np.ndarray]], np.ndarray]
+
+
+def export(agent: ReplayAgent, out: Path, format: str = "onnx") -> str:
+    """Write the policy, having first reloaded it and compared it with the agent. Returns a summary."""
+    require(format in ("onnx", "paddle"), f"The formats are onnx and paddle, not {format!r}.")
+    require(not out.is_dir(), f"{out} is a folder. Give --out a name inside it, such as {out / 'policy'}.")
+    inputs = _inputs(agent)
+    with tempfile.TemporaryDirectory() as scratch, inference(agent.alg.model):
+        if format == "onnx":
+            files = {out: _write_onnx(agent, inputs, Path(scratch, "policy.onnx"))}
+        else:
+            written = _write_paddle(agent, inputs, Path(scratch, "policy"))
+            files = {out.with_name(out.name + path.suffix): path for path in written}
+        for path, checked in files.items():
+            with storage.replacing(path) as partial:
+                shutil.copyfile(checked, partial)
+    shapes = ", ".join(f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items())
+    return (
+        f"Wrote {' and '.join(map(str, files))}. Inputs: {shapes}. Output: the env's action. "
+        f"Reloaded, it agrees with the agent on {sum(_BATCH_SIZES)} observations."
+    )
+
+
+def _inputs(agent: ReplayAgent) -> dict[str, Spec]:
+    """One input for each array of the observation, in its own dtype, and then the mask."""
+    leaves = agent.spaces.observations.leaves
+    inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in sorted(leaves, key=_path)}
+    return inputs | ({"mask": ((agent.spaces.act_dim,), np.dtype(bool))} if agent.masked else {})
+
+
+def _path(leaf: Any) -> list[Any]:
+    return [(isinstance(key, str), key) for key in leaf.path]
+
+
+def _function(agent: ReplayAgent, names: list[str]) -> Callable[..., paddle.Tensor]:
+    return lambda *tensors: agent.policy_in_paddle(dict(zip(names, tensors, strict=True)))
+
+
+def _write_onnx(agent: ReplayAgent, inputs: dict[str, Spec], path: Path) -> Path:
+    def attempt(row_by_row: bool) -> Path:
+        path.write_bytes(to_onnx(_function(agent, list(inputs)), inputs, "action", row_by_row))
+        session = open_session(path.read_bytes())
+        _compare(agent, lambda feed: session.run(None, feed)[0])
+        return path
+
+    try:
+        return attempt(row_by_row=False)
+    except Exception:  # whatever failed with an open batch size, a fixed one either mends it or names it
+        pass
+    try:
+        return attempt(row_by_row=True)
+    except NotCompilable as reason:
+        raise UsageError(f"This Model can't be written as ONNX: {reason}. Use --format paddle.") from None
+
+
+class _Holder(paddle.nn.Layer):
+    """The Layer that `paddle.jit.save` needs in order to find the weights."""
+
+    def __init__(self, agent: ReplayAgent, names: list[str]) -> None:
+        super().__init__()
+        self.model, self.policy = agent.alg.model, _function(agent, names)
+
+    def forward(self, inputs: list[paddle.Tensor]) -> paddle.Tensor:
+        return self.policy(*inputs)
+
+
+def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> list[Path]:
+    from paddle import inference as runtime
+
+    specs = [paddle.static.InputSpec([None, *shape], dtype.name, name) for name, (shape, dtype) in inputs.items()]
+    save_for_inference(_Holder(agent, list(inputs)), [specs], prefix)
+    files = [prefix.with_suffix(".json"), prefix.with_suffix(".pdiparams")]
+    config = runtime.Config(*map(str, files))
+    config.disable_glog_info()
+    predictor = runtime.create_predictor(config)
+
+    def run(feed: dict[str, np.ndarray]) -> np.ndarray:
+        for name, array in feed.items():
+            predictor.get_input_handle(name).copy_from_cpu(array)
+        predictor.run()
+        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+
+    _compare(agent, run)
+    return files
+
+
+def _compare(agent: ReplayAgent, policy: Policy) -> None:
+    rng, differing = np.random.default_rng(0), 0
+    for size in _BATCH_SIZES:
+        observations = _typical_observations(agent, size, rng)
+        feed = {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
+        if agent.masked:
+            feed["mask"] = rng.random((size, agent.spaces.act_dim)) < 0.5
+            feed["mask"][np.arange(size), rng.integers(agent.spaces.act_dim, size=size)] = True
+        expected, actual = agent.act(observations, False, feed.get("mask")), policy(feed)
+        require(actual.shape == expected.shape, f"The exported policy gives shape {actual.shape}, not {expected.shape}.")
+        differing += (~np.isclose(actual, expected, rtol=1e-4, atol=1e-4)).reshape(size, -1).any(axis=1).sum()
+    require(
+        differing <= _TIES * sum(_BATCH_SIZES),
+        f"The exported policy differs from the agent on {differing} of {sum(_BATCH_SIZES)} observations, so it was "
+        "not written. Check that the Model's forward depends on its input and weights alone.",
+    )
+
+
+def _typical_observations(agent: ReplayAgent, size: int, rng: np.random.Generator) -> Any:
+    """Random observations. Numbers are drawn around what the normaliser has seen, not from huge bounds."""
+    batched = batch_space(copy.deepcopy(agent.spaces.observation), size)
+    batched.seed(size)
+    observations, encoder = batched.sample(), agent.encoder
+    for leaf in () if encoder.layout.image_axes else encoder.layout.leaves:
+        if isinstance(leaf.space, spaces.Box):
+            array = leaf.read(observations)
+            units = rng.normal(size=(size, array[0].size)) / encoder.scale[leaf.columns] + encoder.shift[leaf.columns]
+            array[...] = units.reshape(array.shape).clip(leaf.space.low, leaf.space.high)
+    return observations

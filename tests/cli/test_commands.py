@@ -1,0 +1,115 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import parlkit
+from parlkit.cli import parse_settings
+from parlkit.recipes import DQNSettings
+
+from support import ROOT, assert_same_weights, flags, run_cli, run_python, short_run
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "qrdqn"])
+def test_an_example_script_is_quiet_and_gives_the_commands_weights(algorithm, capsys):
+    changed = {"gamma": 0.9, "tau": 0.5, "kappa": 0.3, "clip_norm": 0.1, "clip_value": 0.05, "adam_epsilon": 1e-4}
+    changed |= {"double_q": True, "prioritized": True, "seed": 5} | ({"huber": True} if algorithm == "dqn" else {})
+    out, err = run_python(ROOT / f"examples/{algorithm}/train.py", *flags(**changed, quiet=False), "--logdir", "my run")
+    assert run_cli(capsys, "train", algorithm, *flags(**changed), "--logdir", "command")[0] == 0
+    assert_same_weights("my run", "command")
+    (line,) = out.splitlines()
+    assert line.startswith("Final return -200") and "visualdl --logdir 'my run' --host 127.0.0.1 --disable-tele" in line
+    noise = [line for line in err.replace("\r", "\n").splitlines() if line.strip() and "%|" not in line]
+    assert all(line.strip().startswith("parlkit: ") for line in noise), noise
+    assert all(word in err for word in ("return=", "epsilon=", "steps/s"))
+
+
+def test_the_custom_model_example_learns_in_its_own_loop():
+    out, err = run_python(ROOT / "examples/custom_model/train.py")
+    assert float(out.splitlines()[-1].split()[3]) > 195 and err == ""
+
+
+def test_help_imports_nothing_heavy():
+    check = "import sys, atexit; atexit.register(lambda: print({'paddle', 'gymnasium', 'numpy'} & set(sys.modules)));"
+    out, _ = run_python("-c", f"{check} import parlkit.cli; parlkit.cli.main(['train', 'dqn', '--help'])")
+    assert "--mem_size N" in out and out.endswith("set()\n")
+
+
+def test_flags_go_over_the_preset_in_either_spelling():
+    words = "--batch-size 7 --mem_size=1e4 --no-double_q --dueling --hold_exponent none --hidden 3 4 --stop_value -1e2"
+    settings = parse_settings(DQNSettings, [*words.split(), "--env_kwargs", "goal_velocity=0.01"])
+    assert (settings.preset, settings.normalize) == ("MountainCar-v0", "bounds")
+    assert (settings.batch_size, settings.mem_size, settings.double_q, settings.dueling) == (7, 10_000, False, True)
+    assert (settings.hold_exponent, settings.hidden, settings.stop_value) == (None, (3, 4), -100)
+    assert settings.env_kwargs == {"goal_velocity": 0.01}
+
+
+@pytest.mark.parametrize(
+    ("words", "fault"),
+    [
+        ("train dqn --env MountainKar-v0", "Did you mean MountainCar-v0?"),
+        ("train dqn --env no_such_module:Env-v0", "Can't import 'no_such_module'"),
+        ("train dqn --env Pendulum-v1", "needs discrete actions"),
+        ("train dqn --gamma 1.5", "--gamma must be at least 0 and at most 1"),
+        ("train dqn --lr nan", "--lr must be a finite number"),
+        ("train dqn --batch_size 0", "--batch_size must be at least 1"),
+        ("train dqn --steps 1.5", "whole number"),
+        ("train dqn --mem_size 10", "more than the memory holds"),
+        ("train dqn --mem_size 1e12", "Use --mem_size"),
+        ("train dqn --hidden 64 -1", "--hidden must be"),
+        ("train dqn --gama 0.9", "did you mean --gamma?"),
+        ("train dqn --engine turbo", "one of auto, compiled, eager"),
+        ("train dqn --preset best", "There is no preset 'best'"),
+        ("train dqn --resume", "Add --logdir"),
+        ("train dqn --device gpu", "Install paddlepaddle-gpu"),
+        ("train dqn --env_kwargs colour=red", "Check --env_kwargs"),
+        ("train dqn --env FrozenLake-v1 --env_kwargs map_name=5x5", "Check --env_kwargs"),
+        ("train dqn --env_kwargs [1]", "name=value"),
+        ("train dqn --model support.models", "module:Class"),
+        ("train dqn --model support.models:Missing", "has no Missing"),
+        ("train dqn --model support.models:TooWide", "must return one tensor of shape (batch, 3)"),
+        ("train dqn --model support.models:Table", "Table(obs_dim, act_dim)"),
+        ("train dqn --model support.models:Branching --engine compiled", "can't be compiled: it has a Python branch"),
+        ("train ppo", "invalid choice"),
+        ("eval nowhere", "There is no run at nowhere"),
+        ("eval .", "has no last.safetensors"),
+        ("plot . --out a.png", "There is no run"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_status_2_before_any_work(words, fault, capsys):
+    status, out, err = run_cli(capsys, *words.split())
+    assert (status, out, len(err.splitlines())) == (2, "", 1) and fault in err
+    assert not Path("runs").exists()
+
+
+def test_a_missing_extra_is_named_with_its_command(capsys, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("gymnasium.envs.box2d")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "Box2D", None)
+    assert 'pip install ".[box2d]"' in run_cli(capsys, "train", "dqn", "--env", "LunarLander-v3")[2]
+
+
+def test_eval_prints_the_score_of_the_loaded_policy_in_the_runs_env(capsys):
+    run = short_run(env_kwargs={"sutton_barto_reward": True})
+    assert run_cli(capsys, "eval", run.path, "--episodes", 3)[:2] == (0, "CartPole-v1: return -1 +/- 0 over 3 episodes.\n")
+    expected = parlkit.evaluate(parlkit.load(run.path), "CartPole-v1", 4, seed=9)
+    words = ["--episodes", 4, "--seed", 9, "--env_kwargs", "sutton_barto_reward=false"]
+    assert str(expected) in run_cli(capsys, "eval", run.path, *words)[1]
+
+
+def test_code_that_a_run_names_is_never_imported_unasked(capsys, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("mine.py").write_text("from support.models import Net\nfrom support import envs\n")
+    own = ["--model", "mine:Net", "--env", "mine:Counter-v0"]
+    assert run_cli(capsys, "train", "dqn", *own, *flags(), "--logdir", "run")[0] == 0
+    del sys.modules["mine"]
+    for words, remedy in [
+        (["eval", "run"], "name it with --model"),
+        (["eval", "run", "--model", "support.models:Net"], "Name it with --env"),
+        (["train", "dqn", "--resume", "--logdir", "run"], "Give --env again"),
+    ]:
+        status, _, err = run_cli(capsys, *words)
+        assert status == 2 and remedy in err and "mine" not in sys.modules
+    assert run_cli(capsys, "eval", "run", *own)[0] == 0
+    assert json.loads(Path("run/result.json").read_text())["engine"] == "compiled"

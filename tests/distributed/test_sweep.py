@@ -1,0 +1,81 @@
+import csv
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from parlkit.cli import sweeping
+
+from support import ROOT, assert_same_weights, flags, run_cli, short_run, start_python, wait_for
+
+SWEEP = ["sweep", "dqn", "--logdir", "sweep", "--workers", 2]
+
+
+def results():
+    return {str(path.parent.relative_to("sweep")): path.stat().st_mtime_ns for path in Path("sweep").rglob("result.json")}
+
+
+def test_a_sweep_ranks_trials_goes_past_a_failure_and_resumes(capsys, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    grid = 'env_kwargs={"length": 3},{"colour": 1},{"length": 7}'
+    words = [*SWEEP, "--env", "support.envs:Counter-v0", "--grid", grid, *flags(steps=60)]
+    status, out, err = run_cli(capsys, *words, "--seeds", 0)
+    assert status == 0 and "trial-001/seed-0 failed with status 2" in err and "colour" in err
+    assert [line.split()[1] for line in out.splitlines()[1:4]] == ["trial-002", "trial-000", "trial-001"]
+    before = results()
+
+    assert "Add --resume" in run_cli(capsys, *words)[2]
+    assert "sweep's own flags" in run_cli(capsys, *words, "--resume", "--gamma", 0.5)[2]
+    assert run_cli(capsys, *words, "--seeds", 0, 1, "--resume")[0] == 0
+    assert len(results()) == 4 and results().items() > before.items()
+    with open("sweep/ranking.csv") as file:
+        best, _, failed = csv.DictReader(file)
+    assert [best[name] for name in ("iqm", "low95", "high95", "seeds")] == ["7", "7", "7", "2"]
+    assert (failed["iqm"], failed["failed"]) == ("", "2") and Path("sweep/curves.png").exists()
+
+
+def test_a_stopped_sweep_saves_its_runs_and_ends_as_single_runs_would(capsys):
+    settings = {"steps": 6000, "hidden": (8, 4), "eval_every": 2000}
+    words = [*SWEEP, "--env", "CartPole-v1", "--seeds", 3, *flags(**settings)]
+    process = start_python("-m", "parlkit", *words)
+    wait_for(Path("sweep/trial-000/seed-3/metrics.csv").exists, process)
+    process.terminate()
+    process.communicate(timeout=60)
+    assert process.returncode == 128 + signal.SIGTERM and list(Path("sweep").rglob("step-*")) and not results()
+    assert run_cli(capsys, *words, "--resume")[0] == 0
+    assert_same_weights("sweep/trial-000/seed-3", short_run(seed=3, **settings).agent)
+    assert json.loads(Path("sweep/sweep.json").read_text())["seeds"] == [3]
+
+
+def planned(capsys, monkeypatch, *words):
+    plans = []
+    monkeypatch.setattr(sweeping, "sweep", lambda path, trials, *_: plans.append(trials) or [])
+    run_cli(capsys, *SWEEP, *words)
+    return [trial.label for trial in plans[0]]
+
+
+def test_grids_multiply_and_random_draws_repeat_within_their_ranges(capsys, monkeypatch):
+    grid = planned(capsys, monkeypatch, "--grid", "hidden=8 8,4", "--grid", "double-q=true,false")
+    assert grid == [f"hidden={h} double_q={d}" for h in ("8 8", "4") for d in ("true", "false")]
+    search = ["--random", "lr=log:1e-5:1e-1", "n_step=1:3", "clip_norm=none,10", "--trials"]
+    draws = planned(capsys, monkeypatch, *search, 60)
+    assert planned(capsys, monkeypatch, *search, 5) == draws[:5]
+    rates, steps, clips = zip(*([word.split("=")[1] for word in label.split()] for label in draws), strict=True)
+    assert 20 < sum(float(rate) < 1e-3 for rate in rates) < 40 and all(1e-5 <= float(rate) <= 0.1 for rate in rates)
+    assert (set(steps), set(clips)) == ({"1", "2", "3"}, {"none", "10.0"})
+
+
+@pytest.mark.parametrize(
+    ("words", "fault"),
+    [
+        (["--grid", "speed=1,2"], "speed is not a setting"),
+        (["--grid", "gamma=0.9,7"], "--gamma must be"),
+        (["--random", "lr=0.1:0.01"], "must rise"),
+        (["--random", "lr=0.01:0.1", "--trials", 10**9], "at most 10,000"),
+        (["--env", "Nowhere-v0"], "no env"),
+    ],
+)
+def test_a_mistake_shows_before_any_run(words, fault, capsys):
+    status, _, err = run_cli(capsys, *SWEEP, *words)
+    assert status == 2 and fault in err and not Path("sweep").exists()

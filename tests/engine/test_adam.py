@@ -1,0 +1,79 @@
+import copy
+
+import numpy as np
+import paddle
+import pytest
+
+from parlkit import engine
+from parlkit.engine import Adam, tensors
+from parlkit.schedules import Linear
+
+from support.models import Net, WithBatchNorm
+
+X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+
+
+def pretend_gpu(monkeypatch):
+    """Take the path for tensors that NumPy can't see."""
+    for module in ("adam", "tensors"):
+        monkeypatch.setattr(f"parlkit.engine.{module}.on_host", lambda _: False)
+
+
+@pytest.mark.parametrize("path", ["compiled", "eager", "device"])
+@pytest.mark.parametrize("clip", [None, "norm", "value"])
+def test_it_moves_weights_as_paddles_adam_does(path, clip, monkeypatch):
+    if path == "device":
+        pretend_gpu(monkeypatch)
+    paddle.seed(0)
+    ours = Net()
+    theirs = copy.deepcopy(ours)
+    optimizer = Adam(0.01, epsilon=1e-4, **({f"clip_{clip}": 0.05} if clip else {}))
+    mode = "compiled" if path == "compiled" else "eager"
+    step = engine.Engine(mode).minimize(lambda x: ours(x).square().mean(), ours.parameters(), optimizer)
+    clipper = clip and {"norm": paddle.nn.ClipGradByGlobalNorm, "value": paddle.nn.ClipGradByValue}[clip](0.05)
+    reference = paddle.optimizer.Adam(0.01, epsilon=1e-4, parameters=theirs.parameters(), grad_clip=clipper)
+    for _ in range(20):
+        step(X)
+        theirs(paddle.to_tensor(X)).square().mean().backward()
+        reference.step()
+        reference.clear_grad()
+    for name, weight in theirs.get_weights().items():
+        np.testing.assert_allclose(ours.get_weights()[name], weight, atol=1e-5)
+
+
+def test_a_blend_is_the_same_off_the_host(monkeypatch):
+    source, target = WithBatchNorm(), WithBatchNorm()
+    twin = copy.deepcopy(target)
+    source.sync_weights_to(target, 0.75)
+    pretend_gpu(monkeypatch)
+    source.sync_weights_to(twin, 0.75)
+    for name, weight in target.get_weights().items():
+        np.testing.assert_allclose(twin.get_weights()[name], weight, atol=1e-6)
+
+
+def test_the_rate_follows_its_schedule_until_it_is_set():
+    weight = paddle.to_tensor([0.0], stop_gradient=False)
+    optimizer = Adam(Linear(1.0, 0.0, 4))
+    step = engine.minimize(lambda x: (weight * x).sum(), [weight], optimizer)
+    for _ in range(2):
+        step(np.ones(1))  # a constant gradient moves a weight by exactly the rate
+    assert (weight.item(), optimizer.get_lr()) == pytest.approx((-1.75, 0.5))
+    optimizer.set_lr(0.125)
+    step(np.ones(1))
+    assert (weight.item(), optimizer.get_lr()) == pytest.approx((-1.875, 0.125))
+
+
+def test_moments_never_become_denormal():
+    weight = paddle.to_tensor([0.0], stop_gradient=False)
+    optimizer = Adam(betas=(0.9, 0.9))
+    optimizer.attach([weight])
+    for update in range(1500):
+        optimizer.apply(np.array([update == 0], np.float32))
+        for moment in ("first", "second"):
+            assert not 0 < optimizer.get_state()[moment].item() < np.finfo(np.float32).tiny
+
+
+def test_a_view_outlives_its_tensor():
+    view = tensors.HostViews([paddle.full([100_000], 3.0)])()[0]
+    litter = [paddle.zeros([100_000]) for _ in range(10)]
+    assert (view == 3).all() and litter

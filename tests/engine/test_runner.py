@@ -1,0 +1,266 @@
+"""What the engine keeps true, whichever way it runs a function."""
+
+import copy
+
+import numpy as np
+import paddle
+import pytest
+from paddle import nn
+
+from parlkit import UsageError, engine
+from parlkit.engine import Adam, Engine
+from parlkit.errors import RunError
+
+from support.models import Branching, Net, WithBatchNorm, WithDropout
+
+X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
+COMPILED = Engine("compiled")
+
+
+def eagerly(fn, x=X):
+    return fn(paddle.to_tensor(x)).numpy()
+
+
+def assert_follows(function, fn, x=X):
+    np.testing.assert_allclose(function(x), eagerly(fn, x), rtol=1e-5, atol=1e-6)
+
+
+def test_a_function_takes_arrays_tensors_and_none_and_returns_what_it_returned():
+    function = COMPILED.function(lambda x, y, z: (x + y.astype("float32"), x.sum()) if z is None else x)
+    total, scalar = function(X.astype(np.float64), paddle.ones([4], "int32"), None)
+    np.testing.assert_allclose(total, X + 1)
+    assert scalar.shape == () and function.compiled
+
+
+def test_results_are_not_overwritten_by_the_next_call():
+    function = COMPILED.function(lambda x: 2 * x)
+    first = function(X)
+    function(X + 1)
+    np.testing.assert_array_equal(first, 2 * X)
+
+
+def test_any_batch_size_works_and_old_graphs_make_way():
+    model = Net()
+    function = COMPILED.function(model)
+    for size in [*range(1, 40), 1]:
+        assert_follows(function, model, np.ones((size, 4), np.float32))
+    assert len(function._variants) <= 32
+
+
+def move_by_paddles_optimizer(model):
+    model(paddle.to_tensor(X)).sum().backward()
+    paddle.optimizer.SGD(0.5, model.parameters()).step()
+
+
+CHANGES = {
+    "set_weights": lambda model: model.set_weights(Net().get_weights()),
+    "set_state_dict": lambda model: model.set_state_dict(Net().state_dict()),
+    "paddle's optimizer": move_by_paddles_optimizer,
+    "new memory": lambda model: paddle.randn([4, 8])._share_buffer_to(model.first.weight),
+    "a round trip through float64": lambda model: model.to(dtype="float64").to(dtype="float32").set_weights(
+        Net().get_weights()
+    ),
+    "a new parameter": lambda model: setattr(model.second, "weight", model.create_parameter([8, 2])),
+    "a new layer": lambda model: setattr(model, "second", nn.Linear(8, 2)),
+    "a hook": lambda model: model.first.register_forward_post_hook(lambda layer, inputs, out: 3 * out),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_to_the_model_is_seen_at_the_next_call(change):
+    model = Net()
+    function = COMPILED.function(model)
+    before = function(X)
+    CHANGES[change](model)
+    assert_follows(function, model)
+    assert not np.allclose(function(X), before)
+
+
+GAIN = 1.0
+
+
+class Knobs(Net):
+    def __init__(self):
+        super().__init__()
+        self.temperature, self.offsets, self.options = 1.0, np.zeros(2, np.float32), {"power": 1.0}
+
+    def forward(self, obs):
+        out = GAIN * super().forward(obs) / self.temperature + paddle.to_tensor(self.offsets)
+        return out * self.options["power"] + (0 if self.training else 5)
+
+
+@pytest.mark.parametrize("knob", ["attribute", "array", "dict", "mode", "global"])
+def test_python_values_are_not_frozen_into_the_graph(knob, monkeypatch):
+    model = Knobs()
+    function = COMPILED.function(model)
+    before = function(X)
+    {
+        "attribute": lambda: setattr(model, "temperature", 0.5),
+        "array": lambda: model.offsets.fill(2),
+        "dict": lambda: model.options.update(power=3.0),
+        "mode": model.eval,
+        "global": lambda: monkeypatch.setitem(globals(), "GAIN", 2.0),
+    }[knob]()
+    assert_follows(function, model)
+    assert not np.allclose(function(X), before)
+
+
+def test_an_owners_attribute_and_a_closure_variable_are_watched():
+    class Owner:
+        def __init__(self):
+            self.gain, self.calls, self.row = 1.0, 0, paddle.arange(4).astype("float32")
+
+        def fn(self, x):
+            return self.row * x * self.gain + x * self.row
+
+    owner, shift = Owner(), 0.0
+    method, closure = COMPILED.function(owner.fn), COMPILED.function(lambda x: x + shift)
+    for value in range(20):
+        owner.calls, owner.gain, shift = value, float(value % 2), float(value % 3)
+        assert_follows(method, owner.fn)
+        np.testing.assert_allclose(closure(X), X + shift)
+
+
+def test_a_value_that_keeps_changing_ends_in_the_eager_engine(capsys):
+    model = Knobs()
+    function = engine.function(model)
+    for step in range(12):
+        model.temperature = 1.0 + step
+        assert_follows(function, model)
+    assert not function.compiled
+    assert capsys.readouterr().err.count("keeps changing") == 1
+
+
+class Remembers(Net):
+    calls = 0
+
+    def forward(self, obs):
+        self.calls += 1
+        return super().forward(obs)
+
+
+class Sorts(Net):
+    def forward(self, obs):
+        return super().forward(obs.sort(axis=1))
+
+
+class Peeks(Net):
+    def forward(self, obs):
+        return super().forward(obs) * float(obs.numpy().std())
+
+
+class Jitters(Net):
+    def forward(self, obs):
+        return super().forward(obs) + np.random.default_rng().uniform(1, 1e3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "reason"),
+    [
+        (Branching, "Python branch"),
+        (WithDropout, "dropout in training mode"),
+        (WithBatchNorm, "batch norm in training mode"),
+        (Sorts, "no entry for the operation argsort"),
+        (Peeks, "out of Paddle"),
+        (Remembers, "assigns to an attribute"),
+        (Jitters, "other numbers than eager"),
+    ],
+)
+def test_what_cant_be_compiled_trains_eagerly_and_says_why_once(kind, reason, capsys):
+    model = kind()
+    before = model.get_weights()
+    step = engine.minimize(lambda x: model(x).square().mean(), model.parameters(), Adam())
+    for _ in range(3):
+        step(X)
+    lines = capsys.readouterr().err.splitlines()
+    assert len(lines) == 1 and reason in lines[0] and "eagerly" in lines[0]
+    assert not np.array_equal(model.get_weights()["second.weight"], before["second.weight"])
+    assert getattr(model, "calls", 3) == 3
+    with pytest.raises(UsageError, match=reason):
+        COMPILED.function(model)(X)
+    assert COMPILED.function(Net())(X).shape == (5, 2)  # a failed trace leaves Paddle usable
+
+
+def test_another_paddle_runs_eagerly(monkeypatch, capsys):
+    monkeypatch.setattr(paddle, "__version__", "2.6.2")
+    model = Net()
+    assert_follows(engine.function(model), model)
+    assert "this is 2.6.2" in capsys.readouterr().err
+
+
+def test_dropout_and_batch_norm_compile_in_evaluation_mode():
+    for model in (WithDropout(), WithBatchNorm()):
+        model.eval()
+        assert_follows(COMPILED.function(model), model)
+
+
+@pytest.mark.parametrize("mode", ["compiled", "eager"])
+def test_two_losses_with_two_optimizers_and_noise_as_an_input(mode):
+    """An actor climbs a critic that is learning -(action - 0.5) ** 2, and neither moves the other's weights."""
+    paddle.seed(0)
+    actor, critic, rng = nn.Linear(1, 1), Net(1, 1), np.random.default_rng(0)
+    chosen = Engine(mode)
+    fit = chosen.minimize(lambda a: (critic(a) + (a - 0.5) ** 2).square().mean(), critic.parameters(), Adam(0.02))
+    climb = chosen.minimize(lambda s, noise: -critic(actor(s) + noise).mean(), actor.parameters(), Adam(0.01))
+    for _ in range(400):
+        fit(rng.uniform(-1, 2, (32, 1)))
+    fitted = critic.get_weights()
+    for _ in range(200):
+        climb(np.zeros((32, 1)), rng.normal(0, 0.1, (32, 1)))
+    assert actor.bias.item() == pytest.approx(0.5, abs=0.15)
+    np.testing.assert_equal(dict(critic.get_weights()), dict(fitted))
+
+
+@pytest.mark.parametrize("mode", ["compiled", "eager"])
+def test_unused_and_frozen_parameters_stay_put(mode):
+    model, unused = Net(), nn.Linear(2, 2)
+    parameters = [*model.parameters(), *unused.parameters()]
+    step = Engine(mode).minimize(lambda x: model(x).square().mean(), parameters, Adam(0.1))
+    step(X)
+    model.first.weight.stop_gradient = True
+    before = [parameter.numpy() for parameter in parameters]
+    step(X)
+    moved = [not np.array_equal(p.numpy(), old) for p, old in zip(parameters, before, strict=True)]
+    assert moved == [False, True, True, True, False, False]
+    model.first.weight.stop_gradient = False
+    step(X)
+    assert not np.array_equal(model.first.weight.numpy(), before[0])
+
+
+@pytest.mark.parametrize("mode", ["compiled", "eager"])
+def test_a_gradient_that_is_not_finite_changes_nothing(mode):
+    model = Net()
+    step = Engine(mode).minimize(lambda x: model(x).square().mean(), model.parameters(), Adam())
+    step(X)
+    before = model.get_weights()
+    with pytest.raises(RunError, match="update 2 is not finite"):
+        step(X * np.nan)
+    np.testing.assert_equal(dict(model.get_weights()), dict(before))
+
+
+def test_a_copy_trains_its_own_weights():
+    class Owner:
+        def __init__(self):
+            self.model = Net()
+            self.step = COMPILED.minimize(self.loss, self.model.parameters(), Adam(0.1))
+
+        def loss(self, x):
+            return self.model(x).square().mean()
+
+    original = Owner()
+    original.step(X)
+    twin, before = copy.deepcopy(original), original.model.get_weights()
+    twin.step(X)
+    np.testing.assert_equal(dict(original.model.get_weights()), dict(before))
+    original.step(X)
+    np.testing.assert_equal(dict(original.model.get_weights()), dict(twin.model.get_weights()))
+
+
+def test_misuse_is_named():
+    model = Net()
+    with pytest.raises(UsageError, match="one number"):
+        engine.minimize(model, model.parameters(), Adam())(X)
+    with pytest.raises(UsageError, match=r"parlkit\.engine\.Adam"):
+        engine.minimize(model, model.parameters(), paddle.optimizer.Adam(parameters=model.parameters()))
+    with pytest.raises(UsageError, match="no engine 'fast'"):
+        Engine("fast")

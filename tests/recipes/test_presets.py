@@ -1,0 +1,59 @@
+import math
+
+import pytest
+
+import parlkit
+from parlkit import UsageError, recipes
+from parlkit.recipes.presets import PRESETS
+from parlkit.recipes.settings import ALGORITHMS
+from parlkit.replay import FrameMemory
+
+from support import StopAt, assert_same_weights
+
+
+@pytest.mark.parametrize(("algorithm", "name"), [(a, name) for a, presets in PRESETS.items() for name in presets])
+def test_every_preset_is_valid(algorithm, name):
+    assert recipes.resolve(ALGORITHMS[algorithm], {"preset": name}).preset == name
+
+
+@pytest.mark.parametrize(
+    ("env", "preset"),
+    [("Acrobot-v1", "Acrobot-v1"), ("CartPole", "CartPole-v1"), ("Blackjack-v1", "tabular"), ("ALE/Qbert-v5", "atari")],
+)
+def test_the_env_or_its_kind_picks_the_preset(env, preset):
+    assert recipes.resolve(recipes.DQNSettings, {"env": env}).preset == preset
+
+
+def test_a_misspelt_setting_is_named():
+    with pytest.raises(UsageError, match="no setting 'gama'. Did you mean gamma"):
+        parlkit.train("dqn", gama=0.5)
+
+
+def weight_shapes(run):
+    return [weight.shape for name, weight in run.agent.get_weights().items() if name.endswith("weight")]
+
+
+def test_the_dqn_reference_is_paddles_example():
+    run = parlkit.train("dqn", preset="reference", steps=1400, final_episodes=1, quiet=True)
+    assert weight_shapes(run) == [(2, 256), (256, 128), (128, 3)]
+    assert [type(layer).__name__ for layer in run.agent.alg.model.torso][1::2] == ["ReLU", "Tanh"]
+    assert run.agent.exploration.epsilon == pytest.approx(1 - 1400e-6) and run.result["updates"] == 99
+
+
+def test_the_pong_reference_builds_the_wide_network_and_updates_it():
+    limits = {"steps": 208, "eval_every": 0, "stop_value": None, "final_episodes": 1, "eval_max_steps": 5}
+    run = parlkit.train("qrdqn", preset="reference", updates_per_round=1, quiet=True, **limits)
+    convolutions = [(128, 4, 8, 8), (128, 128, 4, 4), (512, 128, 3, 3)]
+    assert weight_shapes(run) == [*convolutions, (512 * 7 * 7, 512), (512, 512), (512, 6 * 64)]
+    assert run.agent.exploration.epsilon == pytest.approx(0.05 + 0.95 * math.exp(-208 / 250_000))
+    assert (run.result["updates"], run.result["engine"]) == (2, "compiled")
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "qrdqn"])
+def test_atari_trains_on_a_frame_memory_and_resumes_exactly(algorithm, capsys):
+    settings = {"steps": 900, "warmup": 700, "num_envs": 2, "eval_every": 0, "final_episodes": 1, "eval_max_steps": 20}
+    whole = parlkit.train(algorithm, "ALE/Breakout-v5", quiet=True, **settings)
+    assert "The replay memory will take 0.19 GB" in capsys.readouterr().err
+    parlkit.train(algorithm, "ALE/Breakout-v5", logdir="run", hooks=[StopAt(780)], quiet=True, **settings)
+    assert_same_weights(parlkit.train(algorithm, logdir="run", resume=True, quiet=True).agent, whole.agent)
+    assert isinstance(whole.agent.memory, FrameMemory) and whole.result["engine"] == "compiled"

@@ -1,0 +1,87 @@
+"""What the tests share: short runs, the command line, and comparisons."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+import parlkit
+from parlkit import cli
+
+ROOT = Path(__file__).parents[2]
+SMALL = {
+    "steps": 300,
+    "warmup": 50,
+    "hidden": (16,),
+    "batch_size": 16,
+    "mem_size": 200,
+    "sync_every": 7,
+    "eval_every": 100,
+    "eval_episodes": 1,
+    "final_episodes": 2,
+    "log_every": 50,
+    "quiet": True,
+}
+
+
+def short_run(env="CartPole-v1", algorithm="dqn", **settings):
+    return parlkit.train(algorithm, env, **SMALL | settings)
+
+
+def flags(**settings):
+    """The small settings, and these, as command-line words."""
+    words = []
+    for name, value in (SMALL | settings).items():
+        words += [f"--{name}", *map(str, value if isinstance(value, tuple) else [value])]
+    return words
+
+
+def run_cli(capsys, *words):
+    """The command's exit status, output and error output, from within this process."""
+    capsys.readouterr()
+    try:
+        cli.main(list(map(str, words)))
+        status = 0
+    except SystemExit as stop:
+        status = stop.code
+    return status, *capsys.readouterr()
+
+
+def start_python(*words, **options):
+    """A new process that can import both parlkit and this package."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")])}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, *map(str, words)], env=environment, **pipes | options)
+
+
+def run_python(*words, status=0):
+    process = start_python(*words)
+    out, err = process.communicate(timeout=280)
+    assert process.returncode == status, err
+    return out, err
+
+
+def wait_for(condition, process, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, process.communicate()[1]
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.005)
+
+
+def assert_same_weights(first, second):
+    """Bit for bit. Each side is an agent, a model or a run's folder."""
+    first, second = (parlkit.load(x) if isinstance(x, str | Path) else x for x in (first, second))
+    np.testing.assert_equal(dict(first.get_weights()), dict(second.get_weights()))
+
+
+class StopAt(parlkit.Hook):
+    def __init__(self, step):
+        self.step = step
+
+    def on_step(self, run, step):
+        if run.steps >= self.step:
+            run.stop()

@@ -1,0 +1,118 @@
+"""Tiny envs, each with one awkward habit."""
+
+import os
+from typing import ClassVar
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Counter(gymnasium.Env):
+    """Observes (episode, step), pays 1, and ends after `length` steps."""
+
+    observation_space = spaces.Box(0, 1e6, (2,), np.float32)
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, length=3, ending="terminated", in_place=False):
+        self.length, self.ending, self.in_place = length, ending, in_place
+        self.episode, self.buffer = -1, np.zeros(2, np.float32)
+
+    def observe(self):
+        self.buffer[:] = self.episode, self.time
+        return self.buffer if self.in_place else self.buffer.copy()
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.time = self.episode + 1, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.time += 1
+        ended = self.time == self.length
+        return self.observe(), 1.0, ended and self.ending != "truncated", ended and self.ending != "terminated", {}
+
+
+class OneState(Counter):
+    observation_space = spaces.Box(-1, 1, (2,), np.float32)
+
+    def observe(self):
+        return np.zeros(2, np.float32)
+
+
+class Quiz(gymnasium.Env):
+    """One step: see one of `questions`, and get 1 for its entry in `answers`."""
+
+    def __init__(self, observation_space, questions, action_space=None, answers=None):
+        self.observation_space, self.questions = observation_space, questions
+        self.action_space = action_space or spaces.Discrete(len(questions))
+        self.answers = answers or list(range(len(questions)))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.index = self.np_random.integers(len(self.questions))
+        return self.questions[self.index], {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        return self.questions[self.index], float(np.array_equal(action, self.answers[self.index])), True, False, {}
+
+
+class Corridor(gymnasium.Env):
+    """Walk right to be paid. Action 2 is a leap that would be best, but is legal on even cells only."""
+
+    observation_space = spaces.Discrete(7)
+    action_space = spaces.Discrete(3)
+    metadata: ClassVar = {"render_modes": ["rgb_array"], "render_fps": 5}
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def info(self):
+        legal = [0, 0, 0] if self.cell == 6 else [1, 1, self.cell % 2 == 0]
+        return {"action_mask": np.array(legal, np.int8), "is_success": self.cell == 6}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell, self.time = int(self.np_random.integers(3)), 0
+        return self.cell, self.info()
+
+    def step(self, action):
+        assert self.info()["action_mask"][action], f"action {action} is illegal in cell {self.cell}"
+        self.cell, self.time = min(6, max(0, self.cell + (-1, 1, 3)[action])), self.time + 1
+        return self.cell, float(self.cell == 6), self.cell == 6, self.time == 12, self.info()
+
+    def render(self):
+        picture = np.zeros((15, 70, 3), np.uint8)
+        picture[:, 10 * self.cell : 10 * self.cell + 10] = 255
+        return picture
+
+
+class Faulty(Counter):
+    """Goes wrong at its `at`-th step, in the way that `fault` names."""
+
+    def __init__(self, fault, at=37, value=np.nan):
+        super().__init__(length=10)
+        self.fault, self.at, self.value, self.steps = fault, at, value, 0
+
+    def step(self, action):
+        obs, reward, *rest = super().step(action)
+        self.steps += 1
+        if self.steps == self.at:
+            if self.fault == "raise":
+                raise OSError("the simulator is on fire")
+            if self.fault == "die":
+                os._exit(7)
+            obs, reward = (np.array([0, self.value]), reward) if self.fault == "obs" else (obs, self.value)
+        return obs, reward, *rest
+
+
+class Unseeded(Counter):
+    """Ignores its seed, so it can't be replayed."""
+
+    def observe(self):
+        return np.random.default_rng().random(2, np.float32)
+
+
+for _env in (Counter, OneState, Corridor, Faulty, Unseeded):
+    gymnasium.register(f"{_env.__name__}-v0", f"support.envs:{_env.__name__}")

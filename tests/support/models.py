@@ -1,0 +1,57 @@
+"""Models as users write them."""
+
+import numpy as np
+import paddle
+from paddle import nn
+
+import parlkit
+
+
+class Net(parlkit.Model):
+    def __init__(self, obs_dim=4, act_dim=2):
+        super().__init__()
+        self.first, self.second = nn.Linear(obs_dim, 8), nn.Linear(8, act_dim)
+
+    def forward(self, obs):
+        return self.second(paddle.tanh(self.first(obs)))
+
+
+class Branching(Net):
+    def forward(self, obs):
+        return super().forward(obs if obs.sum() > 0 else -obs)
+
+
+class WithDropout(Net):
+    def forward(self, obs):
+        return self.second(nn.functional.dropout(self.first(obs), 0.3, training=self.training))
+
+
+class WithBatchNorm(Net):
+    def __init__(self, obs_dim=4, act_dim=2):
+        super().__init__(obs_dim, act_dim)
+        self.norm = nn.BatchNorm1D(8)
+
+    def forward(self, obs):
+        return self.second(self.norm(self.first(obs)))
+
+
+class CountsItsBatch(Net):
+    def forward(self, obs):
+        return super().forward(obs.reshape([obs.shape[0], -1]))
+
+
+class TooWide(Net):
+    def __init__(self, obs_dim, act_dim):
+        super().__init__(obs_dim, act_dim + 1)
+
+
+class Table(parlkit.Model):
+    """Its weights are its outputs: one row for each one-hot observation."""
+
+    def __init__(self, rows):
+        super().__init__()
+        self.rows = self.create_parameter(np.shape(rows))
+        self.rows.set_value(np.array(rows, np.float32))
+
+    def forward(self, obs):
+        return (obs @ self.rows.flatten(1)).reshape([-1, *self.rows.shape[1:]])

@@ -1,0 +1,103 @@
+"""An exported policy gives the agent's actions, in the env's units, to a program that has no parlkit."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.vector.utils import batch_space
+
+import parlkit
+from parlkit import UsageError
+from parlkit.training.export import export
+
+from support import ROOT, run_cli, run_python, short_run
+from support.envs import Corridor, Quiz
+from support.models import Branching, CountsItsBatch, Net, WithBatchNorm
+
+CONSUMER = """
+import os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["parlkit"] = None
+import numpy as np, onnxruntime
+from paddle import inference
+
+def with_onnx(name):
+    session = onnxruntime.InferenceSession(f"{name}.onnx")
+    return lambda feed: session.run(None, dict(zip([x.name for x in session.get_inputs()], feed, strict=True)))[0]
+
+def with_paddle(name):
+    predictor = inference.create_predictor(inference.Config(f"{name}.json", f"{name}.pdiparams"))
+    def run(feed):
+        for key, array in zip(predictor.get_input_names(), feed, strict=True):
+            predictor.get_input_handle(key).copy_from_cpu(array)
+        predictor.run()
+        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+    return run
+
+for name in sys.argv[1:]:
+    *inputs, expected = np.load(f"{name}.npz").values()
+    for policy in (with_onnx(name), with_paddle(name)):
+        for size in (1, 7):
+            actions = [policy([x[at : at + size] for x in inputs]) for at in range(0, 100, size)]
+            np.testing.assert_array_equal(np.concatenate(actions), expected, name)
+    print(name)
+"""
+
+
+def quiz(observation_space, action_space):
+    observation_space.seed(0), action_space.seed(0)
+    questions, answers = ([space.sample() for _ in range(6)] for space in (observation_space, action_space))
+    return partial(Quiz, observation_space, questions, action_space, answers)
+
+
+NESTED = Dict({"z": Box(-50, 70, (2, 2), float), "a": Tuple([MultiDiscrete([3, 2], start=[1, -4]), MultiBinary(2)])})
+CASES = {
+    "offset": (quiz(Box(-500, 900, (3,)), Discrete(3, start=-1)), {}),
+    "masked": (Corridor, {}),
+    "nested": (quiz(NESTED, MultiDiscrete([2, 3])), {"algorithm": "qrdqn", "dueling": True}),
+    "image": (quiz(Box(0, 255, (25, 30, 3), np.uint8), Discrete(4)), {"normalize": "running", "lr": 1e-3}),
+    "batchnorm": (quiz(Box(-1, 1, (3,)), Discrete(3)), {"model": WithBatchNorm}),
+    "fixed": (quiz(Box(-1, 1, (3,)), Discrete(3)), {"model": CountsItsBatch}),
+}
+
+
+def test_every_kind_of_policy_runs_without_parlkit_at_batch_1_and_7():
+    for name, (env, settings) in CASES.items():
+        agent = parlkit.load(short_run(env, **{"lr": 0.02} | settings).path, model=settings.get("model"))
+        export(agent, Path(f"{name}.onnx"), "onnx")
+        export(agent, Path(name), "paddle")
+        onnx.checker.check_model(f"{name}.onnx", full_check=True)
+        space = batch_space(agent.spaces.observation, 100)
+        space.seed(1)
+        obs = space.sample()
+        mask = np.random.default_rng(0).permuted(np.tile([True, True, False], (100, 1)), axis=1) if agent.masked else None
+        inputs = [*obs["a"], obs["z"]] if name == "nested" else [obs, mask] if agent.masked else [obs]
+        expected = agent.act(obs, mask=mask)
+        assert len(np.unique(expected, axis=0)) > 1, name
+        np.savez(name, *inputs, expected)
+    assert run_python("-c", CONSUMER, *CASES)[0].split() == list(CASES)
+
+
+def test_the_command_reports_its_inputs_and_takes_a_users_model(capsys):
+    model = f"{ROOT}/examples/custom_model/train.py:ResidualQ"
+    run = short_run(model=model)
+    status, out, err = run_cli(capsys, "export", run.path, "--model", model, "--format", "onnx", "--out", "new/p.onnx")
+    assert (status, err) == (0, "") and "obs float32[batch, 4]" in out and Path("new/p.onnx").exists()
+
+
+def test_a_policy_that_disagrees_is_not_written(monkeypatch):
+    agent = short_run(model=Net).agent
+    greedy = agent.act
+    monkeypatch.setattr(agent, "act", lambda *arguments: 1 - greedy(*arguments))
+    Path("policy.onnx").write_text("the one in service")
+    with pytest.raises(UsageError, match="differs from the agent on 208 of 208"):
+        export(agent, Path("policy.onnx"))
+    assert Path("policy.onnx").read_text() == "the one in service"
+
+
+def test_a_model_with_no_onnx_form_says_why():
+    with pytest.raises(UsageError, match=r"Python branch.*--format paddle"):
+        export(short_run(model=Branching, steps=10).agent, Path("policy.onnx"))

@@ -53,7 +53,11 @@ def _blackjack(policy: Policy | None) -> float:
         if low > 21:
             return -1.0
         own = total(low, ace)
-        stick = 1 - CARDS.get(11 - showing, 0) * (showing in (1, 10)) if natural else against_dealer(own, showing, showing == 1)
+        stick = (
+            1 - CARDS.get(11 - showing, 0) * (showing in (1, 10))
+            if natural
+            else against_dealer(own, showing, showing == 1)
+        )
         hit = sum(p * hand(low + card, ace or card == 1, showing) for card, p in CARDS.items())
         return (stick, hit)[policy((own, showing, int(own != low)))] if policy else max(stick, hit)
 

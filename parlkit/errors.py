@@ -43,7 +43,7 @@ def require(condition: object, message: str) -> None:
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:
-    return UsageError(f"{purpose} needs the {extra} extra. In parlkit's folder, run: pip install \".[{extra}]\"")
+    return UsageError(f'{purpose} needs the {extra} extra. In parlkit\'s folder, run: pip install ".[{extra}]"')
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

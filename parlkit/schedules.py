@@ -61,4 +61,5 @@ def named(kind: str, start: float, end: float, steps: float) -> Schedule:
     """The schedule that a setting names."""
     if kind == "constant":
         return Constant(start)
-    return {"linear": Linear, "exponential": Exponential, "cosine": Cosine}[kind](start, end, max(1, steps))
+    decays: dict[str, Callable[..., Schedule]] = {"linear": Linear, "exponential": Exponential, "cosine": Cosine}
+    return decays[kind](start, end, max(1, steps))

@@ -1,5 +1,7 @@
 import pytest
 
+import parlkit  # noqa: F401  (it turns off ONNX Runtime's telemetry, and so must be imported first)
+
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):

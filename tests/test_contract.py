@@ -49,7 +49,9 @@ def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
             np.random.random()
 
     first = train().agent
-    assert_same_weights(first, train(eval_every=30, log_every=7, checkpoint_every=90, hooks=[DrawsFromGlobalNumPy()]).agent)
+    assert_same_weights(
+        first, train(eval_every=30, log_every=7, checkpoint_every=90, hooks=[DrawsFromGlobalNumPy()]).agent
+    )
     assert not np.array_equal(first.get_weights()["head.bias"], train(seed=1).agent.get_weights()["head.bias"])
 
 
@@ -83,4 +85,6 @@ def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train):
     assert [agent.predict(obs) for obs in observations()] == expected.tolist()
     assert all(env.action_space.contains(agent.sample(obs)) for obs in observations())
     export(agent, Path("policy.onnx"))
-    np.testing.assert_array_equal(onnxruntime.InferenceSession("policy.onnx").run(None, {"obs": observations()})[0], expected)
+    np.testing.assert_array_equal(
+        onnxruntime.InferenceSession("policy.onnx").run(None, {"obs": observations()})[0], expected
+    )

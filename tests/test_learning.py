@@ -63,7 +63,9 @@ def test_the_quantiles_of_a_reward_of_0_or_10_are_recovered(batch_size, kappa):
 def test_cartpole_with_wild_scales_learns_on_the_defaults():
     def wild():
         scale, space = np.array([1e4, 1e-3, 1e-5, 1e6]), Box(-np.inf, np.inf, (4,), np.float64)
-        return gymnasium.wrappers.TransformObservation(gymnasium.make("CartPole-v1"), lambda obs: (obs + 3) * scale, space)
+        return gymnasium.wrappers.TransformObservation(
+            gymnasium.make("CartPole-v1"), lambda obs: (obs + 3) * scale, space
+        )
 
     run = parlkit.train("dqn", wild, steps=15_000, eval_every=0, final_episodes=10, quiet=True)
     assert run.settings.preset == "default" and run.result["return_mean"] > 150  # random play gets 22

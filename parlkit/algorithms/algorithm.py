@@ -49,7 +49,7 @@ class Algorithm:
             target.set_weights(weights)
 
     def get_state(self) -> State:
-        state = {}
+        state: State = {}
         for name, part in self._parts().items():
             if isinstance(part, Model):
                 state[name] = dict(part.get_weights())

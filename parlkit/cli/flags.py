@@ -28,7 +28,8 @@ class Parser(argparse.ArgumentParser):
     """Takes `--batch-size` for `--batch_size` and `-1e3` as a number, and keeps its errors to one line."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"allow_abbrev": False})
+        kwargs["allow_abbrev"] = False
+        super().__init__(*args, **kwargs)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
         words = [_respelled(word) for word in (sys.argv[1:] if args is None else args)]

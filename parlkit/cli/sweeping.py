@@ -28,7 +28,9 @@ def run_sweep(found: argparse.Namespace) -> None:
     shared = {name: value for name, value in given.items() if name not in _OF_THE_SWEEP}
     require("seed" not in given, "A sweep takes its seeds as --seeds 0 1 2, not --seed.")
     require(given.get("logdir") or not given.get("resume"), "--resume needs the sweep's folder. Add --logdir.")
-    require(found.trials >= 1 and (found.workers is None or found.workers >= 1), "--trials and --workers must be 1 or more.")
+    require(
+        found.trials >= 1 and (found.workers is None or found.workers >= 1), "--trials and --workers must be 1 or more."
+    )
     fields = {field.name: field for field in dataclasses.fields(cls)}
     seeds = list(dict.fromkeys(checked(fields["seed"], seed) for seed in found.seeds or (0, 1, 2)))
     variations = _variations(_specs(found.grid, fields), _specs(found.random, fields), found.trials, len(seeds))
@@ -78,7 +80,9 @@ def _json_list(spec: str) -> list[Any]:
         raise UsageError(f"{spec} is not JSON objects parted by commas: {error}.") from error
 
 
-def _variations(grid: list[tuple[Field, str]], drawn: list[tuple[Field, str]], trials: int, seeds: int) -> list[dict[str, Any]]:
+def _variations(
+    grid: list[tuple[Field, str]], drawn: list[tuple[Field, str]], trials: int, seeds: int
+) -> list[dict[str, Any]]:
     choices = {field.name: _choices(field, spec) for field, spec in grid}
     count = math.prod(map(len, choices.values())) * (trials if drawn else 1) * seeds
     require(count <= MAX_RUNS, f"That makes {count:,} runs, and a sweep has at most {MAX_RUNS:,}. Vary fewer settings.")

@@ -1,7 +1,7 @@
 """Runs a Paddle function, or a gradient step on one, eagerly or compiled. It knows nothing of RL.
 
-    step = engine.minimize(loss, model.parameters(), engine.Adam(1e-3))
-    value, *extras = step(x, y)        # arrays in, arrays out; the parameters have moved
+step = engine.minimize(loss, model.parameters(), engine.Adam(1e-3))
+value, *extras = step(x, y)        # arrays in, arrays out; the parameters have moved
 """
 
 from parlkit.engine.adam import Adam

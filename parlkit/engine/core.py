@@ -38,8 +38,6 @@ class Engine:
         """Wrap `fn`, which maps tensors to a tensor or a tuple of them."""
         return Function(fn, self.mode, self.threads)
 
-    def minimize(
-        self, loss: Callable[..., Any], parameters: Iterable[paddle.Tensor], optimizer: Adam
-    ) -> GradientStep:
+    def minimize(self, loss: Callable[..., Any], parameters: Iterable[paddle.Tensor], optimizer: Adam) -> GradientStep:
         """Wrap `loss`, which returns a scalar or a tuple that starts with one. Each call is one update."""
         return GradientStep(loss, list(parameters), optimizer, self.mode, self.threads)

@@ -20,9 +20,7 @@ _OPERATORS = ("add", "sub", "mul", "truediv", "pow", "matmul", "lt", "le", "gt",
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
 
 
-def trace(
-    fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor] = ()
-) -> Program:
+def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor] = ()) -> Program:
     """Record what `fn` does to inputs of these specs, and the gradients of its first output.
 
     The function runs as it is, with none of `to_static`'s source rewriting: lambdas and classes from a

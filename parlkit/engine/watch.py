@@ -1,5 +1,6 @@
 """Notices when the Python state that a trace read has changed, so that nothing stays frozen in a graph."""
 
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -37,10 +38,14 @@ class Watch:
             self._cells.append((cell, cell.cell_contents))
             self._add_contents(cell.cell_contents)
         profiler: Any = sys.getprofile()
+        collecting = gc.isenabled()
+        gc.disable()  # a collection would run finalisers and callbacks that are no part of the function
         sys.setprofile(self._on_event)
         try:
             yield
         finally:
+            if collecting:
+                gc.enable()
             sys.setprofile(profiler if callable(profiler) else None)
             if hasattr(profiler, "enable"):  # cProfile is not a Python function, and puts itself back
                 profiler.enable()
@@ -77,6 +82,8 @@ class Watch:
             if code.co_varnames[:1] == ("self",):
                 self._add_layer(frame.f_locals.get("self"))
             return
+        if any(isinstance(value, FrameType) for value in frame.f_locals.values()):
+            return  # a signal's handler
         for name in code.co_names:
             if isinstance(frame.f_globals.get(name), (*_NUMBERS, np.ndarray, dict, list, tuple, Namespace)):
                 self._add_entry(frame.f_globals, name)

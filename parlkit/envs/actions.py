@@ -20,7 +20,8 @@ class DiscreteActions:
         if isinstance(space, spaces.MultiBinary):
             counts, starts = np.full(space.shape, 2), np.zeros(space.shape, int)
         else:
-            counts, starts = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec), space.start
+            counts = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+            starts = np.asarray(space.start)
         self._counts = counts.reshape(-1).tolist()
         self.size: int = math.prod(self._counts)
         require(

@@ -45,7 +45,7 @@ class Atari(Backend):
         from ale_py.vector_env import AtariVectorEnv
 
         ALEInterface.setLoggerMode(LoggerMode.Error)
-        game = {
+        game: dict[str, Any] = {
             "game": spec.kwargs["game"],
             "num_envs": size,
             "num_threads": min(size, threads),
@@ -60,7 +60,7 @@ class Atari(Backend):
         }
         self._env = AtariVectorEnv(**game)
         # The native env can't render, so a twin plays the same seeds and actions in colour at full size.
-        screen = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
+        screen: dict[str, Any] = {"img_height": 210, "img_width": 160, "grayscale": False, "stack_num": 1}
         self._twin = AtariVectorEnv(**game | screen) if render else None
         self._screen: Any = None
         self.spaces, self.size, self._options = Spaces.of(self._env), size, options
@@ -96,7 +96,9 @@ class Atari(Backend):
             obs, _, terminated, truncated, *_ = self.receive()
             starting = starts == time
             if (which := terminated | truncated | starting).any():
-                obs, infos = self.reset(which, [seed if now else None for seed, now in zip(seeds, starting, strict=True)])
+                obs, infos = self.reset(
+                    which, [seed if now else None for seed, now in zip(seeds, starting, strict=True)]
+                )
         return obs, infos
 
     def for_learning(self, step: Step) -> Step:

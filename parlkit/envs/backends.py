@@ -174,7 +174,11 @@ class Vector(Backend):
             env.step_wait() if isinstance(env, AsyncVectorEnv) else env.step(self._actions)
         )
         outcome = Outcome(
-            _copied(obs), np.array(reward, float), np.array(terminated, bool), np.array(truncated, bool), self._split(info)
+            _copied(obs),
+            np.array(reward, float),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+            self._split(info),
         )
         done = np.flatnonzero(outcome.terminated | outcome.truncated)
         if self.autoreset != AutoresetMode.SAME_STEP or not len(done):

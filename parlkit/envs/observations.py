@@ -70,7 +70,7 @@ class ObservationLayout:
         if self.image_axes:
             *channels, height, breadth = (self.leaves[0].space.shape[axis - 1] for axis in self.image_axes[1:])
             self.shape: tuple[int, ...] = (math.prod(channels), height, breadth)
-            self.feature_shape = self.shape
+            self.feature_shape: tuple[int, ...] = self.shape
         else:
             self.shape, self.feature_shape = (width,), (self.numbers + sum(self.categories.tolist()),)
             require(

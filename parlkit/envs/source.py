@@ -68,10 +68,12 @@ class EnvSource:
         """`size` new envs, not yet reset. A factory that gives a vector env decides the number itself."""
         try:
             return Envs(self._backend(size, subprocesses, threads, render), seed, family, max_steps)
-        except TypeError as error:
-            if "keyword argument" not in str(error):
+        except UsageError:
+            raise
+        except Exception as error:
+            if not self.kwargs and "keyword argument" not in str(error):
                 raise
-            reason = str(error).partition(" was raised from")[0]
+            reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}".partition("\n")[0]
             raise UsageError(f"{self.name} could not be built: {reason}. Check --env_kwargs.") from error
 
     def _backend(self, size: int, subprocesses: bool, threads: int, render: bool) -> Backend:

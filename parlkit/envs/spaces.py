@@ -83,7 +83,10 @@ def _to_json(space: spaces.Space[Any]) -> dict[str, Any]:
 def _bound(bound: np.ndarray) -> Any:
     """One value if all are the same, else a flat list. JSON has no infinity, so that is a string."""
     flat = bound.reshape(-1)
-    values = [value if abs(value) != np.inf else str(value) for value in flat[: 1 if (flat == flat[0]).all() else None].tolist()]
+    values = [
+        value if abs(value) != np.inf else str(value)
+        for value in flat[: 1 if (flat == flat[0]).all() else None].tolist()
+    ]
     return values[0] if len(values) == 1 else values
 
 

@@ -51,7 +51,8 @@ def open_saved(run: PathLike, checkpoint: str, model: Any, engine: str, device: 
     require("config" in state, f"{path} holds weights but no run's settings. Build the agent and call its restore.")
     config = state["config"]
     cls = settings_class(config["algorithm"])
-    settings = cls(**saved_settings(cls, config, path) | {"engine": engine, "device": device, "threads": 1})
+    here: dict[str, Any] = {"engine": engine, "device": device, "threads": 1}
+    settings = cls(**saved_settings(cls, config, path) | here)
     require(
         model is not None or not settings.model,
         f"This run uses your own Model, {settings.model}, and code is never imported on a file's say-so. "

@@ -54,7 +54,9 @@ def names_users_code(env: str) -> bool:
 
 def _resumed(cls: type[Settings], given: dict[str, Any], config: dict[str, Any]) -> Settings:
     algorithm = config.get("algorithm")
-    require(algorithm == cls.algorithm, f"{given['logdir']} is a {algorithm} run, not {cls.algorithm}. Resume it as that.")
+    require(
+        algorithm == cls.algorithm, f"{given['logdir']} is a {algorithm} run, not {cls.algorithm}. Resume it as that."
+    )
     saved = saved_settings(cls, config, given["logdir"])
     for name, is_code in {"env": names_users_code(str(saved.get("env"))), "model": saved.get("model")}.items():
         require(

@@ -45,7 +45,7 @@ class LearnerSettings(OnlineSettings):
         )
         require(
             len(self.activation) in (1, len(self.hidden)),
-            f"--activation names {len(self.activation)} functions for {len(self.hidden)} layers. Give one, or one each.",
+            f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
         )
 
 

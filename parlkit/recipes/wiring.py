@@ -59,7 +59,8 @@ def build_agent(settings: LearnerSettings, spaces: Spaces, model: Any, memory: R
 def _q_learner(settings: DQNSettings | QRDQNSettings, spaces: Spaces, model: Any) -> QLearner:
     network, lr = parts.q_model(settings, spaces, model), parts.learning_rate(settings)
     shared = ("double_q", "kappa", "tau", "clip_norm", "clip_value", "adam_epsilon")
-    options = {name: getattr(settings, name) for name in shared} | {"engine": parts.engine(settings)}
+    options: dict[str, Any] = {name: getattr(settings, name) for name in shared}
+    options["engine"] = parts.engine(settings)
     if isinstance(settings, DQNSettings):
         return DQN(network, settings.gamma, lr, huber=settings.huber, **options)
     return QRDQN(network, settings.gamma, lr, **options)

@@ -120,7 +120,9 @@ def _compare(agent: ReplayAgent, policy: Policy) -> None:
             feed["mask"] = rng.random((size, agent.spaces.act_dim)) < 0.5
             feed["mask"][np.arange(size), rng.integers(agent.spaces.act_dim, size=size)] = True
         expected, actual = agent.act(observations, False, feed.get("mask")), policy(feed)
-        require(actual.shape == expected.shape, f"The exported policy gives shape {actual.shape}, not {expected.shape}.")
+        require(
+            actual.shape == expected.shape, f"The exported policy gives shape {actual.shape}, not {expected.shape}."
+        )
         differing += (~np.isclose(actual, expected, rtol=1e-4, atol=1e-4)).reshape(size, -1).any(axis=1).sum()
     require(
         differing <= _TIES * sum(_BATCH_SIZES),

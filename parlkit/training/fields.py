@@ -67,7 +67,11 @@ def _checked_one(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
     if not number or (kind is int and value != int(value)):
         raise refuse("a whole number" if kind is int else "a finite number")
     least, above, most = (field.metadata[name] for name in ("least", "above", "most"))
-    if (least is not None and value < least) or (above is not None and value <= above) or (most is not None and value > most):
+    if (
+        (least is not None and value < least)
+        or (above is not None and value <= above)
+        or (most is not None and value > most)
+    ):
         limits = {"at least": least, "above": above, "at most": most}
         raise refuse(" and ".join(f"{words} {limit:,}" for words, limit in limits.items() if limit is not None))
     return kind(value)

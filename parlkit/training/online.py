@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import paddle
 
 from parlkit.data import State
 from parlkit.envs import Envs, EnvSource
@@ -33,13 +35,14 @@ def train_online(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings
         settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads
     ) as envs:
         envs.reset()
+        agent.act(envs.obs, False, envs.mask)  # a Model that can't act fails here, before a folder is made
         position, diagnostics = _Position(agent, envs, settings), Diagnostics(envs)
         hooks = [Curves(), diagnostics, *([] if settings.quiet else [Bar(settings.steps)]), *hooks]
         with run.opened(hooks, {"loop": position, "diagnostics": diagnostics}):
             while run.going() and agent.steps < settings.steps and run.episodes < (settings.max_episodes or math.inf):
                 envs.send(agent.act(envs.obs, True, envs.mask))
                 for _ in range(position.updates_due()):  # meanwhile, envs in other threads or processes step
-                    stats = agent.update()
+                    stats = position.update()
                     for hook in hooks:
                         hook.on_update(run, stats)
                 step, episodes = envs.receive()
@@ -57,13 +60,24 @@ class _Position:
 
     def __init__(self, agent: ReplayAgent, envs: Envs, settings: OnlineSettings) -> None:
         self._agent, self._envs, self._settings = agent, envs, settings
-        self._served = agent.steps
+        self._served, self._eager = agent.steps, True
 
     def updates_due(self) -> int:
         settings, steps = self._settings, self._agent.steps
         rounds = steps // settings.update_every - max(self._served, settings.warmup) // settings.update_every
         self._served = steps
         return max(0, rounds) * settings.updates_per_round if self._agent.memory else 0
+
+    def update(self) -> Any:
+        """A Model that draws from Paddle's generator, as dropout does, runs eagerly. That generator has no
+        portable state to save, so it is seeded anew for each such update.
+        """
+        if not self._eager:
+            return self._agent.update()
+        paddle.seed(self._settings.seed << 31 | self._agent.updates % 2**31)
+        stats = self._agent.update()
+        self._eager = self._agent.engine == "eager"
+        return stats
 
     def get_state(self) -> State:
         return {"served": self._served, "envs": self._envs.get_state()}

@@ -38,13 +38,23 @@ def draw(panels: Panels, out: Path, metric: str | None = None) -> None:
     """A line is the median over seeds, and its band runs from the worst seed to the best."""
     require(out.suffix.lower() in _FORMATS, f"A plot is a {' or '.join(_FORMATS)} file, not {out.name}.")
     figures = import_extra("matplotlib.figure", "plot", "A plot")
-    tables = {run: read_metrics(RunFolder(run).metrics) for lines in panels.values() for runs in lines.values() for run in runs}
+    tables = {
+        run: read_metrics(RunFolder(run).metrics)
+        for lines in panels.values()
+        for runs in lines.values()
+        for run in runs
+    }
     names = sorted({name for rows in tables.values() for row in rows for name in row} - {"step"})
     metric = metric or ("eval/return" if "eval/return" in names else "train/return")
-    require(metric in names, f"These runs have logged no {metric}. Choose --metric from: {', '.join(names) or 'nothing yet'}.")
+    require(
+        metric in names,
+        f"These runs have logged no {metric}. Choose --metric from: {', '.join(names) or 'nothing yet'}.",
+    )
     columns = min(len(panels), 2 if len(panels) == 4 else _COLUMNS)
     rows = -(-len(panels) // columns)
-    figure = figures.Figure(figsize=(max(7, 4.6 * columns), 4.4 if len(panels) == 1 else 3.4 * rows), layout="constrained")
+    figure = figures.Figure(
+        figsize=(max(7, 4.6 * columns), 4.4 if len(panels) == 1 else 3.4 * rows), layout="constrained"
+    )
     for index, (title, lines) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(rows, columns, index)
         for label, runs in lines.items():
@@ -67,10 +77,12 @@ def _draw_line(axes: Any, curves: list[np.ndarray], label: str) -> None:
     if not curves:
         return
     steps = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
-    values = np.array([np.interp(steps, *curve.T, left=np.nan, right=np.nan) for curve in curves])
+    values = np.array([np.interp(steps, curve[:, 0], curve[:, 1], left=np.nan, right=np.nan) for curve in curves])
     text = _literal(f"{label} ({len(curves)} seed{'s' * (len(curves) > 1)})")
     (line,) = axes.plot(steps, np.nanmedian(values, axis=0), label=text, marker="o" if len(steps) == 1 else None)
-    axes.fill_between(steps, np.nanmin(values, axis=0), np.nanmax(values, axis=0), color=line.get_color(), alpha=0.18, lw=0)
+    axes.fill_between(
+        steps, np.nanmin(values, axis=0), np.nanmax(values, axis=0), color=line.get_color(), alpha=0.18, lw=0
+    )
 
 
 def _grouped(runs: dict[Path, dict[str, Any]]) -> dict[str, list[Path]]:
@@ -78,7 +90,9 @@ def _grouped(runs: dict[Path, dict[str, Any]]) -> dict[str, list[Path]]:
     groups: dict[str, list[Path]] = {}
     for run, settings in runs.items():
         peers = [other for other in runs.values() if other["algorithm"] == settings["algorithm"]]
-        apart = [name for name in settings if name not in _NOT_LEARNING and any(p.get(name) != settings[name] for p in peers)]
+        apart = [
+            name for name in settings if name not in _NOT_LEARNING and any(p.get(name) != settings[name] for p in peers)
+        ]
         words = [f"{name}={json.dumps(settings[name])}".replace('"', "") for name in apart]
         groups.setdefault(" ".join([str(settings["algorithm"]), *words]), []).append(run)
     return groups

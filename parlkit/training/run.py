@@ -154,11 +154,13 @@ class Run:
 
     def _open_envs(self, family: int, episodes: int) -> Envs:
         settings = self.settings
+        size, subprocesses = getattr(settings, "num_envs", 1), getattr(settings, "subprocesses", False)
+        # An env that has played its share steps on until the slowest has, so open only those that run at once.
         envs = self._source.open(
-            min(episodes, getattr(settings, "num_envs", 1)),
+            min(episodes, size, size if subprocesses else settings.threads),
             seed=settings.seed,
             family=family,
-            subprocesses=getattr(settings, "subprocesses", False),
+            subprocesses=subprocesses,
             threads=settings.threads,
             max_steps=settings.eval_max_steps,
         )

@@ -44,7 +44,9 @@ def test_rows_columns_tensors_and_arrays_give_the_same_loss():
     model, (obs, *rows, next_obs, terminal) = Net(), transitions()
     columns = [paddle.to_tensor(x.reshape(-1, 1), "float32") for x in (*rows, terminal)]
     as_rows = DQN(copy.deepcopy(model), 0.9, 1e-3).learn(obs, *rows, next_obs, terminal)
-    as_columns = DQN(model, 0.9, 1e-3).learn(paddle.to_tensor(obs), *columns[:2], paddle.to_tensor(next_obs), columns[2])
+    as_columns = DQN(model, 0.9, 1e-3).learn(
+        paddle.to_tensor(obs), *columns[:2], paddle.to_tensor(next_obs), columns[2]
+    )
     assert as_rows.shape == [] and as_rows.item() == as_columns.item()
 
 

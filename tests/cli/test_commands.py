@@ -92,7 +92,10 @@ def test_a_missing_extra_is_named_with_its_command(capsys, monkeypatch):
 
 def test_eval_prints_the_score_of_the_loaded_policy_in_the_runs_env(capsys):
     run = short_run(env_kwargs={"sutton_barto_reward": True})
-    assert run_cli(capsys, "eval", run.path, "--episodes", 3)[:2] == (0, "CartPole-v1: return -1 +/- 0 over 3 episodes.\n")
+    assert run_cli(capsys, "eval", run.path, "--episodes", 3)[:2] == (
+        0,
+        "CartPole-v1: return -1 +/- 0 over 3 episodes.\n",
+    )
     expected = parlkit.evaluate(parlkit.load(run.path), "CartPole-v1", 4, seed=9)
     words = ["--episodes", 4, "--seed", 9, "--env_kwargs", "sutton_barto_reward=false"]
     assert str(expected) in run_cli(capsys, "eval", run.path, *words)[1]

@@ -13,7 +13,9 @@ SWEEP = ["sweep", "dqn", "--logdir", "sweep", "--workers", 2]
 
 
 def results():
-    return {str(path.parent.relative_to("sweep")): path.stat().st_mtime_ns for path in Path("sweep").rglob("result.json")}
+    return {
+        str(path.parent.relative_to("sweep")): path.stat().st_mtime_ns for path in Path("sweep").rglob("result.json")
+    }
 
 
 def test_a_sweep_ranks_trials_goes_past_a_failure_and_resumes(capsys, monkeypatch):

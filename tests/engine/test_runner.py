@@ -1,6 +1,8 @@
 """What the engine keeps true, whichever way it runs a function."""
 
 import copy
+import gc
+import signal
 
 import numpy as np
 import paddle
@@ -57,8 +59,8 @@ CHANGES = {
     "set_state_dict": lambda model: model.set_state_dict(Net().state_dict()),
     "paddle's optimizer": move_by_paddles_optimizer,
     "new memory": lambda model: paddle.randn([4, 8])._share_buffer_to(model.first.weight),
-    "a round trip through float64": lambda model: model.to(dtype="float64").to(dtype="float32").set_weights(
-        Net().get_weights()
+    "a round trip through float64": lambda model: (
+        model.to(dtype="float64").to(dtype="float32").set_weights(Net().get_weights())
     ),
     "a new parameter": lambda model: setattr(model.second, "weight", model.create_parameter([8, 2])),
     "a new layer": lambda model: setattr(model, "second", nn.Linear(8, 2)),
@@ -264,3 +266,29 @@ def test_misuse_is_named():
         engine.minimize(model, model.parameters(), paddle.optimizer.Adam(parameters=model.parameters()))
     with pytest.raises(UsageError, match="no engine 'fast'"):
         Engine("fast")
+
+
+def test_garbage_collection_and_signals_during_a_trace_are_no_part_of_the_function():
+    class Bystander:
+        calls = 0
+
+        def note(self, *_):
+            self.calls += 1
+
+        def handle(self, number, frame):
+            self.calls += 1
+
+    def fn(x):
+        [[] for _ in range(5_000)]
+        signal.raise_signal(signal.SIGALRM)
+        return 2 * x
+
+    bystander, function = Bystander(), COMPILED.function(fn)
+    gc.callbacks.append(bystander.note)
+    previous = signal.signal(signal.SIGALRM, bystander.handle)
+    try:
+        np.testing.assert_array_equal(function(X), 2 * X)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+        gc.callbacks.remove(bystander.note)
+    assert function.compiled and bystander.calls > 2

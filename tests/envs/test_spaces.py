@@ -10,7 +10,9 @@ from parlkit.data import batch_of_one
 NESTED = Dict(
     {
         "z": Tuple([Discrete(3, start=-1), MultiBinary(2)]),
-        "a": Dict({"cell": MultiDiscrete([2, 4], start=[1, 0]), "speed": Box(np.array([-np.inf, 0]), 9.5, dtype=float)}),
+        "a": Dict(
+            {"cell": MultiDiscrete([2, 4], start=[1, 0]), "speed": Box(np.array([-np.inf, 0]), 9.5, dtype=float)}
+        ),
     }
 )
 
@@ -19,7 +21,9 @@ def actions(space):
     return Spaces(Discrete(2), space).actions
 
 
-@pytest.mark.parametrize("space", [NESTED, Box(0, 255, (5, 6, 3), np.uint8), Box(-1, np.inf, ()), Box(-3, 7, (2,), np.int64)])
+@pytest.mark.parametrize(
+    "space", [NESTED, Box(0, 255, (5, 6, 3), np.uint8), Box(-1, np.inf, ()), Box(-3, 7, (2,), np.int64)]
+)
 def test_a_space_survives_strict_json(space):
     original = Spaces(space, MultiDiscrete([2, 3]))
     assert Spaces.from_json(json.loads(json.dumps(original.to_json(), allow_nan=False))) == original

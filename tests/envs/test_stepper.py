@@ -17,7 +17,9 @@ from support.envs import Corridor, Counter, Unseeded
 def stored(run):
     memory = run.agent.memory
     batch = memory.get(np.arange(len(memory)), 0.5)
-    return sorted(zip(*(part.tolist() for part in (batch.obs, batch.reward, batch.discount, batch.next_obs)), strict=True))
+    return sorted(
+        zip(*(part.tolist() for part in (batch.obs, batch.reward, batch.discount, batch.next_obs)), strict=True)
+    )
 
 
 def collect(factory, steps, **settings):
@@ -25,7 +27,9 @@ def collect(factory, steps, **settings):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize("vector", [SyncVectorEnv, partial(SyncVectorEnv, copy=False), partial(AsyncVectorEnv, context="spawn")])
+@pytest.mark.parametrize(
+    "vector", [SyncVectorEnv, partial(SyncVectorEnv, copy=False), partial(AsyncVectorEnv, context="spawn")]
+)
 def test_counter_envs_store_their_true_episodes_in_every_autoreset_mode(mode, vector):
     members = [partial(Counter, 3), partial(Counter, 5, "truncated")]
     run = collect(lambda: vector(members, autoreset_mode=mode), 60)
@@ -34,7 +38,10 @@ def test_counter_envs_store_their_true_episodes_in_every_autoreset_mode(mode, ve
     def episode(number, length, ends):
         """Two-step windows pay 1.5, and an episode's last pays 1."""
         spans = [(t, min(t + 2, length)) for t in range(length)]
-        return [([number, t], 2 - 0.5 ** (u - t - 1), 0.5 ** (u - t) * (u < length or not ends), [number, u]) for t, u in spans]
+        return [
+            ([number, t], 2 - 0.5 ** (u - t - 1), 0.5 ** (u - t) * (u < length or not ends), [number, u])
+            for t, u in spans
+        ]
 
     expected = sorted(row for number in range(4) for row in episode(number, 3, True) + episode(number, 5, False))
     assert [row for row in rows if row[0][0] < 4] == expected
@@ -50,7 +57,9 @@ def test_an_env_that_rewrites_one_array_equals_its_copying_twin(num_envs):
 
 
 def test_terminated_and_truncated_together_do_not_bootstrap():
-    assert {(reward, discount) for _, reward, discount, _ in stored(collect(partial(Counter, 1, "both"), 9))} == {(1, 0)}
+    assert {(reward, discount) for _, reward, discount, _ in stored(collect(partial(Counter, 1, "both"), 9))} == {
+        (1, 0)
+    }
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)

@@ -25,7 +25,7 @@ def test_the_env_or_its_kind_picks_the_preset(env, preset):
 
 
 def test_a_misspelt_setting_is_named():
-    with pytest.raises(UsageError, match="no setting 'gama'. Did you mean gamma"):
+    with pytest.raises(UsageError, match=r"no setting 'gama'\. Did you mean gamma"):
         parlkit.train("dqn", gama=0.5)
 
 

@@ -28,7 +28,14 @@ def history(moves):
         episode, time = clocks.get(env, (0, 0))
         clocks[env] = (episode + 1, 0) if ending else (episode, time + 1)
         mask = np.arange(3) != serial % 3
-        parts = stack(env, episode, time), serial % 3, serial + 1.0, stack(env, episode, time + 1), ending == 1, ending == 2
+        parts = (
+            stack(env, episode, time),
+            serial % 3,
+            serial + 1.0,
+            stack(env, episode, time + 1),
+            ending == 1,
+            ending == 2,
+        )
         steps.append(Step.single(*parts, mask, ~mask)._replace(env=np.array([env])))
     return steps
 

@@ -47,7 +47,9 @@ def test_evaluation_never_reuses_a_training_seed():
 
     kept = []
     short_run(Spy, eval_episodes=5, final_episodes=20)
-    *_, training, periodic, final = ({s for env, s in seeds if env == own} for own in dict.fromkeys(e for e, _ in seeds))
+    *_, training, periodic, final = (
+        {s for env, s in seeds if env == own} for own in dict.fromkeys(e for e, _ in seeds)
+    )
     assert len(training) > 100 and len(final) > 20
     assert not training & periodic and not training & final and not periodic & final
 

@@ -73,7 +73,9 @@ def test_every_kind_of_policy_runs_without_parlkit_at_batch_1_and_7():
         space = batch_space(agent.spaces.observation, 100)
         space.seed(1)
         obs = space.sample()
-        mask = np.random.default_rng(0).permuted(np.tile([True, True, False], (100, 1)), axis=1) if agent.masked else None
+        mask = (
+            np.random.default_rng(0).permuted(np.tile([True, True, False], (100, 1)), axis=1) if agent.masked else None
+        )
         inputs = [*obs["a"], obs["z"]] if name == "nested" else [obs, mask] if agent.masked else [obs]
         expected = agent.act(obs, mask=mask)
         assert len(np.unique(expected, axis=0)) > 1, name

@@ -18,7 +18,10 @@ def test_runs_that_differ_by_seed_alone_share_a_line_and_a_band(capsys, monkeypa
     (axes,) = figures[0].axes
     lines = {line.get_label(): line.get_xydata().tolist() for line in axes.lines}
     assert lines == {"dqn lr=0.1 (3 seeds)": [[100, 2], [200, 20]], "dqn lr=0.2 (1 seed)": [[100, 5], [200, 5]]}
-    assert {tuple(point) for band in axes.collections for point in band.get_paths()[0].vertices} >= {(100, 6), (200, 10)}
+    assert {tuple(point) for band in axes.collections for point in band.get_paths()[0].vertices} >= {
+        (100, 6),
+        (200, 10),
+    }
     assert Path("curves.png").read_bytes().startswith(b"\x89PNG")
     status, _, err = run_cli(capsys, "plot", "runs", "--out", "curves.png", "--metric", "luck")
     assert status == 2 and "Choose --metric from: eval/return" in err

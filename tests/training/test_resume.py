@@ -186,7 +186,9 @@ def test_an_env_that_ignores_its_seed_still_resumes(capsys):
     assert "episode starts anew" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("change", [{"hidden": (8,)}, {"n_step": 2}, {"seed": 1}, {"env": "Acrobot-v1"}, {"num_envs": 2}])
+@pytest.mark.parametrize(
+    "change", [{"hidden": (8,)}, {"n_step": 2}, {"seed": 1}, {"env": "Acrobot-v1"}, {"num_envs": 2}]
+)
 def test_a_change_that_cant_be_honoured_is_refused_by_name(change):
     short_run(logdir="run", steps=20)
     with pytest.raises(UsageError, match=f"can't change --{next(iter(change))} "):

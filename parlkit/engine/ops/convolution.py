@@ -55,7 +55,8 @@ def _patches(x: Value, window: _Window, out_shape: Any) -> Value:
     if any(window.pads):
         image = image.op("Pad", x.graph.ints([0, top, left, 0, 0, bottom, right, 0]))
     rows, columns = (
-        np.arange(window.kernel_shape[i])[:, None] * window.dilations[i] + np.arange(out_shape[2 + i]) * window.strides[i]
+        np.arange(window.kernel_shape[i])[:, None] * window.dilations[i]
+        + np.arange(out_shape[2 + i]) * window.strides[i]
         for i in (0, 1)
     )
     places = rows[:, None, :, None] * (left + width + right) + columns[None, :, None, :]

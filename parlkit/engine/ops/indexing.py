@@ -36,9 +36,7 @@ def slice_grad(input: Value, out_grad: Value, starts: Value, ends: Value, axes: 
 
 
 @entry("strided_slice_grad")
-def strided_slice_grad(
-    x: Value, out_grad: Value, starts: Value, ends: Value, strides: Value, axes: list[int]
-) -> Value:
+def strided_slice_grad(x: Value, out_grad: Value, starts: Value, ends: Value, strides: Value, axes: list[int]) -> Value:
     size = math.prod(x.shape)
     places = _slice(x.graph.ints(np.arange(size).reshape(x.shape)), starts, ends, axes, strides.known())
     return scatter_add((size,), places.reshape([-1]), out_grad.reshape([-1]), 0).reshape(x.shape)

@@ -3,11 +3,11 @@
 parlkit train dqn --env CartPole-v1 --model examples/custom_model/train.py:ResidualQ
 """
 
+import parlkit  # isort: skip  (before Paddle, whose import it quietens)
 import gymnasium
 import paddle
 from paddle import nn
 
-import parlkit
 from parlkit.agents import EpsilonGreedy, QAgent
 from parlkit.algorithms import DQN
 from parlkit.replay import ReplayMemory

@@ -68,6 +68,23 @@ def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequ
         )
 
 
+@contextmanager
+def any_batch_size(model: paddle.nn.Layer) -> Iterator[None]:
+    """Give a model `to_static`'s rewritten source, in which `x.shape[0]` and branches on data stay open."""
+    from paddle.jit.dy2static import Call
+
+    layers = [(layer, dict(vars(layer))) for layer in model.sublayers(include_self=True)]
+    for name in ("forward", "policy"):
+        if hasattr(model, name):
+            vars(model)[name] = Call(getattr(model, name))
+    try:
+        yield
+    finally:
+        for layer, attributes in layers:  # the rewriting spreads to sublayers as they are called
+            vars(layer).clear()
+            vars(layer).update(attributes)
+
+
 def layer_tables(layer: paddle.nn.Layer) -> tuple[list[dict[Any, Any]], list[dict[str, Any]]]:
     """The dicts that hold a layer's attributes, sublayers and hooks, and those that hold its tensors."""
     attributes = vars(layer)

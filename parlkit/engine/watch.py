@@ -31,6 +31,7 @@ class Watch:
         self._entries: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
         self._cells: list[tuple[Any, Any]] = []
         self._arrays: dict[int, tuple[np.ndarray, bytes]] = {}
+        self._aside: FrameType | None = None  # a call in progress that is no part of the function
 
     @contextmanager
     def recording(self, fn: Callable[..., Any]) -> Iterator[None]:
@@ -74,16 +75,19 @@ class Watch:
             table[name] = value
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
-        if event != "call":
+        if event == "return" and frame is self._aside:
+            self._aside = None
+        if event != "call" or self._aside is not None:
             return
         code = frame.f_code
+        if _is_import_or_signal(frame):
+            self._aside = frame
+            return
         package = frame.f_globals.get("__name__", "").partition(".")[0]
         if package in ("paddle", "numpy") or package in sys.stdlib_module_names:
             if code.co_varnames[:1] == ("self",):
                 self._add_layer(frame.f_locals.get("self"))
             return
-        if any(isinstance(value, FrameType) for value in frame.f_locals.values()):
-            return  # a signal's handler
         for name in code.co_names:
             if isinstance(frame.f_globals.get(name), (*_NUMBERS, np.ndarray, dict, list, tuple, Namespace)):
                 self._add_entry(frame.f_globals, name)
@@ -125,6 +129,12 @@ class Watch:
         elif type(value) in (dict, list) and not any(value is table for table in self._tables):
             self._tables.append(value)
             self._copies.append(value.copy())
+
+
+def _is_import_or_signal(frame: FrameType) -> bool:
+    if frame.f_globals.get("__name__") in ("importlib._bootstrap", "_frozen_importlib"):
+        return True
+    return any(value is frame.f_back for value in frame.f_locals.values())  # a handler gets the frame it interrupts
 
 
 def _same_number(now: Any, before: Any) -> bool:

@@ -11,7 +11,14 @@ if TYPE_CHECKING:
     from parlkit.training.settings import OnlineSettings
 
 __all__ = ["Evaluation", "Hook", "OnlineSettings", "Run", "evaluate", "train_online"]
-_HOMES = {"Evaluation": "evaluation", "Hook": "hooks", "OnlineSettings": "settings", "Run": "run", "evaluate": "evaluation", "train_online": "online"}
+_HOMES = {
+    "Evaluation": "evaluation",
+    "Hook": "hooks",
+    "OnlineSettings": "settings",
+    "Run": "run",
+    "evaluate": "evaluation",
+    "train_online": "online",
+}
 
 
 def __getattr__(name: str) -> Any:  # late, so that the command line can read the settings without Gymnasium

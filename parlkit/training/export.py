@@ -19,7 +19,7 @@ from parlkit.engine.portable import to_onnx
 from parlkit.engine.program import NotCompilable
 from parlkit.engine.session import open_session
 from parlkit.engine.tensors import inference
-from parlkit.engine.trace import Spec
+from parlkit.engine.trace import Spec, any_batch_size
 from parlkit.errors import UsageError, require
 
 _BATCH_SIZES = (1, 7, 200)  # on which the written policy is compared with the agent
@@ -95,10 +95,18 @@ def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> 
     from paddle import inference as runtime
 
     specs = [paddle.static.InputSpec([None, *shape], dtype.name, name) for name, (shape, dtype) in inputs.items()]
-    save_for_inference(_Holder(agent, list(inputs)), [specs], prefix)
+    try:
+        with any_batch_size(agent.alg.model):
+            save_for_inference(_Holder(agent, list(inputs)), [specs], prefix)
+    except Exception as error:  # Paddle raises whatever kind the Model's code did, under a long account
+        reason = [line.strip() for line in str(error).splitlines() if "Error" in line] or [type(error).__name__]
+        raise UsageError(
+            f"Paddle can't save this Model ({reason[-1]}). Write it so that to_static takes it."
+        ) from error
     files = [prefix.with_suffix(".json"), prefix.with_suffix(".pdiparams")]
     config = runtime.Config(*map(str, files))
     config.disable_glog_info()
+    config.disable_mkldnn()  # its passes print to the terminal
     predictor = runtime.create_predictor(config)
 
     def run(feed: dict[str, np.ndarray]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """An exported policy gives the agent's actions, in the env's units, to a program that has no parlkit."""
 
+import re
 from functools import partial
 from pathlib import Path
 
@@ -43,7 +44,7 @@ for name in sys.argv[1:]:
         for size in (1, 7):
             actions = [policy([x[at : at + size] for x in inputs]) for at in range(0, 100, size)]
             np.testing.assert_array_equal(np.concatenate(actions), expected, name)
-    print(name)
+    print("agrees:", name)
 """
 
 
@@ -80,7 +81,7 @@ def test_every_kind_of_policy_runs_without_parlkit_at_batch_1_and_7():
         expected = agent.act(obs, mask=mask)
         assert len(np.unique(expected, axis=0)) > 1, name
         np.savez(name, *inputs, expected)
-    assert run_python("-c", CONSUMER, *CASES)[0].split() == list(CASES)
+    assert re.findall(r"agrees: (\w+)", run_python("-c", CONSUMER, *CASES)[0]) == list(CASES)
 
 
 def test_the_command_reports_its_inputs_and_takes_a_users_model(capsys):

@@ -82,7 +82,7 @@ def test_a_finished_run_is_extended_with_one_unbroken_log():
     short_run(logdir="run", steps=100, log_every=1, epsilon_steps=None)
     with RUN.visualdl.open("ab") as log, RUN.metrics.open("a") as table:  # as a kill would leave them
         log.write(RUN.visualdl.read_bytes()[-300:-5])
-        table.write("101,0.5\n102,0.")
+        table.write(RUN.metrics.read_text().splitlines()[-1].replace("100,", "101,", 1) + "\n102,0.")
     run = parlkit.train("dqn", logdir="run", resume=True, steps=200, quiet=True)
     epsilon = curve(RUN, "train/epsilon")
     assert [step for step, _ in epsilon] == [row["step"] for row in read_metrics(RUN.metrics)] == list(range(1, 201))

@@ -74,3 +74,4 @@ class Batch(NamedTuple):
     weight: np.ndarray | None = None  # (B,) importance weights
     mask: np.ndarray | None = None  # (B, A) bool: the actions that are legal in obs
     rows: np.ndarray | None = None  # (B,) where the memory keeps them
+    length: np.ndarray | None = None  # (B,) k

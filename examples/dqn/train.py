@@ -36,11 +36,11 @@ def main() -> None:
     agent = QAgent(
         algorithm,
         source.spaces,
-        memory=recipes.replay_memory(settings, source.spaces),
+        memory=recipes.replay_memory(settings, source),
         exploration=recipes.epsilon_greedy(settings),
         batch_size=settings.batch_size,
         sync_every=settings.sync_every,
-        normalize=settings.normalize,
+        normalize=recipes.scaling(settings),
         seed=settings.seed,
     )
 

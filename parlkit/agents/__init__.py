@@ -1,7 +1,9 @@
 """Env values in, env actions out: exploration, normalisation, and feeding batches to an algorithm."""
 
 from parlkit.agents.agent import Agent
-from parlkit.agents.exploration import EpsilonGreedy
+from parlkit.agents.continuous import ContinuousAgent
+from parlkit.agents.encoder import Scaling
+from parlkit.agents.exploration import ActionNoise, EpsilonGreedy
 from parlkit.agents.q import QAgent
 
-__all__ = ["Agent", "EpsilonGreedy", "QAgent"]
+__all__ = ["ActionNoise", "Agent", "ContinuousAgent", "EpsilonGreedy", "QAgent", "Scaling"]

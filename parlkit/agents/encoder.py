@@ -1,5 +1,8 @@
 """Turns packed observations into a network's input: scaled numbers and one-hot categories."""
 
+from dataclasses import dataclass
+from typing import Any
+
 import numpy as np
 import paddle
 from gymnasium.spaces import MultiBinary
@@ -11,23 +14,40 @@ from parlkit.errors import MismatchError, require
 MODES = ("auto", "none", "bounds", "running")
 _HUGE = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
 _BOUNDS_RADIUS = 2.0  # bounded features are mapped to [-2, 2]
-_CLIP = 10.0  # deviations, for running statistics
 _FOLD_EVERY = 64  # observations are folded into the statistics in groups, which is much cheaper
 _BACKGROUND_FRAMES = 8_000  # an image's statistics are fixed after this many
 _CONTRAST = 16  # a centred image is scaled so that the declared range spans this many units
 
 
-class Encoder:
-    """input = clip((packed - shift) * scale), with shift and scale chosen by `mode`.
+@dataclass(frozen=True)
+class Scaling:
+    """How observations are scaled. Each number of each key has statistics of its own.
 
     - none: as they are.
     - bounds: from the declared bounds to [-2, 2], or for an image to [0, 1]. Unbounded numbers stay.
     - running: by the running mean and deviation. An image loses its mean frame, which leaves what moves.
     - auto: bounds for a bounded image, else running.
+
+    The other fields apply to running statistics of numbers that are not an image.
     """
 
-    def __init__(self, layout: ObservationLayout, mode: str = "auto") -> None:
-        require(mode in MODES, f"There is no normalisation {mode!r}. Choose from: {', '.join(MODES)}.")
+    mode: str = "auto"
+    clip: float = 10.0  # in deviations, after scaling
+    raw_clip: float | None = None  # in the env's units, before anything else
+    least_std: float = 0.0  # so that a number which seldom moves is not blown up
+
+    def __post_init__(self) -> None:
+        require(self.mode in MODES, f"There is no normalisation {self.mode!r}. Choose from: {', '.join(MODES)}.")
+        positive = self.clip > 0 and self.least_std >= 0 and (self.raw_clip is None or self.raw_clip > 0)
+        require(positive, f"The limits of a Scaling must be positive, unlike those of {self}.")
+
+
+class Encoder:
+    """input = clip((packed - shift) * scale), with shift and scale as `scaling` has them."""
+
+    def __init__(self, layout: ObservationLayout, scaling: str | Scaling = "auto") -> None:
+        scaling = Scaling(scaling) if isinstance(scaling, str) else scaling
+        mode, self._least_std = scaling.mode, scaling.least_std
         self.layout, self._image = layout, bool(layout.image_axes)
         low, high = layout.bounds()
         bounded = (low > -_HUGE) & (high < _HUGE) & (low < high)
@@ -39,7 +59,8 @@ class Encoder:
             if isinstance(leaf.space, MultiBinary):
                 self._scaled[leaf.columns] = False
         self._running = self.mode == "running" and bool(self._scaled.any())
-        self.clip = _CLIP if self._running and not self._image else None
+        clipping = self._running and not self._image
+        self._clip, self._raw_clip = (scaling.clip, scaling.raw_clip) if clipping else (None, None)
 
         self.shift, self.scale = np.zeros(low.shape, np.float32), np.ones(low.shape, np.float32)
         if self.mode != "none" and self._image:
@@ -76,8 +97,8 @@ class Encoder:
                     values = (layout.starts[index] + np.arange(layout.categories[index])).astype(np.float32)
                     parts.append((flat[:, at : at + 1] == paddle.assign(values)).astype("float32"))
             else:
-                scaled = (flat - paddle.assign(self.shift[columns])) * paddle.assign(self.scale[columns])
-                parts.append(scaled if self.clip is None else scaled.clip(-self.clip, self.clip))
+                centred = _clipped(flat, self._raw_clip) - paddle.assign(self.shift[columns])
+                parts.append(_clipped(centred * paddle.assign(self.scale[columns]), self._clip))
         return paddle.concat(parts, axis=1)
 
     def observe(self, packed: np.ndarray) -> None:
@@ -86,7 +107,7 @@ class Encoder:
             return
         self._waiting.append((packed if self._image else packed[:, : self.layout.numbers]).copy())
         if len(self._waiting) >= min(_FOLD_EVERY, self._count):
-            self._fold(np.concatenate(self._waiting, dtype=float))
+            self._fold(_clipped(np.concatenate(self._waiting, dtype=float), self._raw_clip))
             self._waiting.clear()
 
     def get_state(self) -> State:
@@ -106,11 +127,11 @@ class Encoder:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
 
     def _numbers(self, packed: np.ndarray) -> np.ndarray:
-        numbers = packed.astype(np.float32)
+        numbers = _clipped(packed, self._raw_clip).astype(np.float32)
         numbers -= self.shift
         numbers *= self.scale
-        if self.clip is not None:
-            np.minimum(np.maximum(numbers, -self.clip, out=numbers), self.clip, out=numbers)
+        if self._clip is not None:
+            np.minimum(np.maximum(numbers, -self._clip, out=numbers), self._clip, out=numbers)
         return numbers
 
     def _fold(self, rows: np.ndarray) -> None:
@@ -123,9 +144,14 @@ class Encoder:
             self._set(self._mean, _CONTRAST / self._range)
             return
         deviation = np.sqrt(np.full_like(self._variance, self._variance.mean()) if self._image else self._variance)
+        deviation = np.maximum(deviation, self._least_std)
         varies = deviation > 1e-7 * np.abs(self._mean) + 1e-30  # by more than float32's rounding
         self._set(self._mean, 1 / np.where(varies, deviation, 1))
 
     def _set(self, shift: np.ndarray, scale: np.ndarray) -> None:
         self.shift = np.where(self._scaled, shift, 0).astype(np.float32)
         self.scale = np.where(self._scaled, scale, 1).astype(np.float32)
+
+
+def _clipped(values: Any, limit: float | None) -> Any:
+    return values if limit is None else values.clip(-float(limit), float(limit))

@@ -1,5 +1,9 @@
 """How an agent departs from its policy while it trains."""
 
+import math
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from parlkit.data import State
@@ -9,8 +13,8 @@ from parlkit.schedules import Schedule, as_schedule
 GREEDY = -1
 
 
-class EpsilonGreedy:
-    """With probability `epsilon`, a uniformly random legal action. A schedule counts exploring steps.
+class _Epsilon:
+    """With probability `epsilon`, a uniformly random action. A schedule counts exploring steps.
 
     With `hold_exponent` it is temporally extended (Dabney, Ostrovski and Barreto, 2020): the random
     action is held for min(zipf(hold_exponent), max_hold) steps, or until it becomes illegal or the
@@ -25,28 +29,11 @@ class EpsilonGreedy:
         require(hold_exponent is None or hold_exponent > 1, f"hold_exponent must be above 1, not {hold_exponent}.")
         require(max_hold >= 1, f"max_hold must be at least 1, not {max_hold}.")
         self.steps = 0
-        self._held: dict[int, tuple[int, int]] = {}  # for each env, an action and the steps it has left
+        self._held: dict[int, tuple[Any, int]] = {}  # for each env, an action and the steps it has left
 
     @property
     def epsilon(self) -> float:
         return self._schedule(self.steps)
-
-    def choose(self, envs: int, actions: int, mask: np.ndarray | None, rng: np.random.Generator) -> list[int]:
-        """For each env an action's index, or GREEDY."""
-        epsilon, choices = self.epsilon, []
-        self.steps += envs
-        for env in range(envs):
-            action, left = self._held.pop(env, (GREEDY, 0))
-            if not left or (mask is not None and not mask[env, action]):
-                action, left = GREEDY, 0
-                if rng.random() < epsilon:
-                    legal = range(actions) if mask is None else np.flatnonzero(mask[env])
-                    action = int(legal[int(rng.random() * len(legal))])
-                    left = min(int(rng.zipf(self.hold_exponent)), self.max_hold) if self.hold_exponent else 1
-            if left > 1:
-                self._held[env] = action, left - 1
-            choices.append(action)
-        return choices
 
     def end_episode(self, env: int | None = None) -> None:
         """Let go of one env's held action, or of all."""
@@ -60,3 +47,91 @@ class EpsilonGreedy:
 
     def set_state(self, state: State) -> None:
         self.steps, self._held = state["steps"], {env: (action, left) for env, action, left in state["held"]}
+
+    def _random_actions(
+        self, envs: int, draw: Callable[[int], Any], mask: np.ndarray | None, rng: np.random.Generator
+    ) -> dict[int, Any]:
+        """Count a step of each env, and give the actions of those that act at random in it."""
+        epsilon, actions = self.epsilon, {}
+        self.steps += envs
+        for env in range(envs):
+            action, left = self._held.pop(env, (None, 0))
+            if not left or (mask is not None and not mask[env, action]):
+                if rng.random() >= epsilon:
+                    continue
+                action = draw(env)
+                left = min(int(rng.zipf(self.hold_exponent)), self.max_hold) if self.hold_exponent else 1
+            if left > 1:
+                self._held[env] = action, left - 1
+            actions[env] = action
+        return actions
+
+
+class EpsilonGreedy(_Epsilon):
+    __doc__ = _Epsilon.__doc__
+
+    def choose(self, envs: int, actions: int, mask: np.ndarray | None, rng: np.random.Generator) -> list[int]:
+        """For each env a legal action's index, or GREEDY."""
+
+        def draw(env: int) -> int:
+            legal = range(actions) if mask is None else np.flatnonzero(mask[env])
+            return int(legal[int(rng.random() * len(legal))])
+
+        chosen = self._random_actions(envs, draw, mask, rng)
+        return [chosen.get(env, GREEDY) for env in range(envs)]
+
+
+class ActionNoise(_Epsilon):
+    """Noise of deviation `sigma` on actions in [-1, 1], and with probability `epsilon` a uniform action.
+
+    Each step the noise forgets a share `theta` of itself: 1 gives independent Gaussian noise, and less an
+    Ornstein-Uhlenbeck process with the same long-run deviation, which starts each episode at 0. The first
+    `uniform_steps` actions are all uniform. A uniform action may be held, as in `EpsilonGreedy`.
+    """
+
+    def __init__(
+        self,
+        sigma: float | Schedule = 0.1,
+        *,
+        theta: float = 1.0,
+        epsilon: float | Schedule = 0.0,
+        uniform_steps: int = 0,
+        hold_exponent: float | None = None,
+        max_hold: int = 100,
+    ) -> None:
+        super().__init__(epsilon, hold_exponent=hold_exponent, max_hold=max_hold)
+        self._sigma, self.theta, self.uniform_steps = as_schedule(sigma), theta, uniform_steps
+        require(self._sigma(0) >= 0, f"The noise's deviation must be zero or positive, not {self._sigma(0)}.")
+        require(0 < theta <= 1, f"theta must be above 0 and at most 1, not {theta}.")
+        self._noise = np.zeros((0, 0))  # (envs, act_dim), in deviations
+
+    @property
+    def epsilon(self) -> float:
+        return 1.0 if self.steps < self.uniform_steps else super().epsilon
+
+    def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(N, A) in [-1, 1], from the policy's actions for N envs."""
+        kept, before = 1 - self.theta, self._noise if self._noise.shape == actions.shape else 0.0
+        self._noise = kept * before + math.sqrt(1 - kept**2) * rng.standard_normal(actions.shape)
+        noisy = (actions + self._sigma(self.steps) * self._noise).clip(-1, 1)
+        uniform = self._random_actions(len(noisy), lambda _: rng.uniform(-1, 1, noisy.shape[1]), None, rng)
+        for env, action in uniform.items():
+            noisy[env] = action
+        return noisy
+
+    def end_episode(self, env: int | None = None) -> None:
+        super().end_episode(env)
+        self._noise[slice(None) if env is None else slice(env, env + 1)] = 0
+
+    def scalars(self) -> dict[str, float]:
+        """Those that are in use."""
+        uses = {"noise": self._sigma, "epsilon": self._schedule}
+        now = {"noise": self._sigma(self.steps), "epsilon": self.epsilon}
+        return {name: now[name] for name, schedule in uses.items() if schedule(0) or schedule(self.steps)}
+
+    def get_state(self) -> State:
+        return {**super().get_state(), "noise": self._noise}
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._noise = state["noise"].copy()

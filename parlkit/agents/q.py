@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parlkit.agents.encoder import Scaling
 from parlkit.agents.exploration import GREEDY, EpsilonGreedy
+from parlkit.agents.probing import probe
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.algorithms import QRDQN, QLearner, losses
-from parlkit.engine.tensors import as_array, inference
 from parlkit.envs import Spaces
 from parlkit.envs.actions import DiscreteActions
 from parlkit.errors import UsageError, require
@@ -27,7 +28,7 @@ def discrete_actions(spaces: Spaces) -> DiscreteActions:
 class QAgent(ReplayAgent):
     """Acts epsilon-greedily on Q, and syncs the target every `sync_every` updates.
 
-    `normalize` is auto, none, bounds or running. The scaling is part of the saved policy.
+    `normalize` is auto, none, bounds, running or a `Scaling`. The scaling is part of the saved policy.
     """
 
     def __init__(
@@ -39,27 +40,18 @@ class QAgent(ReplayAgent):
         exploration: EpsilonGreedy | None = None,
         batch_size: int = 64,
         sync_every: int = 100,
-        normalize: str = "auto",
+        normalize: str | Scaling = "auto",
         seed: int | None = None,
     ) -> None:
         require(isinstance(algorithm, QLearner), f"A QAgent takes a QLearner, not {type(algorithm).__name__}.")
         require(sync_every >= 1, f"sync_every must be at least 1, not {sync_every}.")
         self._actions, self.sync_every = discrete_actions(spaces), sync_every
-        _check_model(algorithm, spaces)
+        probe(algorithm.model, "forward", spaces, [algorithm.output_shape(spaces.act_dim)])
         super().__init__(algorithm, spaces, memory, exploration or EpsilonGreedy(), batch_size, normalize, seed)
 
     def q_values(self, obs: Any) -> np.ndarray:
         """(N, A) for a batch of raw observations."""
         return self.alg.act(self.encoder(self.spaces.observations.pack(obs)))
-
-    def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> float:
-        """PARL's update, on a batch in the env's units from a memory of your own. Returns the loss."""
-        pack = self.spaces.observations.pack
-        packed, indices = pack(obs), self._actions.from_env(as_array(action))
-        self.encoder.observe(packed)
-        loss = self.alg.learn(self.encoder(packed), indices, reward, self.encoder(pack(next_obs)), terminal)
-        self._count_update()
-        return loss.item()
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
         if not isinstance(self.alg, QRDQN):
@@ -98,22 +90,3 @@ class QAgent(ReplayAgent):
         super()._count_update()
         if self.updates % self.sync_every == 0:
             self.alg.sync_target()
-
-
-def _check_model(algorithm: QLearner, spaces: Spaces) -> None:
-    name, shape = type(algorithm.model).__name__, spaces.observations.feature_shape
-    takes = f"{name} gets float32 observations of shape (batch, {', '.join(map(str, shape))})"
-    try:
-        with inference(algorithm.model), paddle.no_grad():
-            output = algorithm.model(paddle.zeros([2, *shape]))
-    except (ValueError, RuntimeError) as error:
-        reason = str(error).strip().partition("\n")[0]
-        raise UsageError(f"{takes}, and failed on them: {reason} Size it by obs_dim.") from error
-    wanted = algorithm.output_shape(spaces.act_dim)
-    got = tuple(output.shape) if isinstance(output, paddle.Tensor) else ()
-    fits = len(got) == len(wanted) and got[0] == 2
-    require(
-        fits and all(isinstance(size, str) or size == real for size, real in zip(wanted, got, strict=True)),
-        f"{takes}, and must return one tensor of shape ({', '.join(map(str, wanted))}). "
-        f"For a batch of 2 it returns {got or type(output).__name__}.",
-    )

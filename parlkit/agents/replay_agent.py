@@ -6,13 +6,14 @@ import numpy as np
 import paddle
 
 from parlkit.agents.agent import Agent
-from parlkit.agents.encoder import Encoder
+from parlkit.agents.encoder import Encoder, Scaling
 from parlkit.algorithms import Algorithm
 from parlkit.data import State, Step, batch_of_one
 from parlkit.engine import Function, GradientStep
+from parlkit.engine.tensors import as_array
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
-from parlkit.replay import ReplayMemory
+from parlkit.replay import HindsightMemory, ReplayMemory
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
@@ -33,7 +34,7 @@ class ReplayAgent(Agent):
         memory: ReplayMemory | None,
         exploration: Any,
         batch_size: int,
-        normalize: str,
+        normalize: str | Scaling,
         seed: int | None,
     ) -> None:
         super().__init__(algorithm)
@@ -79,6 +80,9 @@ class ReplayAgent(Agent):
         obs, next_obs = pack(step.obs), pack(step.next_obs)
         self._check_finite(obs, step.reward, next_obs)
         action = self.spaces.actions.from_env(step.action)
+        if isinstance(self.memory, HindsightMemory):
+            step = self.memory.goals.reconcile(step)
+            self.encoder.observe(self.memory.in_hindsight(obs, next_obs))  # the network will see such goals too
         self.memory.add(Step(obs, action, step.reward, next_obs, *step[4:]))
         self.encoder.observe(obs)
         self.steps += len(obs)
@@ -103,6 +107,15 @@ class ReplayAgent(Agent):
             self.memory.priorities.update(batch.rows, stats.td_error)
         self._count_update()
         return stats
+
+    def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
+        """PARL's update, on a batch in the env's units from a memory of your own. Returns the loss or losses."""
+        pack = self.spaces.observations.pack
+        packed, actions = pack(obs), self.spaces.actions.from_env(as_array(action))
+        self.encoder.observe(packed)
+        loss = self.alg.learn(self.encoder(packed), actions, reward, self.encoder(pack(next_obs)), terminal)
+        self._count_update()
+        return tuple(each.item() for each in loss) if isinstance(loss, tuple) else loss.item()
 
     def scalars(self) -> dict[str, float]:
         """Current values worth a curve."""
@@ -160,7 +173,8 @@ class ReplayAgent(Agent):
         raise NotImplementedError
 
     def _one_mask(self, mask: Any) -> np.ndarray:
-        raise UsageError("Action masks apply to discrete actions only. Leave the mask out.")
+        """One env's mask, as a row for `_choose`."""
+        raise NotImplementedError
 
     def _count_update(self) -> None:
         self.updates += 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from parlkit.data import Batch, State
-from parlkit.engine import Adam
+from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
@@ -72,6 +72,26 @@ class Algorithm:
     def _parts(self) -> dict[str, Any]:
         kinds = (Model, Adam, Algorithm, np.random.Generator)
         return {name: part for name, part in vars(self).items() if isinstance(part, kinds)}
+
+
+class Bootstrapping(Algorithm):
+    """An algorithm with a discount and a target network, on an engine.
+
+    `sync_target` moves the target a share `tau` of the way to the model: 1 is a hard sync.
+    """
+
+    def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
+        super().__init__(model)
+        require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
+        require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
+        self.gamma, self.tau, self.engine = gamma, tau, Engine.of(engine)
+        self.target_model = frozen_copy(model)
+        self._follow = model.follower(self.target_model)
+
+    def sync_target(self, decay: float | None = None) -> None:
+        """Set target = decay * target + (1 - decay) * model. By default, decay is 1 - tau."""
+        require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
+        self._follow(1 - self.tau if decay is None else decay)
 
 
 def frozen_copy(model: Model) -> Model:

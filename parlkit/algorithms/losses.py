@@ -1,7 +1,10 @@
 """Pure batched functions. Each knows no network or optimiser, and returns a value for each sample.
 
-B is the batch size, A the number of actions and N the number of quantiles.
+B is the batch size, A the number of actions or of their dimensions, and N the number of quantiles.
 """
+
+import math
+from collections.abc import Sequence
 
 import paddle
 from paddle import Tensor
@@ -73,6 +76,29 @@ def quantile_huber(quantiles: Tensor, target: Tensor, kappa: float) -> Tensor:
     d = target.unsqueeze(1) - quantiles.unsqueeze(2)  # (B, N, N')
     weight = (tau - (d < 0).astype("float32")).abs()
     return (weight * (huber(d, kappa) if kappa else d.abs())).mean(axis=2).sum(axis=1)
+
+
+def td_target(reward: Tensor, discount: Tensor, next_q: Tensor) -> Tensor:
+    """(B,) from a critic's (B, 1) values."""
+    check_ranks(reward=(reward, 1), discount=(discount, 1), next_q=(next_q, 2))
+    return (reward + discount * next_q.squeeze(1)).detach()
+
+
+def critic_regression(values: Sequence[Tensor], target: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """For critics' (B, 1) values: the sum of their mean squared errors, the mean value and the (B,) mean error."""
+    q = paddle.concat(list(values), axis=1)
+    check_ranks(q=(q, 2), target=(target, 1))
+    require(q.shape[1] == len(values), f"A critic must return (batch, 1), not {tuple(values[0].shape)}.")
+    errors = target.unsqueeze(1) - q
+    return weighted_mean(errors.square().sum(axis=1), weight), q.mean(), errors.mean(axis=1)
+
+
+def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    """The (B, A) action tanh(mean + std * noise), and its (B, 1) log density (Haarnoja et al., 2018, appendix C)."""
+    u = mean + log_std.exp() * noise
+    gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
+    log_slope = 2 * (math.log(2) - u - paddle.nn.functional.softplus(-2 * u))  # log(1 - tanh(u)^2), without overflow
+    return u.tanh(), (gaussian - log_slope).sum(axis=-1, keepdim=True)
 
 
 def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.algorithm import Algorithm, frozen_copy, parl_batch, per_row
+from parlkit.algorithms.algorithm import Bootstrapping, parl_batch, per_row
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import as_array, inference
@@ -20,23 +20,16 @@ class QStats(NamedTuple):
     td_error: np.ndarray  # (B,) its magnitude is the transition's priority
 
 
-class QLearner(Algorithm):
-    """A Q network, its target and its optimiser. A subclass writes `loss`.
-
-    `sync_target` moves the target a share `tau` of the way to the model: 1 is a hard sync.
-    """
+class QLearner(Bootstrapping):
+    """A Q network, its target and its optimiser. A subclass writes `loss`."""
 
     def __init__(self, model: Model, gamma: float, optimizer: Adam, tau: float, engine: Engine | str) -> None:
-        super().__init__(model)
-        require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
-        require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
-        self.gamma, self.tau, self.optimizer, self.engine = gamma, tau, optimizer, Engine.of(engine)
-        self.target_model = frozen_copy(model)
+        super().__init__(model, gamma, tau, engine)
+        self.optimizer = optimizer
         self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
         self.act = self.engine.function(self.acting_values)
         self._predict = self.engine.function(self.q_values)
         self._actions = 0  # known after the first `learn`
-        self._follow = model.follower(self.target_model)
 
     def loss(
         self,
@@ -66,11 +59,6 @@ class QLearner(Algorithm):
     def update(self, batch: Batch) -> QStats:
         loss, q, td_error = self.step(*batch[:7])
         return QStats(loss.item(), q.item(), td_error)
-
-    def sync_target(self, decay: float | None = None) -> None:
-        """Set target = decay * target + (1 - decay) * model. By default, decay is 1 - tau."""
-        require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
-        self._follow(1 - self.tau if decay is None else decay)
 
     def predict(self, obs: Any) -> Tensor:
         """The Q-values of a batch, or of one observation."""

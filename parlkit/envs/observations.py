@@ -99,6 +99,11 @@ class ObservationLayout:
                 raise UsageError(f"{leaf.name} is {leaf.read(observations)}, outside {leaf.space}. Widen the space.")
         return packed
 
+    def unpack(self, leaf: Leaf, columns: np.ndarray) -> np.ndarray:
+        """A batch of the leaf's raw values, from its columns of packed rows."""
+        values = columns.reshape(-1, *leaf.space.shape)
+        return (values + leaf.space.start if leaf.categorical else values).astype(leaf.space.dtype)
+
     def bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The declared low and high of each packed number."""
         if self.image_axes:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -17,11 +19,13 @@ from gymnasium.vector import VectorEnv
 
 from parlkit.envs.atari import Atari, AtariOptions, is_atari
 from parlkit.envs.backends import Backend, Solo, Vector
+from parlkit.envs.goals import Goals
 from parlkit.envs.spaces import OLD_API, Spaces
 from parlkit.envs.stepper import TRAINING, Envs
 from parlkit.errors import UsageError, missing_extra, require
 
 EnvFactory = Callable[..., Any]
+_ROBOTS = ("Fetch", "Hand", "Adroit", "AntMaze", "PointMaze", "FrankaKitchen")  # of gymnasium-robotics
 
 
 class EnvSource:
@@ -53,6 +57,21 @@ class EnvSource:
             envs.reset()
             envs.spaces.observations.pack(envs.obs)
             return envs.spaces
+
+    def goals(self) -> Goals:
+        """The env's own goal functions, on a copy that is kept for the purpose."""
+        env = self._make(**self.kwargs)
+        if isinstance(env, VectorEnv):
+            members = getattr(env.unwrapped, "envs", None)
+            if not members:
+                env.close()
+                raise UsageError(
+                    "Hindsight can't reach compute_reward inside this vector env. Have the factory build one env "
+                    "and use --num_envs, or give --goal_threshold DISTANCE."
+                )
+            env = members[0]
+        env.reset(seed=0)
+        return Goals.of(env)
 
     def open(
         self,
@@ -111,6 +130,8 @@ def find_spec(name: str) -> EnvSpec:
         import_users_module(module)
     if env_id not in gymnasium.registry:
         importlib.import_module("ale_py")  # registers the Atari ids
+    if env_id not in gymnasium.registry:
+        _register_robots(env_id)
     versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == env_id]
     if env_id not in gymnasium.registry and not versions:
         known = {known.lower(): known for known in gymnasium.registry}
@@ -120,7 +141,20 @@ def find_spec(name: str) -> EnvSpec:
     return gymnasium.registry.get(env_id) or max(versions, key=lambda spec: spec.version or 0)
 
 
+def _register_robots(env_id: str) -> None:
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):  # it prints a notice about other tasks
+            importlib.import_module("gymnasium_robotics")
+    except ImportError as error:
+        if env_id.startswith(_ROBOTS):
+            raise missing_extra("robotics", env_id) from error
+
+
 def _make(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+    if str(spec.entry_point).startswith("gymnasium_robotics"):
+        _register_robots(spec.id)  # a worker process has not imported it yet
+    if "render_mode" in kwargs and sys.platform == "linux" and "DISPLAY" not in os.environ:
+        os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo's default needs a screen
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -128,6 +162,8 @@ def _make(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     except gymnasium.error.DependencyNotInstalled as error:
         if "box2d" in str(spec.entry_point):
             raise missing_extra("box2d", spec.id) from error
+        if "mujoco" in str(error).lower():
+            raise missing_extra("robotics", spec.id) from error
         raise UsageError(f"{spec.id} needs another package: {error}") from error
     except TypeError as error:
         if "must inherit from the gymnasium.Env" not in str(error) and "Gym is incompatible" not in str(error):

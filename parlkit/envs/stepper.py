@@ -51,10 +51,10 @@ class Envs:
     def __exit__(self, *_: object) -> None:
         self._backend.close()
 
-    def reset(self, from_first_seed: bool = False) -> None:
-        """Start a new episode in every env. `from_first_seed` plays the same episodes over again."""
-        if from_first_seed:
-            self._seedings = [0] * self.size
+    def reset(self, from_seed: int | None = None) -> None:
+        """Start a new episode in every env. `from_seed` goes back to that one of each env's reset seeds."""
+        if from_seed is not None:
+            self._seedings = [from_seed] * self.size
         self.lengths, self._returns = [0] * self.size, [0.0] * self.size
         self._resetting[:] = False
         self.mask = None

@@ -35,11 +35,16 @@ def torso(
     names = names * len(hidden) if len(names) == 1 else names
     require(len(names) == len(hidden), f"Give one activation, or one for each of the {len(hidden)} hidden layers.")
     require(set(names) <= set(ACTIVATIONS), f"The activations are {', '.join(ACTIVATIONS)}; not {activation}.")
-    layers, width = _convolutions(obs_dim, conv) if isinstance(obs_dim, Sequence) else ([], int(obs_dim))
+    layers, width = stem(obs_dim, conv)
     for size, name in zip(hidden, names, strict=True):
         layers += [dense(width, size), ACTIVATIONS[name]()]
         width = size
     return nn.Sequential(*layers), width
+
+
+def stem(obs_dim: int | Sequence[int], conv: str) -> tuple[list[nn.Layer], int]:
+    """The layers that make a row of features from an observation, and that row's width."""
+    return _convolutions(obs_dim, conv) if isinstance(obs_dim, Sequence) else ([], int(obs_dim))
 
 
 def _convolutions(shape: Sequence[int], name: str) -> tuple[list[nn.Layer], int]:

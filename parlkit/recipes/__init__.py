@@ -5,27 +5,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from parlkit.recipes.loading import load
-    from parlkit.recipes.parts import engine, env_source, epsilon_greedy, learning_rate, q_model, replay_memory
+    from parlkit.recipes.parts import (
+        action_noise,
+        actor_critic,
+        actor_learning_rate,
+        engine,
+        env_source,
+        epsilon_greedy,
+        learning_rate,
+        q_model,
+        replay_memory,
+        scaling,
+    )
     from parlkit.recipes.resolving import resolve
-    from parlkit.recipes.settings import DQNSettings, QRDQNSettings
+    from parlkit.recipes.settings import DDPGSettings, DQNSettings, QRDQNSettings, SACSettings, TD3Settings
     from parlkit.recipes.wiring import train
 
-_HOMES = {
-    "DQNSettings": "settings",
-    "QRDQNSettings": "settings",
-    "engine": "parts",
-    "env_source": "parts",
-    "epsilon_greedy": "parts",
-    "learning_rate": "parts",
-    "load": "loading",
-    "q_model": "parts",
-    "replay_memory": "parts",
-    "resolve": "resolving",
-    "train": "wiring",
-}
 __all__ = [
+    "DDPGSettings",
     "DQNSettings",
     "QRDQNSettings",
+    "SACSettings",
+    "TD3Settings",
+    "action_noise",
+    "actor_critic",
+    "actor_learning_rate",
     "engine",
     "env_source",
     "epsilon_greedy",
@@ -34,11 +38,14 @@ __all__ = [
     "q_model",
     "replay_memory",
     "resolve",
+    "scaling",
     "train",
 ]
+_HOMES = {"load": "loading", "resolve": "resolving", "train": "wiring"}
 
 
 def __getattr__(name: str) -> Any:  # late, so that the command line can read the settings without Paddle
-    if name in _HOMES:
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = _HOMES.get(name, "settings" if name.endswith("Settings") else "parts")
+    return getattr(importlib.import_module(f"{__name__}.{home}"), name)

@@ -1,20 +1,31 @@
 """The choices that depend on the spaces and the settings. The examples and `parlkit train` both call these."""
 
+from functools import partial
 from typing import Any
 
 import paddle
 
 from parlkit import schedules
-from parlkit.agents import EpsilonGreedy
+from parlkit.agents import ActionNoise, EpsilonGreedy, Scaling
+from parlkit.agents.continuous import box_actions
 from parlkit.agents.q import discrete_actions
 from parlkit.engine import Engine
 from parlkit.engine.tensors import use_device
-from parlkit.envs import AtariOptions, EnvSource, Spaces
+from parlkit.envs import AtariOptions, EnvSource, Goals, Spaces
+from parlkit.envs.goals import has_goals
 from parlkit.envs.source import EnvFactory
-from parlkit.models import Model, QModel
+from parlkit.models import ActorCritic, Model, QModel
 from parlkit.recipes import user_models
-from parlkit.recipes.settings import AtariSettings, LearnerSettings, QSettings
-from parlkit.replay import FrameMemory, Priorities, ReplayMemory
+from parlkit.recipes.settings import (
+    ActorCriticSettings,
+    AtariSettings,
+    DDPGSettings,
+    GoalSettings,
+    LearnerSettings,
+    QSettings,
+    SACSettings,
+)
+from parlkit.replay import FrameMemory, HindsightMemory, Priorities, ReplayMemory
 
 
 def env_source(settings: LearnerSettings, factory: EnvFactory | None = None) -> EnvSource:
@@ -31,26 +42,51 @@ def engine(settings: LearnerSettings) -> Engine:
 def q_model(settings: QSettings, spaces: Spaces, model: Any = None) -> Model:
     """The user's `model` class, or the one that the settings name, or a `QModel`; seeded, on the device."""
     discrete_actions(spaces)
-    use_device(settings.device)
-    if model is None and settings.model:
-        model = user_models.find_class(settings.model)
-    paddle.seed(settings.seed)
     quantiles = getattr(settings, "quantiles", None)
-    if model is not None:
-        return user_models.construct(model, spaces, hidden=settings.hidden, quantiles=quantiles)
-    return QModel(
-        spaces.obs_dim,
-        spaces.act_dim,
-        settings.hidden,
-        activation=settings.activation,
-        dueling=settings.dueling,
-        quantiles=quantiles,
-        conv=settings.conv,
-    )
+    ready_made = partial(QModel, activation=settings.activation, dueling=settings.dueling, conv=settings.conv)
+    return _build_model(settings, spaces, model, ready_made, quantiles=quantiles)
+
+
+def actor_critic(settings: ActorCriticSettings, spaces: Spaces, model: Any = None) -> Model:
+    """The same for an `ActorCritic`, with the critics and the kind of policy that the algorithm needs."""
+    box_actions(spaces)
+    kind = {"twin": not isinstance(settings, DDPGSettings), "gaussian": isinstance(settings, SACSettings)}
+    ready_made = partial(ActorCritic, activation=settings.activation, conv=settings.conv, **kind)
+    return _build_model(settings, spaces, model, ready_made)
+
+
+def _build_model(settings: LearnerSettings, spaces: Spaces, model: Any, ready_made: Any, **offered: Any) -> Model:
+    use_device(settings.device)
+    if model is None:
+        model = user_models.find_class(settings.model) if settings.model else ready_made
+    paddle.seed(settings.seed)
+    return user_models.construct(model, spaces, hidden=settings.hidden, **offered)
+
+
+def scaling(settings: LearnerSettings) -> Scaling:
+    return Scaling(settings.normalize, settings.obs_clip, settings.obs_raw_clip, settings.obs_least_std)
 
 
 def learning_rate(settings: LearnerSettings) -> schedules.Schedule:
     return schedules.named(settings.lr_schedule, settings.lr, settings.lr_end, settings.planned_updates)
+
+
+def actor_learning_rate(settings: ActorCriticSettings) -> schedules.Schedule:
+    """The critics' schedule, scaled to start at `actor_lr` and to span the actor's own updates."""
+    scale = (settings.actor_lr or settings.lr) / settings.lr
+    updates = settings.planned_updates // getattr(settings, "policy_freq", 1)
+    return schedules.named(settings.lr_schedule, scale * settings.lr, scale * settings.lr_end, updates)
+
+
+def action_noise(settings: ActorCriticSettings) -> ActionNoise:
+    return ActionNoise(
+        settings.noise,
+        theta=settings.ou_theta if settings.noise_kind == "ou" else 1.0,
+        epsilon=settings.epsilon,
+        uniform_steps=settings.warmup,
+        hold_exponent=settings.hold_exponent,
+        max_hold=settings.max_hold,
+    )
 
 
 def epsilon_greedy(settings: QSettings) -> EpsilonGreedy:
@@ -60,9 +96,21 @@ def epsilon_greedy(settings: QSettings) -> EpsilonGreedy:
     return EpsilonGreedy(epsilon, hold_exponent=settings.hold_exponent, max_hold=settings.max_hold)
 
 
-def replay_memory(settings: LearnerSettings, spaces: Spaces) -> ReplayMemory:
-    """For images, the memory that stores each frame once."""
+def replay_memory(settings: LearnerSettings, source: EnvSource) -> ReplayMemory:
+    """A hindsight memory for an env with goals, and for images the one that stores each frame once."""
+    spaces = source.spaces
     beta = schedules.named("linear", settings.priority_beta, 1.0, settings.planned_updates)
     priorities = Priorities(settings.priority_alpha, beta) if settings.prioritized else None
+    if isinstance(settings, GoalSettings) and settings.her != "off" and (settings.her != "auto" or has_goals(spaces)):
+        return HindsightMemory(
+            settings.mem_size,
+            source.goals() if settings.goal_threshold is None else Goals.within(spaces, settings.goal_threshold),
+            settings.n_step,
+            priorities,
+            strategy="future" if settings.her == "auto" else settings.her,
+            ratio=settings.her_ratio,
+            moved_weight=settings.moved_weight,
+            moved_distance=settings.moved_distance,
+        )
     kind = FrameMemory if spaces.observations.image_axes else ReplayMemory
     return kind(settings.mem_size, settings.n_step, priorities)

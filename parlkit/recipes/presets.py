@@ -1,6 +1,6 @@
 """Hyperparameters, as changes to the defaults in settings.py.
 
-A preset is named for an env, or for a kind of env: `atari`, `image`, or `tabular` (all observations
+A preset is named for an env, or for a kind of env: `atari`, `image`, `goal`, or `tabular` (all observations
 discrete). `reference` holds published settings, untuned.
 """
 
@@ -57,6 +57,64 @@ _ATARI: Preset = {
     "final_episodes": 30,
     "log_every": 5_000,
 }
+_GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
+_BIT_FLIP: Preset = _GOAL_Q | {
+    "hidden": (256,),
+    "gamma": 0.9,
+    "lr": 3e-3,
+    "hold_exponent": None,
+    "epsilon_end": 0.1,
+    "final_episodes": 200,
+}
+
+_PENDULUM: Preset = {"steps": 20_000, "hidden": (64, 64), "lr": 3e-3, "gamma": 0.98, "tau": 0.01, "eval_every": 2_000}
+_MOUNTAIN_CAR_CONTINUOUS: Preset = {
+    "steps": 40_000,
+    "hidden": (64, 64),
+    "normalize": "bounds",
+    "update_every": 2,
+    "n_step": 5,
+    "tau": 0.01,
+    "warmup": 5_000,
+    "epsilon": 0.01,
+    "hold_exponent": 1.5,
+}
+_GOAL: Preset = {
+    "gamma": 0.95,
+    "hidden": (128, 128, 128),
+    "batch_size": 256,
+    "update_every": 5,
+    "updates_per_round": 2,
+    "tau": 0.01,
+    "epsilon": 0.1,
+    "hold_exponent": 1.7,
+    "max_hold": 8,
+}
+_FETCH: Preset = _GOAL | {"obs_clip": 5, "obs_raw_clip": 200, "obs_least_std": 0.01}
+_FETCH_REACH: Preset = _FETCH | {"steps": 15_000, "hidden": (64, 64), "lr": 3e-3, "eval_every": 1_500}
+_FETCH_PUSH: Preset = _FETCH | {
+    "steps": 400_000,
+    "lr_schedule": "cosine",
+    "moved_weight": 20,
+    "eval_every": 20_000,
+    "eval_episodes": 20,
+    "log_every": 5_000,
+}
+_FETCH_DDPG: Preset = {"noise": 0.2, "action_penalty": 0.3, "target_clip": (-20, 0)}
+_FETCH_TASKS: dict[str, Preset] = {
+    "FetchReach-v4": _FETCH_REACH,
+    "FetchPush-v4": _FETCH_PUSH,
+    "FetchSlide-v4": _FETCH_PUSH | {"steps": 2_000_000, "eval_every": 50_000},
+    "FetchPickAndPlace-v4": _FETCH_PUSH | {"steps": 2_000_000, "eval_every": 50_000},
+}
+_CONTINUOUS: dict[str, Preset] = {
+    "default": {},
+    "Pendulum-v1": _PENDULUM,
+    "MountainCarContinuous-v0": _MOUNTAIN_CAR_CONTINUOUS,
+    "image": _IMAGE,
+    "goal": _GOAL,
+    **_FETCH_TASKS,
+}
 
 # What both sources leave out is off, whatever our own defaults are.
 _PLAIN: Preset = {"n_step": 1, "double_q": False, "lr_schedule": "constant", "hold_exponent": None}
@@ -107,6 +165,35 @@ _QRDQN_REFERENCE: Preset = _PLAIN | {
     "log_every": 5_000,
 }
 
+# Intel Coach's Fetch preset, after OpenAI Baselines. It is the same for all four tasks.
+_DDPG_REFERENCE: Preset = {
+    "env": "FetchPush-v4",
+    "steps": 2_000_000,
+    "hidden": (256, 256, 256),
+    "lr": 1e-3,
+    "lr_schedule": "constant",
+    "batch_size": 256,
+    "gamma": 0.98,
+    "warmup": 0,
+    "update_every": 50,  # an episode
+    "updates_per_round": 40,
+    "sync_every": 40,
+    "tau": 0.05,
+    "bootstrap_terminals": True,
+    "target_clip": (-50, 0),
+    "action_penalty": 1.0,
+    "epsilon": 0.3,
+    "noise": 0.2,
+    "obs_clip": 5,
+    "obs_raw_clip": 200,
+    "mem_size": 1_000_000,
+    "eval_every": 5_000,  # 100 episodes
+    "eval_episodes": 10,
+    "video": "mp4",
+    "log_every": 2_500,
+}
+_TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "constant", "batch_size": 256}
+
 PRESETS: dict[str, dict[str, Preset]] = {
     "dqn": {
         "default": {},
@@ -117,6 +204,8 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "LunarLander-v3": _LUNAR_LANDER,
         "tabular": _TABULAR,
         "image": _IMAGE,
+        "goal": _GOAL_Q,
+        "parlkit/BitFlip-v0": _BIT_FLIP,
         "atari": _ATARI | {"huber": True},
     },
     "qrdqn": {
@@ -128,6 +217,13 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "LunarLander-v3": _LUNAR_LANDER,
         "tabular": _TABULAR,
         "image": _IMAGE,
+        "goal": _GOAL_Q,
+        "parlkit/BitFlip-v0": _BIT_FLIP,
         "atari": _ATARI,
     },
+    "ddpg": _CONTINUOUS
+    | {env: preset | _FETCH_DDPG for env, preset in _FETCH_TASKS.items()}
+    | {"reference": _DDPG_REFERENCE},
+    "td3": _CONTINUOUS | {"reference": _TWIN_REFERENCE},
+    "sac": _CONTINUOUS | {"reference": _TWIN_REFERENCE | {"learn_alpha": False}},
 }

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from parlkit import storage
 from parlkit.envs import EnvSource
+from parlkit.envs.goals import has_goals
 from parlkit.envs.source import EnvFactory
 from parlkit.errors import DamagedFileError, UsageError, require
 from parlkit.recipes.presets import PRESETS
@@ -76,6 +77,8 @@ def _fitting_preset(presets: Mapping[str, Any], source: EnvSource) -> str:
         return source.spec.id
     if source.is_atari:
         kind = "atari"
+    elif has_goals(source.spaces):
+        kind = "goal"
     else:
         layout = source.spaces.observations
         kind = "image" if layout.image_axes else "default" if layout.numbers else "tabular"

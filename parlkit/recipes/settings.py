@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from parlkit.errors import require
-from parlkit.training.fields import setting
+from parlkit.training.fields import redefault, setting
 from parlkit.training.settings import OnlineSettings
 
 Activation = Literal["relu", "tanh", "elu", "silu", "gelu"]
@@ -23,6 +23,9 @@ class LearnerSettings(OnlineSettings):
     normalize: Literal["auto", "none", "bounds", "running"] = setting(
         "auto", "how observations are scaled; auto is bounds for an image, else running", fixed=True
     )
+    obs_clip: float = setting(10.0, "running scaling clips to this many deviations", above=0, fixed=True)
+    obs_raw_clip: float | None = setting(None, "having first clipped the raw numbers to this size", above=0, fixed=True)
+    obs_least_std: float = setting(0.0, "and takes a smaller deviation as this", least=0, fixed=True)
     gamma: float = setting(0.99, "the discount", least=0, most=1)
     lr: float = setting(1e-3, "Adam's learning rate at the start", above=0, most=1)
     lr_schedule: Literal["constant", "linear", "cosine"] = setting("linear", "how it moves over the run's updates")
@@ -50,7 +53,27 @@ class LearnerSettings(OnlineSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class AtariSettings(LearnerSettings):
+class GoalSettings(LearnerSettings):
+    """Hindsight replay, for an env with goals"""
+
+    her: Literal["auto", "future", "final", "episode", "off"] = setting(
+        "auto", "where in its episode a new goal comes from; auto is future if the env has goals", fixed=True
+    )
+    her_ratio: float = setting(4.0, "relabelled transitions for each real one", least=0)
+    goal_threshold: float | None = setting(
+        None,
+        "learn from 0 within this distance of the goal and -1 beyond, not from compute_reward",
+        least=0,
+        fixed=True,
+    )
+    moved_weight: float = setting(
+        1.0, "draw episodes whose achieved goal moved this much more often", least=1, most=1000
+    )
+    moved_distance: float = setting(0.05, "how far it must have moved", least=0, fixed=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AtariSettings(GoalSettings):
     """Atari"""
 
     frame_size: int = setting(84, "frames are scaled to this side, in grey", least=8, most=210, fixed=True)
@@ -100,7 +123,67 @@ class QRDQNSettings(QSettings):
     kappa: float = setting(1.0, "the Huber threshold; 0 is plain quantile regression", least=0)
 
 
-ALGORITHMS: dict[str, type[LearnerSettings]] = {cls.algorithm: cls for cls in (DQNSettings, QRDQNSettings)}
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticSettings(GoalSettings):
+    """The actor, the critics and exploration"""
+
+    env: str = redefault(LearnerSettings, "env", "Pendulum-v1")
+    update_every: int = redefault(LearnerSettings, "update_every", 1)
+    hidden: tuple[int, ...] = redefault(LearnerSettings, "hidden", (128, 128))
+    batch_size: int = redefault(LearnerSettings, "batch_size", 128)
+    mem_size: int = redefault(LearnerSettings, "mem_size", 1_000_000)
+    n_step: int = redefault(LearnerSettings, "n_step", 1)
+
+    actor_lr: float | None = setting(None, "the actor's learning rate at the start; none is --lr", above=0, most=1)
+    tau: float = setting(0.005, "the share of the way that a sync moves the target", above=0, most=1)
+    noise: float = setting(0.1, "the deviation of the noise on actions in [-1, 1]", least=0)
+    noise_kind: Literal["gaussian", "ou"] = setting("gaussian", "independent, or an Ornstein-Uhlenbeck process")
+    ou_theta: float = setting(0.15, "the share of itself that the latter forgets each step", above=0, most=1)
+    epsilon: float = setting(0.0, "the chance of a uniform action, after the warm-up's", least=0, most=1)
+    hold_exponent: float | None = redefault(QSettings, "hold_exponent", None)
+    max_hold: int = redefault(QSettings, "max_hold", 100)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPGSettings(ActorCriticSettings):
+    """DDPG"""
+
+    algorithm: ClassVar[str] = "ddpg"
+
+    sync_every: int = redefault(QSettings, "sync_every", 1)
+    target_clip: tuple[float, ...] = setting((), "the lowest and the highest return that a target may have")
+    action_penalty: float = setting(0.0, "the weight of mean(action^2) in the actor's loss", least=0)
+    bootstrap_terminals: bool = setting(False, "treat the end of an episode as a time limit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3Settings(ActorCriticSettings):
+    """TD3"""
+
+    algorithm: ClassVar[str] = "td3"
+
+    policy_noise: float = setting(0.2, "the deviation of the noise on the target's action", least=0)
+    noise_clip: float = setting(0.5, "the size to which that is clipped", least=0)
+    policy_freq: int = setting(2, "updates between steps of the actor and the targets", least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACSettings(ActorCriticSettings):
+    """SAC"""
+
+    algorithm: ClassVar[str] = "sac"
+
+    noise: float = redefault(ActorCriticSettings, "noise", 0.0)
+
+    alpha: float = setting(0.2, "the temperature, or its first value if it is learned", least=0)
+    learn_alpha: bool = setting(True, "adjust it to hold the policy's entropy at a target", fixed=True)
+    log_space: bool = setting(True, "learn its logarithm", fixed=True)
+    target_entropy: float | None = setting(None, "none is minus the number of action dimensions")
+
+
+ALGORITHMS: dict[str, type[LearnerSettings]] = {
+    cls.algorithm: cls for cls in (DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings)
+}
 
 
 def settings_class(algorithm: str) -> type[LearnerSettings]:

@@ -3,14 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-from parlkit.agents import QAgent
+from parlkit.agents import ContinuousAgent, QAgent
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.algorithms import DQN, QRDQN, QLearner
+from parlkit.algorithms import DDPG, DQN, QRDQN, SAC, TD3, ActorCriticLearner, QLearner
 from parlkit.envs import Spaces
 from parlkit.envs.source import EnvFactory
+from parlkit.models import Model
 from parlkit.recipes import parts
 from parlkit.recipes.resolving import resolve
-from parlkit.recipes.settings import DQNSettings, LearnerSettings, QRDQNSettings, settings_class
+from parlkit.recipes.settings import (
+    ActorCriticSettings,
+    DDPGSettings,
+    DQNSettings,
+    LearnerSettings,
+    QSettings,
+    TD3Settings,
+    settings_class,
+)
 from parlkit.replay import ReplayMemory
 from parlkit.training import Hook, Run, train_online
 
@@ -38,29 +47,45 @@ def train(
         settings["model"] = f"{named.__module__}:{named.__qualname__}"
     resolved = resolve(settings_class(algorithm), settings, factory)
     source = parts.env_source(resolved, factory)
-    agent = build_agent(resolved, source.spaces, model, parts.replay_memory(resolved, source.spaces))
+    agent = build_agent(resolved, source.spaces, model, parts.replay_memory(resolved, source))
     return train_online(agent, source, resolved, hooks)
 
 
 def build_agent(settings: LearnerSettings, spaces: Spaces, model: Any, memory: ReplayMemory | None) -> ReplayAgent:
-    assert isinstance(settings, DQNSettings | QRDQNSettings)
-    return QAgent(
-        _q_learner(settings, spaces, model),
-        spaces,
-        memory=memory,
-        exploration=parts.epsilon_greedy(settings),
-        batch_size=settings.batch_size,
-        sync_every=settings.sync_every,
-        normalize=settings.normalize,
-        seed=settings.seed,
-    )
+    shared = _pick(settings, "batch_size", "seed") | {"memory": memory, "normalize": parts.scaling(settings)}
+    if isinstance(settings, ActorCriticSettings):
+        algorithm = _actor_critic_learner(settings, parts.actor_critic(settings, spaces, model))
+        return ContinuousAgent(algorithm, spaces, exploration=parts.action_noise(settings), **shared)
+    assert isinstance(settings, QSettings)
+    learner = _q_learner(settings, parts.q_model(settings, spaces, model))
+    return QAgent(learner, spaces, exploration=parts.epsilon_greedy(settings), sync_every=settings.sync_every, **shared)
 
 
-def _q_learner(settings: DQNSettings | QRDQNSettings, spaces: Spaces, model: Any) -> QLearner:
-    network, lr = parts.q_model(settings, spaces, model), parts.learning_rate(settings)
-    shared = ("double_q", "kappa", "tau", "clip_norm", "clip_value", "adam_epsilon")
-    options: dict[str, Any] = {name: getattr(settings, name) for name in shared}
-    options["engine"] = parts.engine(settings)
+def _q_learner(settings: QSettings, model: Model) -> QLearner:
+    options = _optimiser_options(settings) | _pick(settings, "double_q", "kappa")
     if isinstance(settings, DQNSettings):
-        return DQN(network, settings.gamma, lr, huber=settings.huber, **options)
-    return QRDQN(network, settings.gamma, lr, **options)
+        return DQN(model, lr=parts.learning_rate(settings), huber=settings.huber, **options)
+    return QRDQN(model, lr=parts.learning_rate(settings), **options)
+
+
+def _actor_critic_learner(settings: ActorCriticSettings, model: Model) -> ActorCriticLearner:
+    options = _optimiser_options(settings)
+    options.update(actor_lr=parts.actor_learning_rate(settings), critic_lr=parts.learning_rate(settings))
+    if isinstance(settings, DDPGSettings):
+        return DDPG(
+            model, **options, **_pick(settings, "sync_every", "target_clip", "action_penalty", "bootstrap_terminals")
+        )
+    options["seed"] = (settings.seed, 1)  # a stream apart from the agent's
+    if isinstance(settings, TD3Settings):
+        return TD3(model, **options, **_pick(settings, "policy_noise", "noise_clip", "policy_freq"))
+    return SAC(model, **options, **_pick(settings, "alpha", "learn_alpha", "log_space", "target_entropy"))
+
+
+def _optimiser_options(settings: LearnerSettings) -> dict[str, Any]:
+    options = _pick(settings, "gamma", "tau", "clip_norm", "clip_value", "adam_epsilon")
+    options["engine"] = parts.engine(settings)
+    return options
+
+
+def _pick(settings: LearnerSettings, *names: str) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in names}

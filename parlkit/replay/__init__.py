@@ -1,7 +1,8 @@
 """Replay memories. NumPy only."""
 
 from parlkit.replay.frames import FrameMemory
+from parlkit.replay.hindsight import HindsightMemory
 from parlkit.replay.memory import ReplayMemory
 from parlkit.replay.priorities import Priorities
 
-__all__ = ["FrameMemory", "Priorities", "ReplayMemory"]
+__all__ = ["FrameMemory", "HindsightMemory", "Priorities", "ReplayMemory"]

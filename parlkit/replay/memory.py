@@ -86,17 +86,18 @@ class ReplayMemory:
     def get(self, rows: np.ndarray, gamma: float) -> Batch:
         """The transitions in these rows, with packed observations."""
         arrays, base = self._arrays, np.float32(gamma)
-        last = arrays["last"].take(rows)
+        last, length = arrays["last"].take(rows), arrays["length"].take(rows)
         masked = "mask" in arrays
         return Batch(
             obs=self._restored(arrays["obs"].take(rows, axis=0)),
             action=arrays["action"].take(rows, axis=0),
             reward=arrays["rewards"].take(rows, axis=0).dot(base**self._exponents),
-            discount=base ** arrays["length"].take(rows) * arrays["continues"].take(last),
+            discount=base**length * arrays["continues"].take(last),
             next_obs=self._restored(arrays["next_obs"].take(last, axis=0)),
             next_mask=arrays["next_mask"].take(last, axis=0) if masked else None,
             mask=arrays["mask"].take(rows, axis=0) if masked else None,
             rows=rows,
+            length=length,
         )
 
     def get_state(self) -> State:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit.data import State, Step
 from parlkit.notices import warn
+from parlkit.replay import HindsightMemory
 from parlkit.training.hooks import Hook
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class Diagnostics(Hook):
         self._envs = envs
         self._lowest, self._highest, self._terminated = math.inf, -math.inf, False
         self._stats: Any = None
+        self._bonus = 0.0  # the most that entropy has added to a reward
         self._given: set[str] = set()
 
     def on_step(self, run: Run, step: Step) -> None:
@@ -35,6 +37,8 @@ class Diagnostics(Hook):
 
     def on_update(self, run: Run, stats: Any) -> None:
         self._stats = stats
+        if alpha := getattr(stats, "alpha", None):
+            self._bonus = max(self._bonus, alpha * abs(stats.entropy))
 
     def on_log(self, run: Run) -> None:
         self._check(run, finished=False)
@@ -43,15 +47,17 @@ class Diagnostics(Hook):
         self._check(run, finished=run.finished)
 
     def get_state(self) -> State:
-        return {"lowest": self._lowest, "highest": self._highest, "terminated": self._terminated}
+        return {"lowest": self._lowest, "highest": self._highest, "terminated": self._terminated, "bonus": self._bonus}
 
     def set_state(self, state: State) -> None:
         self._lowest, self._highest, self._terminated = state["lowest"], state["highest"], state["terminated"]
+        self._bonus = state["bonus"]
 
     def _check(self, run: Run, finished: bool) -> None:
         # A constant reward other than 0 does teach, once some episode has ended: it makes length matter.
         uninformative = self._lowest == self._highest and (self._lowest == 0 or not self._terminated)
-        if uninformative and (finished or run.steps >= SAME_REWARD_STEPS):
+        hindsight = isinstance(run.agent.memory, HindsightMemory)  # it makes rewards that the env never paid
+        if uninformative and not hindsight and (finished or run.steps >= SAME_REWARD_STEPS):
             self._warn(
                 "reward",
                 f"Every reward in {run.steps:,} steps was {self._lowest:g}, so no action has looked better than "
@@ -65,6 +71,7 @@ class Diagnostics(Hook):
                 "Give the env a time limit, for example with --env_kwargs max_episode_steps=1000.",
             )
         q, gamma, reward = getattr(self._stats, "q", 0.0), run.agent.alg.gamma, max(-self._lowest, self._highest)
+        reward = max(reward, hindsight) + self._bonus
         if gamma < 1 and abs(q) > _Q_MARGIN * max(reward / (1 - gamma), 1.0):
             self._warn(
                 "q",

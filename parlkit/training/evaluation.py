@@ -72,20 +72,30 @@ def evaluate(
             envs = stack.enter_context(env.open(seed=seed, family=TEST, max_steps=max_steps, render=bool(video)))
         else:
             envs = Envs(wrap(env), seed, TEST, max_steps)
-        if not video:
-            return play(agent, envs, episodes)
-        recording = stack.enter_context(closing(Video(Path(video), envs.fps)))
-        return play(agent, envs, episodes, lambda: recording.add(envs.render()))
+        return record(agent, envs, episodes, Path(video)) if video else play(agent, envs, episodes)
+
+
+def record(agent: ReplayAgent, envs: Envs, episodes: int, path: Path, first: int = 0) -> Evaluation:
+    with closing(Video(path, envs.fps)) as video:
+        return play(agent, envs, episodes, lambda: video.add(envs.render()), first=first)
 
 
 def play(
-    agent: ReplayAgent, envs: Envs, episodes: int, on_step: Callable[[], None] | None = None, warn_of_cap: bool = True
+    agent: ReplayAgent,
+    envs: Envs,
+    episodes: int,
+    on_step: Callable[[], None] | None = None,
+    warn_of_cap: bool = True,
+    first: int = 0,
 ) -> Evaluation:
-    """Each env plays its own share of the episodes: taking the first to finish would favour short ones."""
+    """Each env plays its own share of the episodes: taking the first to finish would favour short ones.
+
+    The episodes come in the order of their reset seeds. With one env, they start from seed number `first`.
+    """
     _check_spaces(agent.spaces, envs.spaces)
     owed = [len(range(env, episodes, envs.size)) for env in range(envs.size)]
-    played: list[Episode] = []
-    envs.reset(from_first_seed=True)
+    shares: list[list[Episode]] = [[] for _ in owed]
+    envs.reset(from_seed=first)
     while any(owed):
         if on_step is not None:
             on_step()
@@ -93,7 +103,8 @@ def play(
         for episode in envs.receive()[1]:
             if owed[episode.env]:
                 owed[episode.env] -= 1
-                played.append(episode)
+                shares[episode.env].append(episode)
+    played = [shares[index % envs.size][index // envs.size] for index in range(episodes)]
     capped = [episode for episode in played if episode.capped]
     if capped and warn_of_cap:
         warn(

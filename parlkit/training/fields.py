@@ -27,6 +27,11 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def redefault(owner: Any, name: str, default: Any) -> Any:
+    """The field that `owner` has under this name, with another default."""
+    return dataclasses.field(default=default, metadata=owner.__dataclass_fields__[name].metadata)
+
+
 def without_none(annotation: Any) -> tuple[Any, bool]:
     """`(T, True)` for `T | None`, else `(annotation, False)`."""
     if get_origin(annotation) in (UnionType, Union):

@@ -15,7 +15,7 @@ from parlkit.training.metrics import read_metrics
 
 _FORMATS = (".png", ".svg", ".pdf")
 _NOT_LEARNING = {"seed", "env", "engine", "device", "threads", "subprocesses", "log_every", "checkpoint_every"}
-_NOT_LEARNING |= {"eval_every", "eval_episodes", "final_episodes", "eval_max_steps"}
+_NOT_LEARNING |= {"eval_every", "eval_episodes", "final_episodes", "eval_max_steps", "video"}
 _COLUMNS = 3
 Panels = Mapping[str, Mapping[str, Sequence[Path]]]  # title -> label -> the runs of its seeds
 

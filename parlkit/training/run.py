@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import shlex
 import signal
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,12 +20,13 @@ from parlkit.envs import Envs, EnvSource
 from parlkit.envs.stepper import TEST, VALIDATION
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.notices import inform
-from parlkit.training.evaluation import Evaluation, play
+from parlkit.training.evaluation import Evaluation, play, record
 from parlkit.training.folder import RunFolder, check_resumable, describe, visualdl_command
 from parlkit.training.hooks import Hook
 from parlkit.training.logs import Logs
 from parlkit.training.settings import RunSettings
 from parlkit.training.signals import StopSignals
+from parlkit.training.video import Video
 
 if TYPE_CHECKING:
     from parlkit.agents.replay_agent import ReplayAgent
@@ -87,6 +90,7 @@ class Run:
     def opened(self, hooks: Sequence[Hook], parts: dict[str, Any]) -> Iterator[None]:
         """Claim the folder, restore the agent and `parts`, and see that whatever ends the block, saves."""
         with ExitStack() as self._cleanup:
+            self._camera = None if self.settings.video == "none" else self._open_camera()
             self._folder = RunFolder.claim(self.settings)
             self._cleanup.callback(self._folder.release)
             self.path, self._hooks, self._parts = self._folder.path, hooks, parts
@@ -143,7 +147,7 @@ class Run:
             self._validation = self._open_envs(VALIDATION, self.settings.eval_episodes)
         evaluation = self._play(self._validation, self.settings.eval_episodes)
         self._evaluated_at, self._latest = self.steps, evaluation.mean
-        self._validation.reset(from_first_seed=True)
+        self._validation.reset(from_seed=0)
         self._histograms = {f"eval/{k}": v for k, v in self.agent.histograms(self._validation.obs).items()}
         score = [evaluation.success_rate or 0.0, evaluation.mean]
         if self._best is None or score >= self._best:
@@ -165,6 +169,15 @@ class Run:
             max_steps=settings.eval_max_steps,
         )
         return self._cleanup.enter_context(envs)
+
+    def _open_camera(self) -> Envs:
+        """Draws one picture now, so that a video that can't be made is refused before the training."""
+        settings = self.settings
+        envs = self._source.open(seed=settings.seed, family=TEST, max_steps=settings.eval_max_steps, render=True)
+        self._cleanup.enter_context(envs).reset()
+        with tempfile.TemporaryDirectory() as scratch, closing(Video(Path(scratch, f"a.{settings.video}"), 1)) as video:
+            video.add(envs.render())
+        return envs
 
     def _play(self, envs: Envs, episodes: int) -> Evaluation:
         evaluation = play(self.agent, envs, episodes, self._check_signals, warn_of_cap=not self._warned_of_cap)
@@ -237,3 +250,8 @@ class Run:
         }
         storage.write_json(self._folder.result, self.result)
         self._summary = f"Final {final}. Run: {self.path}. Curves: {visualdl_command(self.path)}"
+        if self._camera is not None:
+            ranks = [(bool(episode.success), episode.total_reward) for episode in final.episodes]
+            video = self.path / f"best-episode.{self.settings.video}"
+            record(self.agent, self._camera, 1, video, first=ranks.index(max(ranks)))
+            inform(f"The best of the final episodes is in {video}.")

@@ -26,6 +26,7 @@ class RunSettings:
     eval_episodes: int = setting(10, "episodes in each of those", least=1)
     final_episodes: int = setting(100, "fresh episodes for the final score", least=1)
     eval_max_steps: int = setting(30_000, "evaluation cuts an episode off here", least=1)
+    video: Literal["none", "mp4", "gif"] = setting("none", "record the best of the final episodes in the run's folder")
     stop_value: float | None = setting(None, "end the run when an evaluation reaches this return")
     log_every: int = setting(500, "steps between rows of the logs", least=1)
     checkpoint_every: int | None = setting(None, "steps between checkpoints; none paces them by time", least=1)

@@ -1,0 +1,45 @@
+"""A learned positive number that enforces a constraint, such as SAC's temperature."""
+
+import math
+
+import numpy as np
+import paddle
+
+from parlkit.algorithms.algorithm import Algorithm
+from parlkit.engine import Adam
+from parlkit.engine.tensors import as_array
+from parlkit.models import Model
+from parlkit.schedules import Schedule
+
+_LEAST, _MOST = 1e-8, 1e6
+
+
+class Multiplier(Algorithm):
+    """Takes Adam's steps on the loss `parameter * slack`, where the parameter is the value or its log.
+
+    So it shrinks while the constraint has slack, and grows while it is violated. Losses take `value` as an
+    input. The gradient is the slack itself, so no engine is needed.
+    """
+
+    def __init__(self, value: float, lr: float | Schedule, log_space: bool) -> None:
+        super().__init__(Model())
+        self.model.parameter = self.model.create_parameter([1], is_bias=True)  # zeros, so it draws nothing
+        self.optimizer, self._log_space = Adam(lr), log_space
+        self.optimizer.attach([self.model.parameter])
+        self.value = value
+
+    @property
+    def value(self) -> float:
+        parameter = as_array(self.model.parameter).item()
+        return math.exp(parameter) if self._log_space else parameter
+
+    @value.setter
+    def value(self, value: float) -> None:
+        value = min(max(value, _LEAST), _MOST)
+        self.model.parameter.set_value(np.array([math.log(value) if self._log_space else value], np.float32))
+
+    def descend(self, slack: float) -> None:
+        gradient = np.array([slack], np.float32)
+        self.optimizer.apply(gradient if self.optimizer.on_host else paddle.to_tensor(gradient))
+        if not _LEAST <= (value := self.value) <= _MOST:
+            self.value = value

@@ -1,0 +1,113 @@
+"""Soft actor-critic (Haarnoja et al., 2018), with a fixed or a learned temperature."""
+
+import math
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.multiplier import Multiplier
+from parlkit.data import Batch
+from parlkit.engine import Adam, Engine
+from parlkit.engine.tensors import as_array, inference
+from parlkit.errors import require
+from parlkit.models import Model
+from parlkit.schedules import Schedule
+
+
+class SAC(ActorCriticLearner):
+    """`model` is as for DDPG, but `policy` gives a Gaussian's mean and log deviation, and `value` two values.
+
+    `alpha` is the temperature. With `learn_alpha` it is only the first, and moves at the rate `alpha_lr` (by
+    default the actor's) to hold the policy's entropy at `target_entropy` (by default minus the number of
+    action dimensions). `log_space` learns log alpha; otherwise alpha itself is learned, and kept positive.
+    """
+
+    critics, gaussian = 2, True
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float = 0.99,
+        tau: float = 0.005,
+        alpha: float = 0.2,
+        actor_lr: float | Schedule = 3e-4,
+        critic_lr: float | Schedule = 3e-4,
+        *,
+        learn_alpha: bool = False,
+        log_space: bool = True,
+        alpha_lr: float | Schedule | None = None,
+        target_entropy: float | None = None,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+        seed: Any = None,
+    ) -> None:
+        require(0 <= alpha < math.inf and (alpha or not learn_alpha), f"alpha must be positive, not {alpha}.")
+        actor, critic = (
+            Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value) for lr in (actor_lr, critic_lr)
+        )
+        super().__init__(model, gamma, tau, actor, critic, engine, seed)
+        self.target_entropy, self._fixed_alpha = target_entropy, alpha
+        rate = actor_lr if alpha_lr is None else alpha_lr
+        self.temperature = Multiplier(alpha, rate, log_space) if learn_alpha else None
+        self.gaussian_of = self.engine.function(self.acting_gaussian)
+
+    @property
+    def alpha(self) -> float:
+        return self._fixed_alpha if self.temperature is None else self.temperature.value
+
+    @alpha.setter
+    def alpha(self, value: float) -> None:
+        self._fixed_alpha = value
+        if self.temperature is not None:
+            self.temperature.value = value
+
+    def critic_loss(  # type: ignore[override]
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        weight: Tensor | None,
+        noise: Tensor,
+        alpha: Tensor,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        with paddle.no_grad():
+            next_action, log_prob = losses.squashed_gaussian(*self.model.policy(next_obs), noise)
+            next_q = paddle.minimum(*self.target_model.value(next_obs, next_action))
+            target = losses.td_target(reward, discount, next_q - alpha * log_prob)
+        return losses.critic_regression(self.model.value(obs, action), target, weight)
+
+    def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        """The loss, and the policy's entropy."""
+        action, log_prob = losses.squashed_gaussian(*self.model.policy(obs), noise)
+        q = paddle.minimum(*self.model.value(obs, action))
+        return (alpha * log_prob - q).mean(), -log_prob.mean()
+
+    def update(self, batch: Batch) -> ActorCriticStats:
+        shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
+        loss, q, error = self.critic_step(*batch[:5], batch.weight, self.noise(shape), alpha)
+        actor_loss, entropy = self.actor_step(batch.obs, self.noise(shape), alpha)
+        if self.temperature is not None:
+            target = -shape[1] if self.target_entropy is None else self.target_entropy
+            self.temperature.descend(entropy.item() - target)
+        self.sync_target()
+        return ActorCriticStats(loss.item(), q.item(), error, actor_loss.item(), alpha.item(), entropy.item())
+
+    def action(self, obs: Tensor) -> Tensor:
+        return self.model.policy(obs)[0].tanh()
+
+    def acting_gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        with inference(self.model):
+            return self.model.policy(obs)
+
+    def sample(self, obs: Any) -> tuple[Tensor, Tensor]:
+        """Actions drawn from the policy, and their (B, 1) log densities."""
+        mean, log_std = self.gaussian_of(as_array(obs).astype(np.float32, copy=False))
+        return losses.squashed_gaussian(*map(paddle.to_tensor, (mean, log_std, self.noise(mean.shape))))

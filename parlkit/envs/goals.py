@@ -1,0 +1,177 @@
+"""What a goal env would have paid, and whether it would have ended, had its goal been another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from parlkit.data import State, Step
+from parlkit.envs.observations import Leaf
+from parlkit.envs.spaces import Spaces
+from parlkit.errors import UsageError, require
+
+KEYS = ("achieved_goal", "desired_goal")
+GoalFunction = Callable[[Any, Any, Any], Any]  # (achieved_goal, desired_goal, info)
+_ALTERNATIVES = "or give --goal_threshold DISTANCE, or turn hindsight off with --her off"
+
+
+def has_goals(spaces: Spaces) -> bool:
+    return isinstance(spaces.observation, gymnasium.spaces.Dict) and set(KEYS) <= set(spaces.observation.spaces)
+
+
+class Goals:
+    """Rewards and terminations for any pair of goals. Build it with `of` or `within`.
+
+    With no `terminated` function, an episode is taken to end at its goal, where the reward is that of a
+    perfect match, until the env is seen to go on from there.
+    """
+
+    def __init__(self, spaces: Spaces, reward: GoalFunction, terminated: GoalFunction | None = None) -> None:
+        self.achieved, self.desired = _goal_leaves(spaces)
+        self._reward = _Batched(reward, "compute_reward")
+        self._terminated = terminated and _Batched(terminated, "compute_terminated")
+        self._ends_at_goal, self._replaces_reward = True, False
+
+    @classmethod
+    def of(cls, env: gymnasium.Env[Any, Any]) -> Goals:
+        """From the env's `compute_reward(achieved_goal, desired_goal, info)`, and its `compute_terminated` if any.
+
+        They may take batches or single goals. `info` is empty, so they must depend on the goals alone.
+        """
+        spaces = Spaces.of(env)
+        achieved, desired = (np.zeros(leaf.space.shape, leaf.space.dtype) for leaf in _goal_leaves(spaces))
+        reward, terminated = (
+            _method(env, name, achieved, desired) for name in ("compute_reward", "compute_terminated")
+        )
+        if reward is None:
+            raise UsageError(
+                f"{type(env.unwrapped).__name__} has goals but no compute_reward. Add "
+                f"compute_reward(achieved_goal, desired_goal, info), {_ALTERNATIVES}."
+            )
+        return cls(spaces, reward, terminated)
+
+    @classmethod
+    def within(cls, spaces: Spaces, threshold: float) -> Goals:
+        """0 within this Euclidean distance of the goal, else -1. It replaces the env's reward in learning."""
+        require(threshold >= 0, f"The goal's threshold must be zero or positive, not {threshold}.")
+        rank = len(_goal_leaves(spaces)[0].space.shape)
+
+        def reward(achieved: np.ndarray, desired: np.ndarray, info: Any) -> np.ndarray:
+            gap = np.subtract(achieved, desired, dtype=float)
+            return -1.0 * (np.square(gap).sum(axis=tuple(range(gap.ndim - rank, gap.ndim))) > threshold**2)
+
+        goals = cls(spaces, reward)
+        goals._replaces_reward = True
+        return goals
+
+    def outcome(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(B,) rewards, and (B,) bools for whether the goal ends the episode, from batches of raw goals."""
+        reward = self._reward(achieved, desired)
+        if self._terminated is not None:
+            return reward, self._terminated(achieved, desired).astype(bool)
+        return reward, reward >= self._reward(desired, desired) if self._ends_at_goal else np.zeros(len(reward), bool)
+
+    def reconcile(self, step: Step) -> Step:
+        """Check a raw step against the goal functions, and give it as a memory should keep it."""
+        achieved, desired = self.achieved.read(step.next_obs), self.desired.read(step.obs)
+        reward, ends = self.outcome(achieved, desired)
+        goes_on = (ends & ~step.terminated).any()
+        require(
+            not goes_on or self._terminated is None,
+            "The env's compute_terminated is true at a step that the env did not terminate. Make step use "
+            f"compute_terminated, {_ALTERNATIVES}.",
+        )
+        self._ends_at_goal = self._ends_at_goal and not goes_on
+        if self._replaces_reward:
+            return step._replace(reward=reward)
+        wrong = np.abs(reward - step.reward) > 1e-4 * (1 + np.abs(reward))
+        if wrong.any():
+            raise UsageError(
+                f"The env's step paid {step.reward[wrong][0]:g} where its compute_reward gives {reward[wrong][0]:g}, so "
+                f"hindsight would teach another task. Make step return compute_reward's value, {_ALTERNATIVES}."
+            )
+        return step
+
+    def get_state(self) -> State:
+        return {"ends_at_goal": self._ends_at_goal}
+
+    def set_state(self, state: State) -> None:
+        self._ends_at_goal = state["ends_at_goal"]
+
+
+class _Batched:
+    """A goal function as one from batches to (B,) floats. It loops over rows unless a trial shows no need."""
+
+    def __init__(self, function: GoalFunction, name: str) -> None:
+        self._function, self._name = function, name
+        self._takes_batches: bool | None = None
+
+    def __call__(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        # A function that reduces the wrong axis gives the right shape when the batch is as long as a goal.
+        if self._takes_batches is None and len(achieved) > 1:
+            self._takes_batches = self._trial(achieved, desired)
+        whole = self._takes_batches and len(achieved) > 1
+        values = self._whole(achieved, desired) if whole else self._by_row(achieved, desired)
+        require(np.isfinite(values).all(), f"The env's {self._name} gave a number that is not finite. Mend it.")
+        return values
+
+    def _trial(self, achieved: np.ndarray, desired: np.ndarray) -> bool:
+        """On a batch with hits and misses, whose length no axis of a goal has."""
+        picks = np.arange(achieved[0].size + 7) % len(achieved)
+        achieved, desired = achieved[picks], desired[picks]
+        desired[::3], desired[1::3] = achieved[::3], np.roll(achieved, 1, axis=0)[1::3]
+        expected = self._by_row(achieved, desired)
+        try:
+            return np.allclose(self._whole(achieved, desired), expected, rtol=1e-6, atol=1e-9)
+        except Exception:  # the user's function, on an input that it need not take
+            return False
+
+    def _whole(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        infos = np.full(len(achieved), {}, object)
+        return np.array(self._function(achieved.copy(), desired.copy(), infos), float).reshape(len(achieved))
+
+    def _by_row(self, achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        try:
+            values = [
+                self._function(one, other, {}) for one, other in zip(achieved.copy(), desired.copy(), strict=True)
+            ]
+            return np.array(values, float).reshape(len(achieved))
+        except Exception as error:
+            raise UsageError(
+                f"The env's {self._name}(achieved_goal, desired_goal, info) failed with an empty info "
+                f"({type(error).__name__}: {error}). Make it give one number from the two goals alone, {_ALTERNATIVES}."
+            ) from error
+
+
+def _method(env: gymnasium.Env[Any, Any], name: str, achieved: np.ndarray, desired: np.ndarray) -> Any:
+    """The outermost wrapper's method of that name, or None if there is none or it is left abstract."""
+    if not env.has_wrapper_attr(name):
+        return None
+    method = env.get_wrapper_attr(name)
+    try:
+        method(achieved, desired, {})
+    except NotImplementedError:
+        return None
+    except Exception:  # these goals are made up; `_Batched` reports a failure on real ones
+        pass
+    return method
+
+
+def _goal_leaves(spaces: Spaces) -> tuple[Leaf, Leaf]:
+    require(
+        has_goals(spaces),
+        f"Hindsight needs a Dict observation with the keys achieved_goal and desired_goal, not {spaces.observation}. "
+        "Add them, or use --her off.",
+    )
+    leaves = {leaf.path: leaf for leaf in spaces.observations.leaves}
+    achieved, desired = (leaves.get((key,)) for key in KEYS)
+    if achieved and desired and achieved.space.shape == desired.space.shape:
+        if achieved.space == desired.space or not (achieved.categorical or desired.categorical):
+            return achieved, desired
+    raise UsageError(
+        "Hindsight puts an achieved_goal in the place of a desired_goal, so each must be one array, in the same "
+        "space. Declare them so, or use --her off."
+    )

@@ -1,0 +1,165 @@
+"""Hindsight experience replay (Andrychowicz et al., 2017), relabelled as it is sampled."""
+
+import math
+
+import numpy as np
+
+from parlkit.data import Batch, State, Step
+from parlkit.envs import Goals, Spaces
+from parlkit.errors import require
+from parlkit.replay.memory import Columns, ReplayMemory
+from parlkit.replay.priorities import Priorities
+
+STRATEGIES = ("future", "final", "episode")
+MAX_EPISODE = 1_000  # a longer episode is relabelled in pieces of this length
+
+
+class HindsightMemory(ReplayMemory):
+    """For each transition with its real goal, `ratio` are given a goal that their episode achieved.
+
+    That is a later one (`future`), the last (`final`) or any (`episode`). Reward and termination are then
+    recomputed by `goals`, for each step of an n-step window. An episode in progress keeps its real goal.
+
+    Episodes in which the achieved goal moved further than `moved_distance` are drawn `moved_weight` times
+    as often as the rest: where a robot seldom touches its object, the others teach little.
+    """
+
+    def __init__(
+        self,
+        capacity: int,
+        goals: Goals,
+        n_step: int = 1,
+        priorities: Priorities | None = None,
+        *,
+        strategy: str = "future",
+        ratio: float = 4,
+        moved_weight: float = 1,
+        moved_distance: float = 0.05,
+    ) -> None:
+        super().__init__(capacity, n_step, priorities)
+        require(strategy in STRATEGIES, f"The strategies are {', '.join(STRATEGIES)}; not {strategy!r}.")
+        require(ratio >= 0 and 1 <= moved_weight <= 1000, "ratio must be 0 or more, and moved_weight from 1 to 1,000.")
+        self.goals, self.strategy, self.ratio = goals, strategy, ratio
+        self.moved_weight, self.moved_distance = moved_weight, moved_distance
+        self._episodes: dict[int, list[int]] = {}  # for each env, the serial numbers of its episode so far
+        self._listed = 0  # entries ever written to the ring of finished episodes
+
+    def allocate(self, spaces: Spaces) -> None:
+        super().allocate(spaces)
+        self._layout = spaces.observations
+
+    def add(self, step: Step) -> None:
+        first = self.added
+        super().add(step)
+        for index, env in enumerate(step.env.tolist()):
+            row, episode = (first + index) % self.capacity, self._episodes.setdefault(env, [])
+            self._arrays["span"][row], self._arrays["moved"][row] = 0, False
+            episode.append(first + index)
+            if step.terminated[index] or step.truncated[index] or len(episode) == MAX_EPISODE:
+                self._list(self._episodes.pop(env))
+
+    def end_episodes(self) -> None:
+        super().end_episodes()
+        for env in list(self._episodes):
+            self._list(self._episodes.pop(env))
+
+    def in_hindsight(self, obs: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+        """Packed observations, with the goal that their step achieved as the desired one."""
+        relabelled = obs.copy()
+        relabelled[:, self.goals.desired.columns] = next_obs[:, self.goals.achieved.columns]
+        return relabelled
+
+    def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
+        batch = super().sample(size, gamma, rng)
+        assert batch.rows is not None
+        spans = self._arrays["span"].take(batch.rows, axis=0)
+        which = np.flatnonzero((rng.random(size) * (self.ratio + 1) >= 1) & (spans[:, 2] > 0))
+        if len(which):
+            start, place, end = spans[which].T
+            self._relabel(batch, which, place, end, self._goal_rows(start, place, end, rng), gamma)
+        return batch
+
+    def get_state(self) -> State:
+        episodes = [[env, np.array(serials)] for env, serials in self._episodes.items()]
+        return {**super().get_state(), "episodes": episodes, "listed": self._listed, "goals": self.goals.get_state()}
+
+    def set_state(self, state: State) -> None:
+        self._episodes = {env: serials.tolist() for env, serials in state["episodes"]}
+        self._listed = state["listed"]
+        self.goals.set_state(state["goals"])
+        super().set_state(state)
+
+    def _columns(self, spaces: Spaces) -> Columns:
+        return {
+            **super()._columns(spaces),
+            # Several envs' rows are interleaved, so each finished episode's serial numbers are listed in order.
+            # While a row lives, fewer than twice the capacity are listed after its episode.
+            "order": ((2 * self.capacity + MAX_EPISODE,), np.int64),
+            "span": ((self.capacity, 3), np.int64),  # in that list: the episode's start, this row, the end; or 0s
+            "moved": ((self.capacity,), bool),
+        }
+
+    def _filled(self, name: str) -> int:
+        return min(self._listed, len(self._arrays[name])) if name == "order" else len(self)
+
+    def _list(self, episode: list[int]) -> None:
+        arrays, serials = self._arrays, np.array(episode)
+        serials = serials[serials >= self.added - self.capacity]
+        if not len(serials):
+            return
+        rows, places = serials % self.capacity, self._listed + np.arange(len(serials))
+        arrays["order"][places % len(arrays["order"])] = serials
+        arrays["span"][rows] = np.stack(np.broadcast_arrays(places[0], places, places[-1] + 1), axis=1)
+        columns = self.goals.achieved.columns
+        travel = arrays["next_obs"][rows, columns] - arrays["obs"][rows[0], columns]
+        arrays["moved"][rows] = np.linalg.norm(travel, axis=1).max() > self.moved_distance
+        self._listed += len(serials)
+
+    def _serials(self, places: np.ndarray) -> np.ndarray:
+        return self._arrays["order"].take(places, mode="wrap")
+
+    def _goal_rows(self, start: np.ndarray, place: np.ndarray, end: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        def between(low: np.ndarray) -> np.ndarray:
+            return self._serials(low + (rng.random(len(low)) * (end - low)).astype(np.int64))
+
+        serials = between({"future": place, "final": end - 1, "episode": start}[self.strategy])
+        if self.strategy == "episode":  # the episode's first rows may have been overwritten
+            serials = np.where(serials >= self.added - self.capacity, serials, between(place))
+        return serials % self.capacity
+
+    def _relabel(
+        self, batch: Batch, which: np.ndarray, place: np.ndarray, end: np.ndarray, goal_rows: np.ndarray, gamma: float
+    ) -> None:
+        """Rewrite those transitions of the batch. Their windows are (R, n_step), padded with their last row."""
+        arrays, achieved, desired = self._arrays, self.goals.achieved, self.goals.desired
+        goal, ahead = arrays["next_obs"][goal_rows, achieved.columns], np.arange(self.n_step)
+        rows = self._serials(np.minimum(place[:, None] + ahead, end[:, None] - 1)) % self.capacity
+        reached = self._layout.unpack(achieved, arrays["next_obs"][rows.reshape(-1), achieved.columns])
+        wanted = self._layout.unpack(desired, goal.repeat(self.n_step, axis=0))
+        rewards, ends = (part.reshape(rows.shape) for part in self.goals.outcome(reached, wanted))
+
+        ended = arrays["continues"][rows] == 0
+        if ended.any():  # an end that the real goal does not explain is a crash, whatever the goal
+            real = self._layout.unpack(desired, arrays["obs"][rows[ended], desired.columns])
+            ends[ended] |= ~self.goals.outcome(reached[ended.reshape(-1)], real)[1]
+        length = np.minimum(np.where(ends.any(axis=1), ends.argmax(axis=1) + 1, self.n_step), end - place)
+        last = np.arange(len(which)), length - 1
+
+        batch.reward[which] = (rewards * (ahead < length[:, None])).dot(gamma**ahead)
+        batch.discount[which] = gamma**length * ~ends[last]
+        batch.next_obs[which] = arrays["next_obs"][rows[last]]
+        batch.obs[which, desired.columns] = batch.next_obs[which, desired.columns] = goal
+        if batch.length is not None:
+            batch.length[which] = length
+        if batch.next_mask is not None:
+            batch.next_mask[which] = arrays["next_mask"][rows[last]]
+
+    def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        if self.moved_weight == 1:
+            return super()._draw(size, rng)
+        rows = np.zeros(0, np.intp)
+        while len(rows) < size:
+            drawn = super()._draw(math.ceil(size * math.sqrt(self.moved_weight)), rng)
+            kept = self._arrays["moved"].take(drawn) | (rng.random(len(drawn)) * self.moved_weight < 1)
+            rows = np.concatenate([rows, drawn[kept]])
+        return rows[:size]

@@ -10,11 +10,12 @@ import onnxruntime
 import pytest
 
 import parlkit
+from parlkit.envs.bitflip import BitFlip
 from parlkit.recipes.settings import ALGORITHMS
 from parlkit.training.export import export
 
-from support import StopAt, assert_same_weights, short_run
-from support.envs import Corridor, OneState
+from support import Q_LEARNERS, StopAt, assert_same_weights, short_run
+from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
 
 pytestmark = pytest.mark.parametrize("algorithm", ALGORITHMS)
 
@@ -24,23 +25,47 @@ def train(algorithm, request):
     return partial(short_run, algorithm=algorithm, engine=request.param)
 
 
-def observations(count=100):
-    return np.random.default_rng(0).normal(0, 0.2, (count, 4)).astype(np.float32)
+def test_it_learns_a_tiny_task_in_the_envs_own_units(train, algorithm):
+    if algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
+        run = train(Corridor, steps=1200, gamma=0.7, lr=0.02, prioritized=True, mem_size=1200, final_episodes=10)
+        agent = parlkit.load(run.path)
+        assert [agent.predict(cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
+        assert run.result["success_rate"] == 1
+    else:
+        run = train(
+            Dial, steps=1000, warmup=300, hidden=(32, 32), lr=0.02, actor_lr=5e-3, prioritized=True, mem_size=1000
+        )
+        for sign, (first, second) in Dial.settings.items():
+            action = parlkit.load(run.path).predict(np.float32([sign]))
+            assert action.tolist() == [pytest.approx(first, abs=1.5), pytest.approx(second, abs=0.1)]
+    assert run.result["engine"] == run.settings.engine
 
 
-def test_it_learns_the_shortest_legal_way_down_a_corridor(train):
-    run = train(Corridor, steps=1200, gamma=0.7, lr=0.02, prioritized=True, mem_size=1200, final_episodes=10)
-    agent = parlkit.load(run.path)
-    assert run.result["success_rate"] == 1 and run.result["engine"] == run.settings.engine
-    assert [agent.predict(cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
+def goal_env(algorithm):
+    return partial(BitFlip, 8) if algorithm in Q_LEARNERS else Reach
+
+
+def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
+    options = {
+        "hidden": (64, 64),
+        "batch_size": 64,
+        "lr": 5e-3,
+        "gamma": 0.8,
+        "update_every": 1,
+        "updates_per_round": 1,
+    }
+    options |= {"steps": 3500, "mem_size": 3500, "tau": 1 if algorithm in Q_LEARNERS else 0.05, "eval_every": 0}
+    run = short_run(goal_env(algorithm), algorithm, final_episodes=30, **options)
+    assert run.result["success_rate"] >= 0.9
 
 
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_an_end(algorithm, ending, value):
-    env = partial(OneState, 5, ending)
-    run = short_run(env, algorithm, steps=3000, gamma=0.9, lr=0.03, n_step=1, update_every=1, kappa=10, eval_every=0)
-    q = parlkit.load(run.path).q_values(np.zeros((1, 2))).max()
-    assert q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
+    env = partial(OneState if algorithm in Q_LEARNERS else OneStateBox, 5, ending)
+    own = {"kappa": 10} if algorithm in Q_LEARNERS else {"tau": 0.2}
+    own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
+    run = short_run(env, algorithm, steps=3000, gamma=0.9, lr=0.03, n_step=1, update_every=1, eval_every=0, **own)
+    assert run.agent.update().q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
 
 
 def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
@@ -52,16 +77,20 @@ def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
     assert_same_weights(
         first, train(eval_every=30, log_every=7, checkpoint_every=90, hooks=[DrawsFromGlobalNumPy()]).agent
     )
-    assert not np.array_equal(first.get_weights()["head.bias"], train(seed=1).agent.get_weights()["head.bias"])
+    other = train(seed=1).agent.get_weights()
+    assert not any(np.array_equal(weight, other[name]) for name, weight in first.get_weights().items())
 
 
 @pytest.mark.parametrize("num_envs", [1, 4])
 def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs):
-    options = {"num_envs": num_envs, "prioritized": num_envs > 1, "tau": 0.5, "epsilon_steps": 250}
+    """With several envs they have goals, so that the hindsight memory is resumed too."""
+    env = goal_env(algorithm) if num_envs > 1 else None
+    options = {"env": env, "num_envs": num_envs, "prioritized": num_envs > 1, "tau": 0.5, "hold_exponent": 1.5}
+    options |= {"epsilon_steps": 250} if algorithm in Q_LEARNERS else {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
     whole = train(logdir="whole", **options)
     train(logdir="parts", hooks=[StopAt(30)], **options)
     for stop in (77, 140, 201, 263, 300):  # with no setting given again
-        parts = parlkit.train(algorithm, logdir="parts", resume=True, quiet=True, hooks=[StopAt(stop)])
+        parts = parlkit.train(algorithm, env, logdir="parts", resume=True, quiet=True, hooks=[StopAt(stop)])
     np.testing.assert_equal(parts.agent.get_state(), whole.agent.get_state())
     assert Path("parts/config.json").read_text() == Path("whole/config.json").read_text()
     assert parts.result["return_mean"] == whole.result["return_mean"]
@@ -79,12 +108,12 @@ def test_a_run_moves_between_engines(train, algorithm):
 
 def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train):
     run = train(lr=0.01)
-    agent, env = parlkit.load(run.path, engine=run.settings.engine), gymnasium.make("CartPole-v1")
-    expected = run.agent.act(observations())
+    agent, env = parlkit.load(run.path, engine=run.settings.engine), gymnasium.make(run.settings.env)
+    observations = np.random.default_rng(0).normal(0, 0.2, (100, agent.spaces.obs_dim)).astype(np.float32)
+    expected = run.agent.act(observations)
     agent.reset()
-    assert [agent.predict(obs) for obs in observations()] == expected.tolist()
-    assert all(env.action_space.contains(agent.sample(obs)) for obs in observations())
+    np.testing.assert_allclose([agent.predict(obs) for obs in observations], expected, atol=1e-5)
+    assert all(env.action_space.contains(agent.sample(obs)) for obs in observations)
     export(agent, Path("policy.onnx"))
-    np.testing.assert_array_equal(
-        onnxruntime.InferenceSession("policy.onnx").run(None, {"obs": observations()})[0], expected
-    )
+    exported = onnxruntime.InferenceSession("policy.onnx").run(None, {"obs": observations})[0]
+    np.testing.assert_allclose(exported, expected, atol=1e-5)

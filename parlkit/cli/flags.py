@@ -123,14 +123,17 @@ def _scalar(word: str) -> Any:
     return word
 
 
-def parse_settings(cls: type[Settings], argv: Sequence[str] | None = None) -> Settings:
-    """The settings of a script's command line, with the same flags and presets as `parlkit train`."""
+def parse_settings(cls: type[Settings], argv: Sequence[str] | None = None, *, env: str | None = None) -> Settings:
+    """The settings of a script's command line, with the same flags and presets as `parlkit train`.
+
+    `env` is the script's own default, where no flag, preset or resumed run names one.
+    """
     parser = Parser(description=f"Train {cls.__doc__}. {DEFAULTS_NOTE}")
     add_settings(parser, cls)
     given = given_settings(parser.parse_args(argv), cls)
     from parlkit.recipes import resolve
 
-    return resolve(cls, given)
+    return resolve(cls, given, default_env=env)
 
 
 DEFAULTS_NOTE = "Defaults are in brackets. The env's preset overrides them, and your flags override both."

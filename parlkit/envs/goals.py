@@ -90,8 +90,8 @@ class Goals:
         wrong = np.abs(reward - step.reward) > 1e-4 * (1 + np.abs(reward))
         if wrong.any():
             raise UsageError(
-                f"The env's step paid {step.reward[wrong][0]:g} where its compute_reward gives {reward[wrong][0]:g}, so "
-                f"hindsight would teach another task. Make step return compute_reward's value, {_ALTERNATIVES}."
+                f"The env's step paid {step.reward[wrong][0]:g} where its compute_reward gives {reward[wrong][0]:g}, "
+                f"so hindsight would teach another task. Make step return compute_reward's value, {_ALTERNATIVES}."
             )
         return step
 
@@ -168,8 +168,9 @@ def _goal_leaves(spaces: Spaces) -> tuple[Leaf, Leaf]:
     )
     leaves = {leaf.path: leaf for leaf in spaces.observations.leaves}
     achieved, desired = (leaves.get((key,)) for key in KEYS)
-    if achieved and desired and achieved.space.shape == desired.space.shape:
-        if achieved.space == desired.space or not (achieved.categorical or desired.categorical):
+    if achieved and desired:
+        by_shape = not (achieved.categorical or desired.categorical)  # bounds may differ, but categories not
+        if achieved.space == desired.space or (by_shape and achieved.space.shape == desired.space.shape):
             return achieved, desired
     raise UsageError(
         "Hindsight puts an achieved_goal in the place of a desired_goal, so each must be one array, in the same "

@@ -96,21 +96,24 @@ def epsilon_greedy(settings: QSettings) -> EpsilonGreedy:
     return EpsilonGreedy(epsilon, hold_exponent=settings.hold_exponent, max_hold=settings.max_hold)
 
 
+def priorities(settings: LearnerSettings) -> Priorities | None:
+    beta = schedules.named("linear", settings.priority_beta, 1.0, settings.planned_updates)
+    return Priorities(settings.priority_alpha, beta) if settings.prioritized else None
+
+
 def replay_memory(settings: LearnerSettings, source: EnvSource) -> ReplayMemory:
     """A hindsight memory for an env with goals, and for images the one that stores each frame once."""
     spaces = source.spaces
-    beta = schedules.named("linear", settings.priority_beta, 1.0, settings.planned_updates)
-    priorities = Priorities(settings.priority_alpha, beta) if settings.prioritized else None
     if isinstance(settings, GoalSettings) and settings.her != "off" and (settings.her != "auto" or has_goals(spaces)):
         return HindsightMemory(
             settings.mem_size,
             source.goals() if settings.goal_threshold is None else Goals.within(spaces, settings.goal_threshold),
             settings.n_step,
-            priorities,
+            priorities(settings),
             strategy="future" if settings.her == "auto" else settings.her,
             ratio=settings.her_ratio,
             moved_weight=settings.moved_weight,
             moved_distance=settings.moved_distance,
         )
     kind = FrameMemory if spaces.observations.image_axes else ReplayMemory
-    return kind(settings.mem_size, settings.n_step, priorities)
+    return kind(settings.mem_size, settings.n_step, priorities(settings))

@@ -19,7 +19,9 @@ from parlkit.training.folder import RunFolder, check_resumable
 Settings = TypeVar("Settings", bound=LearnerSettings)
 
 
-def resolve(cls: type[Settings], given: Mapping[str, Any], factory: EnvFactory | None = None) -> Settings:
+def resolve(
+    cls: type[Settings], given: Mapping[str, Any], factory: EnvFactory | None = None, *, default_env: str | None = None
+) -> Settings:
     """`given` maps names to values. With a `factory`, that builds the env and the `env` setting only names it."""
     known = {field.name: field for field in fields(cls)}
     for name in given.keys() - known.keys():
@@ -34,8 +36,9 @@ def resolve(cls: type[Settings], given: Mapping[str, Any], factory: EnvFactory |
 
     presets, name = PRESETS[cls.algorithm], given.get("preset", "auto")
     require(name == "auto" or name in presets, f"There is no preset {name!r}. Choose from: auto, {', '.join(presets)}.")
+    given.setdefault("env", presets.get(name, {}).get("env") or default_env or cls.env)
     if name == "auto":
-        name = _fitting_preset(presets, EnvSource(factory or given.get("env", cls.env), given.get("env_kwargs")))
+        name = _fitting_preset(presets, EnvSource(factory or given["env"], given.get("env_kwargs")))
     return cls(**{**presets[name], **given, "preset": name})
 
 

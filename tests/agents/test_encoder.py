@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiBinary, Tuple
 
-from parlkit.agents.encoder import Encoder
+from parlkit.agents.encoder import Encoder, Scaling
 from parlkit.envs.observations import ObservationLayout
 
 
@@ -59,3 +59,9 @@ def test_a_running_image_loses_its_background_which_then_stays_fixed():
     for _ in range(200):
         encoder.observe(background + 100)
     np.testing.assert_allclose(encode(background + np.uint8([51, 0])), [[[[3.2, 0], [3.2, 0]]]], rtol=1e-6)
+
+
+def test_raw_numbers_are_clipped_then_scaled_by_at_least_the_floor_then_clipped_again():
+    encoder, encode = encoder_for(Box(-np.inf, np.inf, (2,)), Scaling(clip=5, raw_clip=200, least_std=0.01))
+    encoder.observe(np.float32([[-1e9, 0], [1e9, 0]]))
+    np.testing.assert_allclose(encode(np.array([[100, 0.02], [1e6, 1]])), [[0.5, 2], [1, 5]], rtol=1e-6)

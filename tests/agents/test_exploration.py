@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from parlkit.agents import EpsilonGreedy
+from parlkit.agents import ActionNoise, EpsilonGreedy
 from parlkit.agents.exploration import GREEDY
 from parlkit.schedules import Linear
 
@@ -33,3 +33,30 @@ def test_a_hold_ends_with_its_episode_or_its_legality():
     exploration.set_state({"steps": 0, "held": [[0, 1, 9], [1, 1, 9], [2, 1, 9]]})
     exploration.end_episode(0)
     assert exploration.choose(3, 2, np.array([[1, 1], [1, 0], [1, 1]], bool), rng) == [GREEDY, GREEDY, 1]
+
+
+def perturbed(exploration, steps=20_000, action=0.0):
+    rng = np.random.default_rng(0)
+    return np.array([exploration.perturb(np.full((1, 2), action), rng)[0] for _ in range(steps)])
+
+
+@pytest.mark.parametrize("theta", [1.0, 0.2])
+def test_noise_is_centred_with_deviation_sigma_and_forgets_theta_a_step(theta):
+    first, second = perturbed(ActionNoise(0.1, theta=theta), action=0.3).T
+    assert (first.mean(), first.std()) == pytest.approx((0.3, 0.1), abs=0.005)
+    assert np.corrcoef(first[1:], first[:-1])[0, 1] == pytest.approx(1 - theta, abs=0.03)
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.05
+
+
+def test_correlated_noise_starts_each_episode_anew_and_stays_in_bounds():
+    exploration = ActionNoise(5.0, theta=1e-4)
+    assert np.abs(perturbed(exploration)).max() == 1
+    exploration.end_episode(0)
+    assert np.abs(perturbed(exploration, 1)).max() < 0.2
+
+
+def test_the_first_actions_and_then_a_share_epsilon_are_uniform():
+    actions = perturbed(ActionNoise(0.0, epsilon=0.3, uniform_steps=1000), action=0.9)[:, 0]
+    uniform = actions != 0.9
+    assert uniform[:1000].all() and uniform[1000:].mean() == pytest.approx(0.3, abs=0.015)
+    assert (actions[uniform].mean(), actions[uniform].std()) == pytest.approx((0, 3**-0.5), abs=0.02)

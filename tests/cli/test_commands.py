@@ -25,6 +25,16 @@ def test_an_example_script_is_quiet_and_gives_the_commands_weights(algorithm, ca
     assert all(word in err for word in ("return=", "epsilon=", "steps/s"))
 
 
+@pytest.mark.parametrize(("script", "env"), [("ddpg", "Pendulum-v1"), ("her", "FetchReach-v4")])
+def test_a_ddpg_script_gives_the_commands_weights(script, env, capsys):
+    changed = {"gamma": 0.9, "tau": 0.5, "sync_every": 3, "clip_norm": 0.1, "clip_value": 0.05, "adam_epsilon": 1e-4}
+    changed |= {"actor_lr": 0.01, "target_clip": (-2, 0), "action_penalty": 2, "prioritized": True, "n_step": 2}
+    changed |= {"her_ratio": 2, "moved_weight": 3, "moved_distance": 0.2, "obs_clip": 2, "seed": 5}
+    run_python(ROOT / f"examples/{script}/train.py", *flags("ddpg", **changed), "--logdir", "script")
+    assert run_cli(capsys, "train", "ddpg", "--env", env, *flags("ddpg", **changed), "--logdir", "command")[0] == 0
+    assert_same_weights("script", "command")
+
+
 def test_the_custom_model_example_learns_in_its_own_loop():
     out, err = run_python(ROOT / "examples/custom_model/train.py")
     assert float(out.splitlines()[-1].split()[3]) > 195 and err == ""
@@ -51,6 +61,10 @@ def test_flags_go_over_the_preset_in_either_spelling():
         ("train dqn --env MountainKar-v0", "Did you mean MountainCar-v0?"),
         ("train dqn --env no_such_module:Env-v0", "Can't import 'no_such_module'"),
         ("train dqn --env Pendulum-v1", "needs discrete actions"),
+        ("train sac --env CartPole-v1", "needs continuous actions"),
+        ("train ddpg --target_clip 0 -50", "a lower and a higher number"),
+        ("train td3 --model support.models:Net", "Add policy and value"),
+        ("train dqn --env support.envs:Counter-v0 --video gif", "render_mode"),
         ("train dqn --gamma 1.5", "--gamma must be at least 0 and at most 1"),
         ("train dqn --lr nan", "--lr must be a finite number"),
         ("train dqn --batch_size 0", "--batch_size must be at least 1"),

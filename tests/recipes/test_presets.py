@@ -1,5 +1,7 @@
 import math
+import sys
 
+import gymnasium
 import pytest
 
 import parlkit
@@ -57,3 +59,16 @@ def test_atari_trains_on_a_frame_memory_and_resumes_exactly(algorithm, capsys):
     parlkit.train(algorithm, "ALE/Breakout-v5", logdir="run", hooks=[StopAt(780)], quiet=True, **settings)
     assert_same_weights(parlkit.train(algorithm, logdir="run", resume=True, quiet=True).agent, whole.agent)
     assert isinstance(whole.agent.memory, FrameMemory) and whole.result["engine"] == "compiled"
+
+
+def test_the_fetch_reference_updates_40_times_after_each_episode():
+    run = parlkit.train("ddpg", preset="reference", steps=101, final_episodes=1, eval_every=0, video="none", quiet=True)
+    assert weight_shapes(run) == [(31, 256), *[(256, 256)] * 2, (256, 4), (35, 256), *[(256, 256)] * 2, (256, 1)]
+    assert run.result["updates"] == 80 and run.agent.memory.strategy == "future"
+
+
+def test_a_robot_without_its_extra_names_the_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium_robotics", None)
+    monkeypatch.delitem(gymnasium.registry, "FetchSlide-v4", raising=False)
+    with pytest.raises(UsageError, match=r'pip install "\.\[robotics\]"'):
+        parlkit.train("ddpg", "FetchSlide-v4")

@@ -18,7 +18,6 @@ SMALL = {
     "hidden": (16,),
     "batch_size": 16,
     "mem_size": 200,
-    "sync_every": 7,
     "eval_every": 100,
     "eval_episodes": 1,
     "final_episodes": 2,
@@ -27,14 +26,22 @@ SMALL = {
 }
 
 
-def short_run(env="CartPole-v1", algorithm="dqn", **settings):
-    return parlkit.train(algorithm, env, **SMALL | settings)
+Q_LEARNERS = ("dqn", "qrdqn")
 
 
-def flags(**settings):
+def small(algorithm):
+    return SMALL | ({"sync_every": 7} if algorithm in Q_LEARNERS else {})
+
+
+def short_run(env=None, algorithm="dqn", **settings):
+    env = env or ("CartPole-v1" if algorithm in Q_LEARNERS else "Pendulum-v1")
+    return parlkit.train(algorithm, env, **small(algorithm) | settings)
+
+
+def flags(algorithm="dqn", **settings):
     """The small settings, and these, as command-line words."""
     words = []
-    for name, value in (SMALL | settings).items():
+    for name, value in (small(algorithm) | settings).items():
         words += [f"--{name}", *map(str, value if isinstance(value, tuple) else [value])]
     return words
 

@@ -40,6 +40,10 @@ class OneState(Counter):
         return np.zeros(2, np.float32)
 
 
+class OneStateBox(OneState):
+    action_space = spaces.Box(-1, 1, (1,))
+
+
 class Quiz(gymnasium.Env):
     """One step: see one of `questions`, and get 1 for its entry in `answers`."""
 
@@ -86,6 +90,47 @@ class Corridor(gymnasium.Env):
         picture = np.zeros((15, 70, 3), np.uint8)
         picture[:, 10 * self.cell : 10 * self.cell + 10] = 255
         return picture
+
+
+class Dial(gymnasium.Env):
+    """One step: see a sign, and turn two dials with lopsided ranges to that sign's setting."""
+
+    observation_space = spaces.Box(-1, 1, (1,), np.float32)
+    action_space = spaces.Box(np.float32([0.1, -2]), np.float32([15, -1]))
+    settings: ClassVar = {-1: (3, -1.2), 1: (12, -1.7)}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign = int(self.np_random.choice([-1, 1]))
+        return np.float32([self.sign]), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        miss = (action - self.settings[self.sign]) / [14.9, 1]
+        return np.float32([self.sign]), -10 * float(miss @ miss), True, False, {}
+
+
+class Reach(gymnasium.Env):
+    """A point has 6 steps to be at a small goal, which random play almost never is."""
+
+    observation_space = spaces.Dict({key: spaces.Box(-1, 1, (2,)) for key in ("achieved_goal", "desired_goal")})
+    action_space = spaces.Box(-0.5, 0.5, (2,))
+
+    def observe(self):
+        return {"achieved_goal": self.point, "desired_goal": self.goal}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        (self.point, self.goal), self.time = self.np_random.uniform(-0.8, 0.8, (2, 2)).astype(np.float32), 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.point, self.time = (self.point + action).clip(-1, 1), self.time + 1
+        reward = float(Reach.compute_reward(self, self.point, self.goal, {}))
+        return self.observe(), reward, False, self.time == 6, {"is_success": reward == 0}
+
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return (np.linalg.norm(achieved_goal - desired_goal, axis=-1) < 0.15) - 1.0
 
 
 class Faulty(Counter):

@@ -15,7 +15,7 @@ from parlkit import UsageError
 from parlkit.training.export import export
 
 from support import ROOT, run_cli, run_python, short_run
-from support.envs import Corridor, Quiz
+from support.envs import Corridor, Dial, Quiz, Reach
 from support.models import Branching, CountsItsBatch, Net, WithBatchNorm
 
 CONSUMER = """
@@ -43,7 +43,7 @@ for name in sys.argv[1:]:
     for policy in (with_onnx(name), with_paddle(name)):
         for size in (1, 7):
             actions = [policy([x[at : at + size] for x in inputs]) for at in range(0, 100, size)]
-            np.testing.assert_array_equal(np.concatenate(actions), expected, name)
+            np.testing.assert_allclose(np.concatenate(actions), expected, atol=1e-4, err_msg=name)
     print("agrees:", name)
 """
 
@@ -60,9 +60,16 @@ CASES = {
     "masked": (Corridor, {}),
     "nested": (quiz(NESTED, MultiDiscrete([2, 3])), {"algorithm": "qrdqn", "dueling": True}),
     "image": (quiz(Box(0, 255, (25, 30, 3), np.uint8), Discrete(4)), {"normalize": "running", "lr": 1e-3}),
+    "dials": (Dial, {"algorithm": "sac"}),
+    "goals": (Reach, {"algorithm": "ddpg", "obs_raw_clip": 0.7, "obs_clip": 1.2}),
     "batchnorm": (quiz(Box(-1, 1, (3,)), Discrete(3)), {"model": WithBatchNorm}),
     "fixed": (quiz(Box(-1, 1, (3,)), Discrete(3)), {"model": CountsItsBatch}),
 }
+
+
+def arrays_in(obs):
+    parts = [obs[key] for key in sorted(obs)] if isinstance(obs, dict) else obs
+    return [obs] if isinstance(obs, np.ndarray) else [array for part in parts for array in arrays_in(part)]
 
 
 def test_every_kind_of_policy_runs_without_parlkit_at_batch_1_and_7():
@@ -77,7 +84,7 @@ def test_every_kind_of_policy_runs_without_parlkit_at_batch_1_and_7():
         mask = (
             np.random.default_rng(0).permuted(np.tile([True, True, False], (100, 1)), axis=1) if agent.masked else None
         )
-        inputs = [*obs["a"], obs["z"]] if name == "nested" else [obs, mask] if agent.masked else [obs]
+        inputs = [*arrays_in(obs), *([mask] if agent.masked else [])]
         expected = agent.act(obs, mask=mask)
         assert len(np.unique(expected, axis=0)) > 1, name
         np.savez(name, *inputs, expected)

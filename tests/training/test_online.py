@@ -4,6 +4,8 @@ import json
 from collections import Counter as Tally
 from functools import partial
 
+import gymnasium
+import imageio.v2 as imageio
 import pytest
 from visualdl import LogReader
 
@@ -103,7 +105,18 @@ def test_the_usual_reasons_for_not_learning_are_each_said_once(env, settings, wa
     assert capsys.readouterr().err.count(warning) == 1
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", Corridor])
+@pytest.mark.parametrize("env", ["CartPole-v1", Corridor, "parlkit/BitFlip-v0"])
 def test_a_healthy_run_gets_no_warning(env, capsys):
     short_run(env, steps=1000)
     assert capsys.readouterr().err == ""
+
+
+def test_the_video_is_of_the_best_final_episode():
+    class RanksEpisodes(Corridor):
+        def step(self, action):
+            return self.cell, float(self.cell), True, False, {}
+
+    gymnasium.register("RanksEpisodes-v0", RanksEpisodes)
+    for seed in range(3):
+        run = short_run("RanksEpisodes-v0", steps=4, final_episodes=12, num_envs=2, threads=2, video="gif", seed=seed)
+        assert run.result["return_std"] > 0 and imageio.imread(run.path / "best-episode.gif")[0, 25, 0] == 255

@@ -1,0 +1,136 @@
+from functools import partial
+
+import gymnasium
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.utils.env_checker import check_env
+
+import parlkit
+from parlkit import Spaces, Step, UsageError
+from parlkit.envs import EnvSource, Goals
+from parlkit.replay import HindsightMemory
+
+from support import StopAt, assert_same_weights, short_run
+from support.envs import Reach
+
+POINT = Box(-1, 1, (3,))
+SPACES = Spaces(Dict({"achieved_goal": POINT, "desired_goal": POINT}), Discrete(2))
+
+
+def one_row_only(achieved, desired, info):
+    return 0.0 if max(abs(float(a) - float(d)) for a, d in zip(achieved, desired, strict=True)) < 0.5 else -1.0
+
+
+REWARDS = {
+    "batched": lambda achieved, desired, info: (np.abs(achieved - desired).max(axis=-1) < 0.5) - 1.0,
+    "as a column": lambda achieved, desired, info: (np.abs(achieved - desired).max(axis=-1, keepdims=True) < 0.5) - 1.0,
+    "collapses a batch": lambda achieved, desired, info: (np.abs(achieved - desired).max() < 0.5) - 1.0,
+    "reduces the first axis": lambda achieved, desired, info: (np.abs(achieved - desired).max(axis=0) < 0.5) - 1.0,
+    "one row only": one_row_only,
+}
+
+
+@pytest.mark.parametrize("name", REWARDS)
+@pytest.mark.parametrize("size", [1, 3, 50])
+def test_any_kind_of_compute_reward_gives_what_a_loop_over_rows_gives(name, size):
+    calls, rng = [], np.random.default_rng(1)
+    goals = Goals(SPACES, lambda *pair: calls.append(1) or REWARDS[name](*pair), lambda *_: False)
+    for _ in range(10):
+        calls.clear()
+        achieved, desired = rng.uniform(-0.5, 0.5, (2, size, 3))
+        reward, ends = goals.outcome(achieved, desired)
+        assert reward.tolist() == [one_row_only(a, d, {}) for a, d in zip(achieved, desired, strict=True)]
+        assert ends.tolist() == [False] * size
+    assert len(calls) == (1 if name in ("batched", "as a column") else size)
+
+
+def step_to(achieved, reward, terminated=False):
+    obs = {"achieved_goal": np.float32(achieved), "desired_goal": np.zeros(3, np.float32)}
+    return Step.single(obs, 0, reward, obs, terminated, False)
+
+
+def test_a_threshold_replaces_the_envs_reward():
+    goals = Goals.within(SPACES, 0.5)
+    assert [goals.reconcile(step_to([0.3, y, 0], 7.0)).reward.item() for y in (0.39, 0.41)] == [0, -1]
+
+
+def test_with_no_compute_terminated_a_goal_ends_the_episode_until_the_env_goes_on_from_one():
+    goals, pair = Goals(SPACES, REWARDS["batched"]), (np.float32([[0, 0, 0], [1, 1, 1]]), np.zeros((2, 3)))
+    goals.reconcile(step_to([1, 1, 1], -1))
+    goals.reconcile(step_to([0, 0, 0], 0, terminated=True))
+    assert goals.outcome(*pair)[1].tolist() == [True, False]
+    goals.reconcile(step_to([0, 0, 0], 0))
+    assert goals.outcome(*pair)[1].tolist() == [False, False]
+
+
+class Missing(Reach):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        raise NotImplementedError
+
+
+class NeedsInfo(Reach):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -info["effort"]
+
+
+class Dense(Reach):
+    def compute_reward(self, achieved_goal, desired_goal, info):
+        return -np.abs(achieved_goal - desired_goal).sum(axis=-1)
+
+
+class AlwaysOver(Reach):
+    def compute_terminated(self, achieved_goal, desired_goal, info):
+        return True
+
+
+class Lopsided(Reach):
+    observation_space = Dict({**Reach.observation_space.spaces, "desired_goal": Box(-1, 1, (1, 2))})
+
+    def observe(self):
+        return super().observe() | {"desired_goal": self.goal[None]}
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (Missing, r"Missing has goals but no compute_reward. Add compute_reward\(achieved_goal, desired_goal, info\)"),
+        (NeedsInfo, r"failed with an empty info \(KeyError: 'effort'\).*from the two goals alone"),
+        (Dense, r"step paid -1 where its compute_reward gives -\d.*Make step return"),
+        (AlwaysOver, r"compute_terminated is true.*Make step use"),
+    ],
+)
+def test_a_missing_or_inconsistent_goal_function_says_what_to_add_and_both_ways_round_it_work(env, message):
+    with pytest.raises(UsageError, match=f"{message}.*--goal_threshold.*--her off"):
+        short_run(env, "ddpg")
+    assert isinstance(short_run(env, "ddpg", steps=60, goal_threshold=0.1).agent.memory, HindsightMemory)
+    assert not isinstance(short_run(env, "ddpg", steps=60, her="off").agent.memory, HindsightMemory)
+
+
+@pytest.mark.parametrize(("env", "message"), [("Pendulum-v1", "keys achieved_goal and"), (Lopsided, "same space")])
+def test_hindsight_is_refused_where_goals_cant_be_swapped(env, message):
+    with pytest.raises(UsageError, match=message):
+        short_run(env, "ddpg", her="future")
+
+
+def test_a_vector_env_lends_its_members_goal_functions():
+    source = EnvSource(partial(gymnasium.vector.SyncVectorEnv, [Reach] * 2))
+    assert source.goals().outcome(np.zeros((2, 2)), np.float32([[0, 0], [1, 1]]))[0].tolist() == [0, -1]
+
+
+def test_bit_flip_is_a_sound_env_that_the_right_flips_solve():
+    env = gymnasium.make("parlkit/BitFlip-v0", render_mode="rgb_array")
+    check_env(env.unwrapped)
+    obs, _ = env.reset(seed=0)
+    outcomes = [env.step(bit)[1:] for bit in np.flatnonzero(obs["achieved_goal"] != obs["desired_goal"])]
+    assert outcomes[-2:] == [(-1, False, False, {"is_success": False}), (0, True, False, {"is_success": True})]
+    env.reset(seed=0)
+    assert [env.step(0)[3] for _ in range(20)] == [False] * 19 + [True]
+
+
+def test_fetch_needs_no_import_resumes_exactly_and_reports_success(capsys):
+    whole = short_run("FetchPush-v4", "ddpg", steps=220, eval_every=0)
+    short_run("FetchPush-v4", "ddpg", steps=220, eval_every=0, logdir="run", hooks=[StopAt(130)])
+    assert_same_weights(parlkit.train("ddpg", logdir="run", resume=True, quiet=True).agent, whole.agent)
+    assert "success_rate" in whole.result and isinstance(whole.agent.memory, HindsightMemory)
+    assert capsys.readouterr().err == "parlkit: Resuming run from step 130.\n"

@@ -49,7 +49,7 @@ class DDPG(ActorCriticLearner):
         actor, critic = (
             Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value) for lr in (actor_lr, critic_lr)
         )
-        super().__init__(model, gamma, tau, actor, critic, engine)
+        super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
 
     def critic_loss(  # type: ignore[override]
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None

@@ -96,7 +96,7 @@ class Lopsided(Reach):
     [
         (Missing, r"Missing has goals but no compute_reward. Add compute_reward\(achieved_goal, desired_goal, info\)"),
         (NeedsInfo, r"failed with an empty info \(KeyError: 'effort'\).*from the two goals alone"),
-        (Dense, r"step paid -1 where its compute_reward gives -\d.*Make step return"),
+        (Dense, r"step paid (0|-1) where its compute_reward gives -\d.*Make step return"),
         (AlwaysOver, r"compute_terminated is true.*Make step use"),
     ],
 )

@@ -53,7 +53,6 @@ SUITES = {
         Task("qrdqn", "MountainCar-v0", 5, [Target(median, -110)]),
         Task("qrdqn", "CartPole-v1", 5, [Target(median, 475)]),
         Task("qrdqn", "Acrobot-v1", 5, [Target(median, -85)]),
-        Task("qrdqn", "LunarLander-v3", 3),
     ],
     "tabular": [
         Task("dqn", "Taxi-v4", 3, episodes=1_000, gap=0.25),

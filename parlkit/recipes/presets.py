@@ -8,6 +8,7 @@ from typing import Any
 
 Preset = dict[str, Any]
 
+_HUBER: Preset = {"huber": True}
 _MOUNTAIN_CAR: Preset = {
     "steps": 60_000,
     "normalize": "bounds",
@@ -17,8 +18,18 @@ _MOUNTAIN_CAR: Preset = {
     "epsilon_end": 0.005,
     "hold_exponent": 1.5,
 }
-_CART_POLE: Preset = {"steps": 50_000, "hold_exponent": None}
-_ACROBOT: Preset = {"steps": 60_000}
+_CART_POLE: Preset = {"steps": 50_000, "dueling": True, "n_step": 5, "epsilon_end": 0.05, "hold_exponent": None}
+_ACROBOT: Preset = {
+    "steps": 100_000,
+    "normalize": "none",
+    "hidden": (256, 256),
+    "dueling": True,
+    "mem_size": 50_000,
+    "sync_every": 250,
+    "epsilon_end": 0.01,
+    "epsilon_steps": 8_000,
+    "eval_every": 10_000,
+}
 _LUNAR_LANDER: Preset = {
     "steps": 200_000,
     "hidden": (128, 128),
@@ -199,14 +210,14 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "default": {},
         "reference": _DQN_REFERENCE,
         "MountainCar-v0": _MOUNTAIN_CAR,
-        "CartPole-v1": _CART_POLE,
-        "Acrobot-v1": _ACROBOT,
-        "LunarLander-v3": _LUNAR_LANDER,
+        "CartPole-v1": _CART_POLE | _HUBER,
+        "Acrobot-v1": _ACROBOT | _HUBER,
+        "LunarLander-v3": _LUNAR_LANDER | _HUBER,
         "tabular": _TABULAR,
         "image": _IMAGE,
         "goal": _GOAL_Q,
         "parlkit/BitFlip-v0": _BIT_FLIP,
-        "atari": _ATARI | {"huber": True},
+        "atari": _ATARI | _HUBER,
     },
     "qrdqn": {
         "default": {},

@@ -60,7 +60,8 @@ class Encoder:
                 self._scaled[leaf.columns] = False
         self._running = self.mode == "running" and bool(self._scaled.any())
         clipping = self._running and not self._image
-        self._clip, self._raw_clip = (scaling.clip, scaling.raw_clip) if clipping else (None, None)
+        self._clip: float | None = scaling.clip if clipping else None
+        self._raw_clip: float | None = scaling.raw_clip if clipping else None
 
         self.shift, self.scale = np.zeros(low.shape, np.float32), np.ones(low.shape, np.float32)
         if self.mode != "none" and self._image:

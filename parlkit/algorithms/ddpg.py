@@ -51,7 +51,7 @@ class DDPG(ActorCriticLearner):
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
 
-    def critic_loss(  # type: ignore[override]
+    def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         with paddle.no_grad():
@@ -61,7 +61,7 @@ class DDPG(ActorCriticLearner):
                 target = target.clip(*map(float, self.target_clip))
         return losses.critic_regression([self.model.value(obs, action)], target, weight)
 
-    def actor_loss(self, obs: Tensor) -> Tensor:  # type: ignore[override]
+    def actor_loss(self, obs: Tensor) -> Tensor:
         action = self.model.policy(obs)
         return -self.model.value(obs, action).mean() + self.action_penalty * action.square().mean()
 

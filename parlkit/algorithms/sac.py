@@ -67,7 +67,7 @@ class SAC(ActorCriticLearner):
         if self.temperature is not None:
             self.temperature.value = value
 
-    def critic_loss(  # type: ignore[override]
+    def critic_loss(
         self,
         obs: Tensor,
         action: Tensor,
@@ -79,14 +79,16 @@ class SAC(ActorCriticLearner):
         alpha: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
         with paddle.no_grad():
-            next_action, log_prob = losses.squashed_gaussian(*self.model.policy(next_obs), noise)
+            mean, log_std = self.model.policy(next_obs)
+            next_action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
             next_q = paddle.minimum(*self.target_model.value(next_obs, next_action))
             target = losses.td_target(reward, discount, next_q - alpha * log_prob)
         return losses.critic_regression(self.model.value(obs, action), target, weight)
 
-    def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the policy's entropy."""
-        action, log_prob = losses.squashed_gaussian(*self.model.policy(obs), noise)
+        mean, log_std = self.model.policy(obs)
+        action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
         q = paddle.minimum(*self.model.value(obs, action))
         return (alpha * log_prob - q).mean(), -log_prob.mean()
 

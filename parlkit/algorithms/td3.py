@@ -48,7 +48,7 @@ class TD3(ActorCriticLearner):
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
 
-    def critic_loss(  # type: ignore[override]
+    def critic_loss(
         self,
         obs: Tensor,
         action: Tensor,
@@ -65,7 +65,7 @@ class TD3(ActorCriticLearner):
             target = losses.td_target(reward, discount, next_q)
         return losses.critic_regression(self.model.value(obs, action), target, weight)
 
-    def actor_loss(self, obs: Tensor) -> Tensor:  # type: ignore[override]
+    def actor_loss(self, obs: Tensor) -> Tensor:
         return -self.model.Q1(obs, self.model.policy(obs)).mean()
 
     def update(self, batch: Batch) -> ActorCriticStats:

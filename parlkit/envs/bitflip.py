@@ -11,7 +11,7 @@ from parlkit.errors import require
 _CELL = 16  # pixels
 
 
-class BitFlip(gymnasium.Env[dict[str, np.ndarray], int]):
+class BitFlip(gymnasium.Env[Any, Any]):
     """Turn a random string of `bits` bits into another, one flip a step, within `bits` steps.
 
     Every step pays -1 but the one that reaches the goal, which pays 0 and ends the episode.
@@ -24,7 +24,7 @@ class BitFlip(gymnasium.Env[dict[str, np.ndarray], int]):
         self.bits, self.render_mode = bits, render_mode
         keys = ("observation", "achieved_goal", "desired_goal")
         self.observation_space = spaces.Dict({key: spaces.MultiBinary(bits) for key in keys})
-        self.action_space: Any = spaces.Discrete(bits)
+        self.action_space = spaces.Discrete(bits)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         super().reset(seed=seed)
@@ -48,7 +48,7 @@ class BitFlip(gymnasium.Env[dict[str, np.ndarray], int]):
 
     def render(self) -> Any:
         """The string above its goal. Bits that differ are red."""
-        picture = np.repeat(np.uint8([60, 235])[np.stack([self._state, self._goal])][..., None], 3, axis=2)
+        picture = np.repeat(np.array([60, 235], np.uint8)[np.stack([self._state, self._goal])][..., None], 3, axis=2)
         picture[0, self._state != self._goal, 1:] //= 3
         cell = np.pad(np.ones((_CELL - 2, _CELL - 2, 1), np.uint8), [(1, 1), (1, 1), (0, 0)])
         return np.kron(picture, cell)

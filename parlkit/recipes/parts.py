@@ -50,8 +50,8 @@ def q_model(settings: QSettings, spaces: Spaces, model: Any = None) -> Model:
 def actor_critic(settings: ActorCriticSettings, spaces: Spaces, model: Any = None) -> Model:
     """The same for an `ActorCritic`, with the critics and the kind of policy that the algorithm needs."""
     box_actions(spaces)
-    kind = {"twin": not isinstance(settings, DDPGSettings), "gaussian": isinstance(settings, SACSettings)}
-    ready_made = partial(ActorCritic, activation=settings.activation, conv=settings.conv, **kind)
+    twin, gaussian = not isinstance(settings, DDPGSettings), isinstance(settings, SACSettings)
+    ready_made = partial(ActorCritic, activation=settings.activation, conv=settings.conv, twin=twin, gaussian=gaussian)
     return _build_model(settings, spaces, model, ready_made)
 
 

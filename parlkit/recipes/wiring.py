@@ -52,7 +52,8 @@ def train(
 
 
 def build_agent(settings: LearnerSettings, spaces: Spaces, model: Any, memory: ReplayMemory | None) -> ReplayAgent:
-    shared = _pick(settings, "batch_size", "seed") | {"memory": memory, "normalize": parts.scaling(settings)}
+    shared = _pick(settings, "batch_size", "seed")
+    shared.update(memory=memory, normalize=parts.scaling(settings))
     if isinstance(settings, ActorCriticSettings):
         algorithm = _actor_critic_learner(settings, parts.actor_critic(settings, spaces, model))
         return ContinuousAgent(algorithm, spaces, exploration=parts.action_noise(settings), **shared)

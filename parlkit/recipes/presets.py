@@ -16,7 +16,9 @@ _MOUNTAIN_CAR: Preset = {
     "mem_size": 50_000,
     "double_q": False,
     "epsilon_end": 0.005,
-    "hold_exponent": 1.5,
+    "epsilon_steps": 12_000,
+    "hold_exponent": 1.2,
+    "max_hold": 40,
 }
 _CART_POLE: Preset = {"steps": 50_000, "dueling": True, "n_step": 5, "epsilon_end": 0.05, "hold_exponent": None}
 _ACROBOT: Preset = {
@@ -31,20 +33,23 @@ _ACROBOT: Preset = {
     "eval_every": 10_000,
 }
 _LUNAR_LANDER: Preset = {
-    "steps": 200_000,
+    "steps": 400_000,
+    "normalize": "none",
     "hidden": (128, 128),
-    "mem_size": 200_000,
     "dueling": True,
-    "sync_every": 250,
+    "n_step": 4,
+    "mem_size": 150_000,
     "update_every": 4,
-    "hold_exponent": None,
-    "eval_every": 20_000,
-    "log_every": 2_000,
+    "epsilon_end": 0.005,
+    "epsilon_steps": 20_000,
+    "eval_every": 40_000,
+    "eval_episodes": 5,
+    "log_every": 4_000,
 }
 _TABULAR: Preset = {"n_step": 1, "hold_exponent": None, "epsilon_end": 0.1, "batch_size": 128, "update_every": 4}
 _IMAGE: Preset = {"hidden": (256,), "batch_size": 32, "lr": 5e-4, "update_every": 4, "mem_size": 30_000}
 _ATARI: Preset = {
-    "steps": 400_000,
+    "steps": 750_000,
     "num_envs": 8,
     "frame_size": 42,
     "normalize": "running",
@@ -53,20 +58,20 @@ _ATARI: Preset = {
     "dueling": True,
     "double_q": False,
     "n_step": 5,
-    "lr": 5e-4,
-    "lr_end": 5e-5,
-    "adam_epsilon": 1.5e-4,
+    "lr": 7e-4,
+    "lr_schedule": "cosine",
+    "lr_end": 2e-5,
     "batch_size": 32,
-    "update_every": 4,
-    "sync_every": 500,
+    "update_every": 8,
+    "sync_every": 250,
     "warmup": 8_000,
-    "epsilon_end": 0.01,
-    "epsilon_steps": 60_000,
+    "epsilon_end": 0.005,
+    "epsilon_steps": 80_000,
     "hold_exponent": None,
-    "eval_every": 50_000,
-    "eval_episodes": 8,
+    "eval_every": 75_000,
+    "eval_episodes": 2,
     "final_episodes": 30,
-    "log_every": 5_000,
+    "log_every": 10_000,
 }
 _GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
 _BIT_FLIP: Preset = _GOAL_Q | {
@@ -217,7 +222,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "image": _IMAGE,
         "goal": _GOAL_Q,
         "parlkit/BitFlip-v0": _BIT_FLIP,
-        "atari": _ATARI | _HUBER,
+        "atari": _ATARI | _HUBER | {"adam_epsilon": 1.5e-4},
     },
     "qrdqn": {
         "default": {},
@@ -230,7 +235,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "image": _IMAGE,
         "goal": _GOAL_Q,
         "parlkit/BitFlip-v0": _BIT_FLIP,
-        "atari": _ATARI,
+        "atari": _ATARI | {"quantiles": 8, "adam_epsilon": 6e-4},
     },
     "ddpg": _CONTINUOUS
     | {env: preset | _FETCH_DDPG for env, preset in _FETCH_TASKS.items()}

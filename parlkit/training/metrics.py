@@ -12,22 +12,33 @@ Row = dict[str, float]
 
 def read_metrics(path: Path) -> list[Row]:
     """The rows, without their empty cells. A last line that a kill cut short is left out."""
-    raw = path.read_bytes()
+    raw, rows, number = path.read_bytes(), [], 1
     try:
         text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        lines = text.splitlines(keepends=True)
-        reader = csv.reader(line for line in lines if line.endswith(("\n", "\r")))
-        names = [name.strip() for name in next(reader, ["step"])]
+        lines = text.splitlines() or ["step"]
+        reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))  # a spreadsheet may have saved it
+        names = [name.strip() for name in next(reader)]
         if "step" not in names:
-            raise ValueError("its first line is not a comma-separated header with a step column")
-        rows = []
+            raise ValueError("the header has no step column")
         for cells in reader:
-            if any(cells):
-                row = {name: float(cell) for name, cell in zip(names, cells, strict=True) if cell.strip()}
-                rows.append(row | {"step": int(row["step"])})
-    except (ValueError, KeyError, OverflowError, csv.Error) as error:
-        raise UsageError(f"{path} is not as parlkit wrote it: {error}. Restore it, or move it away.") from error
+            number = reader.line_num
+            try:
+                rows += [_row(names, cells)] if "".join(cells).strip() else []
+            except ValueError:
+                if number < len(lines) or text.endswith(("\n", "\r")):
+                    raise
+    except (ValueError, OverflowError, csv.Error) as error:
+        raise UsageError(
+            f"{path} is not as parlkit wrote it, at line {number}: {error}. Restore it, or move it away."
+        ) from error
     return rows
+
+
+def _row(names: list[str], cells: list[str]) -> Row:
+    if len(cells) != len(names):
+        raise ValueError(f"it has {len(cells)} cells for {len(names)} columns")
+    row = {name: float(cell) for name, cell in zip(names, cells, strict=True) if cell.strip() or name == "step"}
+    return row | {"step": int(row["step"])}
 
 
 class MetricsWriter:

@@ -1,0 +1,86 @@
+"""What learning.py runs, and the targets that it checks.
+
+No seed here was used in tuning. That took seeds from 100 up, and for DQN on MountainCar 0 to 4 as well.
+"""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean, median
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    summary: Callable[[Sequence[float]], float]
+    least: float
+
+    def __str__(self) -> str:
+        name = {min: "every seed", fmean: "mean", median: "median"}[self.summary]
+        return f"{name} {self.least:g}"
+
+
+class Task(NamedTuple):
+    """A score is the success rate if the env reports one, else the mean return."""
+
+    algorithm: str
+    env: str
+    targets: Sequence[Target] = ()
+    seeds: range = range(5)
+    episodes: int = 100
+    flags: Sequence[str] = ()
+    gap: float | None = None  # judge exactly instead: the most by which any seed may fall short of the optimum
+    milestone: float | None = None  # a training return whose time is worth reporting
+
+    @property
+    def label(self) -> str:
+        return " ".join([self.algorithm, *self.flags])
+
+
+class Suite(NamedTuple):
+    curve: str | None  # the one to draw
+    tasks: list[Task]
+
+
+SUITES = {
+    "dqn": Suite(
+        "eval/return",
+        [
+            Task("dqn", "MountainCar-v0", [Target(min, -110), Target(fmean, -103)], range(10, 20)),
+            Task("dqn", "CartPole-v1", [Target(median, 475)]),
+            Task("dqn", "Acrobot-v1", [Target(median, -85)]),
+            Task("dqn", "LunarLander-v3", [Target(median, 200)]),
+        ],
+    ),
+    "qrdqn": Suite(
+        "eval/return",
+        [
+            Task("qrdqn", "MountainCar-v0", [Target(median, -110)]),
+            Task("qrdqn", "CartPole-v1", [Target(median, 475)]),
+            Task("qrdqn", "Acrobot-v1", [Target(median, -85)]),
+        ],
+    ),
+    "tabular": Suite(
+        None,
+        [
+            Task("dqn", "Taxi-v4", seeds=range(3), gap=0.25),
+            Task("dqn", "Blackjack-v1", seeds=range(3), gap=0.015),
+            Task("dqn", "FrozenLake-v1", seeds=range(3), gap=0.05),
+        ],
+    ),
+    "pong": Suite("train/return", [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2), 30, milestone=18)]),
+    "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30, ["--steps=1500000"])]),
+    "continuous": Suite(
+        "eval/return",
+        [
+            *(Task(name, "Pendulum-v1", [Target(median, -160)], episodes=300) for name in ("ddpg", "td3", "sac")),
+            Task("ddpg", "MountainCarContinuous-v0", [Target(median, 90)]),
+        ],
+    ),
+    "goals": Suite(
+        "eval/success_rate",
+        [
+            Task("dqn", "parlkit/BitFlip-v0", [Target(min, 0.95)], range(3), 200),
+            Task("dqn", "parlkit/BitFlip-v0", (), range(3), 200, ["--her=off"]),
+            Task("ddpg", "FetchReach-v4", [Target(min, 0.98)]),
+        ],
+    ),
+    "push": Suite("eval/success_rate", [Task("ddpg", "FetchPush-v4", [Target(min, 0.9)], range(1))]),
+}

@@ -17,6 +17,9 @@ from report import IMAGES, publish
 from suites import SUITES, Task
 
 import parlkit
+from parlkit.cli import parse_settings
+from parlkit.recipes.settings import ALGORITHMS
+from parlkit.training.folder import describe
 from parlkit.training.metrics import read_metrics
 from parlkit.training.plotting import draw
 
@@ -28,7 +31,12 @@ def train(task: Task, folder: Path, workers: int) -> list[Path]:
     command = [sys.executable, "-m", "parlkit", "sweep", task.algorithm, "--env", task.env, *task.flags]
     command += ["--seeds", *map(str, task.seeds), f"--workers={workers}", f"--logdir={sweep}", "--resume"]
     subprocess.run(command, check=True)
-    return [sweep / "trial-000" / f"seed-{seed}" for seed in task.seeds]
+    runs = [sweep / "trial-000" / f"seed-{seed}" for seed in task.seeds]
+    for seed, run in zip(task.seeds, runs, strict=True):
+        now = parse_settings(ALGORITHMS[task.algorithm], ["--env", task.env, *task.flags, f"--seed={seed}"])
+        if json.loads((run / "config.json").read_text())["settings"] != describe(now, {})["settings"]:
+            sys.exit(f"The settings have changed since {run} was trained. Remove {sweep}, or use another --out.")
+    return runs
 
 
 def judge(task: Task, runs: list[Path]) -> tuple[dict[str, object], list[str]]:

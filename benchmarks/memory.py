@@ -17,7 +17,7 @@ SPACES = parlkit.Spaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(6))
 
 
 def filled(size: int) -> FrameMemory:
-    memory, rng = FrameMemory(size, n_step=3), np.random.default_rng(0)
+    memory, rng = FrameMemory(size, n_step=3, new_channels=1), np.random.default_rng(0)
     memory.allocate(SPACES)
     film = rng.integers(256, size=(ENVS, EPISODE + 4, 84, 84), dtype=np.uint8)
     never, actions, envs = np.zeros(ENVS, bool), np.zeros(ENVS, int), np.arange(ENVS)

@@ -4,6 +4,7 @@ docs/formats.md describes the layout.
 """
 
 import json
+import math
 import os
 import zlib
 from collections.abc import Collection, Iterator
@@ -20,6 +21,7 @@ from parlkit.errors import DamagedFileError, RunError, UsageError
 
 VERSION = 1
 _ARRAY = "$array"
+_MAPPED = 20_000_000  # elements: a larger array is not copied on loading, so that resuming needs no RAM twice
 
 
 @contextmanager
@@ -88,9 +90,11 @@ def load(path: Path, keys: Collection[str] | None = None) -> State:
             return value
         if _ARRAY not in value:
             return {key: rebuild(item) for key, item in value.items()}
-        array = file.get_tensor(value[_ARRAY])
+        name = value[_ARRAY]
+        large = math.prod(file.get_slice(name).get_shape()) >= _MAPPED
+        array = _mapped(path, name, file.get_slice(name)[:1].dtype) if large else file.get_tensor(name)
         if _checksum(array) != value["crc32"]:
-            raise _damaged(path, f"{value[_ARRAY]} does not match its checksum")
+            raise _damaged(path, f"{name} does not match its checksum")
         return array
 
     try:
@@ -105,6 +109,14 @@ def load(path: Path, keys: Collection[str] | None = None) -> State:
         raise
     except (SafetensorError, KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
         raise _damaged(path, f"it is cut off, altered or not a parlkit file ({error})") from error
+
+
+def _mapped(path: Path, name: str, dtype: np.dtype) -> np.ndarray:
+    """A view of the file, which safetensors has found well formed. Writing to it doesn't change the file."""
+    with path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        entry = json.loads(file.read(length))[name]
+    return np.asarray(np.memmap(path, dtype, "c", 8 + length + entry["data_offsets"][0], tuple(entry["shape"])))
 
 
 def _checksum(array: np.ndarray) -> int:

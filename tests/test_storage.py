@@ -18,7 +18,10 @@ def path(tmp_path):
     return tmp_path / "state"
 
 
-def test_state_comes_back_whole_or_in_part(path):
+@pytest.mark.parametrize("mapped_from", [2, storage._MAPPED])
+def test_state_comes_back_whole_or_in_part(path, mapped_from, monkeypatch):
+    monkeypatch.setattr(storage, "_MAPPED", mapped_from)
+    storage.load(path)["arrays"][0][:] = 9
     loaded = storage.load(path)
     np.testing.assert_equal(loaded, STATE)
     assert [(a.shape, a.dtype) for a in loaded["arrays"]] == [(a.shape, a.dtype) for a in STATE["arrays"]]

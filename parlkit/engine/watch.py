@@ -2,8 +2,7 @@
 
 import gc
 import sys
-from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType, ModuleType
 from typing import Any
@@ -20,15 +19,15 @@ _NUMBERS = (bool, int, float, str, np.generic)
 class Watch:
     """The state that one call read.
 
-    That is every attribute of the layers that ran, and the attributes, globals and closure variables
-    that the other Python code names.
+    That is every attribute of the layers that ran, and the globals, closure variables and attributes of
+    objects, classes and modules that the other Python code names.
     """
 
     def __init__(self) -> None:
         self._layers: set[int] = set()
         self._tables: list[Any] = []  # dicts and lists, all compared with their copies in one call
         self._copies: list[Any] = []
-        self._entries: dict[tuple[int, str], tuple[dict[str, Any], str, Any]] = {}
+        self._entries: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
         self._cells: list[tuple[Any, Any]] = []
         self._arrays: dict[int, tuple[np.ndarray, bytes]] = {}
         self._aside: FrameType | None = None  # a call in progress that is no part of the function
@@ -72,7 +71,8 @@ class Watch:
             table.clear()
             (table.update if isinstance(table, dict) else table.extend)(copy)
         for table, name, value in self._entries.values():
-            table[name] = value
+            if isinstance(table, dict) and value is not _MISSING:  # a class's table is read-only
+                table[name] = value
 
     def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
         if event == "return" and frame is self._aside:
@@ -83,16 +83,11 @@ class Watch:
         if _is_import_or_signal(frame):
             self._aside = frame
             return
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if package in ("paddle", "numpy") or package in sys.stdlib_module_names:
+        if _is_library(frame.f_globals.get("__name__", "")):
             if code.co_varnames[:1] == ("self",):
                 self._add_layer(frame.f_locals.get("self"))
             return
-        for name in code.co_names:
-            if isinstance(frame.f_globals.get(name), (*_NUMBERS, np.ndarray, dict, list, tuple, Namespace)):
-                self._add_entry(frame.f_globals, name)
-                self._add_contents(frame.f_globals[name])
-                self._add_object(frame.f_globals[name], code.co_names, depth=2)
+        self._add_table(frame.f_globals, code.co_names, depth=3)
         for value in list(frame.f_locals.values()):  # at a call: its arguments and closure variables
             self._add_object(value, code.co_names, depth=3)
 
@@ -108,19 +103,37 @@ class Watch:
                 self._add_entry(table, name)
 
     def _add_object(self, owner: Any, names: tuple[str, ...], depth: int) -> None:
-        if isinstance(owner, paddle.Tensor | paddle.pir.Value | type | ModuleType | Watch) or not depth:
+        if isinstance(owner, paddle.Tensor | paddle.pir.Value | Watch) or not depth:
+            return
+        if isinstance(owner, ModuleType):
+            if not _is_library(owner.__name__):
+                self._add_table(vars(owner), names, depth)
+            return
+        for cls in (owner if isinstance(owner, type) else type(owner)).__mro__:
+            if not _is_library(cls.__module__):
+                self._add_table(vars(cls), names, depth)
+        if isinstance(owner, type):
             return
         self._add_layer(owner)
         attributes = getattr(owner, "__dict__", {})
         for name in names:
+            shadows = name not in attributes and _is_data(getattr(type(owner), name, _MISSING))
+            if (name in attributes or shadows) and id(owner) not in self._layers:
+                self._add_entry(attributes, name)
             if name in attributes:
-                if id(owner) not in self._layers:
-                    self._add_entry(attributes, name)
                 self._add_contents(attributes[name])
                 self._add_object(attributes[name], names, depth - 1)
 
-    def _add_entry(self, table: dict[str, Any], name: str) -> None:
-        self._entries.setdefault((id(table), name), (table, name, table[name]))
+    def _add_table(self, table: Mapping[str, Any], names: tuple[str, ...], depth: int) -> None:
+        """Of a module or a class. Its functions and classes are taken to stay."""
+        for name in [name for name in names if name in table]:
+            if _is_data(table[name]):
+                self._add_entry(table, name)
+                self._add_contents(table[name])
+            self._add_object(table[name], names, depth - 1)
+
+    def _add_entry(self, table: Mapping[str, Any], name: str) -> None:
+        self._entries.setdefault((id(table), name), (table, name, table.get(name, _MISSING)))
 
     def _add_contents(self, value: Any) -> None:
         """Watch inside what can change in place."""
@@ -129,6 +142,16 @@ class Watch:
         elif type(value) in (dict, list) and not any(value is table for table in self._tables):
             self._tables.append(value)
             self._copies.append(value.copy())
+
+
+def _is_library(module: str) -> bool:
+    package = module.partition(".")[0]
+    return package in ("paddle", "numpy") or (package in sys.stdlib_module_names and package != "__main__")
+
+
+def _is_data(value: Any) -> bool:
+    code = isinstance(value, ModuleType | type) or hasattr(type(value), "__get__")  # functions and properties
+    return not code and value is not _MISSING
 
 
 def _is_import_or_signal(frame: FrameType) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import difflib
-import importlib
+import importlib.util
 import io
 import os
 import sys
@@ -16,6 +16,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
+from gymnasium.wrappers import FrameStackObservation
 
 from parlkit.envs.atari import Atari, AtariOptions, is_atari
 from parlkit.envs.backends import Backend, Solo, Vector
@@ -57,6 +58,16 @@ class EnvSource:
             envs.reset()
             envs.spaces.observations.pack(envs.obs)
             return envs.spaces
+
+    @property
+    def new_channels(self) -> int:
+        """How many channels of an image each step brings: all, unless it is known to be a stack of frames."""
+        channels, env = self.spaces.observations.shape[0], self._first
+        while isinstance(env, gymnasium.Wrapper):
+            if isinstance(env, FrameStackObservation):  # a wrapper around it may have mixed the channels
+                return channels // env.stack_size if env.observation_space == self.spaces.observation else channels
+            env = env.env
+        return 1 if self.is_atari else channels
 
     def goals(self) -> Goals:
         """The env's own goal functions, on a copy that is kept for the purpose."""
@@ -159,10 +170,12 @@ def _make(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
             return gymnasium.make(spec, disable_env_checker=True, **kwargs)
+    except ImportError as error:
+        raise UsageError(f"{spec.id} can't be built: {error}. Install what it needs, or choose another.") from error
     except gymnasium.error.DependencyNotInstalled as error:
         if "box2d" in str(spec.entry_point):
             raise missing_extra("box2d", spec.id) from error
-        if "mujoco" in str(error).lower():
+        if "mujoco" in str(error).lower() and not importlib.util.find_spec("mujoco"):
             raise missing_extra("robotics", spec.id) from error
         raise UsageError(f"{spec.id} needs another package: {error}") from error
     except TypeError as error:

@@ -69,15 +69,19 @@ def _to_json(space: spaces.Space[Any]) -> dict[str, Any]:
         bounds = {"low": _bound(space.low), "high": _bound(space.high)}
         return {"type": "Box", "shape": list(map(int, space.shape)), "dtype": str(space.dtype), **bounds}
     if isinstance(space, spaces.Discrete):
-        return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
+        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), **_dtype(space)}
     if isinstance(space, spaces.MultiDiscrete):
-        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist()}
+        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist(), **_dtype(space)}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "shape": list(map(int, space.shape))}
     if isinstance(space, spaces.Tuple):
         return {"type": "Tuple", "spaces": [_to_json(part) for part in space.spaces]}
     assert isinstance(space, spaces.Dict)
     return {"type": "Dict", "spaces": [[key, _to_json(space[key])] for key in sorted(space.spaces, key=str)]}
+
+
+def _dtype(space: spaces.Space[Any]) -> dict[str, Any]:
+    return {} if space.dtype == np.int64 else {"dtype": str(space.dtype)}
 
 
 def _bound(bound: np.ndarray) -> Any:
@@ -91,17 +95,18 @@ def _bound(bound: np.ndarray) -> Any:
 
 
 def _from_json(content: dict[str, Any]) -> spaces.Space[Any]:
+    own = {"dtype": np.dtype(content["dtype"]).type} if "dtype" in content else {}
     match content["type"]:
         case "Box":
-            dtype, shape = np.dtype(content["dtype"]), content["shape"]
+            dtype, shape = own["dtype"], content["shape"]
             low, high = (np.resize(np.array(content[side], object).astype(dtype), shape) for side in ("low", "high"))
-            return spaces.Box(low, high, dtype=dtype.type)
+            return spaces.Box(low, high, dtype=dtype)
         case "Discrete":
-            return spaces.Discrete(content["n"], start=content["start"])
+            return spaces.Discrete(content["n"], start=content["start"], **own)
         case "MultiDiscrete":
-            return spaces.MultiDiscrete(content["nvec"], start=content["start"])
+            return spaces.MultiDiscrete(content["nvec"], start=content["start"], **own)
         case "MultiBinary":
-            return spaces.MultiBinary(content["shape"])
+            return spaces.MultiBinary(content["shape"] if len(content["shape"]) != 1 else content["shape"][0])
         case "Tuple":
             return spaces.Tuple([_from_json(part) for part in content["spaces"]])
         case "Dict":

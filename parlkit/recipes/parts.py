@@ -115,5 +115,6 @@ def replay_memory(settings: LearnerSettings, source: EnvSource) -> ReplayMemory:
             moved_weight=settings.moved_weight,
             moved_distance=settings.moved_distance,
         )
-    kind = FrameMemory if spaces.observations.image_axes else ReplayMemory
-    return kind(settings.mem_size, settings.n_step, priorities(settings))
+    if spaces.observations.image_axes:
+        return FrameMemory(settings.mem_size, settings.n_step, priorities(settings), new_channels=source.new_channels)
+    return ReplayMemory(settings.mem_size, settings.n_step, priorities(settings))

@@ -41,6 +41,8 @@ def construct(cls: Any, spaces: Spaces, **offered: Any) -> Model:
 
 def _import_file(path: Path) -> Any:
     require(path.is_file(), f"There is no file {path}. Check the path given to --model.")
+    if str(path.resolve().parent) not in sys.path:
+        sys.path.append(str(path.resolve().parent))  # it may import its neighbours, as a script would
     spec = importlib.util.spec_from_file_location(f"parlkit_user_{path.stem}", path)
     assert spec and spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

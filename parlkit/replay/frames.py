@@ -12,13 +12,18 @@ from parlkit.replay.priorities import Priorities
 class FrameMemory(ReplayMemory):
     """Rows hold the serial numbers of their frames, and the frames lie in a ring of their own.
 
-    Overlap is found by comparing pixels, so any images are stored rightly, stacked or not. An episode's
-    first stack takes extra frames, for which the ring has 2% to spare. If episodes are so short that
-    this runs out, the oldest rows lose their frames and are no longer drawn.
+    A frame is one channel. `new_channels` is how many of an observation's were not in the one before: 1 for
+    a stack of grey frames, and by default all. That overlap is checked by comparing pixels, so any images
+    are stored rightly. An episode's first observation takes extra frames, for which the ring has 2% to
+    spare. If episodes are so short that this runs out, the oldest rows are no longer drawn.
     """
 
-    def __init__(self, capacity: int, n_step: int = 1, priorities: Priorities | None = None) -> None:
+    def __init__(
+        self, capacity: int, n_step: int = 1, priorities: Priorities | None = None, *, new_channels: int | None = None
+    ) -> None:
         super().__init__(capacity, n_step, priorities)
+        require(new_channels is None or new_channels >= 1, f"new_channels must be at least 1, not {new_channels}.")
+        self._new_channels = new_channels
         self._written = 0
         self._latest: dict[int, list[int]] = {}  # the frames of each env's last observation
 
@@ -39,7 +44,10 @@ class FrameMemory(ReplayMemory):
         require(layout.image_axes, f"A FrameMemory holds images, not {layout.space}. Use a ReplayMemory.")
         stack, height, width = layout.shape
         serials = ((self.capacity, stack), np.int64)
-        frames = ((self.capacity + self.capacity // 50 + 4 * stack, height, width), layout.dtype)
+        frames = (
+            ((self.capacity + self.capacity // 50) * (self._new_channels or stack) + 4 * stack, height, width),
+            layout.dtype,
+        )
         return {**super()._columns(spaces), "obs": serials, "next_obs": serials, "frames": frames}
 
     def _filled(self, name: str) -> int:
@@ -50,8 +58,9 @@ class FrameMemory(ReplayMemory):
         oldest_safe = self._written + len(obs) - len(self._arrays["frames"])
         if not serials or serials[0] < oldest_safe or self._restored(np.array(serials)).tobytes() != obs.tobytes():
             serials = self._write(obs)
-        shifted = obs[1:].tobytes() == next_obs[:-1].tobytes()
-        self._latest[env] = serials[1:] + self._write(next_obs[-1:]) if shifted else self._write(next_obs)
+        new = self._new_channels or len(obs)
+        shifted = obs[new:].tobytes() == next_obs[:-new].tobytes()
+        self._latest[env] = serials[new:] + self._write(next_obs[-new:]) if shifted else self._write(next_obs)
         return serials, self._latest[env]
 
     def _write(self, stack: np.ndarray) -> list[int]:

@@ -117,7 +117,7 @@ def play(
 
 def _check_spaces(ours: Spaces, theirs: Spaces) -> None:
     require(
-        ours.obs_dim == theirs.obs_dim and ours.action == theirs.action,
+        ours.obs_dim == theirs.obs_dim and ours.to_json()["action"] == theirs.to_json()["action"],
         f"The agent observes {ours.observation} and acts in {ours.action}, but this env has {theirs.observation} "
         f"and {theirs.action}. Use the env that it was trained on.",
     )

@@ -20,6 +20,7 @@ from parlkit.engine.program import NotCompilable
 from parlkit.engine.session import open_session
 from parlkit.engine.tensors import inference
 from parlkit.engine.trace import Spec, any_batch_size
+from parlkit.envs.observations import ObservationLayout
 from parlkit.errors import UsageError, require
 
 _BATCH_SIZES = (1, 7, 200)  # on which the written policy is compared with the agent
@@ -141,7 +142,10 @@ def _compare(agent: ReplayAgent, policy: Policy) -> None:
 
 def _typical_observations(agent: ReplayAgent, size: int, rng: np.random.Generator) -> Any:
     """Random observations. Numbers are drawn around what the normaliser has seen, not from huge bounds."""
-    batched = batch_space(copy.deepcopy(agent.spaces.observation), size)
+    tame = ObservationLayout(copy.deepcopy(agent.spaces.observation))
+    for box in [leaf.space for leaf in tame.leaves if leaf.space.dtype == np.float64]:
+        box.low, box.high = box.low.clip(-1e30), box.high.clip(max=1e30)  # a wider range can't be sampled
+    batched = batch_space(tame.space, size)
     batched.seed(size)
     observations, encoder = batched.sample(), agent.encoder
     for leaf in () if encoder.layout.image_axes else encoder.layout.leaves:

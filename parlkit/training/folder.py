@@ -21,6 +21,7 @@ from parlkit.training.settings import RunSettings
 
 POLICIES = ("last", "best")
 _KEPT_CHECKPOINTS = 2
+_HALF_WRITTEN = (".step-*.partial", ".tmp??????")  # what a kill in mid-save leaves: ours, and safetensors'
 _OF_THE_COMMAND = ("logdir", "resume", "quiet")  # settings that say nothing about the run
 
 
@@ -51,6 +52,12 @@ class RunFolder:
             folder.release()
             remedy = "Add --resume to go on with it, or use" if folder.config.exists() else "Use"
             raise UsageError(f"{folder.path} already holds a run ({taken[0]}). {remedy} another --logdir.")
+        if not folder.checkpoints() and (folder.result.exists() or folder.policy("last").exists()):
+            folder.release()
+            raise UsageError(
+                f"{folder.path} has lost its checkpoints, and starting again would overwrite its policy. "
+                f"Restore {folder._checkpoints}, or use another --logdir."
+            )
         return folder
 
     def release(self) -> None:
@@ -66,8 +73,9 @@ class RunFolder:
     def save_checkpoint(self, steps: int, state: State) -> None:
         # The older of the two goes only once the new one is whole.
         storage.save(self._checkpoints / f"step-{steps:012d}.safetensors", state)
-        for stale in [*self.checkpoints()[_KEPT_CHECKPOINTS:], *self._checkpoints.glob(".*")]:
-            stale.unlink()  # the hidden ones are what a kill in mid-save left
+        leftovers = [path for pattern in _HALF_WRITTEN for path in self._checkpoints.glob(pattern) if path.is_file()]
+        for stale in [*self.checkpoints()[_KEPT_CHECKPOINTS:], *leftovers]:
+            stale.unlink()
 
     def load_checkpoint(self, keys: Collection[str] | None = None, set_aside: bool = False) -> State | None:
         """The newest checkpoint that is whole, or None if there are none. Damaged ones are passed over."""

@@ -30,6 +30,8 @@ def train_online(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings
     require(all(isinstance(hook, Hook) for hook in hooks), "hooks must be instances of subclasses of parlkit.Hook.")
     if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
         inform(f"The replay memory will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
+    if settings.steps <= settings.warmup:
+        warn(f"The run ends before its warm-up of {settings.warmup:,} steps does, so it won't learn. Raise --steps.")
     run = Run(agent, source, settings)
     with source.open(
         settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads

@@ -47,9 +47,9 @@ class OnlineSettings(RunSettings):
     max_episodes: int | None = setting(None, "end the run after this many training episodes", least=1)
     num_envs: int = setting(1, "envs that step together", least=1, most=1024, fixed=True)
     subprocesses: bool = setting(False, "give each env a process of its own")
-    warmup: int = setting(1_000, "steps before the first update", least=0)
-    update_every: int = setting(2, "steps between rounds of updates", least=1)
-    updates_per_round: int = setting(1, "updates in each round", least=1)
+    warmup: int = setting(1_000, "steps before the first update", least=0, fixed=True)
+    update_every: int = setting(2, "steps between rounds of updates", least=1, fixed=True)
+    updates_per_round: int = setting(1, "updates in each round", least=1, fixed=True)
 
     @property
     def planned_updates(self) -> int:

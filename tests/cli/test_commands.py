@@ -65,6 +65,7 @@ def test_flags_go_over_the_preset_in_either_spelling():
         ("train ddpg --target_clip 0 -50", "a lower and a higher number"),
         ("train td3 --model support.models:Net", "Add policy and value"),
         ("train dqn --env support.envs:Counter-v0 --video gif", "render_mode"),
+        ("train dqn --env support.envs:Uninstalled-v0", "can't be built"),
         ("train dqn --gamma 1.5", "--gamma must be at least 0 and at most 1"),
         ("train dqn --lr nan", "--lr must be a finite number"),
         ("train dqn --batch_size 0", "--batch_size must be at least 1"),
@@ -130,3 +131,11 @@ def test_code_that_a_run_names_is_never_imported_unasked(capsys, monkeypatch, tm
         assert status == 2 and remedy in err and "mine" not in sys.modules
     assert run_cli(capsys, "eval", "run", *own)[0] == 0
     assert json.loads(Path("run/result.json").read_text())["engine"] == "compiled"
+
+
+def test_a_models_file_may_import_its_neighbours(capsys, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("nets").mkdir()
+    Path("nets/neighbour.py").write_text("from support.models import Net\n")
+    Path("nets/net.py").write_text("from neighbour import Net\n")
+    assert run_cli(capsys, "train", "dqn", "--model", "nets/net.py:Net", *flags(steps=60))[0] == 0

@@ -3,6 +3,7 @@
 import copy
 import gc
 import signal
+import types
 
 import numpy as np
 import paddle
@@ -292,3 +293,31 @@ def test_garbage_collection_and_signals_during_a_trace_are_no_part_of_the_functi
         signal.signal(signal.SIGALRM, previous)
         gc.callbacks.remove(bystander.note)
     assert function.compiled and bystander.calls > 2
+
+
+class Options:
+    gain = 1.0
+
+
+OPTIONS, configuration = Options(), types.ModuleType("configuration")
+configuration.gain = 1.0
+
+
+class Configured(Net):
+    gain = 1.0
+
+    def forward(self, obs):
+        return super().forward(obs) * self.gain * OPTIONS.gain * configuration.gain
+
+
+@pytest.mark.parametrize(
+    "owner", [Configured, Options, OPTIONS, configuration], ids=["self", "class", "object", "module"]
+)
+def test_values_kept_in_a_class_a_global_object_or_a_module_are_not_frozen_either(owner, monkeypatch):
+    model = Configured()
+    function = COMPILED.function(model)
+    before = function(X)
+    monkeypatch.setattr(owner, "gain", 3.0)
+    np.testing.assert_allclose(function(X), 3 * before, rtol=1e-5)
+    monkeypatch.undo()
+    vars(OPTIONS).clear()

@@ -1,16 +1,22 @@
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
+from gymnasium.wrappers import FrameStackObservation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from parlkit import Spaces, Step, UsageError
 from parlkit.replay import FrameMemory, Priorities, ReplayMemory, budget
 
+from support import short_run
+from support.envs import Counter
+
 STACK, GAMMA = 3, 0.5
 IMAGES = Spaces(Box(0, 255, (STACK, 4, 4), np.uint8), Discrete(3))
+StackMemory = partial(FrameMemory, new_channels=1)
 
 
 def stack(env, episode, time):
@@ -63,7 +69,7 @@ def window(steps, first, n_step):
     moves=st.lists(st.tuples(st.integers(0, 2), st.sampled_from([0, 0, 0, 0, 1, 2])), min_size=1, max_size=70),
     capacity=st.integers(1, 25),
     n_step=st.integers(1, 4),
-    kind=st.sampled_from([ReplayMemory, FrameMemory]),
+    kind=st.sampled_from([ReplayMemory, StackMemory]),
     prioritized=st.booleans(),
 )
 def test_every_sampled_transition_is_a_true_window_of_one_episode(moves, capacity, n_step, kind, prioritized):
@@ -87,21 +93,40 @@ LONG_EPISODES = [(env, ending or serial % 190 == 189) for serial, (env, ending) 
 
 
 def test_frames_are_stored_once_and_give_the_plain_memorys_transitions():
-    plain, frames = (filled(kind(300, 3), history(LONG_EPISODES)) for kind in (ReplayMemory, FrameMemory))
+    plain, frames = (filled(kind(300, 3), history(LONG_EPISODES)) for kind in (ReplayMemory, StackMemory))
     rows = np.arange(300)
     assert frames.intact(rows).all()
     np.testing.assert_equal(frames.get(rows, GAMMA), plain.get(rows, GAMMA))
     assert frames.get_state()["written"] <= 700 + 2 * 8  # two more for the start of each episode
 
 
-def test_images_that_are_not_stacks_are_stored_rightly_too():
+@pytest.mark.parametrize("new_channels", [None, 1])
+def test_images_that_are_not_stacks_are_stored_rightly_too(new_channels):
     images = np.random.default_rng(0).integers(256, size=(31, STACK, 4, 4), dtype=np.uint8)
     steps = [Step.single(images[t], 0, 0, images[t + 1], False, False) for t in range(30)]
-    batch = filled(FrameMemory(200), steps).get(np.arange(30), GAMMA)
+    batch = filled(FrameMemory(200, new_channels=new_channels), steps).get(np.arange(30), GAMMA)
     np.testing.assert_equal([batch.obs, batch.next_obs], [images[:-1], images[1:]])
 
 
-@pytest.mark.parametrize("kind", [ReplayMemory, FrameMemory])
+class Static(Counter):
+    def __init__(self, shape):
+        super().__init__(length=150)
+        self.observation_space = Box(0, 255, shape, np.uint8)
+
+    def observe(self):
+        return self.np_random.integers(256, size=self.observation_space.shape, dtype=np.uint8)
+
+
+@pytest.mark.parametrize(("shape", "stacked", "frames"), [((8, 8, 3), 0, 3), ((8, 8, 3), 4, 3), ((8, 8), 4, 1)])
+def test_a_run_on_colour_or_stacked_images_keeps_its_whole_memory_with_each_frame_once(shape, stacked, frames):
+    def make():
+        return FrameStackObservation(Static(shape), stacked) if stacked else Static(shape)
+
+    memory = short_run(make, steps=500, warmup=499, mem_size=200, eval_every=0, final_episodes=1).agent.memory
+    assert memory.intact(np.arange(200)).all() and len(memory.get_state()["arrays"]["frames"]) < 1.15 * 200 * frames
+
+
+@pytest.mark.parametrize("kind", [ReplayMemory, StackMemory])
 def test_a_restored_memory_goes_on_as_the_original(kind):
     steps = history(LONG_EPISODES)
     original, restored = filled(kind(50, 3, Priorities()), steps[:75]), filled(kind(50, 3, Priorities()), [])
@@ -132,9 +157,9 @@ def test_a_memory_too_large_for_the_container_is_refused_with_a_size_that_fits(m
     monkeypatch.setattr(budget, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
     atari = Spaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(6))
     with pytest.raises(UsageError, match=r"1,000,000 transitions takes 7\.\d\d GB") as refusal:
-        FrameMemory(1_000_000).allocate(atari)
+        StackMemory(1_000_000).allocate(atari)
     fits = int(str(refusal.value).split("--mem_size ")[1].split()[0])
     assert fits > 100_000
-    FrameMemory(fits).allocate(atari)
+    StackMemory(fits).allocate(atari)
     with pytest.raises(UsageError, match="--mem_size"):
         ReplayMemory(10**15, priorities=Priorities()).allocate(atari)

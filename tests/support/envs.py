@@ -159,5 +159,6 @@ class Unseeded(Counter):
         return np.random.default_rng().random(2, np.float32)
 
 
+gymnasium.register("Uninstalled-v0", "no_such_simulator:Env")
 for _env in (Counter, OneState, Corridor, Faulty, Unseeded):
     gymnasium.register(f"{_env.__name__}-v0", f"support.envs:{_env.__name__}")

@@ -3,6 +3,7 @@ from functools import partial
 import imageio.v2 as imageio
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete, MultiBinary, MultiDiscrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import parlkit
@@ -13,7 +14,7 @@ from parlkit.envs import EnvSource
 from parlkit.models import QModel
 
 from support import run_cli, short_run
-from support.envs import Corridor, Counter
+from support.envs import Corridor, Counter, Quiz
 
 
 def untrained(spaces):
@@ -83,3 +84,12 @@ def test_an_env_that_draws_nothing_says_so():
         parlkit.evaluate(untrained(Spaces.of(Counter())), Counter, video="clip.gif")
     with pytest.raises(UsageError, match=r"\.mp4 or a \.gif"):
         parlkit.evaluate(untrained(Spaces.of(Corridor())), Corridor, video="clip.avi")
+
+
+@pytest.mark.parametrize(
+    "space", [MultiBinary(3), MultiDiscrete([2, 3], np.int32), Discrete(3, dtype=np.int32)], ids=str
+)
+def test_a_loaded_agent_is_at_home_in_its_own_env(space):
+    make = partial(Quiz, Discrete(1), [0], space, [space.sample()])
+    agent = parlkit.load(short_run(make, steps=60).path)
+    assert len(parlkit.evaluate(agent, make, 2).episodes) == 2 and agent.act(np.zeros(1)).dtype == space.dtype

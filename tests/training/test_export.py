@@ -111,3 +111,9 @@ def test_a_policy_that_disagrees_is_not_written(monkeypatch):
 def test_a_model_with_no_onnx_form_says_why():
     with pytest.raises(UsageError, match=r"Python branch.*--format paddle"):
         export(short_run(model=Branching, steps=10).agent, Path("policy.onnx"))
+
+
+def test_bounds_at_the_largest_float_are_no_obstacle():
+    huge = np.finfo(float).max
+    agent = short_run(partial(Quiz, Box(-huge, huge, (1,), float), [np.zeros(1), np.ones(1)]), steps=60).agent
+    assert "agrees with the agent" in export(agent, Path("policy.onnx"))

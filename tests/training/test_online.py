@@ -95,6 +95,7 @@ class Inflates(parlkit.Hook):
 @pytest.mark.parametrize(
     ("env", "settings", "warning"),
     [
+        ("CartPole-v1", {"steps": 50}, "ends before its warm-up of 50 steps"),
         ("MountainCar-v0", {"hold_exponent": None}, "Every reward in 300 steps was -1"),
         (partial(OneState, -1), {"steps": 1000, "eval_max_steps": 5}, "An episode has not ended in 1,000 steps"),
         (OneState, {"hooks": [Inflates()], "gamma": 0.5}, "allow at most 2 in size: the values are diverging"),

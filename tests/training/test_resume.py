@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import shutil
 import signal
 import time
 from functools import partial
@@ -187,7 +188,8 @@ def test_an_env_that_ignores_its_seed_still_resumes(capsys):
 
 
 @pytest.mark.parametrize(
-    "change", [{"hidden": (8,)}, {"n_step": 2}, {"seed": 1}, {"env": "Acrobot-v1"}, {"num_envs": 2}]
+    "change",
+    [{"hidden": (8,)}, {"n_step": 2}, {"seed": 1}, {"env": "Acrobot-v1"}, {"num_envs": 2}, {"update_every": 4}],
 )
 def test_a_change_that_cant_be_honoured_is_refused_by_name(change):
     short_run(logdir="run", steps=20)
@@ -209,3 +211,20 @@ def test_a_run_is_never_overwritten():
         short_run(logdir=first.path)
     with pytest.raises(UsageError, match="is a dqn run"):
         short_run(algorithm="qrdqn", logdir=first.path, resume=True)
+
+
+def test_a_run_that_lost_its_checkpoints_is_not_started_again():
+    whole = short_run(logdir="run")
+    shutil.rmtree("run/checkpoints")
+    with pytest.raises(UsageError, match="has lost its checkpoints"):
+        short_run(logdir="run", resume=True)
+    assert_same_weights("run", whole.agent)
+    assert RUN.result.exists()
+
+
+def test_a_save_clears_what_a_kill_left_and_nothing_else():
+    Path("run/checkpoints/.ipynb_checkpoints").mkdir(parents=True)
+    for name in (".gitignore", ".step-000000000007.safetensors.partial", ".tmpAb3xYz"):
+        Path("run/checkpoints", name).touch()
+    short_run(logdir="run", steps=10)
+    assert sorted(path.name for path in Path("run/checkpoints").glob(".*")) == [".gitignore", ".ipynb_checkpoints"]

@@ -1,7 +1,8 @@
-"""Measures the frame memory at a million 84x84 frames, and what checkpoints cost. It needs 9 GB of RAM."""
+"""Measures the frame memory at a million 84x84 frames, and what checkpoints cost. It needs 9 GB of RAM and disk."""
 
 import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
 import numpy as np
@@ -10,6 +11,7 @@ from gymnasium.spaces import Box, Discrete
 from report import publish
 
 import parlkit
+from parlkit import storage
 from parlkit.replay import FrameMemory
 
 ENVS, EPISODE = 8, 500
@@ -48,10 +50,14 @@ def main() -> None:
     small, rng = filled(100_000), np.random.default_rng(0)
     rounds = [[microseconds_to_sample(memory, rng) for memory in (small, large)] for _ in range(15)]
     at_small, at_large = map(median, zip(*rounds, strict=True))
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        storage.save(Path(folder, "memory"), large.get_state())
+        saving = time.perf_counter() - started
     del small, large
     usual = checkpoint_share("MountainCar-v0")
-    # The worst case: with no updates the steps are as cheap as can be, while the memory is as large.
-    million = checkpoint_share("LunarLander-v3", steps=1_200_000, mem_size=1_000_000, warmup=1_200_000, eval_every=0)
+    # The worst case: with almost no updates the steps are as cheap as can be, while the memory is as large.
+    million = checkpoint_share("CartPole-v1", steps=1_100_000, mem_size=1_000_000, warmup=1_099_000, eval_every=0)
     checks = [
         ("Resident memory of a million 84x84 frames", f"{gigabytes:.2f} GB", "7.5 GB", gigabytes < 7.5),
         (
@@ -61,7 +67,8 @@ def main() -> None:
             at_large < 1.2 * at_small,
         ),
         ("Time in checkpoints, MountainCar preset", f"{usual:.1%}", "5%", usual < 0.05),
-        ("The same, filling a memory of a million with no updates", f"{million:.1%}", "5%", million < 0.05),
+        ("The same, filling a memory of a million with almost no updates", f"{million:.1%}", "5%", million < 0.05),
+        ("Saving the million frames, after which the next save waits 60 times as long", f"{saving:.0f} s", "", True),
     ]
     publish("memory", ["", "Measured", "Limit"], [check[:3] for check in checks], [c[0] for c in checks if not c[3]])
 

@@ -66,7 +66,7 @@ SUITES = {
         ],
     ),
     "pong": Suite("train/return", [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2), 30, milestone=18)]),
-    "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30, ["--steps=1500000"])]),
+    "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30)]),
     "continuous": Suite(
         "eval/return",
         [

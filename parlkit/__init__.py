@@ -53,6 +53,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("GLOG_minloglevel", "2")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 warnings.filterwarnings("ignore", message="No ccache found")
+warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*visualdl")  # where it has no bytecode yet
 
 
 def __getattr__(name: str) -> Any:

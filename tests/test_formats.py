@@ -1,0 +1,44 @@
+"""Runs that releases saved still open, whole. Never rewrite them; formats/make.py adds a new version."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import parlkit
+from parlkit import storage
+from parlkit.training.metrics import read_metrics
+
+from support import ROOT
+
+FORMATS = ROOT / "tests" / "formats"
+RUNS = sorted(config.parent for config in FORMATS.glob("v*/*/config.json"))
+
+
+def test_every_version_has_its_runs():
+    assert {run.parent.name for run in RUNS} == {f"v{version}" for version in range(1, storage.VERSION + 1)}
+
+
+@pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
+def test_a_saved_run_acts_as_it_did_and_resumes_with_all_its_state(run):
+    """expected.json has what the release itself did, on Python 3.13."""
+    expected, config = (json.loads((run / name).read_text()) for name in ("expected.json", "config.json"))
+    agent = parlkit.load(run)
+    space = agent.spaces.observation
+    actions = [agent.predict(obs) for obs in space.from_jsonable(expected["observations"])]
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-4)
+
+    shutil.copytree(run, "run")
+    steps, rows = config["settings"]["steps"], read_metrics(run / "metrics.csv")
+    resumed = parlkit.train(config["algorithm"], logdir="run", resume=True, steps=steps + 16, quiet=True)
+    assert resumed.agent.updates == expected["updates_16_steps_later"]
+    for name, weight in resumed.agent.get_weights().items():
+        assert np.abs(weight).sum() == pytest.approx(expected["weight_sums_16_steps_later"][name], rel=1e-4)
+    assert read_metrics(resumed.path / "metrics.csv")[: len(rows)] == rows
+
+
+def test_the_shipped_pong_policy_is_small_and_wins():
+    path = ROOT / "examples" / "qrdqn" / "pong.safetensors"
+    assert path.stat().st_size < 2e6
+    assert parlkit.evaluate(parlkit.load(path), "PongNoFrameskip-v4", 2).mean >= 15

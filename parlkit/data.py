@@ -36,6 +36,7 @@ class Step(NamedTuple):
     env: np.ndarray = _ONLY_ENV  # (N,) the env that each row comes from
     mask: np.ndarray | None = None  # (N, A) bool: the actions that were legal
     next_mask: np.ndarray | None = None
+    success: np.ndarray | None = None  # (N,) bool: info["is_success"], given at least where an episode terminated
 
     @classmethod
     def single(

@@ -8,7 +8,6 @@ It takes the flags and presets of `parlkit train ddpg`, and gives the same weigh
 from parlkit import UsageError, cli, recipes
 from parlkit.agents import ContinuousAgent
 from parlkit.algorithms import DDPG
-from parlkit.envs import Goals
 from parlkit.replay import HindsightMemory
 from parlkit.training import train_online
 
@@ -22,10 +21,9 @@ def main() -> None:
 
     # A failed episode did reach some goal. The memory replays it as if that had been the one asked for,
     # and has the env's compute_reward, or a distance, say what each step would then have paid.
-    threshold = settings.goal_threshold
     memory = HindsightMemory(
         settings.mem_size,
-        source.goals() if threshold is None else Goals.within(source.spaces, threshold),
+        source.goals(settings.goal_threshold),
         settings.n_step,
         recipes.priorities(settings),
         strategy="future" if settings.her == "auto" else settings.her,

@@ -48,6 +48,8 @@ class ContinuousAgent(ReplayAgent):
         row, value = ("batch", spaces.act_dim), ("batch", 1)
         probe(algorithm.model, "policy", spaces, [row] * (1 + algorithm.gaussian))
         probe(algorithm.model, "value", spaces, [value] * algorithm.critics, with_action=True)
+        if "Q1" in algorithm.methods:
+            probe(algorithm.model, "Q1", spaces, [value], with_action=True)
         exploration = exploration or ActionNoise(0.0 if algorithm.gaussian else 0.1)
         super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed)
 

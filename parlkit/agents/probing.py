@@ -22,9 +22,11 @@ def probe(model: Model, method: str, spaces: Spaces, wanted: Sequence[Shape], wi
     try:
         with inference(model), paddle.no_grad():
             output = (model if method == "forward" else getattr(model, method))(*inputs)
-    except (ValueError, RuntimeError) as error:
+    except (ValueError, RuntimeError, TypeError) as error:
         reason = str(error).strip().partition("\n")[0]
-        raise UsageError(f"{takes}, and failed on them: {reason} Size it by obs_dim and act_dim.") from error
+        raise UsageError(
+            f"{takes}, and failed on them: {reason} Have it take those, sized by obs_dim and act_dim."
+        ) from error
     outputs = output if len(wanted) > 1 and isinstance(output, tuple | list) else [output]
     got = [tuple(each.shape) if isinstance(each, paddle.Tensor) else type(each).__name__ for each in outputs]
     require(

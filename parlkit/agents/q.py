@@ -20,7 +20,7 @@ def discrete_actions(spaces: Spaces) -> DiscreteActions:
     if not isinstance(spaces.actions, DiscreteActions):
         raise UsageError(
             f"Q-learning needs discrete actions, and this env's are continuous: {spaces.action}. "
-            "Wrap it in gymnasium.wrappers.DiscretizeAction, or choose an env with Discrete actions."
+            "Use sac, td3 or ddpg, or wrap it in gymnasium.wrappers.DiscretizeAction."
         )
     return spaces.actions
 

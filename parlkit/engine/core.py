@@ -40,4 +40,7 @@ class Engine:
 
     def minimize(self, loss: Callable[..., Any], parameters: Iterable[paddle.Tensor], optimizer: Adam) -> GradientStep:
         """Wrap `loss`, which returns a scalar or a tuple that starts with one. Each call is one update."""
+        require(
+            isinstance(parameters, Iterable), f"Parameters are a list, as from layer.parameters(), not {parameters}."
+        )
         return GradientStep(loss, list(parameters), optimizer, self.mode, self.threads)

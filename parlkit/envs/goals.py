@@ -25,27 +25,30 @@ def has_goals(spaces: Spaces) -> bool:
 class Goals:
     """Rewards and terminations for any pair of goals. Build it with `of` or `within`.
 
-    With no `terminated` function, an episode is taken to end at its goal, where the reward is that of a
-    perfect match, until the env is seen to go on from there.
+    With no `terminated` function, goals end episodes once the env has been seen to terminate at one, that
+    is, where the reward is that of a perfect match.
     """
 
     def __init__(self, spaces: Spaces, reward: GoalFunction, terminated: GoalFunction | None = None) -> None:
         self.achieved, self.desired = _goal_leaves(spaces)
         self._reward = _Batched(reward, "compute_reward")
         self._terminated = terminated and _Batched(terminated, "compute_terminated")
-        self._ends_at_goal, self._replaces_reward = True, False
+        self._ends_at_goal, self._replaces_reward = False, False
 
     @classmethod
-    def of(cls, env: gymnasium.Env[Any, Any]) -> Goals:
+    def of(cls, env: gymnasium.Env[Any, Any], threshold: float | None = None) -> Goals:
         """From the env's `compute_reward(achieved_goal, desired_goal, info)`, and its `compute_terminated` if any.
 
         They may take batches or single goals. `info` is empty, so they must depend on the goals alone.
+        A `threshold` stands in for `compute_reward`, as in `within`.
         """
         spaces = Spaces.of(env)
         achieved, desired = (np.zeros(leaf.space.shape, leaf.space.dtype) for leaf in _goal_leaves(spaces))
         reward, terminated = (
             _method(env, name, achieved, desired) for name in ("compute_reward", "compute_terminated")
         )
+        if threshold is not None:
+            return cls.within(spaces, threshold, terminated)
         if reward is None:
             raise UsageError(
                 f"{type(env.unwrapped).__name__} has goals but no compute_reward. Add "
@@ -54,7 +57,7 @@ class Goals:
         return cls(spaces, reward, terminated)
 
     @classmethod
-    def within(cls, spaces: Spaces, threshold: float) -> Goals:
+    def within(cls, spaces: Spaces, threshold: float, terminated: GoalFunction | None = None) -> Goals:
         """0 within this Euclidean distance of the goal, else -1. It replaces the env's reward in learning."""
         require(threshold >= 0, f"The goal's threshold must be zero or positive, not {threshold}.")
         rank = len(_goal_leaves(spaces)[0].space.shape)
@@ -63,7 +66,7 @@ class Goals:
             gap = np.subtract(achieved, desired, dtype=float)
             return -1.0 * (np.square(gap).sum(axis=tuple(range(gap.ndim - rank, gap.ndim))) > threshold**2)
 
-        goals = cls(spaces, reward)
+        goals = cls(spaces, reward, terminated)
         goals._replaces_reward = True
         return goals
 
@@ -77,14 +80,21 @@ class Goals:
     def reconcile(self, step: Step) -> Step:
         """Check a raw step against the goal functions, and give it as a memory should keep it."""
         achieved, desired = self.achieved.read(step.next_obs), self.desired.read(step.obs)
+        if self._terminated is None and step.terminated.any() and not self._ends_at_goal:
+            at_goal = self._reward(achieved, desired) >= self._reward(desired, desired)
+            self._ends_at_goal = bool((at_goal & step.terminated).any())
         reward, ends = self.outcome(achieved, desired)
-        goes_on = (ends & ~step.terminated).any()
         require(
-            not goes_on or self._terminated is None,
+            self._terminated is None or not (ends & ~step.terminated).any(),
             "The env's compute_terminated is true at a step that the env did not terminate. Make step use "
-            f"compute_terminated, {_ALTERNATIVES}.",
+            "compute_terminated, or turn hindsight off with --her off.",
         )
-        self._ends_at_goal = self._ends_at_goal and not goes_on
+        require(
+            step.success is None or not (step.success & step.terminated & ~ends).any(),
+            "The env ended an episode on success where its goal functions don't, so hindsight would take that for a "
+            "crash. Give it a compute_terminated(achieved_goal, desired_goal, info) that says when a goal ends "
+            "the episode, or turn hindsight off with --her off.",
+        )
         if self._replaces_reward:
             return step._replace(reward=reward)
         wrong = np.abs(reward - step.reward) > 1e-4 * (1 + np.abs(reward))

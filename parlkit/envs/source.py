@@ -69,20 +69,23 @@ class EnvSource:
             env = env.env
         return 1 if self.is_atari else channels
 
-    def goals(self) -> Goals:
-        """The env's own goal functions, on a copy that is kept for the purpose."""
+    def goals(self, threshold: float | None = None) -> Goals:
+        """The env's own goal functions, on a copy that is kept for the purpose. See `Goals.of`."""
+        spaces = self.spaces  # first, because it explains an env that can't be built
         env = self._make(**self.kwargs)
         if isinstance(env, VectorEnv):
             members = getattr(env.unwrapped, "envs", None)
             if not members:
                 env.close()
+                if threshold is not None:
+                    return Goals.within(spaces, threshold)
                 raise UsageError(
                     "Hindsight can't reach compute_reward inside this vector env. Have the factory build one env "
                     "and use --num_envs, or give --goal_threshold DISTANCE."
                 )
             env = members[0]
         env.reset(seed=0)
-        return Goals.of(env)
+        return Goals.of(env, threshold)
 
     def open(
         self,

@@ -68,9 +68,11 @@ class Envs:
         """The step, and the episodes that it ended."""
         outcome = self._guarded(self._backend.receive)
         next_mask = self._masks(outcome.infos)
+        ending = any(outcome.terminated.tolist())
+        success = np.array([bool(info.get("is_success")) for info in outcome.infos]) if ending else None
         step = Step(
             self.obs, self._actions, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated,
-            self._everyone, self.mask, next_mask,
+            self._everyone, self.mask, next_mask, success,
         )  # fmt: skip
         step = self._backend.for_learning(step)
         self.obs, self.mask = outcome.obs, next_mask

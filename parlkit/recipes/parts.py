@@ -11,7 +11,7 @@ from parlkit.agents.continuous import box_actions
 from parlkit.agents.q import discrete_actions
 from parlkit.engine import Engine
 from parlkit.engine.tensors import use_device
-from parlkit.envs import AtariOptions, EnvSource, Goals, Spaces
+from parlkit.envs import AtariOptions, EnvSource, Spaces
 from parlkit.envs.goals import has_goals
 from parlkit.envs.source import EnvFactory
 from parlkit.models import ActorCritic, Model, QModel
@@ -107,7 +107,7 @@ def replay_memory(settings: LearnerSettings, source: EnvSource) -> ReplayMemory:
     if isinstance(settings, GoalSettings) and settings.her != "off" and (settings.her != "auto" or has_goals(spaces)):
         return HindsightMemory(
             settings.mem_size,
-            source.goals() if settings.goal_threshold is None else Goals.within(spaces, settings.goal_threshold),
+            source.goals(settings.goal_threshold),
             settings.n_step,
             priorities(settings),
             strategy="future" if settings.her == "auto" else settings.her,

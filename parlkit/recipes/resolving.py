@@ -39,7 +39,7 @@ def resolve(
     given.setdefault("env", presets.get(name, {}).get("env") or default_env or cls.env)
     if name == "auto":
         name = _fitting_preset(presets, EnvSource(factory or given["env"], given.get("env_kwargs")))
-    return cls(**{**presets[name], **given, "preset": name})
+    return cls(**{**_at_gamma(presets[name], given.get("gamma")), **given, "preset": name})
 
 
 def saved_settings(cls: type[Settings], config: Mapping[str, Any], where: object) -> dict[str, Any]:
@@ -73,6 +73,14 @@ def _resumed(cls: type[Settings], given: dict[str, Any], config: dict[str, Any])
     settings = cls(**saved | given)
     check_resumable(settings, config)
     return settings
+
+
+def _at_gamma(preset: dict[str, Any], gamma: float | None) -> dict[str, Any]:
+    """A preset's range of returns holds for its own discount, and grows with the horizon."""
+    if gamma is None or "target_clip" not in preset:
+        return preset
+    ends = [round(end * (1 - preset["gamma"]) / (1 - gamma), 6) for end in preset["target_clip"] if gamma < 1]
+    return preset | {"target_clip": tuple(ends)}
 
 
 def _fitting_preset(presets: Mapping[str, Any], source: EnvSource) -> str:

@@ -71,6 +71,12 @@ class GoalSettings(LearnerSettings):
     )
     moved_distance: float = setting(0.05, "how far it must have moved", least=0, fixed=True)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            self.her != "off" or self.goal_threshold is None, "--goal_threshold is for hindsight. Drop it or --her off."
+        )
+
 
 @dataclass(frozen=True, kw_only=True)
 class AtariSettings(GoalSettings):
@@ -151,7 +157,9 @@ class DDPGSettings(ActorCriticSettings):
     algorithm: ClassVar[str] = "ddpg"
 
     sync_every: int = redefault(QSettings, "sync_every", 1)
-    target_clip: tuple[float, ...] = setting((), "the lowest and the highest return that a target may have")
+    target_clip: tuple[float, ...] = setting(
+        (), "the lowest and the highest return that a target may have; empty for any"
+    )
     action_penalty: float = setting(0.0, "the weight of mean(action^2) in the actor's loss", least=0)
     bootstrap_terminals: bool = setting(False, "treat the end of an episode as a time limit")
 

@@ -122,6 +122,7 @@ def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> 
 
 def _compare(agent: ReplayAgent, policy: Policy) -> None:
     rng, differing = np.random.default_rng(0), 0
+    tolerance = 1e-4 * np.maximum(1, getattr(agent.spaces.actions, "radius", 1))
     for size in _BATCH_SIZES:
         observations = _typical_observations(agent, size, rng)
         feed = {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
@@ -132,7 +133,12 @@ def _compare(agent: ReplayAgent, policy: Policy) -> None:
         require(
             actual.shape == expected.shape, f"The exported policy gives shape {actual.shape}, not {expected.shape}."
         )
-        differing += (~np.isclose(actual, expected, rtol=1e-4, atol=1e-4)).reshape(size, -1).any(axis=1).sum()
+        differing += (
+            (~(np.abs(actual.astype(float) - expected) <= tolerance + 1e-6 * np.abs(expected)))
+            .reshape(size, -1)
+            .any(axis=1)
+            .sum()
+        )
     require(
         differing <= _TIES * sum(_BATCH_SIZES),
         f"The exported policy differs from the agent on {differing} of {sum(_BATCH_SIZES)} observations, so it was "

@@ -55,13 +55,19 @@ def test_a_threshold_replaces_the_envs_reward():
     assert [goals.reconcile(step_to([0.3, y, 0], 7.0)).reward.item() for y in (0.39, 0.41)] == [0, -1]
 
 
-def test_with_no_compute_terminated_a_goal_ends_the_episode_until_the_env_goes_on_from_one():
+def test_with_no_compute_terminated_goals_end_episodes_once_the_env_has_ended_at_one():
     goals, pair = Goals(SPACES, REWARDS["batched"]), (np.float32([[0, 0, 0], [1, 1, 1]]), np.zeros((2, 3)))
-    goals.reconcile(step_to([1, 1, 1], -1))
+    goals.reconcile(step_to([0, 0, 0], 0))
+    goals.reconcile(step_to([1, 1, 1], -1, terminated=True))  # a crash
+    assert goals.outcome(*pair)[1].tolist() == [False, False]
     goals.reconcile(step_to([0, 0, 0], 0, terminated=True))
     assert goals.outcome(*pair)[1].tolist() == [True, False]
-    goals.reconcile(step_to([0, 0, 0], 0))
-    assert goals.outcome(*pair)[1].tolist() == [False, False]
+
+
+def test_a_threshold_leaves_the_envs_own_terminations():
+    goals = EnvSource("parlkit/BitFlip-v0", {"bits": 2}).goals(threshold=1)
+    reward, ends = goals.outcome(np.int8([[0, 0], [0, 1], [1, 1]]), np.zeros((3, 2), np.int8))
+    assert (reward.tolist(), ends.tolist()) == ([0, 0, -1], [True, False, False])
 
 
 class Missing(Reach):
@@ -84,6 +90,22 @@ class AlwaysOver(Reach):
         return True
 
 
+class EndsNearby(Dense):
+    def step(self, action):
+        obs, *_, truncated, _ = super().step(action)
+        reward = float(self.compute_reward(self.point, self.goal, {}))
+        return obs, reward, reward > -0.5, truncated, {"is_success": reward > -0.5}
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [(AlwaysOver, "Make step use compute_terminated"), (EndsNearby, r"Give it a compute_terminated\(")],
+)
+def test_endings_that_the_goals_dont_explain_say_what_to_add(env, message):
+    with pytest.raises(UsageError, match=message):
+        short_run(env, "ddpg")
+
+
 class Lopsided(Reach):
     observation_space = Dict({**Reach.observation_space.spaces, "desired_goal": Box(-1, 1, (1, 2))})
 
@@ -97,7 +119,6 @@ class Lopsided(Reach):
         (Missing, r"Missing has goals but no compute_reward. Add compute_reward\(achieved_goal, desired_goal, info\)"),
         (NeedsInfo, r"failed with an empty info \(KeyError: 'effort'\).*from the two goals alone"),
         (Dense, r"step paid (0|-1) where its compute_reward gives -\d.*Make step return"),
-        (AlwaysOver, r"compute_terminated is true.*Make step use"),
     ],
 )
 def test_a_missing_or_inconsistent_goal_function_says_what_to_add_and_both_ways_round_it_work(env, message):

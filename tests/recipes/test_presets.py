@@ -72,3 +72,8 @@ def test_a_robot_without_its_extra_names_the_command(monkeypatch):
     monkeypatch.delitem(gymnasium.registry, "FetchSlide-v4", raising=False)
     with pytest.raises(UsageError, match=r'pip install "\.\[robotics\]"'):
         parlkit.train("ddpg", "FetchSlide-v4")
+
+
+@pytest.mark.parametrize(("gamma", "clip"), [(0.98, (-50, 0)), (0.99, (-100, 0)), (1, ())])
+def test_a_presets_target_clip_follows_gamma(gamma, clip):
+    assert recipes.resolve(recipes.DDPGSettings, {"preset": "reference", "gamma": gamma}).target_clip == clip

@@ -52,3 +52,8 @@ def test_a_pickle_is_never_run(path, tmp_path):
     with pytest.raises(DamagedFileError, match="not a parlkit file"):
         storage.load(path)
     assert not (tmp_path / "sprung").exists()
+
+
+def test_a_saved_file_is_as_readable_as_any_other(path):
+    path.with_name("other").touch()
+    assert path.stat().st_mode == path.with_name("other").stat().st_mode

@@ -65,7 +65,7 @@ for step in range(1, s.steps + 1):
         stored += 1
     if terminated or truncated:
         obs, held = scaled(env.reset()[0]), 0
-    if step > s.warmup and step % s.update_every == 0:
+    for _ in range(s.updates_per_round if step > s.warmup and step % s.update_every == 0 else 0):
         optimizer.set_lr(s.lr * max(0.0, 1 - updates / s.planned_updates))
         update(memory[rng.integers(min(stored, s.mem_size), size=s.batch_size)])
         updates += 1

@@ -17,6 +17,8 @@ _ONLY_ENV = np.zeros(1, np.int64)
 
 def batch_of_one(value: Any) -> Any:
     """Copy one observation, nested or not, into a batch that holds only it."""
+    if type(value) is np.ndarray:
+        return value[None].copy()
     if isinstance(value, dict):
         return {key: batch_of_one(item) for key, item in value.items()}
     if isinstance(value, tuple):

@@ -128,9 +128,12 @@ class Encoder:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
 
     def _numbers(self, packed: np.ndarray) -> np.ndarray:
-        numbers = _clipped(packed, self._raw_clip).astype(np.float32)
-        numbers -= self.shift
-        numbers *= self.scale
+        if len(packed) == 1 and packed.dtype == np.float32 and self._raw_clip is None:
+            numbers = ((packed[0] - self.shift) * self.scale)[None]  # broadcasting costs more than one row does
+        else:
+            numbers = _clipped(packed, self._raw_clip).astype(np.float32)
+            numbers -= self.shift
+            numbers *= self.scale
         if self._clip is not None:
             np.minimum(np.maximum(numbers, -self._clip, out=numbers), self._clip, out=numbers)
         return numbers

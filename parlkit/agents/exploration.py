@@ -10,8 +10,6 @@ from parlkit.data import State
 from parlkit.errors import require
 from parlkit.schedules import Schedule, as_schedule
 
-GREEDY = -1
-
 
 class _Epsilon:
     """With probability `epsilon`, a uniformly random action. A schedule counts exploring steps.
@@ -70,15 +68,14 @@ class _Epsilon:
 class EpsilonGreedy(_Epsilon):
     __doc__ = _Epsilon.__doc__
 
-    def choose(self, envs: int, actions: int, mask: np.ndarray | None, rng: np.random.Generator) -> list[int]:
-        """For each env a legal action's index, or GREEDY."""
+    def choose(self, envs: int, actions: int, mask: np.ndarray | None, rng: np.random.Generator) -> dict[int, int]:
+        """For each env that acts at random now, in order, a legal action's index."""
 
         def draw(env: int) -> int:
             legal = range(actions) if mask is None else np.flatnonzero(mask[env])
             return int(legal[int(rng.random() * len(legal))])
 
-        chosen = self._random_actions(envs, draw, mask, rng)
-        return [chosen.get(env, GREEDY) for env in range(envs)]
+        return self._random_actions(envs, draw, mask, rng)
 
 
 class ActionNoise(_Epsilon):

@@ -6,7 +6,7 @@ import numpy as np
 import paddle
 
 from parlkit.agents.encoder import Scaling
-from parlkit.agents.exploration import GREEDY, EpsilonGreedy
+from parlkit.agents.exploration import EpsilonGreedy
 from parlkit.agents.probing import probe
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.algorithms import QRDQN, QLearner, losses
@@ -67,12 +67,11 @@ class QAgent(ReplayAgent):
         if not explore:
             return self._greedy(packed, mask)
         choices = self.exploration.choose(len(packed), self._actions.size, mask, self.rng)
-        if GREEDY not in choices:
-            return np.array(choices)
+        if len(choices) == len(packed):
+            return np.array(list(choices.values()))
         best = self._greedy(packed, mask)
-        for env, choice in enumerate(choices):
-            if choice != GREEDY:
-                best[env] = choice
+        for env, choice in choices.items():
+            best[env] = choice
         return best
 
     def _greedy(self, packed: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
@@ -86,7 +85,10 @@ class QAgent(ReplayAgent):
     def _one_mask(self, mask: Any) -> np.ndarray:
         return self._actions.mask(mask)
 
-    def _count_update(self) -> None:
-        super()._count_update()
+    def _updates_until_sync(self) -> int:
+        return self.sync_every - self.updates % self.sync_every
+
+    def _count_updates(self, count: int) -> None:
+        super()._count_updates(count)
         if self.updates % self.sync_every == 0:
             self.alg.sync_target()

@@ -1,5 +1,7 @@
 """What every agent that learns from a replay memory shares."""
 
+import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,7 @@ import paddle
 from parlkit.agents.agent import Agent
 from parlkit.agents.encoder import Encoder, Scaling
 from parlkit.algorithms import Algorithm
-from parlkit.data import State, Step, batch_of_one
+from parlkit.data import Batch, State, Step, batch_of_one
 from parlkit.engine import Function, GradientStep
 from parlkit.engine.tensors import as_array
 from parlkit.envs import Spaces
@@ -16,6 +18,7 @@ from parlkit.errors import UsageError, require
 from parlkit.replay import HindsightMemory, ReplayMemory
 
 _LARGEST = float(np.finfo(np.float32).max)
+_DRAWN_AT_ONCE = 200_000  # input features; more would not stay in the cache
 _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
 
 
@@ -87,8 +90,8 @@ class ReplayAgent(Agent):
         self.encoder.observe(obs)
         self.steps += len(obs)
         self.masked = self.masked or step.mask is not None or step.next_mask is not None
-        for env, terminated, truncated in zip(step.env.tolist(), step.terminated, step.truncated, strict=True):
-            if terminated or truncated:
+        if True in step.terminated.tolist() or True in step.truncated.tolist():
+            for env in step.env[step.terminated | step.truncated].tolist():
                 self.exploration.end_episode(env)
 
     def abandon_episodes(self) -> None:
@@ -101,11 +104,25 @@ class ReplayAgent(Agent):
         """Draw a batch and learn from it. Returns the algorithm's statistics."""
         if self.memory is None:
             raise UsageError(_NO_MEMORY)
-        batch = self.memory.sample(self.batch_size, self.alg.gamma, self.rng)
-        stats = self.alg.update(batch._replace(obs=self.encoder(batch.obs), next_obs=self.encoder(batch.next_obs)))
+        batch = self._draw(self.memory, self.batch_size)
+        stats = self.alg.update(batch)
         if self.memory.priorities and batch.rows is not None:
             self.memory.priorities.update(batch.rows, stats.td_error)
-        self._count_update()
+        self._count_updates(1)
+        return stats
+
+    def update_many(self, count: int) -> list[Any]:
+        """That many updates. Where it can, it draws their batches at once, which costs little more than one."""
+        memory, size, stats = self.memory, self.batch_size, list[Any]()
+        most = _DRAWN_AT_ONCE // (size * math.prod(self.spaces.observations.feature_shape))
+        overridden = getattr(self.update, "__func__", None) is not ReplayAgent.update
+        if min(count, most) < 2 or memory is None or memory.priorities or overridden:
+            return [self.update() for _ in range(count)]
+        while now := min(count - len(stats), most, self._updates_until_sync()):
+            whole = self._draw(memory, now * size)
+            columns = [[None] * now if x is None else x.reshape(now, size, *x.shape[1:]) for x in whole]
+            stats += self.alg.update_many(list(map(Batch._make, zip(*columns, strict=True))))
+            self._count_updates(now)
         return stats
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
@@ -114,7 +131,7 @@ class ReplayAgent(Agent):
         packed, actions = pack(obs), self.spaces.actions.from_env(as_array(action))
         self.encoder.observe(packed)
         loss = self.alg.learn(self.encoder(packed), actions, reward, self.encoder(pack(next_obs)), terminal)
-        self._count_update()
+        self._count_updates(1)
         return tuple(each.item() for each in loss) if isinstance(loss, tuple) else loss.item()
 
     def scalars(self) -> dict[str, float]:
@@ -176,8 +193,15 @@ class ReplayAgent(Agent):
         """One env's mask, as a row for `_choose`."""
         raise NotImplementedError
 
-    def _count_update(self) -> None:
-        self.updates += 1
+    def _draw(self, memory: ReplayMemory, size: int) -> Batch:
+        obs, action, reward, discount, next_obs, *rest = memory.sample(size, self.alg.gamma, self.rng)
+        return Batch(self.encoder(obs), action, reward, discount, self.encoder(next_obs), *rest)
+
+    def _updates_until_sync(self) -> int:
+        return sys.maxsize  # the algorithm syncs its own target
+
+    def _count_updates(self, count: int) -> None:
+        self.updates += count
 
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
         action = self.act(batch_of_one(obs), explore, None if mask is None else self._one_mask(mask)[None])[0]
@@ -185,7 +209,7 @@ class ReplayAgent(Agent):
 
     def _check_finite(self, obs: np.ndarray, reward: np.ndarray, next_obs: np.ndarray) -> None:
         floats = obs.dtype.kind == "f"
-        if np.vdot(reward, reward) < _LARGEST and (not floats or abs(np.vdot(obs, next_obs)) < _LARGEST):
+        if math.hypot(*reward.tolist()) < _LARGEST and (not floats or abs(float(np.vdot(obs, next_obs))) < _LARGEST):
             return  # the quick test: a NaN or an infinity on either side spreads to the product
         for field, rows in {"obs": obs, "reward": reward, "next_obs": next_obs}.items():
             for row, column in np.argwhere(~(np.abs(rows.reshape(len(rows), -1)) <= _LARGEST))[:1]:

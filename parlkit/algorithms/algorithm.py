@@ -1,7 +1,7 @@
 """The base class of every algorithm."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,10 @@ class Algorithm:
     def update(self, batch: Batch) -> Any:
         """Learn from one batch, and return a NamedTuple of statistics. Its floats are logged."""
         raise NotImplementedError
+
+    def update_many(self, batches: Sequence[Batch]) -> list[Any]:
+        """`update` on each batch in turn. A subclass may have a faster way."""
+        return list(map(self.update, batches))
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError

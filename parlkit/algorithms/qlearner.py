@@ -1,5 +1,6 @@
 """What DQN and QR-DQN share: everything but the loss."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +60,12 @@ class QLearner(Bootstrapping):
     def update(self, batch: Batch) -> QStats:
         loss, q, td_error = self.step(*batch[:7])
         return QStats(loss.item(), q.item(), td_error)
+
+    def update_many(self, batches: Sequence[Batch]) -> list[Any]:
+        if getattr(self.update, "__func__", None) is not QLearner.update:
+            return super().update_many(batches)
+        results = self.step.each([batch[:7] for batch in batches])
+        return [QStats(loss.item(), q.item(), td_error) for loss, q, td_error in results]
 
     def predict(self, obs: Any) -> Tensor:
         """The Q-values of a batch, or of one observation."""

@@ -47,6 +47,7 @@ class Adam:
         # Decayed sums of the gradient and of its square: the paper's moments over (1 - beta).
         self._first: Any = None
         self._second: Any = None
+        self._views: list[np.ndarray] | None = None
 
     def get_lr(self) -> float:
         """The learning rate of the next update."""
@@ -76,9 +77,12 @@ class Adam:
         self._spans = [slice(start, stop) for start, stop in pairwise(ends)]
         self._first, self._second = (self._place(np.zeros(ends[-1], np.float32)) for _ in range(2))
 
-    def apply(self, gradient: Any) -> None:
-        """Take one step. `gradient` is flat: an array if `on_host`, else a tensor. It may be overwritten."""
-        squared_norm = (np.vdot if self.on_host else paddle.dot)(gradient, gradient).item()
+    def apply(self, gradient: Any, steady: bool = False) -> None:
+        """Take one step. `gradient` is flat: an array if `on_host`, else a tensor. It may be overwritten.
+
+        `steady` says that no parameter can have moved in memory, or been frozen, since the last step.
+        """
+        squared_norm = float(np.vdot(gradient, gradient)) if self.on_host else gradient.dot(gradient).item()
         if not math.isfinite(squared_norm):
             raise RunError(
                 f"The gradient of update {self.updates + 1} is not finite, so the weights were left as they "
@@ -99,14 +103,10 @@ class Adam:
         gradient *= gradient
         self._second *= beta2
         self._second += gradient
-        root = self._second**0.5
-        root += self.epsilon / root_scale
-        change = self._first / root
-        change *= lr * first_scale / root_scale
-        self._subtract(change)
-        if self.on_host and self.updates % _FLUSH_EVERY == 0:
-            self._first *= np.abs(self._first) > _TINY
-            self._second *= self._second > _TINY
+        if self.on_host and not steady:
+            self._find_parameters()
+        descend = self._descend_on_host if self.on_host else self._descend_in_paddle
+        descend(lr * first_scale / root_scale, self.epsilon / root_scale)
 
     def get_state(self) -> State:
         return {
@@ -130,17 +130,33 @@ class Adam:
     def _place(self, array: np.ndarray) -> Any:
         return array.copy() if self.on_host else paddle.to_tensor(array)
 
-    def _subtract(self, change: Any) -> None:
-        tensors = self._parameters.tensors
-        if self.on_host:
-            for tensor, view, span in zip(tensors, self._parameters(), self._spans, strict=True):
-                if not tensor.stop_gradient:
-                    view -= change[span].reshape(view.shape)
-            return
+    def _find_parameters(self) -> None:
+        views = self._parameters()
+        if views is not self._views:
+            self._views, self._change = views, np.empty_like(self._first)
+            spans = zip(views, self._spans, strict=True)
+            self._parts = [(view, self._change[span].reshape(view.shape)) for view, span in spans]
+        owners = zip(self._parameters.tensors, self._parts, strict=True)
+        self._moving = [pair for tensor, pair in owners if not tensor.stop_gradient]
+
+    def _descend_in_paddle(self, rate: float, epsilon: float) -> None:
+        change = self._first / (self._second**0.5 + epsilon) * rate
         with paddle.no_grad():
-            for tensor, span in zip(tensors, self._spans, strict=True):
+            for tensor, span in zip(self._parameters.tensors, self._spans, strict=True):
                 if not tensor.stop_gradient:
                     tensor.detach().subtract_(change[span].reshape(tensor.shape))
+
+    def _descend_on_host(self, rate: float, epsilon: float) -> None:
+        """The same, with no new arrays."""
+        change = np.sqrt(self._second, self._change)
+        change += epsilon
+        np.divide(self._first, change, change)
+        change *= rate
+        for view, part in self._moving:
+            view -= part
+        if self.updates % _FLUSH_EVERY == 0:
+            self._first *= np.abs(self._first) > _TINY
+            self._second *= self._second > _TINY
 
 
 def _check_rate(lr: float) -> None:

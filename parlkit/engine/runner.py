@@ -1,7 +1,8 @@
 """Decides, call by call, whether a function runs compiled or eagerly, and keeps the two in agreement."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from parlkit.notices import inform
 
 MAX_VARIANTS = 32  # graphs kept for one function; the oldest makes way
 MAX_STATES = 8  # graphs for one set of shapes, past which the function counts as ever-changing
+_is_frozen = attrgetter("stop_gradient")
 
 
 class _Variant(NamedTuple):
@@ -32,6 +34,7 @@ class _Runner:
     def __init__(self, fn: Callable[..., Any], parameters: list[paddle.Tensor], mode: str, threads: int) -> None:
         self._fn, self._parameters, self._mode, self._threads = fn, parameters, mode, threads
         self._variants: dict[tuple[Any, ...], list[_Variant]] = {}
+        self._latest: _Variant | None = None
         self._reasons: set[str] = set()
         self._always_eager = mode == "eager"
         self._returns_tuple = False
@@ -39,19 +42,28 @@ class _Runner:
         """Whether the last call ran compiled. None before the first."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_variants": {}}  # a copy compiles anew, on its own tensors
+        return {**vars(self), "_variants": {}, "_latest": None}  # a copy compiles anew, on its own tensors
 
     def _run(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
         """The function's result, as arrays, and the flat gradient of its first output."""
-        arrays = [x if x is None or type(x) is np.ndarray else as_input(x) for x in arguments]
-        outputs, gradient = self._eager(arrays) if self._always_eager else self._dispatch(arrays)
+        latest = self._latest
+        if latest and latest.session and latest.session.load(arguments) and self._holds(latest):  # nearly always
+            outputs, gradient = latest.session.run(), latest.session.gradient
+        else:
+            self._latest = None
+            arrays = [x if x is None or type(x) is np.ndarray else as_input(x) for x in arguments]
+            outputs, gradient = self._eager(arrays) if self._always_eager else self._dispatch(arrays)
         return tuple(outputs) if self._returns_tuple else outputs[0], gradient
+
+    def _holds(self, variant: _Variant) -> bool:
+        return variant.frozen == list(map(_is_frozen, self._parameters)) and variant.watch.unchanged()
 
     def _dispatch(self, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         key = tuple([None if x is None else (x.shape, x.dtype) for x in arrays])
-        frozen = [parameter.stop_gradient for parameter in self._parameters]
+        frozen = list(map(_is_frozen, self._parameters))
         for variant in self._variants.get(key, ()):
-            if variant.frozen == frozen and variant.watch.unchanged():
+            if self._holds(variant):
+                self._latest = variant
                 return self._eager(arrays) if variant.session is None else self._compiled(variant.session, arrays)
 
         # Eager goes first: a fault in the function then shows as Paddle's own error, with its traceback.
@@ -89,7 +101,7 @@ class _Runner:
                     self._always_eager = self._mode == "auto"
             if assigns:
                 raise NotCompilable("it assigns to an attribute as it runs")
-            return Session(program, self._parameters, self._threads)
+            return Session(program, arrays, self._parameters, self._threads)
         except NotCompilable:
             raise
         except Exception as error:  # Paddle's autodiff and ONNX Runtime raise many kinds, and eager has worked
@@ -106,7 +118,8 @@ class _Runner:
 
     def _compiled(self, session: Session, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         self.compiled = True
-        return session.run([x for x in arrays if x is not None]), session.gradient
+        session.load(arrays)
+        return session.run(), session.gradient
 
     def _eager(self, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         self.compiled = False
@@ -158,6 +171,19 @@ class GradientStep(_Runner):
         result, gradient = self._run(arguments)
         self.optimizer.apply(gradient.numpy() if self.optimizer.on_host and not self.compiled else gradient)
         return result
+
+    def each(self, calls: Iterable[Sequence[Any]]) -> list[Any]:
+        """Call it with each set of arguments in turn. No other code runs in between, so less needs checking."""
+        results, session = [], None
+        for arguments in calls:
+            if session and session.load(arguments):
+                outputs = session.run(steady=True)
+                self.optimizer.apply(session.gradient, steady=True)
+                results.append(tuple(outputs) if self._returns_tuple else outputs[0])
+            else:
+                results.append(self(*arguments))
+                session = self._latest.session if self._latest else None
+        return results
 
 
 def _compare(expected: tuple[Any, Any], actual: tuple[Any, Any], parameters: list[paddle.Tensor]) -> None:

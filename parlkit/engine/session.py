@@ -29,7 +29,9 @@ def open_session(model: bytes, threads: int = 1) -> Any:
 class Session:
     """One program at one set of input shapes. All its buffers are bound once, by address."""
 
-    def __init__(self, program: Program, parameters: Sequence[paddle.Tensor], threads: int) -> None:
+    def __init__(
+        self, program: Program, arguments: Sequence[Any], parameters: Sequence[paddle.Tensor], threads: int
+    ) -> None:
         tensors = [tensor for tensor, _ in program.captured]
         if not on_host(tensors):
             raise NotCompilable("its weights are not contiguous tensors on the CPU")
@@ -41,7 +43,9 @@ class Session:
         outputs = {f"output_{i}": values[ref.key] for i, ref in enumerate(program.outputs)}
         if any(size < 0 for value in outputs.values() for size in value.shape):
             raise NotCompilable("the shape of its result depends on the data")
-        self._inputs = [np.zeros(value.shape, value.dtype) for value in inputs.values()]
+        arrays = [np.zeros(value.shape, value.dtype) for value in inputs.values()]
+        unused = iter(arrays)
+        self._slots: list[Any] = [(None,) * 3 if x is None else (next(unused), x.shape, x.dtype) for x in arguments]
         self._outputs = [np.zeros(value.shape, value.dtype) for value in outputs.values()]
         buffers = dict(zip(outputs, self._outputs, strict=True))
         self.gradient = np.zeros(sum(math.prod(p.shape) for p in parameters), np.float32)
@@ -54,24 +58,35 @@ class Session:
 
         self._session = open_session(graph.model([*inputs.values(), *weights.values()], outputs), threads)
         self._binding = self._session.io_binding()
-        for value, array in zip(inputs.values(), self._inputs, strict=True):
+        for value, array in zip(inputs.values(), arrays, strict=True):
             self._binding.bind_input(value.name, *_location(array))
         for name, array in buffers.items():
             self._binding.bind_output(name, *_location(array))
         self._weights = HostViews(tensors)
         self._bound: list[np.ndarray] | None = None
 
-    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Return the outputs, and leave the flat gradient in `self.gradient`."""
-        views = self._weights()
-        if views is not self._bound:
+    def load(self, arguments: Sequence[Any]) -> bool:
+        """Copy in the arguments, if they are arrays like those that it was made for."""
+        if len(arguments) != len(self._slots):
+            return False
+        for given, (buffer, shape, dtype) in zip(arguments, self._slots):  # noqa: B905  (checked, and strict is slow)
+            if type(given) is np.ndarray and given.shape == shape and given.dtype == dtype:
+                buffer[...] = given
+            elif given is not None or buffer is not None:
+                return False
+        return True
+
+    def run(self, steady: bool = False) -> list[np.ndarray]:
+        """Return the outputs for what was loaded, and leave the flat gradient in `self.gradient`.
+
+        `steady` says that no weight can have moved in memory since the last run.
+        """
+        if not steady and (views := self._weights()) is not self._bound:
             for index, view in enumerate(views):
                 self._binding.bind_input(f"weight_{index}", *_location(view))
             self._bound = views
-        for buffer, array in zip(self._inputs, arrays, strict=True):
-            buffer[...] = array
         self._session.run_with_iobinding(self._binding)
-        return [output.copy() for output in self._outputs]
+        return list(map(np.ndarray.copy, self._outputs))
 
 
 def _location(array: np.ndarray) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ import paddle
 from parlkit.errors import require
 
 _NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
+_address = paddle.Tensor.data_ptr
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -43,7 +44,7 @@ class HostViews:
 
     def __call__(self) -> list[np.ndarray]:
         """The current views: the very same list for as long as no tensor moves."""
-        addresses = [tensor.data_ptr() for tensor in self.tensors]
+        addresses = list(map(_address, self.tensors))
         if addresses != self._addresses:
             self._addresses, self._views = addresses, [_view(tensor) for tensor in self.tensors]
         return self._views

@@ -27,6 +27,7 @@ class Watch:
         self._layers: set[int] = set()
         self._tables: list[Any] = []  # dicts and lists, all compared with their copies in one call
         self._copies: list[Any] = []
+        self._empty: list[Any] = []  # most tables are, and that is quicker to check
         self._entries: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
         self._cells: list[tuple[Any, Any]] = []
         self._arrays: dict[int, tuple[np.ndarray, bytes]] = {}
@@ -52,7 +53,7 @@ class Watch:
 
     def unchanged(self) -> bool:
         try:
-            if self._tables != self._copies:
+            if any(self._empty) or self._tables != self._copies:
                 return False
         except (ValueError, RuntimeError, TypeError, AssertionError):  # an array was replaced by another
             return False
@@ -67,6 +68,8 @@ class Watch:
 
     def undo(self) -> None:
         """Put back what the traced call assigned, since it would hold the tracer's stand-ins."""
+        for table in self._empty:
+            table.clear()
         for table, copy in zip(self._tables, self._copies, strict=True):
             table.clear()
             (table.update if isinstance(table, dict) else table.extend)(copy)
@@ -96,8 +99,9 @@ class Watch:
             return
         self._layers.add(id(layer))
         tables, tensors = layer_tables(layer)
-        self._tables += tables
-        self._copies += map(dict, tables)
+        self._empty += [table for table in tables if not table]
+        self._tables += filter(None, tables)
+        self._copies += map(dict, filter(None, tables))
         for table in tensors:
             for name in table:
                 self._add_entry(table, name)

@@ -38,8 +38,9 @@ class DiscreteActions:
         return self.table.take(indices, axis=0)
 
     def from_env(self, actions: np.ndarray) -> np.ndarray:
+        rows = zip(actions.tolist()) if actions.ndim == 1 else map(tuple, actions.reshape(len(actions), -1).tolist())
         try:
-            return np.array([self._index[tuple(row)] for row in actions.reshape(len(actions), -1).tolist()])
+            return np.array(list(map(self._index.__getitem__, rows)))
         except KeyError as error:
             raise UsageError(f"The action {list(error.args[0])} is not in {self.space}. Pass env actions.") from None
 

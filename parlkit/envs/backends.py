@@ -17,6 +17,7 @@ from parlkit.errors import UsageError, require
 
 Infos = list[dict[str, Any]]
 READ_FROM_INFO = ("action_mask", "is_success")
+_YES, _NO = np.broadcast_to(True, 1), np.broadcast_to(False, 1)  # read-only, and so safe to share
 
 
 class Outcome(NamedTuple):
@@ -75,7 +76,7 @@ def _replay(env: gymnasium.Env[Any, Any], seed: int | None, actions: Any) -> tup
 
 def _own(action: Any) -> Any:
     """An action that the env may keep or change."""
-    return action.copy() if isinstance(action, np.ndarray) else action.item()
+    return action.copy() if action.ndim else action.item()
 
 
 class Solo(Backend):
@@ -101,12 +102,13 @@ class Solo(Backend):
         return batch_of_one(result[0]), [result[1]]
 
     def receive(self) -> Outcome:
-        result = self.env.step(_own(self._actions[0]))
+        actions = self._actions
+        result = self.env.step(actions.item() if actions.ndim == 1 else actions[0].copy())
         if len(result) != 5:
             raise UsageError(f"The env's step has the old gym API. {OLD_API}")
         obs, reward, terminated, truncated, info = result
-        flags = np.array([bool(terminated), bool(truncated)])
-        return Outcome(batch_of_one(obs), np.array(reward, np.float64).reshape(1), flags[:1], flags[1:], [info])
+        rewards = np.array([reward]) if type(reward) is float else np.array(reward, np.float64).reshape(1)
+        return Outcome(batch_of_one(obs), rewards, _YES if terminated else _NO, _YES if truncated else _NO, [info])
 
     def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
         obs, info = _replay(self.env, seeds[0], actions[0])

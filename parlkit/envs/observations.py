@@ -78,9 +78,14 @@ class ObservationLayout:
                 f"The observation makes {self.feature_shape[0]:,} inputs, and the limit is {MAX_FEATURES:,}. "
                 "Split large Discrete spaces into MultiDiscrete factors, and give an image on its own.",
             )
+        as_is = isinstance(space, spaces.Box) and space.shape == self.shape and self.image_axes in (None, (0, 1, 2, 3))
+        self._packed_as_is = self.shape if as_is else None
 
     def pack(self, observations: Any) -> np.ndarray:
         """(N, *shape) from a batch of raw observations. It may share their memory."""
+        is_array = type(observations) is np.ndarray
+        if is_array and observations.shape[1:] == self._packed_as_is and observations.dtype == self.dtype:
+            return observations
         if self.image_axes:
             image = self.leaves[0].read(observations).transpose(self.image_axes)
             return self._cast(image).reshape(-1, *self.shape)

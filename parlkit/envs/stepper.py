@@ -43,6 +43,7 @@ class Envs:
         self._seedings = [0] * self.size
         self._history: list[list[Any]] = [[] for _ in range(self.size)]  # actions since the last seeding
         self._resetting = np.zeros(self.size, bool)  # in NextStep mode: whose next step is only a reset
+        self._resets_in_next_step = backend.autoreset == AutoresetMode.NEXT_STEP
         self._steps = 0
 
     def __enter__(self) -> Envs:
@@ -68,7 +69,7 @@ class Envs:
         """The step, and the episodes that it ended."""
         outcome = self._guarded(self._backend.receive)
         next_mask = self._masks(outcome.infos)
-        ending = any(outcome.terminated.tolist())
+        ending = True in outcome.terminated.tolist()
         success = np.array([bool(info.get("is_success")) for info in outcome.infos]) if ending else None
         step = Step(
             self.obs, self._actions, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated,
@@ -76,7 +77,7 @@ class Envs:
         )  # fmt: skip
         step = self._backend.for_learning(step)
         self.obs, self.mask = outcome.obs, next_mask
-        if self._backend.autoreset == AutoresetMode.NEXT_STEP and self._resetting.any():
+        if self._resets_in_next_step and self._resetting.any():
             real = ~self._resetting
             step = Step._make(part if part is None else map_batch(lambda rows: rows[real], part) for part in step)
             self._resetting[:] = False
@@ -169,9 +170,9 @@ class Envs:
         return drawn >> 3 << 2 | self._family
 
     def _masks(self, infos: Infos) -> np.ndarray | None:
-        masks, actions = None, self.spaces.actions
+        masks = None
         for env, info in enumerate(infos):
-            if info.get("action_mask") is not None and isinstance(actions, DiscreteActions):
+            if info.get("action_mask") is not None and isinstance(actions := self.spaces.actions, DiscreteActions):
                 masks = np.ones((self.size, actions.size), bool) if masks is None else masks
                 masks[env] = actions.mask(info["action_mask"])
         return masks

@@ -10,7 +10,11 @@ Preset = dict[str, Any]
 
 _HUBER: Preset = {"huber": True}
 _MOUNTAIN_CAR: Preset = {
-    "steps": 60_000,
+    "steps": 40_000,
+    "update_every": 16,
+    "updates_per_round": 16,
+    "batch_size": 32,
+    "eval_episodes": 5,
     "normalize": "bounds",
     "lr": 3e-3,
     "mem_size": 50_000,
@@ -75,6 +79,7 @@ _ATARI: Preset = {
 }
 _GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
 _BIT_FLIP: Preset = _GOAL_Q | {
+    "steps": 70_000,
     "hidden": (256,),
     "gamma": 0.9,
     "lr": 3e-3,
@@ -83,9 +88,9 @@ _BIT_FLIP: Preset = _GOAL_Q | {
     "final_episodes": 200,
 }
 
-_PENDULUM: Preset = {"steps": 20_000, "hidden": (64, 64), "lr": 3e-3, "gamma": 0.98, "tau": 0.01, "eval_every": 2_000}
+_PENDULUM: Preset = {"steps": 12_000, "hidden": (64, 64), "lr": 3e-3, "gamma": 0.98, "tau": 0.01, "eval_every": 2_000}
 _MOUNTAIN_CAR_CONTINUOUS: Preset = {
-    "steps": 40_000,
+    "steps": 25_000,
     "hidden": (64, 64),
     "normalize": "bounds",
     "update_every": 2,
@@ -93,7 +98,8 @@ _MOUNTAIN_CAR_CONTINUOUS: Preset = {
     "tau": 0.01,
     "warmup": 5_000,
     "epsilon": 0.01,
-    "hold_exponent": 1.5,
+    "hold_exponent": 1.2,
+    "max_hold": 40,
 }
 _GOAL: Preset = {
     "gamma": 0.95,
@@ -107,7 +113,7 @@ _GOAL: Preset = {
     "max_hold": 8,
 }
 _FETCH: Preset = _GOAL | {"obs_clip": 5, "obs_raw_clip": 200, "obs_least_std": 0.01}
-_FETCH_REACH: Preset = _FETCH | {"steps": 15_000, "hidden": (64, 64), "lr": 3e-3, "eval_every": 1_500}
+_FETCH_REACH: Preset = _FETCH | {"steps": 8_000, "hidden": (64, 64), "lr": 3e-3, "eval_every": 1_600}
 _FETCH_PUSH: Preset = _FETCH | {
     "steps": 400_000,
     "lr_schedule": "cosine",

@@ -21,7 +21,7 @@ class Hook:
         """After the agent has observed a step of the envs."""
 
     def on_update(self, run: Run, stats: Any) -> None:
-        """After each update, with the algorithm's statistics."""
+        """For each update, with the algorithm's statistics. A round's updates all come before the first call."""
 
     def on_episode(self, run: Run, episode: Episode) -> None:
         """After each training episode."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections import deque
+from itertools import groupby
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -47,10 +48,10 @@ class Curves(Hook):
             "train/length": [episode.length for episode in self._episodes],
             "train/success_rate": [episode.success for episode in self._episodes if episode.success is not None],
         }
-        for stats in self._stats:
-            for name, value in zip(getattr(stats, "_fields", ()), stats or (), strict=False):
-                if isinstance(value, float):
-                    series.setdefault(f"train/{name}", []).append(value)
+        for kind, alike in groupby(self._stats, type):
+            if hasattr(kind, "_fields"):
+                for name, column in zip(kind._fields, zip(*alike, strict=True), strict=True):
+                    series.setdefault(f"train/{name}", []).extend([x for x in column if isinstance(x, float)])
         for name, values in series.items():
             if values:
                 run.log(name, fmean(values))

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-import paddle
+from typing import TYPE_CHECKING
 
 from parlkit.data import State
 from parlkit.envs import Envs, EnvSource
@@ -18,6 +16,7 @@ from parlkit.training.hooks import Hook
 from parlkit.training.monitor import Bar, Curves
 from parlkit.training.run import Run
 from parlkit.training.settings import OnlineSettings
+from parlkit.training.updating import Updater
 
 if TYPE_CHECKING:
     from parlkit.agents.replay_agent import ReplayAgent
@@ -38,15 +37,13 @@ def train_online(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings
     ) as envs:
         envs.reset()
         agent.act(envs.obs, False, envs.mask)  # a Model that can't act fails here, before a folder is made
-        position, diagnostics = _Position(agent, envs, settings), Diagnostics(envs)
+        position, diagnostics, updater = _Position(agent, envs, settings), Diagnostics(envs), Updater()
         hooks = [Curves(), diagnostics, *([] if settings.quiet else [Bar(settings.steps)]), *hooks]
         with run.opened(hooks, {"loop": position, "diagnostics": diagnostics}):
             while run.going() and agent.steps < settings.steps and run.episodes < (settings.max_episodes or math.inf):
                 envs.send(agent.act(envs.obs, True, envs.mask))
-                for _ in range(position.updates_due()):  # meanwhile, envs in other threads or processes step
-                    stats = position.update()
-                    for hook in hooks:
-                        hook.on_update(run, stats)
+                if due := position.updates_due():  # meanwhile, envs in other threads or processes step
+                    updater.update(run, due, hooks)
                 step, episodes = envs.receive()
                 agent.observe(step)
                 run.episodes += len(episodes)
@@ -62,24 +59,13 @@ class _Position:
 
     def __init__(self, agent: ReplayAgent, envs: Envs, settings: OnlineSettings) -> None:
         self._agent, self._envs, self._settings = agent, envs, settings
-        self._served, self._eager = agent.steps, True
+        self._served = agent.steps
 
     def updates_due(self) -> int:
         settings, steps = self._settings, self._agent.steps
         rounds = steps // settings.update_every - max(self._served, settings.warmup) // settings.update_every
         self._served = steps
-        return max(0, rounds) * settings.updates_per_round if self._agent.memory else 0
-
-    def update(self) -> Any:
-        """A Model that draws from Paddle's generator, as dropout does, runs eagerly. That generator has no
-        portable state to save, so it is seeded anew for each such update.
-        """
-        if not self._eager:
-            return self._agent.update()
-        paddle.seed(self._settings.seed << 31 | self._agent.updates % 2**31)
-        stats = self._agent.update()
-        self._eager = self._agent.engine == "eager"
-        return stats
+        return rounds * settings.updates_per_round if rounds > 0 and self._agent.memory else 0
 
     def get_state(self) -> State:
         return {"served": self._served, "envs": self._envs.get_state()}

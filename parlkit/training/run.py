@@ -54,7 +54,7 @@ class Run:
         self._config = describe(settings, agent.spaces.to_json())
         self._row: dict[str, float] = {}
         self._histograms: dict[str, np.ndarray] = {}
-        self._evaluated_at = self._saved_at = 0
+        self._evaluated_at = self._saved_at = self._next_chore = 0
         self._seconds_saving = 0.0
         self._latest: float | None = None
         self._best: list[float] | None = None
@@ -116,9 +116,14 @@ class Run:
 
     def going(self) -> bool:
         """Do what is due between two steps, and say whether to take another."""
-        self._catch_up(last=False)
-        every = self.settings.checkpoint_every
-        if self._crossed(self._saved_at, every) if every else time.perf_counter() >= self._save_due:
+        settings, steps = self.settings, self.steps
+        if steps >= self._next_chore:
+            self._catch_up(last=False)
+            if settings.checkpoint_every and self._crossed(self._saved_at, settings.checkpoint_every):
+                self._save()
+            periods = filter(None, (settings.log_every, settings.eval_every, settings.checkpoint_every))
+            self._next_chore = min(steps - steps % period + period for period in periods)
+        if not settings.checkpoint_every and time.perf_counter() >= self._save_due:
             self._save()
         self._check_signals()
         goal = self.settings.stop_value

@@ -14,7 +14,7 @@ from parlkit.algorithms import DQN, QRDQN
 from parlkit.models import QModel
 from parlkit.replay import Priorities, ReplayMemory
 
-from support import assert_same_weights
+from support import assert_same_weights, short_run
 from support.models import Net, Table, TooWide, WithBatchNorm, WithDropout
 
 SPACES = Spaces(Box(-9, 9, (4,)), Discrete(2))
@@ -114,3 +114,19 @@ def test_a_long_life_does_not_grow_resident_memory():
         if step % 5 == 0:
             agent.update()
     assert psutil.Process().memory_info().rss - before < 20e6
+
+
+@pytest.mark.parametrize("engine", ["compiled", "eager"])
+def test_a_round_of_updates_equals_as_many_single_ones_across_target_syncs(engine):
+    first, second = (short_run(engine=engine, steps=100).agent for _ in range(2))
+    singly, together = [first.update() for _ in range(20)], second.update_many(20)
+    np.testing.assert_equal(list(map(tuple, together)), list(map(tuple, singly)))
+    np.testing.assert_equal(second.get_state(), first.get_state())
+
+
+def test_a_round_of_updates_goes_through_an_update_that_the_user_has_overridden():
+    agent, calls = short_run(steps=100).agent, []
+    for owner in (agent.alg, agent):
+        owner.update = lambda *batch, own=owner.update, owner=owner: calls.append(owner) or own(*batch)
+        agent.update_many(3)
+        assert calls.count(owner) == 3

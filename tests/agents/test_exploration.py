@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from parlkit.agents import ActionNoise, EpsilonGreedy
-from parlkit.agents.exploration import GREEDY
 from parlkit.schedules import Linear
 
 
 def test_epsilon_is_the_share_of_uniform_legal_actions():
     exploration, rng = EpsilonGreedy(0.3), np.random.default_rng(0)
     mask = np.tile([True, False, True], (10, 1))
-    choices = np.array([exploration.choose(10, 3, mask, rng) for _ in range(2000)])
-    assert [(choices == c).mean() for c in (GREEDY, 0, 1, 2)] == pytest.approx([0.7, 0.15, 0, 0.15], abs=0.01)
+    drawn = [exploration.choose(10, 3, mask, rng) for _ in range(2000)]
+    choices = np.array([[random.get(env, -1) for env in range(10)] for random in drawn])
+    assert [(choices == c).mean() for c in (-1, 0, 1, 2)] == pytest.approx([0.7, 0.15, 0, 0.15], abs=0.01)
 
 
 def test_the_schedule_counts_the_steps_of_all_envs():
@@ -32,7 +32,7 @@ def test_a_hold_ends_with_its_episode_or_its_legality():
     exploration, rng = EpsilonGreedy(0.0), np.random.default_rng(0)
     exploration.set_state({"steps": 0, "held": [[0, 1, 9], [1, 1, 9], [2, 1, 9]]})
     exploration.end_episode(0)
-    assert exploration.choose(3, 2, np.array([[1, 1], [1, 0], [1, 1]], bool), rng) == [GREEDY, GREEDY, 1]
+    assert exploration.choose(3, 2, np.array([[1, 1], [1, 0], [1, 1]], bool), rng) == {2: 1}
 
 
 def perturbed(exploration, steps=20_000, action=0.0):

@@ -1,6 +1,8 @@
 """Turns our errors into a short message and an exit status."""
 
+import atexit
 import functools
+import gc
 import signal
 import sys
 import traceback
@@ -17,6 +19,7 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
+        atexit.register(gc.freeze)  # at exit, Python would spend half a second searching Paddle's objects for garbage
         try:
             function(*args, **kwargs)
         except UsageError as error:

@@ -10,9 +10,9 @@ Preset = dict[str, Any]
 
 _HUBER: Preset = {"huber": True}
 _MOUNTAIN_CAR: Preset = {
-    "steps": 40_000,
+    "steps": 25_000,
     "update_every": 16,
-    "updates_per_round": 16,
+    "updates_per_round": 32,
     "batch_size": 32,
     "eval_episodes": 5,
     "normalize": "bounds",
@@ -20,7 +20,7 @@ _MOUNTAIN_CAR: Preset = {
     "mem_size": 50_000,
     "double_q": False,
     "epsilon_end": 0.005,
-    "epsilon_steps": 12_000,
+    "epsilon_steps": 11_000,
     "hold_exponent": 1.2,
     "max_hold": 40,
 }

@@ -7,14 +7,16 @@ It resumes if run again, and exits with an error if a target is missed.
 
 import argparse
 import json
+import re
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import fmean, median
 
 import exact
 from report import IMAGES, publish
-from suites import SUITES, Task
+from suites import SUITES, Suite, Task
 
 import parlkit
 from parlkit.cli import parse_settings
@@ -27,7 +29,7 @@ EVALUATION_SEED = 2_000  # no run has it as its seed, so these episodes are new 
 
 
 def train(task: Task, folder: Path, workers: int) -> list[Path]:
-    sweep = folder / "-".join([task.algorithm, task.env.rpartition("/")[2], *(flag.strip("-") for flag in task.flags)])
+    sweep = folder / "-".join([task.algorithm, task.env.rpartition("/")[2], *re.findall(r"\w+", task.variant)])
     command = [sys.executable, "-m", "parlkit", "sweep", task.algorithm, "--env", task.env, *task.flags]
     command += ["--seeds", *map(str, task.seeds), f"--workers={workers}", f"--logdir={sweep}", "--resume"]
     subprocess.run(command, check=True)
@@ -74,13 +76,16 @@ def first_reaching(run: Path, level: float) -> str:
     return f"{rows[0]['step']:,} steps, {rows[0]['time/seconds'] / 60:.0f} min" if rows else "never"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("suite", choices=SUITES)
+def options(description: str | None, suites: Iterable[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("suite", choices=list(suites))
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs go")
     parser.add_argument("--workers", type=int, default=2, help="runs at a time")
-    arguments = parser.parse_args()
-    curve, tasks = SUITES[arguments.suite]
+    return parser
+
+
+def run_suite(suite: Suite, arguments: argparse.Namespace) -> None:
+    curve, tasks = suite
     runs = [train(task, arguments.out, arguments.workers) for task in tasks]
     rows, misses = zip(*map(judge, tasks, runs), strict=True)
     if curve:
@@ -92,4 +97,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    given = options(__doc__, SUITES).parse_args()
+    run_suite(SUITES[given.suite], given)

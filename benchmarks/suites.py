@@ -28,16 +28,19 @@ class Task(NamedTuple):
     flags: Sequence[str] = ()
     gap: float | None = None  # judge exactly instead: the most by which any seed may fall short of the optimum
     milestone: float | None = None  # a training return whose time is worth reporting
+    variant: str = ""  # what the flags are for, in the tables and the folder's name
 
     @property
     def label(self) -> str:
-        return " ".join([self.algorithm, *self.flags])
+        return ", ".join(filter(None, [self.algorithm, self.variant]))
 
 
 class Suite(NamedTuple):
     curve: str | None  # the one to draw
     tasks: list[Task]
 
+
+_JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
 
 SUITES = {
     "dqn": Suite(
@@ -66,7 +69,7 @@ SUITES = {
         ],
     ),
     "pong": Suite("train/return", [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2), 30, milestone=18)]),
-    "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30)]),
+    "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30, _JUDGED_ONCE)]),
     "continuous": Suite(
         "eval/return",
         [
@@ -78,7 +81,7 @@ SUITES = {
         "eval/success_rate",
         [
             Task("dqn", "parlkit/BitFlip-v0", [Target(min, 0.95)], range(3), 200),
-            Task("dqn", "parlkit/BitFlip-v0", (), range(3), 200, ["--her=off"]),
+            Task("dqn", "parlkit/BitFlip-v0", (), range(3), 200, ["--her=off"], variant="no hindsight"),
             Task("ddpg", "FetchReach-v4", [Target(min, 0.98)]),
         ],
     ),

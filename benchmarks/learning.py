@@ -20,7 +20,7 @@ from suites import SUITES, Suite, Task
 
 import parlkit
 from parlkit.cli import parse_settings
-from parlkit.recipes.settings import ALGORITHMS
+from parlkit.recipes.catalogue import ALGORITHMS
 from parlkit.training.folder import describe
 from parlkit.training.metrics import read_metrics
 from parlkit.training.plotting import draw

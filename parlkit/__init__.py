@@ -46,7 +46,18 @@ _HOMES = {
     "load": "recipes",
     "train": "recipes",
 }
-_PACKAGES = {"agents", "algorithms", "engine", "envs", "models", "recipes", "replay", "schedules", "training"}
+_PACKAGES = {
+    "agents",
+    "algorithms",
+    "datasets",
+    "engine",
+    "envs",
+    "models",
+    "recipes",
+    "replay",
+    "schedules",
+    "training",
+}
 
 # Our dependencies read these when they are imported, so they are set before any of them is.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

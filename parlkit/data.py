@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,22 @@ def batch_of_one(value: Any) -> Any:
     if isinstance(value, tuple):
         return tuple(batch_of_one(item) for item in value)
     return np.array(value)[None]
+
+
+def map_batch(function: Callable[..., Any], batch: Any, *others: Any) -> Any:
+    """Apply `function` to each array of a nested batch, together with its counterparts in `others`."""
+    if isinstance(batch, dict):
+        return {key: map_batch(function, part, *(other[key] for other in others)) for key, part in batch.items()}
+    if isinstance(batch, tuple):
+        return tuple(map_batch(function, *parts) for parts in zip(batch, *others, strict=True))
+    return function(batch, *others)
+
+
+def leaves(batch: Any) -> list[Any]:
+    """The arrays of a nested batch, in the order that `map_batch` visits them."""
+    found: list[Any] = []
+    map_batch(found.append, batch)
+    return found
 
 
 class Step(NamedTuple):

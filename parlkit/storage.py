@@ -59,7 +59,7 @@ def read_json(path: Path) -> dict[str, Any]:
         version = int(content["version"])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise _damaged(path, f"it is not JSON with a version ({error})") from error
-    _check_version(path, version)
+    check_version(path, version)
     return content
 
 
@@ -104,7 +104,7 @@ def load(path: Path, keys: Collection[str] | None = None) -> State:
     try:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}
-            _check_version(path, int(header["parlkit_version"]))
+            check_version(path, int(header["parlkit_version"]))
             if str(zlib.crc32(header["tree"].encode())) != header["crc32"]:
                 raise _damaged(path, "its header does not match its checksum")
             tree = json.loads(header["tree"])
@@ -127,7 +127,7 @@ def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(f"{array.dtype}{array.shape}".encode()))
 
 
-def _check_version(path: Path, version: int) -> None:
+def check_version(path: Path, version: int) -> None:
     if version > VERSION:
         raise DamagedFileError(
             f"{path} has format version {version}, from a newer parlkit; this one reads up to {VERSION}.",

@@ -11,13 +11,23 @@ import pytest
 
 import parlkit
 from parlkit.envs.bitflip import BitFlip
-from parlkit.recipes.settings import ALGORITHMS
+from parlkit.recipes.catalogue import ALGORITHMS
 from parlkit.training.export import export
 
 from support import Q_LEARNERS, StopAt, assert_same_weights, short_run
 from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
 
-pytestmark = pytest.mark.parametrize("algorithm", ALGORITHMS)
+ONLINE = [name for name, cls in ALGORITHMS.items() if cls.unit == "steps"]
+OFFLINE = [f"{name}-{kind}" for name in ALGORITHMS if name not in ONLINE for kind in ("discrete", "continuous")]
+
+
+@pytest.fixture(params=ONLINE + OFFLINE)
+def algorithm(request):
+    return request.param
+
+
+def resume(algorithm, env=None, **settings):
+    return parlkit.train(algorithm.partition("-")[0], env, resume=True, quiet=True, **settings)
 
 
 @pytest.fixture(params=["compiled", "eager"])
@@ -45,6 +55,7 @@ def goal_env(algorithm):
     return partial(BitFlip, 8) if algorithm in Q_LEARNERS else Reach
 
 
+@pytest.mark.parametrize("algorithm", ONLINE)
 def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
     options = {
         "hidden": (64, 64),
@@ -59,18 +70,20 @@ def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
     assert run.result["success_rate"] >= 0.9
 
 
+@pytest.mark.parametrize("algorithm", [*ONLINE, "cql-discrete", "cql-continuous"])
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     env = partial(OneState if algorithm in Q_LEARNERS else OneStateBox, 5, ending)
     own = {"kappa": 10} if algorithm in Q_LEARNERS else {"tau": 0.2}
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
+    own |= {"min_q_weight": 0} if algorithm in OFFLINE else {}
     run = short_run(env, algorithm, steps=3000, gamma=0.9, lr=0.03, n_step=1, update_every=1, eval_every=0, **own)
     assert run.agent.update().q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
 
 
 def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
     class DrawsFromGlobalNumPy(parlkit.Hook):
-        def on_step(self, run, step):
+        def on_update(self, run, stats):
             np.random.random()
 
     first = train().agent
@@ -84,13 +97,16 @@ def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
 @pytest.mark.parametrize("num_envs", [1, 4])
 def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs):
     """With several envs they have goals, so that the hindsight memory is resumed too."""
+    if algorithm in OFFLINE and num_envs > 1:
+        pytest.skip("an offline run steps no envs")
     env = goal_env(algorithm) if num_envs > 1 else None
     options = {"env": env, "num_envs": num_envs, "prioritized": num_envs > 1, "tau": 0.5, "hold_exponent": 1.5}
     options |= {"epsilon_steps": 250} if algorithm in Q_LEARNERS else {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
+    options |= {"lagrange_thresh": 1, "cloning_updates": 100} if algorithm in OFFLINE else {}
     whole = train(logdir="whole", **options)
     train(logdir="parts", hooks=[StopAt(30)], **options)
     for stop in (77, 140, 201, 263, 300):  # with no setting given again
-        parts = parlkit.train(algorithm, env, logdir="parts", resume=True, quiet=True, hooks=[StopAt(stop)])
+        parts = resume(algorithm, env, logdir="parts", hooks=[StopAt(stop)])
     np.testing.assert_equal(parts.agent.get_state(), whole.agent.get_state())
     assert Path("parts/config.json").read_text() == Path("whole/config.json").read_text()
     assert parts.result["return_mean"] == whole.result["return_mean"]
@@ -100,7 +116,7 @@ def test_a_run_moves_between_engines(train, algorithm):
     whole = train(lr=1e-4)
     train(lr=1e-4, logdir="run", hooks=[StopAt(280)])
     other = {"compiled": "eager", "eager": "compiled"}[whole.settings.engine]
-    moved = parlkit.train(algorithm, logdir="run", resume=True, engine=other, quiet=True)
+    moved = resume(algorithm, logdir="run", engine=other)
     assert json.loads(Path("run/result.json").read_text())["engine"] == other
     for name, weight in whole.agent.get_weights().items():
         np.testing.assert_allclose(moved.agent.get_weights()[name], weight, atol=1e-6)

@@ -1,4 +1,4 @@
-"""The agent for DDPG, TD3, SAC and any other `ActorCriticLearner`."""
+"""The agent for DDPG, TD3, SAC, CQL, any other `ActorCriticLearner`, and BC."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from parlkit.agents.encoder import Scaling
 from parlkit.agents.exploration import ActionNoise
 from parlkit.agents.probing import probe
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.algorithms import SAC, ActorCriticLearner
+from parlkit.algorithms import BC, SAC, ActorCriticLearner
 from parlkit.envs import Spaces
 from parlkit.envs.actions import BoxActions
 from parlkit.errors import UsageError, require
@@ -31,7 +31,7 @@ class ContinuousAgent(ReplayAgent):
 
     def __init__(
         self,
-        algorithm: ActorCriticLearner,
+        algorithm: ActorCriticLearner | BC,
         spaces: Spaces,
         *,
         memory: ReplayMemory | None = None,
@@ -41,13 +41,14 @@ class ContinuousAgent(ReplayAgent):
         seed: int | None = None,
     ) -> None:
         require(
-            isinstance(algorithm, ActorCriticLearner),
-            f"A ContinuousAgent takes an ActorCriticLearner, not {type(algorithm).__name__}.",
+            isinstance(algorithm, ActorCriticLearner | BC),
+            f"A ContinuousAgent takes an ActorCriticLearner or BC, not {type(algorithm).__name__}.",
         )
         self._actions = box_actions(spaces)
         row, value = ("batch", spaces.act_dim), ("batch", 1)
         probe(algorithm.model, "policy", spaces, [row] * (1 + algorithm.gaussian))
-        probe(algorithm.model, "value", spaces, [value] * algorithm.critics, with_action=True)
+        if algorithm.critics:
+            probe(algorithm.model, "value", spaces, [value] * algorithm.critics, with_action=True)
         if "Q1" in algorithm.methods:
             probe(algorithm.model, "Q1", spaces, [value], with_action=True)
         exploration = exploration or ActionNoise(0.0 if algorithm.gaussian else 0.1)

@@ -1,5 +1,6 @@
 """Turns packed observations into a network's input: scaled numbers and one-hot categories."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,6 +111,13 @@ class Encoder:
         if len(self._waiting) >= min(_FOLD_EVERY, self._count):
             self._fold(_clipped(np.concatenate(self._waiting, dtype=float), self._raw_clip))
             self._waiting.clear()
+
+    def fit(self, pieces: Iterable[np.ndarray]) -> None:
+        """Take the running statistics from all these packed observations at once."""
+        for packed in pieces if self._running else ():
+            self._fold(
+                _clipped((packed if self._image else packed[:, : self.layout.numbers]).astype(float), self._raw_clip)
+            )
 
     def get_state(self) -> State:
         moments = {"mean": self._mean, "variance": self._variance, "waiting": list(self._waiting)}

@@ -9,7 +9,7 @@ from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
 from parlkit.models import Model
 
-Shape = tuple[int | str, ...]  # it starts with the batch, and a name stands for any size
+Shape = tuple[int | str, ...]  # it starts with the batch, a name stands for any size, and one in brackets is optional
 _BATCH = 2
 
 
@@ -37,6 +37,8 @@ def probe(model: Model, method: str, spaces: Spaces, wanted: Sequence[Shape], wi
 
 
 def _fits(got: tuple[int, ...] | str, wanted: Shape) -> bool:
+    if str(wanted[-1]).startswith("[") and len(got) < len(wanted):
+        wanted = wanted[:-1]
     if isinstance(got, str) or len(got) != len(wanted) or got[0] != _BATCH:
         return False
     return all(isinstance(size, str) or size == real for size, real in zip(wanted, got, strict=True))

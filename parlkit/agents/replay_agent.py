@@ -75,6 +75,14 @@ class ReplayAgent(Agent):
 
     def observe(self, step: Step) -> None:
         """Take one step of the envs into the memory and the normaliser."""
+        self.remember(step)
+        self.steps += len(step.env)
+        if True in step.terminated.tolist() or True in step.truncated.tolist():
+            for env in step.env[step.terminated | step.truncated].tolist():
+                self.exploration.end_episode(env)
+
+    def remember(self, step: Step) -> None:
+        """The same for steps that the agent did not take, and so doesn't count. An env may have several rows."""
         if self.memory is None:
             raise UsageError(_NO_MEMORY)
         if not len(step.env):
@@ -88,11 +96,7 @@ class ReplayAgent(Agent):
             self.encoder.observe(self.memory.in_hindsight(obs, next_obs))  # the network will see such goals too
         self.memory.add(Step(obs, action, step.reward, next_obs, *step[4:]))
         self.encoder.observe(obs)
-        self.steps += len(obs)
         self.masked = self.masked or step.mask is not None or step.next_mask is not None
-        if True in step.terminated.tolist() or True in step.truncated.tolist():
-            for env in step.env[step.terminated | step.truncated].tolist():
-                self.exploration.end_episode(env)
 
     def abandon_episodes(self) -> None:
         """Learn that every env has been reset in mid-episode."""

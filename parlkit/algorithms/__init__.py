@@ -2,7 +2,10 @@
 
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
 from parlkit.algorithms.algorithm import Algorithm
+from parlkit.algorithms.cloning import BC, DiscreteBC
+from parlkit.algorithms.cql import CQL
 from parlkit.algorithms.ddpg import DDPG
+from parlkit.algorithms.discrete_cql import DiscreteCQL
 from parlkit.algorithms.dqn import DQN
 from parlkit.algorithms.qlearner import QLearner, QStats
 from parlkit.algorithms.qrdqn import QRDQN
@@ -10,6 +13,8 @@ from parlkit.algorithms.sac import SAC
 from parlkit.algorithms.td3 import TD3
 
 __all__ = [
+    "BC",
+    "CQL",
     "DDPG",
     "DQN",
     "QRDQN",
@@ -18,6 +23,8 @@ __all__ = [
     "ActorCriticLearner",
     "ActorCriticStats",
     "Algorithm",
+    "DiscreteBC",
+    "DiscreteCQL",
     "QLearner",
     "QStats",
 ]

@@ -101,6 +101,30 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
     return u.tanh(), (gaussian - log_slope).sum(axis=-1, keepdim=True)
 
 
+def squashed_log_density(mean: Tensor, log_std: Tensor, action: Tensor) -> Tensor:
+    """(B, 1) the log density of given actions under that policy. Those at a bound are moved just inside it."""
+    inside = action.clip(-0.999, 0.999)
+    u = 0.5 * ((1 + inside).log() - (1 - inside).log())
+    gaussian = -0.5 * ((u - mean) * (-log_std).exp()).square() - log_std - 0.5 * math.log(2 * math.pi)
+    return (gaussian - (1 - inside.square()).log()).sum(axis=-1, keepdim=True)
+
+
+def softmax_gap(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor:
+    """(B,) logsumexp over the legal actions of (B, A), less the given action's value.
+
+    On Q-values it is CQL's penalty (Kumar et al., 2020, equation 4), and on logits the cross entropy.
+    """
+    check_ranks(q=(q, 2), action=(action, 1))
+    legal = q if mask is None else paddle.where(mask, q, paddle.full_like(q, -1e30))
+    return legal.logsumexp(axis=1) - at_action(q, action)
+
+
+def sampled_gap(scores: Tensor, q: Tensor) -> Tensor:
+    """(B,) the same for continuous actions (appendix F there), from (B, K) scores of sampled ones and the (B, 1) Q."""
+    check_ranks(scores=(scores, 2), q=(q, 2))
+    return scores.logsumexp(axis=1) - q.squeeze(1)
+
+
 def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
     """The batch's loss, with importance weights if there are any."""
     if weight is None:

@@ -50,7 +50,7 @@ class QLearner(Bootstrapping):
         return self.model(obs)
 
     def output_shape(self, actions: int) -> tuple[int | str, ...]:
-        """What the model must return, for an error message. Names stand for any size."""
+        """What the model must return, in its errors. Names stand for any size, in brackets an optional one."""
         return "batch", actions
 
     def acting_values(self, obs: Tensor) -> Tensor:
@@ -80,6 +80,7 @@ class QLearner(Bootstrapping):
         terminal: Any,
         *,
         n_step: Any = 1,
+        mask: Any = None,
         next_mask: Any = None,
         weight: Any = None,
     ) -> Tensor:
@@ -99,6 +100,7 @@ class QLearner(Bootstrapping):
         steps = as_array(n_step)
         gamma = self.gamma ** (per_row(steps, "n_step", size) if steps.ndim else steps)
         batch = parl_batch(obs, indices, reward, next_obs, terminal, gamma)._replace(
+            mask=None if mask is None else as_array(mask).astype(bool),
             next_mask=None if next_mask is None else as_array(next_mask).astype(bool),
             weight=None if weight is None else per_row(weight, "weight", size).astype(np.float32),
         )

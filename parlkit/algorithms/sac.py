@@ -78,12 +78,15 @@ class SAC(ActorCriticLearner):
         noise: Tensor,
         alpha: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
+        target = self.soft_target(reward, discount, next_obs, noise, alpha)
+        return losses.critic_regression(self.model.value(obs, action), target, weight)
+
+    def soft_target(self, reward: Tensor, discount: Tensor, next_obs: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
         with paddle.no_grad():
             mean, log_std = self.model.policy(next_obs)
             next_action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
             next_q = paddle.minimum(*self.target_model.value(next_obs, next_action))
-            target = losses.td_target(reward, discount, next_q - alpha * log_prob)
-        return losses.critic_regression(self.model.value(obs, action), target, weight)
+            return losses.td_target(reward, discount, next_q - alpha * log_prob)
 
     def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the policy's entropy."""
@@ -96,11 +99,13 @@ class SAC(ActorCriticLearner):
         shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
         loss, q, error = self.critic_step(*batch[:5], batch.weight, self.noise(shape), alpha)
         actor_loss, entropy = self.actor_step(batch.obs, self.noise(shape), alpha)
-        if self.temperature is not None:
-            target = -shape[1] if self.target_entropy is None else self.target_entropy
-            self.temperature.descend(entropy.item() - target)
+        self.adjust_temperature(entropy.item(), shape[1])
         self.sync_target()
         return ActorCriticStats(loss.item(), q.item(), error, actor_loss.item(), alpha.item(), entropy.item())
+
+    def adjust_temperature(self, entropy: float, act_dim: int) -> None:
+        if self.temperature is not None:
+            self.temperature.descend(entropy - (-act_dim if self.target_entropy is None else self.target_entropy))
 
     def action(self, obs: Tensor) -> Tensor:
         return self.model.policy(obs)[0].tanh()

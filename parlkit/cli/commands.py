@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from parlkit import __version__
+from parlkit.cli import data_commands
 from parlkit.cli.flags import DEFAULTS_NOTE, Parser, add_settings, given_settings, keyword_arguments
 from parlkit.cli.reporting import command
 from parlkit.errors import require
-from parlkit.recipes.settings import ALGORITHMS
+from parlkit.recipes.catalogue import ALGORITHMS
 
 
 @command
@@ -33,13 +34,17 @@ def build_parser() -> Parser:
     evaluate = add("eval", _evaluate, "score a saved policy on fresh episodes")
     _add_saved_policy(evaluate)
     evaluate.add_argument("--episodes", type=int, default=10, metavar="N", help="episodes to play [10]")
-    evaluate.add_argument("--seed", type=int, default=0, metavar="N", help="decides the episodes [0]")
     evaluate.add_argument("--video", type=Path, metavar="FILE", help="record them to an .mp4 or a .gif")
-    evaluate.add_argument("--env", metavar="ID", help="the env to play [the run's]")
-    evaluate.add_argument("--env_kwargs", nargs="*", default=[], metavar="TEXT", help="arguments over the run's")
     evaluate.add_argument("--eval_max_steps", type=int, metavar="N", help="cut an episode off here [the run's]")
-    evaluate.add_argument("--engine", choices=["auto", "compiled", "eager"], default="auto")
-    evaluate.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
+    _add_playing(evaluate)
+    data_commands.add_estimate(evaluate)
+
+    collect = add("collect", data_commands.collect, "write a saved policy's play to a data set")
+    _add_saved_policy(collect)
+    data_commands.add_collect(collect)
+    _add_playing(collect)
+
+    data_commands.add_inspect(add("inspect", data_commands.inspect, "show what is understood of a data set"))
 
     export = add("export", _export, "write a policy that runs without parlkit")
     _add_saved_policy(export)
@@ -75,6 +80,14 @@ def _add_saved_policy(parser: Any) -> None:
     parser.add_argument("--model", metavar="MODULE:CLASS", help="your own Model, if the run used one")
 
 
+def _add_playing(parser: Any) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="decides the episodes [0]")
+    parser.add_argument("--env", metavar="ID", help="the env to play [the run's]")
+    parser.add_argument("--env_kwargs", nargs="*", default=[], metavar="TEXT", help="arguments over the run's")
+    parser.add_argument("--engine", choices=["auto", "compiled", "eager"], default="auto")
+    parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
+
+
 def _train(found: argparse.Namespace) -> None:
     given = given_settings(found, ALGORITHMS[found.algorithm])
     from parlkit.recipes import train
@@ -87,6 +100,9 @@ def _evaluate(found: argparse.Namespace) -> None:
     from parlkit.training import evaluate
 
     saved = open_saved(found.run, found.checkpoint, found.model, found.engine, found.device)
+    if "data" in found:
+        data_commands.estimate(found, saved)
+        return
     source = saved.env_source(found.env, keyword_arguments(found.env_kwargs))
     cap = saved.settings.eval_max_steps if found.eval_max_steps is None else found.eval_max_steps
     evaluation = evaluate(saved.agent, source, found.episodes, seed=found.seed, max_steps=cap, video=found.video)

@@ -62,13 +62,18 @@ def add_settings(parser: argparse.ArgumentParser, cls: Any) -> None:
             _add_flag(group, by_name[name])
 
 
+def add_flags(group: Any, cls: Any, names: Sequence[str]) -> None:
+    for name in names:
+        _add_flag(group, cls.__dataclass_fields__[name])
+
+
 def _add_flag(group: Any, field: dataclasses.Field[Any]) -> None:
     kind = without_none(field.type)[0]
     many = get_origin(kind) in (tuple, dict)
     item = get_args(kind)[0] if get_origin(kind) is tuple else kind
     metavar = {int: "N", float: "X", bool: "true|false"}.get(item, "TEXT")
     metavar = "|".join(get_args(item)) if get_origin(item) is Literal else metavar
-    default = "" if field.default is dataclasses.MISSING else f" [{as_text(field.default)}]"
+    default = "" if field.default in (dataclasses.MISSING, "", ()) else f" [{as_text(field.default)}]"
     shared = {"dest": field.name, "default": argparse.SUPPRESS}
     arity = {"nargs": "?", "const": "true"} if kind is bool else {"nargs": "*"} if many else {}
     text = (field.metadata["help"] + default).replace("%", "%%")
@@ -77,8 +82,8 @@ def _add_flag(group: Any, field: dataclasses.Field[Any]) -> None:
         group.add_argument(f"--no_{field.name}", action="store_const", const="false", help=argparse.SUPPRESS, **shared)
 
 
-def given_settings(found: argparse.Namespace, cls: Any) -> dict[str, Any]:
-    texts = vars(found)
+def given_settings(found: argparse.Namespace, cls: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
+    texts = {name: text for name, text in vars(found).items() if names is None or name in names}
     return {field.name: from_text(field, texts[field.name]) for field in dataclasses.fields(cls) if field.name in texts}
 
 
@@ -86,9 +91,9 @@ def from_text(field: dataclasses.Field[Any], text: str | Sequence[str]) -> Any:
     kind, optional = without_none(field.type)
     words = [text] if isinstance(text, str) else list(text)
     if get_origin(kind) is dict:
-        return checked(field, keyword_arguments(words))
+        return checked(field, keyword_arguments(words, field.name))
     if get_origin(kind) is tuple:
-        return checked(field, [_scalar(word) for word in words])
+        return checked(field, words if get_args(kind)[0] is str else [_scalar(word) for word in words])
     if kind is str or get_origin(kind) is Literal:
         return checked(field, None if optional and text == "none" else text)
     return checked(field, _scalar(words[0]))
@@ -101,7 +106,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else "none" if value is None else json.dumps(value)
 
 
-def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
+def keyword_arguments(words: Sequence[str], flag: str = "env_kwargs") -> dict[str, Any]:
     """From JSON objects and name=value pairs."""
     arguments = {}
     for word in words:
@@ -109,7 +114,7 @@ def keyword_arguments(words: Sequence[str]) -> dict[str, Any]:
         pair = equals and name.isidentifier()
         parsed = {name: _scalar(value)} if pair else _scalar(word)
         if not isinstance(parsed, dict):
-            raise UsageError(f"--env_kwargs takes name=value pairs or a JSON object, not {word!r}.")
+            raise UsageError(f"--{flag} takes name=value pairs or a JSON object, not {word!r}.")
         arguments.update(parsed)
     return arguments
 

@@ -14,7 +14,7 @@ from parlkit.cli.flags import as_text, from_text, given_settings
 from parlkit.distributed.sweep import MAX_RUNS, Trial, sweep, table
 from parlkit.errors import RunError, UsageError, require
 from parlkit.recipes import resolve
-from parlkit.recipes.settings import ALGORITHMS
+from parlkit.recipes.catalogue import ALGORITHMS
 from parlkit.training.fields import checked, without_none
 from parlkit.training.folder import new_folder
 
@@ -35,6 +35,7 @@ def run_sweep(found: argparse.Namespace) -> None:
     seeds = list(dict.fromkeys(checked(fields["seed"], seed) for seed in found.seeds or (0, 1, 2)))
     variations = _variations(_specs(found.grid, fields), _specs(found.random, fields), found.trials, len(seeds))
     env = resolve(cls, shared | variations[0]).env  # a mistake that all trials share shows before any is run
+    require(env, "A sweep ranks its trials by their return in an env. Give --env.")
 
     trials = {}
     for varied in variations:

@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from parlkit.data import Step, batch_of_one
+from parlkit.data import Step, batch_of_one, map_batch
 from parlkit.envs.spaces import OLD_API, Spaces
 from parlkit.errors import UsageError, require
 
@@ -228,12 +228,3 @@ class Vector(Backend):
 
 def _copied(batch: Any) -> Any:
     return map_batch(np.array, batch)
-
-
-def map_batch(function: Callable[[Any], Any], batch: Any) -> Any:
-    """Apply `function` to each array of a nested batch."""
-    if isinstance(batch, dict):
-        return {key: map_batch(function, part) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(map_batch(function, part) for part in batch)
-    return function(batch)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import difflib
 import importlib.util
 import io
@@ -10,6 +11,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,7 +20,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import FrameStackObservation
 
-from parlkit.envs.atari import Atari, AtariOptions, is_atari
+from parlkit.envs.atari import MAX_STEPS, Atari, AtariOptions, is_atari
 from parlkit.envs.backends import Backend, Solo, Vector
 from parlkit.envs.goals import Goals
 from parlkit.envs.spaces import OLD_API, Spaces
@@ -58,6 +60,25 @@ class EnvSource:
             envs.reset()
             envs.spaces.observations.pack(envs.obs)
             return envs.spaces
+
+    @property
+    def time_limit(self) -> int | None:
+        """The steps after which an episode is cut off. 0 if a registered env has no limit, and None if unknown."""
+        if self.is_atari:
+            return MAX_STEPS
+        self.spaces  # noqa: B018  (it builds the first env)
+        spec = getattr(self._first, "spec", None)
+        return spec and (spec.max_episode_steps or 0)
+
+    @property
+    def clips_rewards(self) -> bool:
+        return self.is_atari and self._atari_options.clip_rewards
+
+    def unshaped(self) -> EnvSource:
+        """The same envs, with steps that keep a game's own rewards and ends."""
+        source = copy.copy(self)
+        source._atari_options = replace(self._atari_options, life_loss=False, clip_rewards=False)
+        return source
 
     @property
     def new_channels(self) -> int:

@@ -12,7 +12,7 @@ from gymnasium.vector import VectorEnv
 
 from parlkit.envs.actions import BoxActions, DiscreteActions, action_layout
 from parlkit.envs.observations import ObservationLayout
-from parlkit.errors import UsageError
+from parlkit.errors import UsageError, require
 
 OLD_API = (
     "Port it to Gymnasium: subclass gymnasium.Env, use gymnasium.spaces, and return (obs, info) from "
@@ -55,6 +55,26 @@ class Spaces:
     def act_dim(self) -> int:
         """The number of discrete actions, or of continuous dimensions."""
         return self.actions.size
+
+    @property
+    def discrete(self) -> bool:
+        return isinstance(self.actions, DiscreteActions)
+
+    def check_within(self, other: Spaces, kind: str) -> None:
+        """Refuse an env or a data set whose observations an agent can't take, or that lacks one of its actions."""
+        ours, theirs = self.actions, other.actions
+        fits = (
+            self.obs_dim == other.obs_dim and self.discrete == other.discrete and ours.space.shape == theirs.space.shape
+        )
+        if fits and isinstance(ours, DiscreteActions) and isinstance(theirs, DiscreteActions):
+            fits = (ours.table.min(0) >= theirs.table.min(0)).all() and (ours.table.max(0) <= theirs.table.max(0)).all()
+        elif fits and isinstance(ours, BoxActions) and isinstance(theirs, BoxActions):
+            fits = bool((abs(ours.centre - theirs.centre) + ours.radius <= theirs.radius * (1 + 1e-6)).all())
+        require(
+            fits,
+            f"The agent observes {self.observation} and acts in {self.action}, but this {kind} has {other.observation} "
+            f"and {other.action}. Use the env that it was trained on.",
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {"observation": _to_json(self.observation), "action": _to_json(self.action)}

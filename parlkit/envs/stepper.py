@@ -10,13 +10,13 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 
-from parlkit.data import State, Step
+from parlkit.data import State, Step, map_batch
 from parlkit.envs.actions import DiscreteActions
-from parlkit.envs.backends import Backend, Infos, Outcome, Vector, map_batch
+from parlkit.envs.backends import Backend, Infos, Outcome, Vector
 from parlkit.errors import EnvFailure, UsageError, missing_extra
 
 MAX_REPLAY = 100_000  # steps of one episode that a checkpoint keeps in order to restore the env
-TRAINING, VALIDATION, TEST = range(3)  # families of reset seeds, which never overlap
+TRAINING, VALIDATION, TEST, COLLECTION = range(4)  # families of reset seeds, which never overlap
 T = TypeVar("T")
 
 

@@ -1,7 +1,7 @@
 """Networks, in plain `paddle.nn`."""
 
-from parlkit.models.actor_critic import ActorCritic
+from parlkit.models.actor_critic import Actor, ActorCritic
 from parlkit.models.model import Model
 from parlkit.models.q import QModel
 
-__all__ = ["ActorCritic", "Model", "QModel"]
+__all__ = ["Actor", "ActorCritic", "Model", "QModel"]

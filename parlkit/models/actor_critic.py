@@ -34,7 +34,7 @@ class ActorCritic(Model):
         super().__init__()
         require(act_dim >= 1, f"act_dim must be at least 1, not {act_dim}.")
         self.actor = _Actor(obs_dim, int(act_dim), hidden, activation, conv, gaussian)
-        self.critics = nn.LayerList([_Critic(obs_dim, int(act_dim), hidden, activation, conv) for _ in range(1 + twin)])
+        self.critics = nn.LayerList([Critic(obs_dim, int(act_dim), hidden, activation, conv) for _ in range(1 + twin)])
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         return self.actor(obs)
@@ -54,6 +54,27 @@ class ActorCritic(Model):
 
     def get_critic_params(self) -> list[Tensor]:
         return self.critics.parameters()
+
+
+class Actor(Model):
+    """An `ActorCritic`'s deterministic actor on its own, for cloning. Its weights have the same names."""
+
+    def __init__(
+        self,
+        obs_dim: int | Sequence[int],
+        act_dim: int,
+        hidden: Sequence[int] = (256, 256),
+        *,
+        activation: str | Sequence[str] = "relu",
+        conv: str = "auto",
+    ) -> None:
+        super().__init__()
+        self.actor = _Actor(obs_dim, int(act_dim), hidden, activation, conv, gaussian=False)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.actor(obs)
+
+    policy = forward
 
 
 class _Actor(nn.Layer):
@@ -78,20 +99,21 @@ class _Actor(nn.Layer):
         return self.head(features), self.log_std_head(features).clip(*_LOG_STD_RANGE)
 
 
-class _Critic(nn.Layer):
+class Critic(Model):
     def __init__(
         self,
         obs_dim: int | Sequence[int],
         act_dim: int,
         hidden: Sequence[int],
-        activation: str | Sequence[str],
-        conv: str,
+        activation: str | Sequence[str] = "relu",
+        conv: str = "auto",
+        outputs: int = 1,
     ) -> None:
         super().__init__()
         layers, features = stem(obs_dim, conv)
         self.stem = nn.Sequential(*layers)
         self.torso, width = torso(features + act_dim, hidden, activation)
-        self.head = dense(width, 1)
+        self.head = dense(width, outputs)
 
     def forward(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.head(self.torso(paddle.concat([self.stem(obs), action], axis=-1)))

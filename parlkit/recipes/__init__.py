@@ -4,7 +4,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from parlkit.recipes.estimating import Estimating, estimate
     from parlkit.recipes.loading import load
+    from parlkit.recipes.logged_data import dataset, logged_memory
+    from parlkit.recipes.offline_settings import BCSettings, CQLSettings
     from parlkit.recipes.parts import (
         action_noise,
         actor_critic,
@@ -23,19 +26,25 @@ if TYPE_CHECKING:
     from parlkit.recipes.wiring import train
 
 __all__ = [
+    "BCSettings",
+    "CQLSettings",
     "DDPGSettings",
     "DQNSettings",
+    "Estimating",
     "QRDQNSettings",
     "SACSettings",
     "TD3Settings",
     "action_noise",
     "actor_critic",
     "actor_learning_rate",
+    "dataset",
     "engine",
     "env_source",
     "epsilon_greedy",
+    "estimate",
     "learning_rate",
     "load",
+    "logged_memory",
     "priorities",
     "q_model",
     "replay_memory",
@@ -44,6 +53,13 @@ __all__ = [
     "train",
 ]
 _HOMES = {"load": "loading", "resolve": "resolving", "train": "wiring"}
+_HOMES |= {
+    "Estimating": "estimating",
+    "estimate": "estimating",
+    "dataset": "logged_data",
+    "logged_memory": "logged_data",
+}
+_HOMES |= {"BCSettings": "offline_settings", "CQLSettings": "offline_settings"}
 
 
 def __getattr__(name: str) -> Any:  # late, so that the command line can read the settings without Paddle

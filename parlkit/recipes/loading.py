@@ -6,32 +6,37 @@ from typing import Any, NamedTuple
 
 import paddle
 
-from parlkit import storage
 from parlkit.agents.agent import PathLike
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.envs import EnvSource, Spaces
 from parlkit.errors import require
 from parlkit.recipes import parts
+from parlkit.recipes.catalogue import settings_class
 from parlkit.recipes.resolving import names_users_code, saved_settings
-from parlkit.recipes.settings import LearnerSettings, settings_class
+from parlkit.recipes.settings import NetworkSettings
 from parlkit.recipes.user_models import find_class
 from parlkit.recipes.wiring import build_agent
-from parlkit.training.folder import RunFolder
+from parlkit.training.folder import read_policy
 
 
 class Saved(NamedTuple):
     agent: ReplayAgent
-    settings: LearnerSettings
+    settings: NetworkSettings
+    fingerprint: int | None  # of an offline run's data
 
     def env_source(self, env: str | None = None, kwargs: dict[str, Any] | None = None) -> EnvSource:
         """The run's env, or `env` in its place, with the run's preprocessing."""
         own = self.settings.env
         require(
+            env or own, "This run learned from logged data, and names no env. Give --env, or --data for an estimate."
+        )
+        require(
             env or not names_users_code(own),
             f"This run uses your own env, {own}, and code is never imported on a file's say-so. Name it with --env.",
         )
         inherited = self.settings.env_kwargs if env in (None, own) else {}
-        return parts.env_source(replace(self.settings, env=env or own, env_kwargs=inherited | (kwargs or {})))
+        settings = replace(self.settings, env=env or own, env_kwargs=inherited | (kwargs or {}))
+        return parts.env_source(settings, spaces=self.agent.spaces)
 
 
 def load(run: PathLike, checkpoint: str = "last", *, model: Any = None, engine: str = "auto") -> ReplayAgent:
@@ -46,9 +51,7 @@ def load(run: PathLike, checkpoint: str = "last", *, model: Any = None, engine: 
 
 def open_saved(run: PathLike, checkpoint: str, model: Any, engine: str, device: str = "auto") -> Saved:
     path = Path(run)
-    require(path.exists(), f"There is no run at {path}. Give a run's folder, or a policy file from one.")
-    state = RunFolder(path).load_policy(checkpoint) if path.is_dir() else storage.load(path, ("config", "policy"))
-    require("config" in state, f"{path} holds weights but no run's settings. Build the agent and call its restore.")
+    state = read_policy(path, checkpoint)
     config = state["config"]
     cls = settings_class(config["algorithm"])
     here: dict[str, Any] = {"engine": engine, "device": device, "threads": 1}
@@ -63,4 +66,4 @@ def open_saved(run: PathLike, checkpoint: str, model: Any, engine: str, device: 
     agent = build_agent(settings, Spaces.from_json(config["spaces"]), model, memory=None)
     paddle.set_rng_state(random_state, "cpu")
     agent.set_policy(state["policy"])
-    return Saved(agent, settings)
+    return Saved(agent, settings, config.get("data_crc32"))

@@ -14,48 +14,57 @@ from parlkit.engine.tensors import use_device
 from parlkit.envs import AtariOptions, EnvSource, Spaces
 from parlkit.envs.goals import has_goals
 from parlkit.envs.source import EnvFactory
-from parlkit.models import ActorCritic, Model, QModel
+from parlkit.models import Actor, ActorCritic, Model, QModel
 from parlkit.recipes import user_models
+from parlkit.recipes.offline_settings import CQLSettings
 from parlkit.recipes.settings import (
     ActorCriticSettings,
     AtariSettings,
     DDPGSettings,
     GoalSettings,
     LearnerSettings,
+    NetworkSettings,
     QSettings,
     SACSettings,
 )
 from parlkit.replay import FrameMemory, HindsightMemory, Priorities, ReplayMemory
 
 
-def env_source(settings: LearnerSettings, factory: EnvFactory | None = None) -> EnvSource:
-    atari = None
+def env_source(settings: NetworkSettings, factory: EnvFactory | None = None, spaces: Spaces | None = None) -> EnvSource:
+    """For an offline run, give the data's `spaces`, which decide the size of Atari frames."""
+    atari = AtariOptions.giving(spaces) if spaces else None
     if isinstance(settings, AtariSettings):
         atari = AtariOptions(settings.frame_size, settings.frame_stack, settings.life_loss, settings.clip_rewards)
     return EnvSource(factory or settings.env, settings.env_kwargs, atari)
 
 
-def engine(settings: LearnerSettings) -> Engine:
+def engine(settings: NetworkSettings) -> Engine:
     return Engine(settings.engine, settings.threads)
 
 
-def q_model(settings: QSettings, spaces: Spaces, model: Any = None) -> Model:
+def q_model(settings: NetworkSettings, spaces: Spaces, model: Any = None) -> Model:
     """The user's `model` class, or the one that the settings name, or a `QModel`; seeded, on the device."""
     discrete_actions(spaces)
     quantiles = getattr(settings, "quantiles", None)
-    ready_made = partial(QModel, activation=settings.activation, dueling=settings.dueling, conv=settings.conv)
+    dueling = getattr(settings, "dueling", False)
+    ready_made = partial(QModel, activation=settings.activation, dueling=dueling, conv=settings.conv)
     return _build_model(settings, spaces, model, ready_made, quantiles=quantiles)
 
 
-def actor_critic(settings: ActorCriticSettings, spaces: Spaces, model: Any = None) -> Model:
+def actor_critic(settings: ActorCriticSettings | CQLSettings, spaces: Spaces, model: Any = None) -> Model:
     """The same for an `ActorCritic`, with the critics and the kind of policy that the algorithm needs."""
     box_actions(spaces)
-    twin, gaussian = not isinstance(settings, DDPGSettings), isinstance(settings, SACSettings)
+    twin, gaussian = not isinstance(settings, DDPGSettings), isinstance(settings, SACSettings | CQLSettings)
     ready_made = partial(ActorCritic, activation=settings.activation, conv=settings.conv, twin=twin, gaussian=gaussian)
     return _build_model(settings, spaces, model, ready_made)
 
 
-def _build_model(settings: LearnerSettings, spaces: Spaces, model: Any, ready_made: Any, **offered: Any) -> Model:
+def actor(settings: NetworkSettings, spaces: Spaces, model: Any = None) -> Model:
+    """The same for an `Actor`."""
+    return _build_model(settings, spaces, model, partial(Actor, activation=settings.activation, conv=settings.conv))
+
+
+def _build_model(settings: NetworkSettings, spaces: Spaces, model: Any, ready_made: Any, **offered: Any) -> Model:
     use_device(settings.device)
     if model is None:
         model = user_models.find_class(settings.model) if settings.model else ready_made
@@ -63,15 +72,15 @@ def _build_model(settings: LearnerSettings, spaces: Spaces, model: Any, ready_ma
     return user_models.construct(model, spaces, hidden=settings.hidden, **offered)
 
 
-def scaling(settings: LearnerSettings) -> Scaling:
+def scaling(settings: NetworkSettings) -> Scaling:
     return Scaling(settings.normalize, settings.obs_clip, settings.obs_raw_clip, settings.obs_least_std)
 
 
-def learning_rate(settings: LearnerSettings) -> schedules.Schedule:
+def learning_rate(settings: NetworkSettings) -> schedules.Schedule:
     return schedules.named(settings.lr_schedule, settings.lr, settings.lr_end, settings.planned_updates)
 
 
-def actor_learning_rate(settings: ActorCriticSettings) -> schedules.Schedule:
+def actor_learning_rate(settings: ActorCriticSettings | CQLSettings) -> schedules.Schedule:
     """The critics' schedule, scaled to start at `actor_lr` and to span the actor's own updates."""
     scale = (settings.actor_lr or settings.lr) / settings.lr
     updates = settings.planned_updates // getattr(settings, "policy_freq", 1)
@@ -83,7 +92,7 @@ def action_noise(settings: ActorCriticSettings) -> ActionNoise:
         settings.noise,
         theta=settings.ou_theta if settings.noise_kind == "ou" else 1.0,
         epsilon=settings.epsilon,
-        uniform_steps=settings.warmup,
+        uniform_steps=0 if settings.init_from else settings.warmup,
         hold_exponent=settings.hold_exponent,
         max_hold=settings.max_hold,
     )

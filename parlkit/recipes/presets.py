@@ -216,6 +216,39 @@ _DDPG_REFERENCE: Preset = {
 }
 _TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "constant", "batch_size": 256}
 
+_DISCRETE_CQL: Preset = {"quantiles": 8, "min_q_weight": 4.0, "dueling": True, "n_step": 3}
+_CONTINUOUS_CQL: Preset = {"updates": 15_000, "tau": 0.01, "sampled_actions": 3, "cloning_updates": 1_000}
+_LOGGED_IMAGES: Preset = {
+    "updates": 50_000,
+    "hidden": (256,),
+    "batch_size": 32,
+    "lr": 5e-4,
+    "normalize": "running",
+    "eval_every": 10_000,
+    "eval_episodes": 2,
+    "final_episodes": 30,
+}
+# DI-engine's Pong and D4RL configurations.
+_REFERENCE_DISCRETE_CQL: Preset = {
+    "updates": 500_000,
+    "hidden": (512, 512),
+    "conv": "wide",
+    "quantiles": 200,
+    "lr": 5e-5,
+    "batch_size": 32,
+    "sync_every": 2_000,
+    "min_q_weight": 10.0,
+}
+_REFERENCE_CONTINUOUS_CQL: Preset = {
+    "updates": 500_000,
+    "hidden": (256, 256),
+    "lr": 3e-4,
+    "batch_size": 256,
+    "tau": 0.005,
+    "learn_alpha": False,
+}
+_AS_PUBLISHED: Preset = {"lr_schedule": "constant", "reward_scale": 1.0, "eval_every": 10_000}
+
 PRESETS: dict[str, dict[str, Preset]] = {
     "dqn": {
         "default": {},
@@ -248,4 +281,20 @@ PRESETS: dict[str, dict[str, Preset]] = {
     | {"reference": _DDPG_REFERENCE},
     "td3": _CONTINUOUS | {"reference": _TWIN_REFERENCE},
     "sac": _CONTINUOUS | {"reference": _TWIN_REFERENCE | {"learn_alpha": False}},
+    "cql": {
+        "default": {},
+        "discrete": _DISCRETE_CQL,
+        "continuous": _CONTINUOUS_CQL,
+        "image-discrete": _DISCRETE_CQL | _LOGGED_IMAGES,
+        "image-continuous": _CONTINUOUS_CQL | _LOGGED_IMAGES,
+        "reference-discrete": _REFERENCE_DISCRETE_CQL | _AS_PUBLISHED,
+        "reference-continuous": _REFERENCE_CONTINUOUS_CQL | _AS_PUBLISHED,
+    },
+    "bc": {
+        "default": {},
+        "discrete": {},
+        "continuous": {},
+        "image-discrete": _LOGGED_IMAGES,
+        "image-continuous": _LOGGED_IMAGES,
+    },
 }

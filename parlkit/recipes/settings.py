@@ -1,18 +1,18 @@
-"""Every setting of every algorithm. The defaults here serve an env with no preset."""
+"""The settings of the online algorithms, and those that all share. The defaults here serve an env with no preset."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from parlkit.errors import require
 from parlkit.training.fields import redefault, setting
-from parlkit.training.settings import OnlineSettings
+from parlkit.training.settings import OnlineSettings, RunSettings
 
 Activation = Literal["relu", "tanh", "elu", "silu", "gelu"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnerSettings(OnlineSettings):
-    """The network, the optimiser and the memory"""
+class NetworkSettings(RunSettings):
+    """The network and the optimiser"""
 
     model: str | None = setting(None, "your own Model, as module:Class or file.py:Class", fixed=True)
     hidden: tuple[int, ...] = setting((64, 64), "widths of the dense layers", least=1, most=16_384, fixed=True)
@@ -34,8 +34,21 @@ class LearnerSettings(OnlineSettings):
     clip_norm: float | None = setting(None, "clip the gradient to this global norm", above=0)
     clip_value: float | None = setting(None, "clip each element of the gradient to this size", above=0)
     batch_size: int = setting(64, "transitions in an update", least=1, most=65_536)
-    mem_size: int = setting(100_000, "transitions that the replay memory holds", least=1, fixed=True)
     n_step: int = setting(3, "steps of real reward before bootstrapping", least=1, most=100, fixed=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(
+            len(self.activation) in (1, len(self.hidden)),
+            f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerSettings(NetworkSettings, OnlineSettings):
+    """The memory"""
+
+    mem_size: int = setting(100_000, "transitions that the replay memory holds", least=1, fixed=True)
     prioritized: bool = setting(False, "replay by TD error, with importance weights", fixed=True)
     priority_alpha: float = setting(0.6, "the exponent of priorities", least=0, most=2, fixed=True)
     priority_beta: float = setting(0.4, "the weights' exponent at the start; it rises to 1", least=0, most=1)
@@ -45,10 +58,6 @@ class LearnerSettings(OnlineSettings):
         require(
             self.batch_size <= self.mem_size,
             f"--batch_size {self.batch_size} is more than the memory holds. Raise --mem_size from {self.mem_size}.",
-        )
-        require(
-            len(self.activation) in (1, len(self.hidden)),
-            f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
         )
 
 
@@ -187,13 +196,3 @@ class SACSettings(ActorCriticSettings):
     learn_alpha: bool = setting(True, "adjust it to hold the policy's entropy at a target", fixed=True)
     log_space: bool = setting(True, "learn its logarithm", fixed=True)
     target_entropy: float | None = setting(None, "none is minus the number of action dimensions")
-
-
-ALGORITHMS: dict[str, type[LearnerSettings]] = {
-    cls.algorithm: cls for cls in (DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings)
-}
-
-
-def settings_class(algorithm: str) -> type[LearnerSettings]:
-    require(algorithm in ALGORITHMS, f"There is no algorithm {algorithm!r}. Choose from: {', '.join(ALGORITHMS)}.")
-    return ALGORITHMS[algorithm]

@@ -5,23 +5,39 @@ from typing import Any
 
 from parlkit.agents import ContinuousAgent, QAgent
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.algorithms import DDPG, DQN, QRDQN, SAC, TD3, ActorCriticLearner, QLearner
+from parlkit.algorithms import (
+    BC,
+    CQL,
+    DDPG,
+    DQN,
+    QRDQN,
+    SAC,
+    TD3,
+    ActorCriticLearner,
+    DiscreteBC,
+    DiscreteCQL,
+    QLearner,
+)
 from parlkit.envs import Spaces
 from parlkit.envs.source import EnvFactory
 from parlkit.models import Model
 from parlkit.recipes import parts
+from parlkit.recipes.catalogue import settings_class
+from parlkit.recipes.estimating import Estimating
+from parlkit.recipes.logged_data import dataset, logged_memory
+from parlkit.recipes.offline_settings import BCSettings, CQLSettings
 from parlkit.recipes.resolving import resolve
 from parlkit.recipes.settings import (
     ActorCriticSettings,
     DDPGSettings,
     DQNSettings,
     LearnerSettings,
+    NetworkSettings,
     QSettings,
     TD3Settings,
-    settings_class,
 )
 from parlkit.replay import ReplayMemory
-from parlkit.training import Hook, Run, train_online
+from parlkit.training import Hook, Run, train_offline, train_online
 
 
 def train(
@@ -46,20 +62,56 @@ def train(
         named = model if hasattr(model, "__qualname__") else type(model)
         settings["model"] = f"{named.__module__}:{named.__qualname__}"
     resolved = resolve(settings_class(algorithm), settings, factory)
+    if isinstance(resolved, BCSettings):
+        data = dataset(resolved, factory)
+        agent = build_agent(resolved, data.spaces, model, logged_memory(resolved, data))
+        judge = parts.env_source(resolved, factory, data.spaces) if resolved.env else None
+        return train_offline(agent, judge, resolved, [Estimating(), *hooks])
+    assert isinstance(resolved, LearnerSettings)
     source = parts.env_source(resolved, factory)
     agent = build_agent(resolved, source.spaces, model, parts.replay_memory(resolved, source))
     return train_online(agent, source, resolved, hooks)
 
 
-def build_agent(settings: LearnerSettings, spaces: Spaces, model: Any, memory: ReplayMemory | None) -> ReplayAgent:
+def build_agent(settings: NetworkSettings, spaces: Spaces, model: Any, memory: ReplayMemory | None) -> ReplayAgent:
     shared = _pick(settings, "batch_size", "seed")
     shared.update(memory=memory, normalize=parts.scaling(settings))
+    if isinstance(settings, BCSettings):
+        return _offline_agent(settings, spaces, model, shared)
     if isinstance(settings, ActorCriticSettings):
         algorithm = _actor_critic_learner(settings, parts.actor_critic(settings, spaces, model))
         return ContinuousAgent(algorithm, spaces, exploration=parts.action_noise(settings), **shared)
     assert isinstance(settings, QSettings)
     learner = _q_learner(settings, parts.q_model(settings, spaces, model))
     return QAgent(learner, spaces, exploration=parts.epsilon_greedy(settings), sync_every=settings.sync_every, **shared)
+
+
+def _offline_agent(settings: BCSettings, spaces: Spaces, model: Any, shared: dict[str, Any]) -> ReplayAgent:
+    lr = parts.learning_rate(settings)
+    if not isinstance(settings, CQLSettings):
+        options = _pick(settings, "clip_norm", "clip_value", "adam_epsilon")
+        options["engine"] = parts.engine(settings)
+        if spaces.discrete:
+            return QAgent(DiscreteBC(parts.q_model(settings, spaces, model), lr, **options), spaces, **shared)
+        return ContinuousAgent(BC(parts.actor(settings, spaces, model), lr, **options), spaces, **shared)
+    options = _optimiser_options(settings) | _pick(settings, "min_q_weight")
+    if spaces.discrete:
+        options |= _pick(settings, "double_q", "kappa")
+        learner = DiscreteCQL(parts.q_model(settings, spaces, model), lr=lr, **options)
+        return QAgent(learner, spaces, sync_every=settings.sync_every, **shared)
+    algorithm = CQL(
+        parts.actor_critic(settings, spaces, model),
+        actor_lr=parts.actor_learning_rate(settings),
+        critic_lr=lr,
+        policy_eval_start=settings.cloning_updates,
+        with_automatic_entropy_tuning=settings.learn_alpha,
+        with_lagrange=settings.lagrange_thresh is not None,
+        lagrange_thresh=settings.lagrange_thresh or 0.0,
+        seed=(settings.seed, 1),
+        **options,
+        **_pick(settings, "alpha", "sampled_actions", "backup_entropy", "log_space", "target_entropy"),
+    )
+    return ContinuousAgent(algorithm, spaces, **shared)
 
 
 def _q_learner(settings: QSettings, model: Model) -> QLearner:
@@ -82,11 +134,11 @@ def _actor_critic_learner(settings: ActorCriticSettings, model: Model) -> ActorC
     return SAC(model, **options, **_pick(settings, "alpha", "learn_alpha", "log_space", "target_entropy"))
 
 
-def _optimiser_options(settings: LearnerSettings) -> dict[str, Any]:
+def _optimiser_options(settings: NetworkSettings) -> dict[str, Any]:
     options = _pick(settings, "gamma", "tau", "clip_norm", "clip_value", "adam_epsilon")
     options["engine"] = parts.engine(settings)
     return options
 
 
-def _pick(settings: LearnerSettings, *names: str) -> dict[str, Any]:
+def _pick(settings: NetworkSettings, *names: str) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names}

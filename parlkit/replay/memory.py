@@ -9,7 +9,7 @@ from parlkit.data import Batch, State, Step
 from parlkit.envs import Spaces
 from parlkit.envs.actions import DiscreteActions
 from parlkit.errors import MismatchError, require
-from parlkit.replay.budget import check_fits
+from parlkit.ram import check_fits
 from parlkit.replay.priorities import Priorities
 
 MAX_N_STEP = 100

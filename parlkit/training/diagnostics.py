@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit.data import State, Step
 from parlkit.notices import warn
-from parlkit.replay import HindsightMemory
+from parlkit.replay import HindsightMemory, LoggedMemory
 from parlkit.training.hooks import Hook
 
 if TYPE_CHECKING:
@@ -70,17 +70,40 @@ class Diagnostics(Hook):
                 f"An episode has not ended in {longest:,} steps, so the agent may never see the start again. "
                 "Give the env a time limit, for example with --env_kwargs max_episode_steps=1000.",
             )
-        q, gamma, reward = getattr(self._stats, "q", 0.0), run.agent.alg.gamma, max(-self._lowest, self._highest)
-        reward = max(reward, hindsight) + self._bonus
-        if gamma < 1 and abs(q) > _Q_MARGIN * max(reward / (1 - gamma), 1.0):
-            self._warn(
-                "q",
-                f"Q averages {q:.3g}, but rewards from {self._lowest:g} to {self._highest:g} at gamma {gamma:g} "
-                f"allow at most {reward / (1 - gamma):.3g} in size: the values are diverging. "
-                "Lower --lr, or sync the target less often.",
-            )
+        largest = max(-self._lowest, self._highest, hindsight) + self._bonus
+        if message := _divergence(self._stats, run.agent.alg.gamma, self._lowest, self._highest, largest):
+            self._warn("q", f"{message} Lower --lr, or sync the target less often.")
 
     def _warn(self, kind: str, message: str) -> None:
         if kind not in self._given:
             self._given.add(kind)
             warn(message)
+
+
+class OfflineDiagnostics(Hook):
+    """The data's own faults are known before training, so this watches Q alone."""
+
+    def __init__(self, memory: LoggedMemory) -> None:
+        self._lowest, self._highest = float(memory.rewards.min()), float(memory.rewards.max())
+        self._stats: Any = None
+        self._warned = False
+
+    def on_update(self, run: Run, stats: Any) -> None:
+        self._stats = stats
+
+    def on_log(self, run: Run) -> None:
+        largest = max(-self._lowest, self._highest)
+        message = _divergence(self._stats, run.agent.alg.gamma, self._lowest, self._highest, largest)
+        if message and not self._warned:
+            self._warned = True
+            warn(f"{message} Raise --min_q_weight, or lower --lr.")
+
+
+def _divergence(stats: Any, gamma: float, lowest: float, highest: float, largest: float) -> str | None:
+    q = getattr(stats, "q", 0.0)
+    if gamma == 1 or abs(q) <= _Q_MARGIN * max(largest / (1 - gamma), 1.0):
+        return None
+    return (
+        f"Q averages {q:.3g}, but rewards from {lowest:g} to {highest:g} at gamma {gamma:g} "
+        f"allow at most {largest / (1 - gamma):.3g} in size: the values are diverging."
+    )

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from parlkit.envs import AtariOptions, Envs, EnvSource, Episode, Spaces
+from parlkit.envs import AtariOptions, Envs, EnvSource, Episode
 from parlkit.envs.source import wrap
 from parlkit.envs.stepper import TEST
 from parlkit.errors import require
@@ -92,7 +92,7 @@ def play(
 
     The episodes come in the order of their reset seeds. With one env, they start from seed number `first`.
     """
-    _check_spaces(agent.spaces, envs.spaces)
+    agent.spaces.check_within(envs.spaces, "env")
     owed = [len(range(env, episodes, envs.size)) for env in range(envs.size)]
     shares: list[list[Episode]] = [[] for _ in owed]
     envs.reset(from_seed=first)
@@ -113,11 +113,3 @@ def play(
         )
     require(all(abs(e.total_reward) < float("inf") for e in played), "The env's reward is not finite in evaluation.")
     return Evaluation(played)
-
-
-def _check_spaces(ours: Spaces, theirs: Spaces) -> None:
-    require(
-        ours.obs_dim == theirs.obs_dim and ours.to_json()["action"] == theirs.to_json()["action"],
-        f"The agent observes {ours.observation} and acts in {ours.action}, but this env has {theirs.observation} "
-        f"and {theirs.action}. Use the env that it was trained on.",
-    )

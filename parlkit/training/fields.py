@@ -62,7 +62,7 @@ def _checked_one(field: dataclasses.Field[Any], kind: Any, value: Any) -> Any:
         try:
             return json.loads(json.dumps({**value}))
         except (TypeError, ValueError):
-            raise refuse("a JSON object, such as '{\"is_slippery\": false}'") from None
+            raise refuse("name=value pairs or a JSON object, such as '{\"is_slippery\": false}'") from None
     if kind in (bool, str):
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
         if not isinstance(value, kind):

@@ -36,8 +36,9 @@ class RunFolder:
     @classmethod
     def claim(cls, settings: RunSettings) -> RunFolder:
         """Make the folder if need be, and hold its lock until `release` or the end of the process."""
+        subject = settings.env or Path(getattr(settings, "data", ["data"])[0]).stem
         try:
-            folder = cls(Path(settings.logdir) if settings.logdir else new_folder(settings.algorithm, settings.env))
+            folder = cls(Path(settings.logdir) if settings.logdir else new_folder(settings.algorithm, subject))
             folder.path.mkdir(parents=True, exist_ok=True)
             folder._lock.acquire()
         except filelock.Timeout:
@@ -115,6 +116,14 @@ class RunFolder:
         return self.load_checkpoint(keys) or {}
 
 
+def read_policy(path: Path, which: str = "last") -> State:
+    """The config and policy of a run's folder, or of one of its files."""
+    require(path.exists(), f"There is no run at {path}. Give a run's folder, or a policy file from one.")
+    state = RunFolder(path).load_policy(which) if path.is_dir() else storage.load(path, ("config", "policy"))
+    require("config" in state, f"{path} holds weights but no run's settings. Build the agent and call its restore.")
+    return state
+
+
 def new_folder(kind: str, env: str) -> Path:
     stem = "-".join([kind, re.sub(r"[^\w.-]+", "_", env).strip("_")[:80], time.strftime("%Y%m%d-%H%M%S")])
     for attempt in itertools.count(1):
@@ -139,7 +148,7 @@ def describe(settings: RunSettings, spaces: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def check_resumable(settings: RunSettings, saved: dict[str, Any], spaces: dict[str, Any] | None = None) -> None:
+def check_resumable(settings: RunSettings, saved: dict[str, Any], config: dict[str, Any] | None = None) -> None:
     """Refuse, by name, whatever differs from the saved run and can't be honoured."""
     require(
         saved.get("algorithm") == settings.algorithm,
@@ -152,7 +161,9 @@ def check_resumable(settings: RunSettings, saved: dict[str, Any], spaces: dict[s
         if field.metadata["fixed"] and before.get(field.name, now[field.name]) != now[field.name]
     ]
     require(not changes, f"A resumed run can't change {', '.join(changes)}. Give the old value, or start a new run.")
-    require(spaces in (None, saved["spaces"]), "The env's spaces have changed since the run began. Start a new run.")
+    for key, what in {"data_crc32": "The data has", "spaces": "The env's spaces have"}.items():
+        same = config is None or config.get(key) == saved.get(key)
+        require(same, f"{what} changed since the run began. Restore that, or start a new run.")
 
 
 def visualdl_command(path: Path) -> str:

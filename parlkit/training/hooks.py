@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
+
+from parlkit.errors import require
 
 if TYPE_CHECKING:
     from parlkit.data import Step
@@ -34,3 +37,10 @@ class Hook:
 
     def on_end(self, run: Run) -> None:
         """When training ends, for any reason."""
+
+    def on_result(self, run: Run) -> None:
+        """When it has finished and been scored, just before `run.result` is written to result.json."""
+
+
+def check_hooks(hooks: Sequence[Hook]) -> None:
+    require(all(isinstance(hook, Hook) for hook in hooks), "hooks must be instances of subclasses of parlkit.Hook.")

@@ -55,7 +55,7 @@ class Curves(Hook):
         for name, values in series.items():
             if values:
                 run.log(name, fmean(values))
-        for name, value in run.agent.scalars().items():
+        for name, value in _scalars(run).items():
             run.log(name if "/" in name else f"train/{name}", value)
         steps, started = self._since
         run.log("time/steps_per_second", (run.steps - steps) / (time.perf_counter() - started))
@@ -68,6 +68,7 @@ class Bar(Hook):
         self._total = total
         self._recent: deque[Episode] = deque(maxlen=_RECENT)
         self._evaluation: dict[str, str] = {}
+        self._loss: float | None = None
 
     def on_start(self, run: Run) -> None:
         self._interval = 0.2 if sys.stderr.isatty() else 10.0  # a log file gets few lines
@@ -75,7 +76,7 @@ class Bar(Hook):
         self._bar = tqdm(
             total=max(self._total, run.steps),
             initial=run.steps,
-            unit=" steps",
+            unit=f" {run.settings.unit}",
             unit_scale=True,
             dynamic_ncols=True,
             mininterval=0,
@@ -85,9 +86,12 @@ class Bar(Hook):
         )
 
     def on_step(self, run: Run, step: Step) -> None:
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + self._interval
-            self._show(run)
+        self._show_if_due(run)
+
+    def on_update(self, run: Run, stats: Any) -> None:
+        if run.settings.unit == "updates":
+            self._loss = getattr(stats, "loss", None)
+            self._show_if_due(run)
 
     def on_episode(self, run: Run, episode: Episode) -> None:
         self._recent.append(episode)
@@ -101,9 +105,21 @@ class Bar(Hook):
         self._show(run)
         self._bar.close()
 
+    def _show_if_due(self, run: Run) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._interval
+            self._show(run)
+
     def _show(self, run: Run) -> None:
         shown = {"return": f"{fmean(e.total_reward for e in self._recent):.4g}"} if self._recent else {}
-        if "epsilon" in (scalars := run.agent.scalars()):
+        if self._loss is not None:
+            shown["loss"] = f"{self._loss:.3g}"
+        if "epsilon" in (scalars := _scalars(run)):
             shown["epsilon"] = f"{scalars['epsilon']:.2g}"
         self._bar.set_postfix_str(", ".join(f"{k}={v}" for k, v in (shown | self._evaluation).items()), refresh=False)
         self._bar.update(min(run.steps, self._bar.total) - self._bar.n)
+
+
+def _scalars(run: Run) -> dict[str, float]:
+    """Those of exploration, which an offline run has none of."""
+    return run.agent.scalars() if run.settings.unit == "steps" else {}

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING
 
 from parlkit.data import State
 from parlkit.envs import Envs, EnvSource
-from parlkit.errors import require
 from parlkit.notices import inform, warn
-from parlkit.replay.budget import gigabytes
+from parlkit.ram import gigabytes
 from parlkit.training.diagnostics import Diagnostics
-from parlkit.training.hooks import Hook
+from parlkit.training.hooks import Hook, check_hooks
 from parlkit.training.monitor import Bar, Curves
 from parlkit.training.run import Run
 from parlkit.training.settings import OnlineSettings
 from parlkit.training.updating import Updater
+from parlkit.training.warm_start import warm_start
 
 if TYPE_CHECKING:
     from parlkit.agents.replay_agent import ReplayAgent
@@ -26,11 +26,12 @@ _WORTH_MENTIONING = 100e6  # bytes of replay memory
 
 def train_online(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings, hooks: Sequence[Hook] = ()) -> Run:
     """Train `agent` on envs from `source`, with evaluation, logs and checkpoints in the run's folder."""
-    require(all(isinstance(hook, Hook) for hook in hooks), "hooks must be instances of subclasses of parlkit.Hook.")
+    check_hooks(hooks)
     if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
         inform(f"The replay memory will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
     if settings.steps <= settings.warmup:
         warn(f"The run ends before its warm-up of {settings.warmup:,} steps does, so it won't learn. Raise --steps.")
+    warm_start(agent, source, settings)
     run = Run(agent, source, settings)
     with source.open(
         settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads

@@ -47,11 +47,17 @@ class Run:
     After training, `result` holds the contents of result.json. `opened` and `going` are for the loop.
     """
 
-    def __init__(self, agent: ReplayAgent, source: EnvSource, settings: RunSettings) -> None:
-        self.agent, self.settings, self._source = agent, settings, source
+    def __init__(
+        self, agent: ReplayAgent, source: EnvSource | None, settings: RunSettings, data: int | None = None
+    ) -> None:
+        self.agent, self._source = agent, source
+        self.settings: Any = settings
+        self.remarks: list[str] = []  # lines that go before the summary
         self.episodes, self.finished = 0, False
         self.result: dict[str, Any] = {}
         self._config = describe(settings, agent.spaces.to_json())
+        if data is not None:
+            self._config["data_crc32"] = data
         self._row: dict[str, float] = {}
         self._histograms: dict[str, np.ndarray] = {}
         self._evaluated_at = self._saved_at = self._next_chore = 0
@@ -60,11 +66,11 @@ class Run:
         self._best: list[float] | None = None
         self._stopped = self._warned_of_cap = False
         self._validation: Envs | None = None
-        self._summary = f"{settings.algorithm} on {settings.env}, not finished"
+        self._summary = f"{settings.algorithm} on {settings.env or 'logged data'}, not finished"
 
     @property
     def steps(self) -> int:
-        return self.agent.steps
+        return getattr(self.agent, self.settings.unit)
 
     @property
     def seconds(self) -> float:
@@ -84,7 +90,7 @@ class Run:
         self._stopped = True
 
     def __str__(self) -> str:
-        return self._summary
+        return "\n".join([*self.remarks, self._summary])
 
     @contextmanager
     def opened(self, hooks: Sequence[Hook], parts: dict[str, Any]) -> Iterator[None]:
@@ -125,20 +131,20 @@ class Run:
             self._next_chore = min(steps - steps % period + period for period in periods)
         if not settings.checkpoint_every and time.perf_counter() >= self._save_due:
             self._save()
-        self._check_signals()
+        self.check_signals()
         goal = self.settings.stop_value
         return not self._stopped and (goal is None or self._latest is None or self._latest < goal)
 
     def _crossed(self, since: int, every: int) -> bool:
-        return self.agent.steps // every > since // every
+        return self.steps // every > since // every
 
-    def _check_signals(self) -> None:
+    def check_signals(self) -> None:
         if self._signals.received:
             raise _StopRequested
 
     def _catch_up(self, last: bool) -> None:
         every, logged_at = self.settings.eval_every, max(0, self._logs.last_step)
-        evaluating = bool(every) and self._crossed(self._evaluated_at, 1 if last else every)
+        evaluating = bool(every and self._source) and self._crossed(self._evaluated_at, 1 if last else every)
         if evaluating:
             self._evaluate()
         if self._crossed(logged_at, 1 if last or evaluating else self.settings.log_every):
@@ -163,6 +169,7 @@ class Run:
 
     def _open_envs(self, family: int, episodes: int) -> Envs:
         settings = self.settings
+        assert self._source is not None
         size, subprocesses = getattr(settings, "num_envs", 1), getattr(settings, "subprocesses", False)
         # An env that has played its share steps on until the slowest has, so open only those that run at once.
         envs = self._source.open(
@@ -178,6 +185,7 @@ class Run:
     def _open_camera(self) -> Envs:
         """Draws one picture now, so that a video that can't be made is refused before the training."""
         settings = self.settings
+        assert self._source is not None
         envs = self._source.open(seed=settings.seed, family=TEST, max_steps=settings.eval_max_steps, render=True)
         self._cleanup.enter_context(envs).reset()
         with tempfile.TemporaryDirectory() as scratch, closing(Video(Path(scratch, f"a.{settings.video}"), 1)) as video:
@@ -185,14 +193,14 @@ class Run:
         return envs
 
     def _play(self, envs: Envs, episodes: int) -> Evaluation:
-        evaluation = play(self.agent, envs, episodes, self._check_signals, warn_of_cap=not self._warned_of_cap)
+        evaluation = play(self.agent, envs, episodes, self.check_signals, warn_of_cap=not self._warned_of_cap)
         self._warned_of_cap |= any(episode.capped for episode in evaluation.episodes)
         return evaluation
 
     def _restore(self) -> None:
         self._started, state = time.perf_counter(), None
         if self._folder.config.exists():
-            check_resumable(self.settings, storage.read_json(self._folder.config), self._config["spaces"])
+            check_resumable(self.settings, storage.read_json(self._folder.config), self._config)
             state = self._folder.load_checkpoint(set_aside=True)
         if state:
             self.agent.set_state({**state["agent"], "policy": state["policy"]})
@@ -237,8 +245,8 @@ class Run:
         storage.save(self._folder.policy(which), policy)
 
     def _conclude(self) -> None:
-        episodes = self.settings.final_episodes
-        final = self._play(self._open_envs(TEST, episodes), episodes)
+        episodes = self.settings.final_episodes if self._source else 0
+        final = self._play(self._open_envs(TEST, episodes), episodes) if episodes else None
         self.result = {
             "version": storage.VERSION,
             "steps": self.steps,
@@ -247,15 +255,18 @@ class Run:
             "seconds": round(self.seconds, 3),
             "checkpoint_seconds": round(self._seconds_saving, 3),
             "engine": self.agent.engine,
-            "return_mean": final.mean,
-            "return_std": final.std,
+            "return_mean": final.mean if final else None,
+            "return_std": final.std if final else None,
             "final_episodes": episodes,
-            "capped_episodes": sum(episode.capped for episode in final.episodes),
-            **({} if final.success_rate is None else {"success_rate": final.success_rate}),
+            "capped_episodes": sum(episode.capped for episode in final.episodes) if final else 0,
+            **({"success_rate": final.success_rate} if final and final.success_rate is not None else {}),
         }
+        for hook in self._hooks:
+            hook.on_result(self)
         storage.write_json(self._folder.result, self.result)
-        self._summary = f"Final {final}. Run: {self.path}. Curves: {visualdl_command(self.path)}"
-        if self._camera is not None:
+        outcome = f"Final {final}" if final else f"Trained for {self.steps:,} updates"
+        self._summary = f"{outcome}. Run: {self.path}. Curves: {visualdl_command(self.path)}"
+        if final and self._camera is not None:
             ranks = [(bool(episode.success), episode.total_reward) for episode in final.episodes]
             video = self.path / f"best-episode.{self.settings.video}"
             record(self.agent, self._camera, 1, video, first=ranks.index(max(ranks)))

@@ -6,16 +6,18 @@ import pytest
 
 import parlkit
 from parlkit import UsageError, recipes
+from parlkit.recipes.catalogue import ALGORITHMS
 from parlkit.recipes.presets import PRESETS
-from parlkit.recipes.settings import ALGORITHMS
 from parlkit.replay import FrameMemory
 
 from support import StopAt, assert_same_weights
+from support.logs import log_play
 
 
 @pytest.mark.parametrize(("algorithm", "name"), [(a, name) for a, presets in PRESETS.items() for name in presets])
 def test_every_preset_is_valid(algorithm, name):
-    assert recipes.resolve(ALGORITHMS[algorithm], {"preset": name}).preset == name
+    data = {"data": log_play("CartPole-v1", steps=9)} if ALGORITHMS[algorithm].unit == "updates" else {}
+    assert recipes.resolve(ALGORITHMS[algorithm], {"preset": name} | data).preset == name
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from gymnasium.wrappers import FrameStackObservation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from parlkit import Spaces, Step, UsageError
-from parlkit.replay import FrameMemory, Priorities, ReplayMemory, budget
+from parlkit import Spaces, Step, UsageError, ram
+from parlkit.replay import FrameMemory, Priorities, ReplayMemory
 
 from support import short_run
 from support.envs import Counter
@@ -154,7 +154,7 @@ def test_steps_from_before_the_first_mask_allow_everything():
 
 def test_a_memory_too_large_for_the_container_is_refused_with_a_size_that_fits(monkeypatch, tmp_path):
     (tmp_path / "memory.max").write_text("4000000000\n")
-    monkeypatch.setattr(budget, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
+    monkeypatch.setattr(ram, "_CONTAINER_LIMITS", [tmp_path / "memory.max"])
     atari = Spaces(Box(0, 255, (4, 84, 84), np.uint8), Discrete(6))
     with pytest.raises(UsageError, match=r"1,000,000 transitions takes 7\.\d\d GB") as refusal:
         StackMemory(1_000_000).allocate(atari)

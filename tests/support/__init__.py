@@ -10,6 +10,9 @@ import numpy as np
 
 import parlkit
 from parlkit import cli
+from parlkit.recipes.catalogue import ALGORITHMS
+
+from support.logs import log_play
 
 ROOT = Path(__file__).parents[2]
 SMALL = {
@@ -26,7 +29,7 @@ SMALL = {
 }
 
 
-Q_LEARNERS = ("dqn", "qrdqn")
+Q_LEARNERS = ("dqn", "qrdqn", "cql-discrete", "bc-discrete")  # an offline algorithm is named with its actions' kind
 
 
 def small(algorithm):
@@ -35,7 +38,13 @@ def small(algorithm):
 
 def short_run(env=None, algorithm="dqn", **settings):
     env = env or ("CartPole-v1" if algorithm in Q_LEARNERS else "Pendulum-v1")
-    return parlkit.train(algorithm, env, **small(algorithm) | settings)
+    name, _, offline = algorithm.partition("-")
+    settings = small(algorithm) | settings
+    if offline:  # on a log of that env, with the settings that it has
+        log = Path("log.hdf5") if Path("log.hdf5").exists() else log_play(env, expert=0.97 if name == "bc" else 0.3)
+        settings |= {"data": log, "updates": settings["steps"]}
+        settings = {key: value for key, value in settings.items() if key in ALGORITHMS[name].__dataclass_fields__}
+    return parlkit.train(name, env, **settings)
 
 
 def flags(algorithm="dqn", **settings):
@@ -92,3 +101,7 @@ class StopAt(parlkit.Hook):
     def on_step(self, run, step):
         if run.steps >= self.step:
             run.stop()
+
+    def on_update(self, run, stats):
+        if run.settings.unit == "updates":
+            self.on_step(run, None)

@@ -86,6 +86,9 @@ class Corridor(gymnasium.Env):
         self.cell, self.time = min(6, max(0, self.cell + (-1, 1, 3)[action])), self.time + 1
         return self.cell, float(self.cell == 6), self.cell == 6, self.time == 12, self.info()
 
+    def best(self):
+        return 1 if self.cell % 2 else 2
+
     def render(self):
         picture = np.zeros((15, 70, 3), np.uint8)
         picture[:, 10 * self.cell : 10 * self.cell + 10] = 255
@@ -108,6 +111,9 @@ class Dial(gymnasium.Env):
         assert self.action_space.contains(action), action
         miss = (action - self.settings[self.sign]) / [14.9, 1]
         return np.float32([self.sign]), -10 * float(miss @ miss), True, False, {}
+
+    def best(self):
+        return np.float32(self.settings[self.sign])
 
 
 class Reach(gymnasium.Env):

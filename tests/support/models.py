@@ -55,3 +55,28 @@ class Table(parlkit.Model):
 
     def forward(self, obs):
         return (obs @ self.rows.flatten(1)).reshape([-1, *self.rows.shape[1:]])
+
+
+class Lines(parlkit.Model):
+    """The action is w * obs, or a Gaussian around it with log deviation s. Critic i is a_i * obs + b_i * action."""
+
+    def __init__(self, actor, *critics):
+        super().__init__()
+        self.actor, self.critic = self.create_parameter([len(actor)]), self.create_parameter([len(critics), 2])
+        self.set_weights({"actor": np.array(actor), "critic": np.array(critics)})
+
+    def policy(self, obs):
+        return obs * self.actor[0] if self.actor.shape == [1] else (obs * self.actor[0], 0 * obs + self.actor[1])
+
+    def value(self, obs, action):
+        values = [obs * self.critic[i, 0] + action * self.critic[i, 1] for i in range(self.critic.shape[0])]
+        return values if len(values) > 1 else values[0]
+
+    def Q1(self, obs, action):
+        return self.value(obs, action)[0]
+
+    def get_actor_params(self):
+        return [self.actor]
+
+    def get_critic_params(self):
+        return [self.critic]

@@ -1,4 +1,4 @@
-"""Refuses a memory that could never fit, before the run has cost anything."""
+"""Refuses what could never fit in RAM, before the run has cost anything."""
 
 from pathlib import Path
 

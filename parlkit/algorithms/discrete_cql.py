@@ -1,0 +1,90 @@
+"""Conservative Q-learning for discrete actions (Kumar, Zhou, Tucker and Levine, 2020)."""
+
+from typing import NamedTuple
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.qlearner import QLearner
+from parlkit.data import Batch
+from parlkit.engine import Adam, Engine
+from parlkit.errors import require
+from parlkit.models import Model
+from parlkit.schedules import Schedule
+
+
+class DiscreteCQLStats(NamedTuple):
+    loss: float
+    q: float
+    td_error: np.ndarray
+    gap: float  # logsumexp_a Q(s, a) - Q(s, a_data), before its weight
+
+
+class DiscreteCQL(QLearner):
+    """The TD loss, plus `min_q_weight` times the mean of logsumexp_a Q(s, a) - Q(s, a_data) over legal actions.
+
+    If `model` gives (B, A, N) quantiles, the TD loss is QR-DQN's and Q is their mean. If it gives (B, A), it is
+    DQN's Huber loss. The former grows with N, so a weight doesn't carry over between them.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float = 0.99,
+        lr: float | Schedule = 1e-3,
+        *,
+        min_q_weight: float = 1.0,
+        double_q: bool = True,
+        kappa: float = 1.0,
+        tau: float = 1.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+    ) -> None:
+        require(min_q_weight >= 0, f"min_q_weight must be zero or positive, not {min_q_weight}.")
+        require(kappa > 0, f"CQL's kappa must be positive, not {kappa}.")
+        self.min_q_weight, self.double_q, self.kappa = min_q_weight, double_q, kappa
+        optimizer = Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(model, gamma, optimizer, tau, engine)
+
+    def loss(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+        mask: Tensor | None = None,
+    ) -> tuple[Tensor, ...]:
+        output = self.model(obs)
+        with paddle.no_grad():
+            next_output = self.target_model(next_obs)
+            selector = self.model(next_obs) if self.double_q else next_output
+        if output.ndim == 3:
+            target = losses.quantile_target(reward, discount, next_output, selector, next_mask)  # (B, N)
+            td_loss = losses.quantile_huber(losses.at_action(output, action), target, self.kappa)
+            q = output.mean(axis=2)
+            error = target.mean(axis=1) - losses.at_action(q, action)
+        else:
+            q = output
+            error = losses.td_error(q, action, reward, discount, next_output, selector, next_mask)
+            td_loss = losses.huber(error, self.kappa)
+        gap = losses.softmax_gap(q, action, mask)  # (B,)
+        loss = losses.weighted_mean(td_loss + self.min_q_weight * gap, weight)
+        return loss, losses.at_action(q, action).mean(), error, gap.mean()
+
+    def update(self, batch: Batch) -> DiscreteCQLStats:  # type: ignore[override]
+        loss, q, td_error, gap = self.step(*batch[:8])
+        return DiscreteCQLStats(loss.item(), q.item(), td_error, gap.item())
+
+    def q_values(self, obs: Tensor) -> Tensor:
+        output = self.model(obs)
+        return output.mean(axis=-1) if output.ndim > (1 if obs.ndim in (1, 3) else 2) else output
+
+    def output_shape(self, actions: int) -> tuple[int | str, ...]:
+        return "batch", actions, "[quantiles]"

@@ -1,0 +1,108 @@
+"""Decides what each of a table's columns holds, from its name."""
+
+import fnmatch
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from parlkit.errors import UsageError, require
+
+_OBS = "(?:obs|observations?|states?|statefeatures?)"
+_USUAL = {  # without case, spaces or punctuation
+    "obs": _OBS,
+    "next_obs": f"(?:next{_OBS}|{_OBS}next)",
+    "action": "actions?",
+    "reward": "rewards?",
+    "terminated": "(?:is)?(?:terminated|terminations?)",
+    "truncated": "(?:is)?(?:truncated|truncations?|timeouts?)",
+    "done": "(?:is)?dones?",
+    "terminal": "(?:is)?terminals?",  # as often as not, it marks time limits too
+    "episode": "episode(?:id|number|index)?",
+    "step": "(?:step(?:id|number|index)?|timestep|transitionnumber)",
+    "mask": "(?:action)?masks?",
+    "next_mask": "next(?:action)?masks?",
+}
+_PATTERNS = {role: re.compile(rf"({stem})(\d*)") for role, stem in _USUAL.items()}
+ROLES = [role for role in _USUAL if role != "terminal"]
+MANY = ("obs", "next_obs", "action", "mask", "next_mask")
+_NEEDED = ("obs", "action", "reward")
+
+
+class Naming:
+    """`given` maps a role to its columns' names: a list, or text with commas, in which * stands for anything."""
+
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        for role in given:
+            require(role in ROLES, f"--columns has no role {role!r}. The roles are: {', '.join(ROLES)}.")
+        self._given = {
+            role: []
+            if names is None
+            else list(map(str, names if isinstance(names, list | tuple) else str(names).split(",")))
+            for role, names in given.items()
+        }
+
+    def score(self, names: Sequence[str]) -> int:
+        """How many roles a header with these names would fill."""
+        named = sum(any(_matches(name, names) for name in wanted) for wanted in self._given.values())
+        return named + len({role for role, _, _ in filter(None, map(_usual, names))} - self._given.keys())
+
+    def assign(self, names: Sequence[str], where: object) -> dict[str, list[int]]:
+        """The numbers of each role's columns, in order."""
+        shown = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
+        roles: dict[str, list[int]] = {}
+        for role, wanted in self._given.items():
+            for name in wanted:
+                found = _matches(name, names)
+                require(found, f"{where} has no column {name!r}. Its columns are {shown}.")
+                require(len(found) == 1 or "*" in name, f"{where} has {len(found)} columns named {name!r}. Rename one.")
+                roles.setdefault(role, []).extend(found)
+        taken = {column for own in roles.values() for column in own}
+        usual: dict[str, list[tuple[int, str, int]]] = {}
+        for column, match in enumerate(map(_usual, names)):
+            if match and column not in taken and match[0] not in self._given:
+                usual.setdefault(match[0], []).append((match[2], match[1], column))
+        for role, own in usual.items():
+            numbers = [number for number, _, _ in own]
+            if len(own) > 1 and (
+                len({stem for _, stem, _ in own}) > 1 or len(set(numbers)) < len(own) or -1 in numbers
+            ):
+                rivals = " and ".join(repr(names[column]) for _, _, column in own[:1] + own[-1:])
+                flag = "done" if role == "terminal" else role
+                raise UsageError(f"In {where}, both {rivals} could be {flag}. Choose with --columns {flag}=NAME.")
+            roles[role] = [column for _, _, column in sorted(own)]
+        if (terminal := roles.pop("terminal", None)) and "terminated" not in roles.keys() | self._given.keys():
+            roles["terminated" if roles.keys() & {"truncated", "done"} else "done"] = terminal
+        missing = [role for role in _NEEDED if role not in roles]
+        require(
+            not missing,
+            f"{where} has no column for {' or '.join(missing)}. Its columns are {shown}. Name them, as in: "
+            f"--columns {' '.join(role + ('=NAME,NAME' if role == 'obs' else '=NAME') for role in missing)}",
+        )
+        for role, columns in roles.items():
+            require(
+                role in MANY or len(columns) == 1,
+                f"{where} has {len(columns)} columns for {role}. Choose one with --columns {role}=NAME.",
+            )
+        return roles
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w*]|_", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _usual(name: str) -> tuple[str, str, int] | None:
+    """The role, the name's stem and its number, or -1. A unit in brackets is passed over."""
+    plain = _plain(re.sub(r"[(\[][^)\]\d]{1,20}[)\]]\s*$", "", name[:200]))
+    for role, pattern in _PATTERNS.items():
+        if match := pattern.fullmatch(plain):
+            return role, match[1], int(match[2] or -1)
+    return None
+
+
+def _matches(wanted: str, names: Sequence[str]) -> list[int]:
+    exact = [column for column, name in enumerate(names) if name == wanted.strip()]
+    pattern = _plain(wanted)
+    return exact or [
+        column for column, name in enumerate(names) if pattern and fnmatch.fnmatchcase(_plain(name), pattern)
+    ]

@@ -1,0 +1,112 @@
+"""A data set of transitions, in the env's own units."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from parlkit.data import Step, leaves, map_batch
+from parlkit.datasets import lazy
+from parlkit.envs import Spaces
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """`len(data)` transitions, episode after episode. `datasets.load` makes one.
+
+    Observations are batched as Gymnasium batches them. Large ones are lazy: index them for their rows.
+    """
+
+    spaces: Spaces
+    obs: Any
+    action: np.ndarray
+    reward: np.ndarray  # (N,); or (N, n) from a file of n-step windows, and then next_obs is `length` steps ahead
+    next_obs: Any  # at a terminal for which the file has none, the same as obs
+    terminal: np.ndarray  # (N,) bool: nothing follows
+    truncated: np.ndarray  # (N,) bool: the last row of any other episode
+    length: np.ndarray | None
+    mask: np.ndarray | None  # (N, A) bool
+    next_mask: np.ndarray | None
+    returns: np.ndarray  # for each episode, dropped rows included; NaN if the file doesn't hold all of it
+    dropped: int  # rows that gave no transition
+    notes: tuple[str, ...]  # each assumption made
+    sources: tuple[str, ...]  # each file's name, layout and origin
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+    def __str__(self) -> str:
+        from parlkit.datasets.summary import summary
+
+        return summary(self)
+
+    @cached_property
+    def bounds(self) -> np.ndarray:
+        """Episode i is the rows from `bounds[i]` up to `bounds[i + 1]`."""
+        return np.append(0, np.flatnonzero(self.terminal | self.truncated) + 1)
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """A checksum of the actions, rewards and ends, and of a sample of the observations."""
+        sample = np.linspace(0, len(self) - 1, 256).astype(int)
+        observed = [part[sample] for part in leaves(self.obs)]
+        checksum = 0
+        for array in (self.action, self.reward, self.terminal, self.truncated, *observed):
+            checksum = zlib.crc32(np.ascontiguousarray(array, np.float32).data, checksum)
+        return checksum
+
+    def held_out(self, share: float) -> np.ndarray:
+        """That share of the whole episodes, evenly spread. It leaves at least one episode to learn from."""
+        whole = np.flatnonzero(np.isfinite(self.returns))
+        count = min(int(np.ceil(share * len(whole))), len(self.returns) - 1)
+        return whole[((np.arange(count) + 0.5) * len(whole) / max(1, count)).astype(int)]
+
+    def rows_of(self, episodes: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(np.arange(len(self.returns)), episodes).repeat(np.diff(self.bounds)))
+
+    def steps(self, rows: np.ndarray | None = None) -> Iterator[Step]:
+        """These rows, or all, a modest number at a time, as steps of one env."""
+        rows = np.arange(len(self)) if rows is None else rows
+        for piece in lazy.pieces(rows, 8 * sum(map(lazy.nbytes, leaves(self.obs))) // len(self)):
+            at = rows[piece]
+            obs, next_obs, mask, next_mask = (
+                None if part is None else take(part, at)
+                for part in (self.obs, self.next_obs, self.mask, self.next_mask)
+            )
+            ends, env = (self.terminal[at], self.truncated[at]), np.zeros(len(at), np.int64)
+            yield Step(obs, self.action[at], self.reward[at], next_obs, *ends, env, mask, next_mask)
+
+
+def take(batch: Any, rows: np.ndarray) -> Any:
+    return map_batch(lambda array: array[rows], batch)
+
+
+def join(parts: Sequence[Dataset]) -> Dataset:
+    """The episodes of data sets that have the same spaces, one after another."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def column(name: str) -> Any:
+        own = [getattr(part, name) for part in parts]
+        given = next((array for array in own if array is not None), None)
+        if given is None:
+            return None
+        filled = [  # all actions legal, or windows of one step
+            np.ones((len(part), *given.shape[1:]), given.dtype) if array is None else array
+            for part, array in zip(parts, own, strict=True)
+        ]
+        return map_batch(lambda *arrays: lazy.joined(arrays), *filled)
+
+    names = ("obs", "action", "reward", "next_obs", "terminal", "truncated", "length", "mask", "next_mask", "returns")
+    return Dataset(
+        parts[0].spaces,
+        **{name: column(name) for name in names},
+        dropped=sum(part.dropped for part in parts),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        sources=tuple(source for part in parts for source in part.sources),
+    )

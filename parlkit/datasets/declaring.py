@@ -1,0 +1,179 @@
+"""Settles a data set's spaces, and fits each log's values to them."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+
+from parlkit.data import leaves, map_batch
+from parlkit.datasets import lazy
+from parlkit.datasets.log import Log
+from parlkit.envs import Spaces
+from parlkit.envs.actions import DiscreteActions
+from parlkit.errors import UsageError, require
+
+_MOST_GUESSED_ACTIONS = 1_000
+_LARGEST = float(np.finfo(np.float32).max)
+_ROUNDING = 1e-4  # the share of its range by which a continuous action may pass a bound
+
+
+def check_finite(log: Log) -> None:
+    for name in ("obs", "next_obs", "action", "reward"):
+        for array in leaves(getattr(log, name)):
+            if array is not None and array.dtype.kind == "f":
+                _check(log, name, array, lambda x: np.abs(x) <= _LARGEST, "is not a finite float32. Mend that row.")
+
+
+def observation_space(obs: Any) -> Space[Any]:
+    """With nothing declared, observations are unbounded numbers, or uint8 pixels."""
+    if isinstance(obs, dict):
+        return Dict({key: observation_space(part) for key, part in obs.items()})
+    if isinstance(obs, tuple):
+        return Tuple(list(map(observation_space, obs)))
+    if obs.dtype == np.uint8 and obs.ndim > 2:
+        return Box(0, 255, obs.shape[1:], np.uint8)
+    return Box(-np.inf, np.inf, obs.shape[1:] or (1,), np.float32)
+
+
+def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequence[float]) -> Space[Any]:
+    """The space that the user declared, with whatever they left out taken from the logged actions."""
+    parts = [log.action.reshape(len(log), -1)[log.acted] for log in logs]
+    require(len({part.shape[1] for part in parts}) == 1, "The files' actions differ in size. Give files of one env.")
+    actions, notes = np.concatenate(parts).astype(float), logs[0].notes
+    low, high, width = actions.min(axis=0), actions.max(axis=0), actions.shape[1]
+    kind = "discrete" if count else "continuous" if bounds else kind
+    if kind == "auto":
+        whole = bool((actions == actions.round()).all())
+        few = np.log(high - low + 1).sum() <= math.log(_MOST_GUESSED_ACTIONS)
+        kind, other = ("discrete", "continuous") if whole and few else ("continuous", "discrete")
+        why = "not all whole numbers" if not whole else "whole numbers" if few else "spread widely"
+        notes.append(
+            f"Actions are assumed {kind}, because they are {why}." + f" If not, give --actions {other}." * whole
+        )
+    if kind == "discrete":
+        if count:
+            return Discrete(count) if width == 1 else MultiDiscrete([count] * width)
+        require(np.abs([low, high]).max() < 2**31, "The actions are too large to be discrete. Number them from 0.")
+        sizes, starts = (high - low + 1).astype(int), low.astype(int)
+        notes.append("Actions are assumed to span no more than the logged ones. If not, give --env or --num_actions.")
+        return Discrete(int(sizes[0]), start=int(starts[0])) if width == 1 else MultiDiscrete(sizes, start=starts)
+    if bounds:
+        require(
+            len(bounds) in (2, 2 * width) and all(np.less(bounds[::2], bounds[1::2])),
+            f"--action_bounds takes LOW HIGH once, or for each of the {width} dimensions, each LOW below its HIGH.",
+        )
+        low, high = np.resize(bounds[::2], width), np.resize(bounds[1::2], width)
+    else:
+        notes.append("Actions are assumed to span no more than the logged ones. If not, give --env or --action_bounds.")
+    return Box(low.astype(np.float32), high.astype(np.float32))
+
+
+def conform(log: Log, spaces: Spaces) -> None:
+    """Give the log's observations and actions the shapes and types of `spaces`, or say where they don't fit."""
+    log.obs = _observations(log, "obs", log.obs, spaces.observation)
+    if log.next_obs is not None:
+        log.next_obs = _observations(log, "next_obs", log.next_obs, spaces.observation)
+    space: Any = spaces.action
+    require(
+        math.prod(log.action.shape[1:]) == math.prod(space.shape),
+        f"{log.path} has {math.prod(log.action.shape[1:])} numbers in an action, which doesn't fit {space}. "
+        "Give the env that the data came from.",
+    )
+    action = log.action.reshape(len(log), *space.shape)
+    low, high = _limits(space)
+    if log.final is not None:
+        action = np.where(log.final.reshape(-1, *[1] * len(space.shape)), low, action)
+    complaint = f"is not an action in {space}. Mend that row, or declare the right actions."
+    if isinstance(spaces.actions, DiscreteActions):
+        _check(log, "action", action, partial(_is_category, low, high), complaint)
+    else:
+        slack = _ROUNDING * (high - low) + 1e-7 * np.maximum(abs(low), abs(high))
+        _check(log, "action", action, lambda x: (x >= low - slack) & (x <= high + slack), complaint)
+    log.action = action.clip(low, high).astype(space.dtype)
+    _check_masks(log, spaces)
+
+
+def _observations(log: Log, name: str, obs: Any, space: Any) -> Any:
+    misfit = UsageError(
+        f"{log.path} has observations of shape {map_batch(lambda array: array.shape[1:], obs)}, which don't fit "
+        f"{space}. Give the env that the data came from."
+    )
+    if isinstance(space, Dict | Tuple):
+        parts = dict(space.spaces) if isinstance(space, Dict) else dict(enumerate(space.spaces))
+        if not isinstance(obs, dict | tuple):  # columns, in the space's own order
+            ends = np.cumsum([_size(part) for part in parts.values()])
+            if obs.shape[1:] != (ends[-1],):
+                raise misfit
+            obs = dict(zip(parts, np.split(np.asarray(obs), ends[:-1], axis=1), strict=True))
+        given = {str(key): part for key, part in (obs.items() if isinstance(obs, dict) else enumerate(obs))}
+        if given.keys() != set(map(str, parts)):
+            raise misfit
+        fitted = {key: _observations(log, name, given[str(key)], part) for key, part in parts.items()}
+        return fitted if isinstance(space, Dict) else tuple(fitted.values())
+    if isinstance(obs, dict | tuple) or _squeezed(obs.shape[1:]) not in (_squeezed(space.shape), (_size(space),)):
+        raise misfit
+    scale = 1
+    if not isinstance(space, Box):
+        _check(log, name, obs, partial(_is_category, *map(np.ravel, _limits(space))), f"is not in {space}.", flat=True)
+    elif space.dtype == np.uint8 and obs.dtype != np.uint8:
+        if obs.dtype.kind == "f" and obs[np.linspace(0, len(obs) - 1, 64).astype(int)].max() <= 1 < space.high.max():
+            scale = 255
+            log.notes += ["Pixels are floats up to 1, and are scaled to the env's 0 to 255."] * (name == "obs")
+        _check(log, name, obs, lambda x: (x >= 0) & (x <= 255 / scale), f"is not a pixel of {space}.")
+    dtype = np.dtype(np.float32 if space.dtype.kind == "f" else space.dtype)
+    if obs.dtype == dtype and obs.shape[1:] == space.shape:
+        return obs
+    rounded = obs.dtype.kind == "f" and dtype.kind != "f"
+    return lazy.converted(
+        obs, lambda x: ((scale * x).round() if rounded else x).astype(dtype).reshape(-1, *space.shape)
+    )
+
+
+def _check_masks(log: Log, spaces: Spaces) -> None:
+    for mask in (log.mask, log.next_mask):
+        require(
+            mask is None or (isinstance(spaces.actions, DiscreteActions) and mask.shape[1:] == (spaces.act_dim,)),
+            f"The action masks in {log.path} don't have one entry for each action in {spaces.action}. "
+            "Give --env or --num_actions.",
+        )
+    if log.mask is not None:
+        rows = log.acted
+        for row in rows[~log.mask[rows, spaces.actions.from_env(log.action[rows])]][:1]:
+            raise log.fault(row, "action", 0, f"the row's mask forbids its action, {log.action[row]}. Mend that row.")
+
+
+def _check(log: Log, name: str, array: Any, is_valid: Any, complaint: str, flat: bool = False) -> None:
+    for piece in lazy.pieces(array):
+        values = array[piece]
+        rows = values.reshape(len(values), -1)
+        valid = is_valid(rows if flat else values).reshape(rows.shape)
+        if not valid.all():
+            row, column = np.unravel_index(valid.argmin(), rows.shape)
+            raise log.fault(piece.start + int(row), name, int(column), f"{rows[row, column]:.9g} {complaint}")
+
+
+def _is_category(low: Any, high: Any, values: np.ndarray) -> np.ndarray:
+    return (values >= low) & (values <= high) & (values == np.floor(values))
+
+
+def _limits(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    if isinstance(space, Box):
+        return space.low.astype(float), space.high.astype(float)
+    if isinstance(space, MultiBinary):
+        return np.zeros(space.shape), np.ones(space.shape)
+    return np.asarray(space.start), np.asarray(
+        space.start + (space.n if isinstance(space, Discrete) else space.nvec) - 1
+    )
+
+
+def _size(space: Any) -> int:
+    if isinstance(space, Dict | Tuple):
+        return sum(map(_size, space.spaces.values() if isinstance(space, Dict) else space.spaces))
+    return math.prod(space.shape)
+
+
+def _squeezed(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(size for size in shape if size != 1) or (1,)

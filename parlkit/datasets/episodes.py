@@ -1,0 +1,180 @@
+"""Finds a log's episodes and how each ended, and makes transitions of its rows."""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from parlkit.data import leaves, map_batch
+from parlkit.datasets import lazy
+from parlkit.datasets.dataset import Dataset
+from parlkit.datasets.log import Log
+from parlkit.envs import Spaces
+from parlkit.errors import require
+
+_LEAST_GUESSED_LIMIT = 20
+
+
+class _Rows(NamedTuple):
+    """A log's rows that have an action, with each episode's together."""
+
+    place: np.ndarray  # in the log
+    following: np.ndarray  # the log's row that holds the next observation, or -1
+    last: np.ndarray  # of its episode
+    terminated: np.ndarray
+    truncated: np.ndarray
+    done: np.ndarray
+
+
+def transitions(log: Log, spaces: Spaces, time_limit: int | None) -> Dataset:
+    """`time_limit` is None if it is unknown, and 0 if there is none."""
+    windows = log.reward.ndim == 2
+    rows = _window_rows(log) if windows else _arranged(log, time_limit)
+    skipped = np.zeros(len(rows.place), int) if log.skipped is None else log.skipped[rows.place] * ~rows.last
+    episode = np.cumsum(rows.last) - rows.last
+    lengths = np.bincount(episode, 1 + skipped).astype(int)
+    ended, finished = (rows.done, np.zeros_like(rows.done)) if windows else _endings(log, rows, lengths, time_limit)
+    whole = finished & (np.bincount(episode, skipped) == 0)
+    whole[0] &= not log.starts_midway
+    rewards = log.reward[rows.place]
+    returns = np.where(whole, np.bincount(episode, rewards[:, 0] if windows else rewards), np.nan)
+
+    terminal, following = rows.last & ended[episode], np.where(skipped > 0, -1, rows.following)
+    kept = np.flatnonzero(terminal | (following >= 0) | (log.next_obs is not None))
+    require(len(kept), f"{log.path} has no transitions: no row is followed by another of its episode, or ends one.")
+    if dropped := len(episode) - len(kept):
+        log.notes.append(f"Dropped {dropped:,} rows that are not terminal and have no next observation.")
+    closes = rows.last | (skipped > 0)
+    piece = (np.cumsum(closes) - closes)[kept]
+    last = np.append(piece[1:] != piece[:-1], True)
+    index, after = rows.place[kept], np.where(following >= 0, following, rows.place)[kept]
+    source, at = (log.obs, after) if log.next_obs is None else (log.next_obs, index)
+    next_mask = None if log.next_mask is None else log.next_mask[index]
+    if next_mask is None and log.mask is not None:
+        next_mask = log.mask[after] | (after == index)[:, None]
+    origin = ", ".join(f"{name} {value}" for name, value in log.origin.items())
+    return Dataset(
+        spaces,
+        obs=map_batch(partial(lazy.selected, rows=index), log.obs),
+        action=log.action[index],
+        reward=rewards[kept].astype(np.float32),
+        next_obs=map_batch(partial(lazy.selected, rows=at), source),
+        terminal=terminal[kept],
+        truncated=last & ~terminal[kept],
+        length=_window_lengths(log) if windows else None,
+        mask=None if log.mask is None else log.mask[index],
+        next_mask=next_mask,
+        returns=returns[episode[kept][last]],
+        dropped=dropped,
+        notes=tuple(log.notes),
+        sources=(f"{log.path}: {log.layout}" + (f" ({origin})" if origin else ""),),
+    )
+
+
+def _flags(log: Log) -> list[np.ndarray]:
+    return [np.zeros(len(log), bool) if flag is None else flag for flag in (log.terminated, log.truncated, log.done)]
+
+
+def _arranged(log: Log, time_limit: int | None) -> _Rows:
+    flags, index, episode = _flags(log), log.acted, log.episode
+    if episode is None and log.next_obs is not None and log.final is None:
+        episode = _linked(log, flags[0] | flags[1] | flags[2])
+        index = np.argsort(episode, kind="stable")
+        following = np.where(np.diff(episode[index], append=-1) == 0, np.roll(index, -1), -1)
+    else:
+        same = np.ones(len(log), bool) if episode is None else episode == np.roll(episode, -1)
+        following = np.where(same[index] & (index + 1 < len(log)), index + 1, -1)
+    # A row that holds the last observation may carry the flags too.
+    closed = np.zeros(len(index), bool) if log.final is None else (following >= 0) & log.final[following]
+    terminated, truncated, done = (flag[index] | (closed & flag[following]) for flag in flags)
+    last = (following < 0) | closed | terminated | truncated | done
+    if episode is None and log.truncated is None and time_limit:
+        place = np.arange(len(last)) - np.maximum.accumulate(np.where(np.roll(last, 1), np.arange(len(last)), 0))
+        cuts = ~last & (place % time_limit == time_limit - 1)
+        if cuts.any():
+            log.notes.append(f"No time limits are marked, so a new episode is assumed after {time_limit:,} steps.")
+        last |= cuts
+    return _Rows(index, np.where(last & ~closed, -1, following), last, terminated, truncated, done)
+
+
+def _linked(log: Log, over: np.ndarray) -> np.ndarray:
+    """Each row's episode. A row goes on from an earlier one whose next observation it starts from."""
+    starts, ends = _keys(log.obs), _keys(log.next_obs)
+    if ((ends[:-1] == starts[1:]) | over[:-1]).all():
+        return np.cumsum(over) - over
+    waiting: dict[int, list[int]] = {}
+    episodes, count = [], 0
+    for start, end, is_over in zip(starts.tolist(), ends.tolist(), over.tolist(), strict=True):
+        if waiting.get(start):
+            episodes.append(waiting[start].pop())
+        else:
+            episodes.append(count)
+            count += 1
+        if not is_over:
+            waiting.setdefault(end, []).append(episodes[-1])
+    log.notes.append("Episodes were traced by matching each row's observation to an earlier row's next one.")
+    return np.array(episodes)
+
+
+def _keys(observations: Any) -> np.ndarray:
+    """(N,) hashes, which are equal where the observations are."""
+    arrays = leaves(observations)
+    keys: list[int] = []
+    for piece in lazy.pieces(max(arrays, key=lazy.nbytes)):
+        parts = [np.ascontiguousarray(array[piece]).reshape(piece.stop - piece.start, -1) for array in arrays]
+        keys += map(hash, zip(*(part.view(f"V{part[0].nbytes}")[:, 0].tolist() for part in parts), strict=True))
+    return np.array(keys)
+
+
+def _endings(log: Log, rows: _Rows, lengths: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """For each episode: whether it terminated, and whether it is over at all."""
+    terminated, truncated, done = (flag[rows.last] for flag in (rows.terminated, rows.truncated, rows.done))
+    if log.terminated is not None:
+        return terminated, terminated | truncated | done | (lengths >= (limit or np.inf))
+    if log.done is None:
+        done = np.ones_like(done)
+        done[-1] = not log.ends_midway and (log.episode is not None or log.final is not None)
+    if log.truncated is not None:
+        if log.done is None and (done & ~truncated).any():
+            log.notes.append("No terminals are marked, so episodes that are not marked as cut are assumed to end.")
+        return done & ~truncated, done | truncated
+
+    guessed = limit is None
+    if limit is None:
+        longest = int(lengths.max())
+        likely = longest >= _LEAST_GUESSED_LIMIT and longest % 10 == 0 and (lengths == longest).sum() > 1
+        limit = longest if likely else 0
+    cut = lengths >= (limit or np.inf)
+    unsure = np.zeros_like(cut)
+    unsure[0] = log.starts_midway and limit  # its length is unknown, and bootstrapping is the smaller error
+    ended = done & ~cut & ~unsure
+    assumed = f"a time limit of {limit:,} steps cut {cut.sum():,} of them, and {ended.sum():,} ended sooner"
+    log.notes.append(
+        "The file doesn't say whether an episode ended or was cut. "
+        + f"Assumed: {assumed if limit else f'there is no time limit, so {ended.sum():,} ended'}."
+        + (" If that is wrong, give --env or --time_limit (0 for none)." if guessed else "")
+    )
+    return ended, done | cut
+
+
+def _window_rows(log: Log) -> _Rows:
+    """Windows overlap, so they can't be chained into episodes. Each stands alone."""
+    log.notes.append(
+        f"Rows are windows of up to {log.reward.shape[1]} steps, and are learned from as they are. Episodes can't "
+        "be traced in them, and every end is assumed to be a terminal."
+    )
+    terminated, truncated, done = _flags(log)
+    count = len(log)
+    return _Rows(np.arange(count), np.full(count, -1), np.ones(count, bool), terminated, truncated, terminated | done)
+
+
+def _window_lengths(log: Log) -> np.ndarray:
+    """Where a stretch of steps ends, its last windows share one next observation, and are padded with zeros."""
+    count, width = log.reward.shape
+    ends = _keys(log.next_obs)
+    shifted = (log.reward[:-1, 1:] == log.reward[1:, :-1]).all(axis=1) & (log.reward[1:, -1] == 0)
+    shorter = np.append(False, (ends[:-1] == ends[1:]) & shifted)  # than the row before
+    stretch = np.cumsum(~shorter) - 1
+    sizes = np.bincount(stretch)
+    left = np.cumsum(sizes)[stretch] - np.arange(count)
+    return np.where(sizes[stretch] > 1, np.minimum(left, width), width)

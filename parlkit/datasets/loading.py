@@ -1,0 +1,114 @@
+"""Recognises a file by its content, and makes a data set of it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from parlkit.datasets import declaring
+from parlkit.datasets.dataset import Dataset, join
+from parlkit.datasets.episodes import transitions
+from parlkit.datasets.log import Log
+from parlkit.envs import AtariOptions, EnvSource, Spaces
+from parlkit.envs.source import EnvFactory
+from parlkit.errors import UsageError, require
+
+PathLike = str | os.PathLike[str]
+_PICKLE = (
+    "is a pickle, and opening one can run any code that it holds. Save the data as HDF5 instead: in DI-engine, "
+    "with collect.data_type='hdf5'."
+)
+_REFUSED = {
+    **dict.fromkeys([b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"], _PICKLE),
+    **dict.fromkeys([b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"], "is compressed. Unpack it first."),
+    b"\x93NUMPY": "holds one array. Save observations, actions, rewards and terminals with numpy.savez.",
+    b"\xd0\xcf\x11\xe0": "is a spreadsheet. Save it as CSV.",
+}
+
+
+def load(
+    path: PathLike | Sequence[PathLike],
+    env: str | EnvFactory | EnvSource | None = None,
+    *,
+    env_kwargs: dict[str, Any] | None = None,
+    columns: Mapping[str, Any] | None = None,
+    time_limit: int | None = None,
+    actions: str = "auto",
+    num_actions: int | None = None,
+    action_bounds: Sequence[float] = (),
+) -> Dataset:
+    """The transitions in a file, or in several from one env. Print the result to see what was understood.
+
+    `env` gives the spaces and the time limit. Without one, they come from the file, or from `time_limit`
+    (0 for none), `actions` (discrete or continuous), `num_actions` and `action_bounds`. What is still
+    unknown is assumed, and listed in the result's `notes`. `columns` names a table's columns, as in
+    `{"obs": ["level", "flow"], "action": "valve"}`.
+    """
+    require(actions in ("auto", "discrete", "continuous"), f"actions is discrete or continuous, not {actions!r}.")
+    require(min(time_limit or 0, num_actions or 0) >= 0, "time_limit and num_actions can't be negative.")
+    kinds = {actions, "discrete" if num_actions else "auto", "continuous" if action_bounds else "auto"} - {"auto"}
+    require(len(kinds) < 2, "--num_actions is for discrete actions and --action_bounds for continuous. Give one kind.")
+    require(env is None or not kinds, "--env declares the actions. Drop --actions, --num_actions and --action_bounds.")
+    logs = _read_all(path, columns)
+    spaces = next((log.spaces for log in logs if log.spaces), None)
+    observation = spaces.observation if spaces else declaring.observation_space(logs[0].obs)
+    if env is not None:
+        atari = AtariOptions.giving(Spaces(observation, observation))
+        return _fitted(logs, env if isinstance(env, EnvSource) else EnvSource(env, env_kwargs, atari), time_limit)
+    if spaces is None or kinds:
+        spaces = Spaces(observation, declaring.action_space(logs, actions, num_actions, action_bounds))
+    return _fitted(logs, spaces, time_limit)
+
+
+def load_into(
+    path: Sequence[PathLike],
+    spaces: Spaces | EnvSource,
+    columns: Mapping[str, Any] | None = None,
+    time_limit: int | None = None,
+) -> Dataset:
+    """`load`, for spaces that are settled already."""
+    return _fitted(_read_all(path, columns), spaces, time_limit)
+
+
+def _fitted(logs: list[Log], spaces: Spaces | EnvSource, time_limit: int | None) -> Dataset:
+    if isinstance(spaces, EnvSource):
+        return _fitted(logs, spaces.spaces, spaces.time_limit if time_limit is None else time_limit)
+    for log in logs:
+        declaring.conform(log, spaces)
+    return join([transitions(log, spaces, time_limit) for log in logs])
+
+
+def _read_all(path: PathLike | Sequence[PathLike], columns: Mapping[str, Any] | None) -> list[Log]:
+    paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
+    require(paths, "There is no data to read. Give --data FILE.")
+    logs = [_read(each, columns or {}) for each in paths]
+    require(
+        len({log.reward.shape[1:] for log in logs}) == 1,
+        "Some of these files hold windows of several steps, and others don't. Give files of one kind.",
+    )
+    for log in logs:
+        require(len(log.acted), f"{log.path} has no rows with an action. Give a file that holds some steps.")
+        declaring.check_finite(log)
+    return logs
+
+
+def _read(path: Path, columns: Mapping[str, Any]) -> Log:
+    from parlkit.datasets import archives, minari_sets, tables  # late: h5py and pandas are slow to import
+
+    require(path.exists(), f"There is no file {path}. Check the path.")
+    try:
+        if folder := minari_sets.find(path):
+            return minari_sets.read(folder)
+        require(path.is_file(), f"{path} is not a file, nor a Minari data set's folder. Name the files themselves.")
+        with path.open("rb") as file:
+            head = file.read(8)
+        require(head, f"{path} is empty. Give a file that holds some steps.")
+        for magic, complaint in _REFUSED.items():
+            require(not head.startswith(magic), f"{path} {complaint}")
+        if head.startswith(b"PK\x03\x04"):
+            return archives.read_npz(path, _PICKLE)
+        if archives.is_hdf5(path):
+            return archives.read_hdf5(path)
+        return tables.read(path, columns, parquet=head.startswith(b"PAR1"))
+    except OSError as error:
+        raise UsageError(f"Can't read {path}: {error}. Check that it is whole, and that you may read it.") from error

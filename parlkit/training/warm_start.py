@@ -1,0 +1,61 @@
+"""Starts an online run from another run's weights, or with a data set in its memory."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from parlkit import datasets
+from parlkit.data import State
+from parlkit.envs import EnvSource, Spaces
+from parlkit.errors import require
+from parlkit.notices import inform, warn
+from parlkit.training.folder import RunFolder, read_policy
+from parlkit.training.settings import OnlineSettings
+
+if TYPE_CHECKING:
+    from parlkit.agents.replay_agent import ReplayAgent
+
+
+def warm_start(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings) -> None:
+    if settings.resume and settings.logdir and RunFolder(Path(settings.logdir)).checkpoints():
+        return  # the checkpoint holds both
+    if settings.init_from:
+        _take_weights(agent, read_policy(Path(settings.init_from)), settings.init_from)
+    if settings.data:
+        _fill_memory(agent, source, settings)
+
+
+def _take_weights(agent: ReplayAgent, saved: State, where: str) -> None:
+    """Its actor will do without its critics, and a Gaussian actor's mean does for a deterministic one."""
+    theirs = Spaces.from_json(saved["config"]["spaces"])
+    theirs.check_within(agent.spaces, "env")
+    radii = [getattr(spaces.actions, "radius", 0.0) for spaces in (theirs, agent.spaces)]
+    if not np.allclose(radii[0], radii[1], rtol=0.02):
+        warn(f"{where} acts in {theirs.action}, and its actions are now stretched to {agent.spaces.action}.")
+    own, given = agent.get_weights(), saved["policy"]["weights"]
+    shared = [name for name in own if name in given]
+    misfits = [name for name in shared if own[name].shape != given[name].shape]
+    require(
+        shared and not misfits,
+        f"The weights in {where} don't fit this network{f', at {misfits[0]}' if misfits else ''}. Use the same sizes "
+        "and Model: qrdqn goes on from a run with quantiles, and dqn from one without.",
+    )
+    agent.set_weights({**own, **{name: given[name] for name in shared}})
+    agent.encoder.set_state(saved["policy"]["encoder"])
+    fresh = f", and {len(own) - len(shared)} that it lacks start anew" * (len(own) > len(shared))
+    inform(f"Starting from {len(shared)} arrays of weights in {where}{fresh}.")
+
+
+def _fill_memory(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings) -> None:
+    data = datasets.load(settings.data, source, columns=settings.columns, time_limit=settings.time_limit)
+    require(data.length is None, "Windows of several steps can't go into a replay memory. Collect with nstep 1.")
+    room = 0 if agent.memory is None else agent.memory.capacity
+    require(len(data) <= room, f"The data has {len(data):,} transitions. Raise --mem_size from {room:,} to hold them.")
+    for note in data.notes:
+        inform(note)
+    for step in data.steps():
+        agent.remember(step._replace(reward=step.reward.clip(-1, 1)) if source.clips_rewards else step)
+    inform(f"The memory starts with {len(data):,} logged transitions.")

@@ -1,0 +1,83 @@
+"""`parlkit collect`, and the file that it writes."""
+
+import signal
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import parlkit
+from parlkit import UsageError, datasets
+from parlkit.data import map_batch
+from parlkit.datasets import native
+from parlkit.envs import AtariOptions, EnvSource
+from parlkit.envs.stepper import COLLECTION
+
+from support import ROOT, run_cli, short_run, start_python, wait_for
+
+
+def replayed(source, data):
+    """The observations that the env gives for the data's actions."""
+    with source.unshaped().open(seed=0, family=COLLECTION) as envs:
+        envs.reset()
+        steps = [(envs.send(action[None]), envs.receive()[0])[1] for action in data.action]
+    return {
+        name: map_batch(lambda *rows: np.concatenate(rows), *(getattr(s, name) for s in steps))
+        for name in ("obs", "next_obs", "reward")
+    }
+
+
+@pytest.mark.parametrize("env", ["support.envs:Corridor-v0", "Blackjack-v1", "parlkit/BitFlip-v0", "Pendulum-v1"])
+def test_what_is_collected_is_what_the_env_gave(env, capsys):
+    algorithm, how = ("sac", "--noise") if env == "Pendulum-v1" else ("dqn", "--epsilon")
+    run = short_run(env, algorithm, steps=60)
+    words = ["collect", run.path, "--env", env, "--out", "a/b.hdf5", "--transitions", 1_050, how, 0.3]
+    assert run_cli(capsys, *words)[1].startswith("Wrote 1,050 transitions to a/b.hdf5: return")
+    data = datasets.load("a/b.hdf5")
+    assert data.spaces == run.agent.spaces and f"algorithm {algorithm}" in run_cli(capsys, "inspect", "a/b.hdf5")[1]
+    for name, wanted in replayed(EnvSource(env), data).items():
+        map_batch(lambda got, real: np.testing.assert_allclose(got, real, rtol=1e-6), getattr(data, name), wanted)
+    greedy = run.agent.act(data.obs, False, data.mask)
+    if algorithm == "sac":
+        assert np.std(data.action - greedy) == pytest.approx(0.3 * 2, rel=0.15)
+    else:
+        assert 0.1 < np.mean(data.action != greedy) < 0.35
+    with h5py.File("a/b.hdf5") as file:
+        assert all(file[name].shape == (1_050,) for name in ("rewards", "terminals", "timeouts"))
+    assert "exists already" in run_cli(capsys, *words)[2]
+
+
+def test_atari_frames_are_stored_once_and_train_cql(capsys, monkeypatch):
+    monkeypatch.setattr(native, "_BLOCK", 70)
+    short, policy = {"max_num_frames_per_episode": 500}, ROOT / "examples/qrdqn/pong.safetensors"
+    words = ["--out", "pong", "--transitions", 300, "--epsilon", 0.2, "--env_kwargs", "max_num_frames_per_episode=500"]
+    assert run_cli(capsys, "collect", policy, *words)[0] == 0
+    with h5py.File("pong") as file:
+        assert (file["observations"].shape, file["observations"].dtype) == ((300, 1, 42, 42), np.uint8)
+        assert "next_observations" not in file
+    data = datasets.load("pong", "PongNoFrameskip-v4")
+    assert len(data.returns) == 3
+    for name, wanted in replayed(EnvSource("PongNoFrameskip-v4", short, AtariOptions(42)), data).items():
+        np.testing.assert_array_equal(getattr(data, name), wanted)
+    run = parlkit.train("cql", data="pong", updates=3, estimate_updates=8, quiet=True)
+    assert (run.settings.preset, run.result["engine"]) == ("image-discrete", "compiled")
+
+
+def test_a_stopped_collection_keeps_its_rows():
+    process = start_python("-m", "parlkit", "collect", short_run().path, "--out", "log", "--transitions", 10**9)
+    wait_for(lambda: Path("log").exists() and Path("log").stat().st_size > 60_000, process)
+    process.send_signal(signal.SIGTERM)
+    err = process.communicate()[1]
+    assert process.returncode == 143 and f"Wrote {len(datasets.load('log')):,} transitions" in err
+
+
+def test_rows_past_the_last_whole_block_are_ignored_and_a_newer_version_is_refused(capsys):
+    run_cli(capsys, "collect", short_run().path, "--out", "log", "--transitions", 50)
+    with h5py.File("log", "a") as file:
+        file["actions"].resize(60, axis=0)
+    assert len(datasets.load("log")) == 50
+    with h5py.File("log", "a") as file:
+        file.attrs["parlkit_version"] = 99
+    with pytest.raises(UsageError, match="Upgrade parlkit"):
+        datasets.load("log")

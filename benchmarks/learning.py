@@ -8,13 +8,15 @@ It resumes if run again, and exits with an error if a target is missed.
 import argparse
 import json
 import re
-import subprocess
 import sys
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median
+from typing import NamedTuple
 
 import exact
+from processes import parlkit_command
 from report import IMAGES, publish
 from suites import SUITES, Suite, Task
 
@@ -28,11 +30,20 @@ from parlkit.training.plotting import draw
 EVALUATION_SEED = 2_000  # no run has it as its seed, so these episodes are new to every policy
 
 
-def train(task: Task, folder: Path, workers: int) -> list[Path]:
-    sweep = folder / "-".join([task.algorithm, task.env.rpartition("/")[2], *re.findall(r"\w+", task.variant)])
-    command = [sys.executable, "-m", "parlkit", "sweep", task.algorithm, "--env", task.env, *task.flags]
-    command += ["--seeds", *map(str, task.seeds), f"--workers={workers}", f"--logdir={sweep}", "--resume"]
-    subprocess.run(command, check=True)
+class Verdict(NamedTuple):
+    row: dict[str, object]
+    scores: list[float]
+    misses: list[str]
+
+
+def folder_of(task: Task, out: Path) -> Path:
+    return out / "-".join([task.algorithm, task.env.rpartition("/")[2], *re.findall(r"\w+", task.variant)])
+
+
+def train(task: Task, out: Path, workers: int) -> list[Path]:
+    sweep = folder_of(task, out)
+    command = ["sweep", task.algorithm, "--env", task.env, *task.flags, "--seeds", *task.seeds]
+    parlkit_command(*command, f"--workers={workers}", f"--logdir={sweep}", "--resume")
     runs = [sweep / "trial-000" / f"seed-{seed}" for seed in task.seeds]
     for seed, run in zip(task.seeds, runs, strict=True):
         now = parse_settings(ALGORITHMS[task.algorithm], ["--env", task.env, *task.flags, f"--seed={seed}"])
@@ -41,34 +52,36 @@ def train(task: Task, folder: Path, workers: int) -> list[Path]:
     return runs
 
 
-def judge(task: Task, runs: list[Path]) -> tuple[dict[str, object], list[str]]:
-    """A row of the table, and the targets that were missed."""
+def judge(task: Task, runs: list[Path]) -> Verdict:
     agents = [parlkit.load(run) for run in runs]
     results = [json.loads((run / "result.json").read_text()) for run in runs]
     row: dict[str, object] = {
         "Env": task.env,
         "Algorithm": task.label,
-        "Steps": f"{results[0]['steps']:,}",
+        ALGORITHMS[task.algorithm].unit.title(): f"{results[0]['steps']:,}",
         "Seconds": f"{median(result['seconds'] for result in results):,.0f}",
         "Seeds": f"{task.seeds[0]} to {task.seeds[-1]}" if len(task.seeds) > 1 else task.seeds[0],
+        **task.facts,
     }
     if task.gap is not None:
         optimum, values = exact.value(task.env), [exact.value(task.env, agent.predict) for agent in agents]
         row |= {"Exact return of each": ", ".join(f"{value:.4f}" for value in values), "Optimum": f"{optimum:.4f}"}
         row["Target"] = f"every seed within {task.gap}"
-        return row, [f"{task.env}: {value:.4f}" for value in values if value < optimum - task.gap]
+        return Verdict(row, values, [f"{task.env}: {value:.4f}" for value in values if value < optimum - task.gap])
 
     evaluations = [parlkit.evaluate(agent, task.env, task.episodes, seed=EVALUATION_SEED) for agent in agents]
     scores = [each.mean if each.success_rate is None else each.success_rate for each in evaluations]
     kind = "Return" if evaluations[0].success_rate is None else "Success"
     row |= {"Episodes": task.episodes, f"{kind} of each": ", ".join(f"{score:.4g}" for score in scores)}
-    row |= {"Median": f"{median(scores):.4g}", "Mean": f"{fmean(scores):.4g}"}
-    row["Target"] = ", ".join(map(str, task.targets)) or "none"
+    if len(scores) > 1:
+        row |= {"Median": f"{median(scores):.4g}", "Mean": f"{fmean(scores):.4g}"}
+    row["Target"] = ", ".join([*map(str, task.targets), *["every seed above the next row's"] * task.beats_next])
     if task.milestone is not None:
         row[f"Training return first {task.milestone:+g}"] = "; ".join(
             first_reaching(run, task.milestone) for run in runs
         )
-    return row, [f"{task.env}: {target}" for target in task.targets if target.summary(scores) < target.least]
+    missed = [target for target in task.targets if target.summary(scores) < target.least]
+    return Verdict(row, scores, [f"{task.env}, {task.label}: {target}" for target in missed])
 
 
 def first_reaching(run: Path, level: float) -> str:
@@ -87,13 +100,18 @@ def options(description: str | None, suites: Iterable[str]) -> argparse.Argument
 def run_suite(suite: Suite, arguments: argparse.Namespace) -> None:
     curve, tasks = suite
     runs = [train(task, arguments.out, arguments.workers) for task in tasks]
-    rows, misses = zip(*map(judge, tasks, runs), strict=True)
+    verdicts = list(map(judge, tasks, runs))
+    misses = [miss for verdict in verdicts for miss in verdict.misses]
+    for task, (own, other) in zip(tasks, pairwise(verdicts), strict=False):
+        if task.beats_next and min(own.scores) <= max(other.scores):
+            misses.append(f"{task.env}: {task.label} is not clearly ahead")
     if curve:
         panels: dict[str, dict[str, list[Path]]] = {}
         for task, own in zip(tasks, runs, strict=True):
             panels.setdefault(task.env, {})[task.label] = own
         draw(panels, IMAGES / f"{arguments.suite}.png", curve)
-    publish(arguments.suite, list(rows[0]), [list(row.values()) for row in rows], [m for some in misses for m in some])
+    header = list(verdicts[0].row)
+    publish(arguments.suite, header, [[verdict.row.get(name, "") for name in header] for verdict in verdicts], misses)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,9 @@
 """Times the whole MountainCar command against the same recipe in plain Paddle. Run it on a quiet machine."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from statistics import median
 
+from processes import measure
 from report import ROOT, publish
 
 ROUNDS = 3
@@ -16,19 +13,13 @@ COMMANDS = {
 }
 
 
-def measure(arguments: list) -> tuple[float, float]:
-    """Seconds from start to exit, and the peak resident memory in MB."""
+def measure_afresh(arguments: list) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *arguments], cwd=folder, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{arguments[0]} failed. Run it on its own to see why.")
-        return time.perf_counter() - started, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        return measure(arguments, folder, quiet=True)
 
 
 def main() -> None:
-    rounds = [{name: measure(arguments) for name, arguments in COMMANDS.items()} for _ in range(ROUNDS)]
+    rounds = [{name: measure_afresh(arguments) for name, arguments in COMMANDS.items()} for _ in range(ROUNDS)]
     seconds = {name: [each[name][0] for each in rounds] for name in COMMANDS}
     peaks = {name: max(each[name][1] for each in rounds) for name in COMMANDS}
     ratios = {name: median(seconds[name]) / median(seconds["parlkit"]) for name in COMMANDS}

@@ -29,6 +29,8 @@ class Task(NamedTuple):
     gap: float | None = None  # judge exactly instead: the most by which any seed may fall short of the optimum
     milestone: float | None = None  # a training return whose time is worth reporting
     variant: str = ""  # what the flags are for, in the tables and the folder's name
+    beats_next: bool = False  # its worst seed must beat the best of the next task
+    facts: dict[str, str] = {}  # more columns for its row  # noqa: RUF012
 
     @property
     def label(self) -> str:

@@ -217,7 +217,18 @@ _DDPG_REFERENCE: Preset = {
 _TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "constant", "batch_size": 256}
 
 _DISCRETE_CQL: Preset = {"quantiles": 8, "min_q_weight": 4.0, "dueling": True, "n_step": 3}
-_CONTINUOUS_CQL: Preset = {"updates": 15_000, "tau": 0.01, "sampled_actions": 3, "cloning_updates": 1_000}
+_CONTINUOUS_CQL: Preset = {
+    "updates": 12_000,
+    "lr": 3e-3,
+    "n_step": 3,
+    "tau": 0.01,
+    "min_q_weight": 10.0,
+    "sampled_actions": 3,
+    "cloning_updates": 1_000,
+    # A policy that is held to an entropy strays from narrow data, and its penalised values then drag Q down.
+    "learn_alpha": False,
+    "alpha": 0.02,
+}
 _LOGGED_IMAGES: Preset = {
     "updates": 50_000,
     "hidden": (256,),
@@ -266,7 +277,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
     "qrdqn": {
         "default": {},
         "reference": _QRDQN_REFERENCE,
-        "MountainCar-v0": _MOUNTAIN_CAR,
+        "MountainCar-v0": _MOUNTAIN_CAR | {"kappa": 10.0},
         "CartPole-v1": _CART_POLE,
         "Acrobot-v1": _ACROBOT,
         "LunarLander-v3": _LUNAR_LANDER,

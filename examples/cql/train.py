@@ -48,6 +48,7 @@ def main() -> None:
             lagrange_thresh=settings.lagrange_thresh or 0.0,
             alpha=settings.alpha,
             sampled_actions=settings.sampled_actions,
+            cloning_weight=settings.cloning_weight,
             backup_entropy=settings.backup_entropy,
             log_space=settings.log_space,
             target_entropy=settings.target_entropy,

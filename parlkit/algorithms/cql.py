@@ -37,7 +37,8 @@ class CQL(SAC):
 
     `with_lagrange` multiplies the penalty by a learned number, which grows while `min_q_weight` * gap is above
     `lagrange_thresh` and shrinks while it is below. For the first `policy_eval_start` updates the actor clones
-    the data's actions. The backup has no entropy term unless `backup_entropy`. The rest is as for SAC.
+    the data's actions, and then its loss keeps `cloning_weight` times that term. The backup has no entropy term
+    unless `backup_entropy`. The rest is as for SAC.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class CQL(SAC):
         alpha: float = 1.0,
         *,
         sampled_actions: int = 10,
+        cloning_weight: float = 0.0,
         backup_entropy: bool = False,
         log_space: bool = True,
         alpha_lr: float | Schedule | None = None,
@@ -66,11 +68,12 @@ class CQL(SAC):
         engine: Engine | str = "auto",
         seed: Any = None,
     ) -> None:
-        require(min_q_weight >= 0, f"min_q_weight must be zero or positive, not {min_q_weight}.")
+        for name, value in {"min_q_weight": min_q_weight, "cloning_weight": cloning_weight}.items():
+            require(value >= 0, f"{name} must be zero or positive, not {value}.")
         require(sampled_actions >= 1, f"sampled_actions must be at least 1, not {sampled_actions}.")
         self.policy_eval_start, self.lagrange_thresh = policy_eval_start, lagrange_thresh
         self.min_q_version, self.min_q_weight = min_q_version, min_q_weight
-        self.sampled_actions, self.backup_entropy = sampled_actions, backup_entropy
+        self.sampled_actions, self.cloning_weight, self.backup_entropy = sampled_actions, cloning_weight, backup_entropy
         super().__init__(
             model,
             gamma,
@@ -92,6 +95,7 @@ class CQL(SAC):
         self.critic_step = self.engine.minimize(
             self.conservative_loss, model.get_critic_params(), self.critic_optimizer
         )
+        self.actor_step = self.engine.minimize(self.anchored_loss, model.get_actor_params(), self.actor_optimizer)
         self.cloning_step = self.engine.minimize(self.cloning_loss, model.get_actor_params(), self.actor_optimizer)
 
     def conservative_loss(
@@ -138,6 +142,13 @@ class CQL(SAC):
         log_prob = losses.squashed_gaussian(mean, log_std, noise)[1]
         return (alpha * log_prob - losses.squashed_log_density(mean, log_std, action)).mean(), -log_prob.mean()
 
+    def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+        """SAC's actor loss, less `cloning_weight` times the log density of the data's action, and the entropy."""
+        loss, entropy = self.actor_loss(obs, noise, alpha)
+        if self.cloning_weight:
+            loss = loss - self.cloning_weight * losses.squashed_log_density(*self.model.policy(obs), action).mean()
+        return loss, entropy
+
     def update(self, batch: Batch) -> CQLStats:  # type: ignore[override]
         shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
         multiplier = None if self.lagrange is None else self.lagrange.value
@@ -147,10 +158,8 @@ class CQL(SAC):
         cloning = self.critic_optimizer.updates < self.policy_eval_start
         inputs = (*batch[:5], batch.weight, self.noise(shape), alpha * self.backup_entropy, draws, strength)
         loss, q, error, td_loss, gap = self.critic_step(*inputs)
-        if cloning:
-            actor_loss, entropy = self.cloning_step(batch.obs, self.noise(shape), alpha, batch.action)
-        else:
-            actor_loss, entropy = self.actor_step(batch.obs, self.noise(shape), alpha)
+        actor_step = self.cloning_step if cloning else self.actor_step
+        actor_loss, entropy = actor_step(batch.obs, self.noise(shape), alpha, batch.action)
         self.adjust_temperature(entropy.item(), shape[1])
         if self.lagrange is not None:
             self.lagrange.descend(self.lagrange_thresh - self.min_q_weight * gap.item())

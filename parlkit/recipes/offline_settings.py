@@ -48,6 +48,7 @@ class ContinuousCQLSettings(DiscreteCQLSettings):
     sampled_actions: int = setting(10, "from each of the penalty's three distributions", least=1, most=1_000)
     lagrange_thresh: float | None = setting(None, "learn a multiplier that holds the penalty here", fixed=True)
     cloning_updates: int = setting(0, "the actor clones the data for this many updates first", least=0)
+    cloning_weight: float = setting(0.0, "and its loss then keeps this much of that term", least=0)
     backup_entropy: bool = setting(False, "keep SAC's entropy term in the target")
     actor_lr: float | None = redefault(ActorCriticSettings, "actor_lr", None)
     alpha: float = redefault(SACSettings, "alpha", 0.2)

@@ -218,13 +218,13 @@ _TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "con
 
 _DISCRETE_CQL: Preset = {"quantiles": 8, "min_q_weight": 4.0, "dueling": True, "n_step": 3}
 _CONTINUOUS_CQL: Preset = {
-    "updates": 12_000,
+    "updates": 10_000,
     "lr": 3e-3,
     "n_step": 3,
     "tau": 0.01,
-    "min_q_weight": 10.0,
     "sampled_actions": 3,
     "cloning_updates": 1_000,
+    "cloning_weight": 0.3,
     # A policy that is held to an entropy strays from narrow data, and its penalised values then drag Q down.
     "learn_alpha": False,
     "alpha": 0.02,

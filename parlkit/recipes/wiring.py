@@ -109,7 +109,8 @@ def _offline_agent(settings: BCSettings, spaces: Spaces, model: Any, shared: dic
         lagrange_thresh=settings.lagrange_thresh or 0.0,
         seed=(settings.seed, 1),
         **options,
-        **_pick(settings, "alpha", "sampled_actions", "backup_entropy", "log_space", "target_entropy"),
+        **_pick(settings, "alpha", "sampled_actions", "cloning_weight", "backup_entropy"),
+        **_pick(settings, "log_space", "target_entropy"),
     )
     return ContinuousAgent(algorithm, spaces, **shared)
 

@@ -1,6 +1,6 @@
 """What learning.py runs, and the targets that it checks.
 
-No seed here was used in tuning. That took seeds from 100 up, and for DQN on MountainCar 0 to 4 as well.
+No seed here was used in tuning. That took seeds from 100 up, and for DQN on MountainCar and LunarLander 0 to 9.
 """
 
 from collections.abc import Callable, Sequence
@@ -51,7 +51,7 @@ SUITES = {
             Task("dqn", "MountainCar-v0", [Target(min, -110), Target(fmean, -103)], range(10, 20)),
             Task("dqn", "CartPole-v1", [Target(median, 475)]),
             Task("dqn", "Acrobot-v1", [Target(median, -85)]),
-            Task("dqn", "LunarLander-v3", [Target(median, 200)]),
+            Task("dqn", "LunarLander-v3", [Target(median, 200)], range(10, 15)),
         ],
     ),
     "qrdqn": Suite(

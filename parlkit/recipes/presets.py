@@ -37,16 +37,20 @@ _ACROBOT: Preset = {
     "eval_every": 10_000,
 }
 _LUNAR_LANDER: Preset = {
-    "steps": 400_000,
-    "normalize": "none",
+    "steps": 300_000,
     "hidden": (128, 128),
     "dueling": True,
-    "n_step": 4,
+    "gamma": 0.995,
+    "kappa": 10.0,
     "mem_size": 150_000,
-    "update_every": 4,
-    "epsilon_end": 0.005,
-    "epsilon_steps": 20_000,
-    "eval_every": 40_000,
+    "update_every": 16,
+    "updates_per_round": 4,
+    # With an epsilon that soon falls to nothing, some seeds learn to hover and never leave off.
+    "epsilon_start": 0.2,
+    "epsilon_end": 0.02,
+    "epsilon_steps": 300_000,
+    "hold_exponent": None,
+    "eval_every": 30_000,
     "eval_episodes": 5,
     "log_every": 4_000,
 }

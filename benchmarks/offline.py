@@ -26,7 +26,7 @@ LOGS = {
     "Pendulum-v1": ("sb2_expert_pendulum.npz", -200),
     "CartPole-v1": ("sb2_expert_cartpole.npz", 475),
 }
-EXPERTS = {"MountainCar-v0": "dqn", "Pendulum-v1": "sac"}
+EXPERTS = {"Taxi-v4": "dqn", "Pendulum-v1": "sac"}
 HALF, PONG, MOST_MEGABYTES = 10_000, "PongNoFrameskip-v4", 3_000
 
 

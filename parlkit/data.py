@@ -36,6 +36,11 @@ def map_batch(function: Callable[..., Any], batch: Any, *others: Any) -> Any:
     return function(batch, *others)
 
 
+def take(batch: Any, rows: Any) -> Any:
+    """These rows of a nested batch."""
+    return map_batch(lambda array: array[rows], batch)
+
+
 def leaves(batch: Any) -> list[Any]:
     """The arrays of a nested batch, in the order that `map_batch` visits them."""
     found: list[Any] = []
@@ -56,6 +61,10 @@ class Step(NamedTuple):
     mask: np.ndarray | None = None  # (N, A) bool: the actions that were legal
     next_mask: np.ndarray | None = None
     success: np.ndarray | None = None  # (N,) bool: info["is_success"], given at least where an episode terminated
+
+    def select(self, rows: Any) -> Step:
+        """The step of these rows alone."""
+        return Step._make(part if part is None else take(part, rows) for part in self)
 
     @classmethod
     def single(

@@ -1,7 +1,5 @@
 """The agent for DDPG, TD3, SAC, CQL, any other `ActorCriticLearner`, and BC."""
 
-from typing import Any
-
 import numpy as np
 import paddle
 
@@ -74,6 +72,3 @@ class ContinuousAgent(ReplayAgent):
         )
         scaled = (self.alg.action(features) * radius + centre).maximum(low).minimum(high)
         return scaled.reshape([-1, *space.shape]).astype(np.dtype(space.dtype).name)
-
-    def _one_mask(self, mask: Any) -> np.ndarray:
-        return np.asarray(mask)

@@ -82,9 +82,6 @@ class QAgent(ReplayAgent):
         best = losses.greedy(self.alg.q_values(features), mask)
         return paddle.gather(paddle.assign(self._actions.table.astype(np.int64)), best)
 
-    def _one_mask(self, mask: Any) -> np.ndarray:
-        return self._actions.mask(mask)
-
     def _updates_until_sync(self) -> int:
         return self.sync_every - self.updates % self.sync_every
 

@@ -7,6 +7,7 @@ from parlkit.algorithms.cql import CQL
 from parlkit.algorithms.ddpg import DDPG
 from parlkit.algorithms.discrete_cql import DiscreteCQL
 from parlkit.algorithms.dqn import DQN
+from parlkit.algorithms.hdqn import HDQN
 from parlkit.algorithms.qlearner import QLearner, QStats
 from parlkit.algorithms.qrdqn import QRDQN
 from parlkit.algorithms.sac import SAC
@@ -17,6 +18,7 @@ __all__ = [
     "CQL",
     "DDPG",
     "DQN",
+    "HDQN",
     "QRDQN",
     "SAC",
     "TD3",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from parlkit.data import Batch, State
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Adam, Engine, Function, GradientStep
 from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
@@ -51,6 +51,12 @@ class Algorithm:
         target = getattr(self, "target_model", None)
         if type(target) is type(self.model):
             target.set_weights(weights)
+
+    def compiled_parts(self) -> list[bool]:
+        """For each of its functions and steps that has run on the engine, whether it last ran compiled."""
+        own = [part.compiled for part in vars(self).values() if isinstance(part, Function | GradientStep)]
+        inner = [part.compiled_parts() for part in vars(self).values() if isinstance(part, Algorithm)]
+        return [compiled for some in (own, *inner) for compiled in some if compiled is not None]
 
     def get_state(self) -> State:
         state: State = {}

@@ -78,6 +78,8 @@ def _add_saved_policy(parser: Any) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder, or a policy file")
     parser.add_argument("--checkpoint", choices=["last", "best"], default="last", help="which policy [last]")
     parser.add_argument("--model", metavar="MODULE:CLASS", help="your own Model, if the run used one")
+    parser.add_argument("--meta_model", metavar="MODULE:CLASS", help="the same for h-DQN's meta-controller")
+    parser.add_argument("--subgoals", metavar="MODULE:NAME", help="h-DQN's Subgoals, if they have a function")
 
 
 def _add_playing(parser: Any) -> None:
@@ -99,7 +101,7 @@ def _evaluate(found: argparse.Namespace) -> None:
     from parlkit.recipes.loading import open_saved
     from parlkit.training import evaluate
 
-    saved = open_saved(found.run, found.checkpoint, found.model, found.engine, found.device)
+    saved = open_saved(found.run, found.checkpoint, vars(found), found.engine, found.device)
     if "data" in found:
         data_commands.estimate(found, saved)
         return
@@ -114,7 +116,7 @@ def _export(found: argparse.Namespace) -> None:
     from parlkit.training.export import export
 
     require(found.out.name, "--out must name a file.")
-    print(export(open_saved(found.run, found.checkpoint, found.model, "auto", "cpu").agent, found.out, found.format))
+    print(export(open_saved(found.run, found.checkpoint, vars(found), "auto", "cpu").agent, found.out, found.format))
 
 
 def _plot(found: argparse.Namespace) -> None:

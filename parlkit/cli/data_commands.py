@@ -36,7 +36,7 @@ def collect(found: argparse.Namespace) -> None:
     from parlkit.recipes.loading import open_saved
     from parlkit.training.collecting import collect
 
-    saved = open_saved(found.run, found.checkpoint, found.model, found.engine, found.device)
+    saved = open_saved(found.run, found.checkpoint, vars(found), found.engine, found.device)
     source = saved.env_source(found.env, keyword_arguments(found.env_kwargs))
     options = {name: getattr(found, name) for name in ("epsilon", "noise", "seed", "quiet")}
     origin = {"algorithm": saved.settings.algorithm, "run": found.run.resolve().name}

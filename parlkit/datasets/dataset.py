@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from parlkit.data import Step, leaves, map_batch
+from parlkit.data import Step, leaves, map_batch, take
 from parlkit.datasets import lazy
 from parlkit.envs import Spaces
 
@@ -80,10 +80,6 @@ class Dataset:
             )
             ends, env = (self.terminal[at], self.truncated[at]), np.zeros(len(at), np.int64)
             yield Step(obs, self.action[at], self.reward[at], next_obs, *ends, env, mask, next_mask)
-
-
-def take(batch: Any, rows: np.ndarray) -> Any:
-    return map_batch(lambda array: array[rows], batch)
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:

@@ -7,7 +7,11 @@ from parlkit.envs.goals import Goals
 from parlkit.envs.source import EnvSource
 from parlkit.envs.spaces import Spaces
 from parlkit.envs.stepper import Envs, Episode
+from parlkit.envs.subgoals import Regions, Subgoals
 
-__all__ = ["AtariOptions", "EnvSource", "Envs", "Episode", "Goals", "Spaces"]
+__all__ = ["AtariOptions", "EnvSource", "Envs", "Episode", "Goals", "Regions", "Spaces", "Subgoals"]
 
 gymnasium.register("parlkit/BitFlip-v0", "parlkit.envs.bitflip:BitFlip")
+gymnasium.register("parlkit/StochasticChain-v0", "parlkit.envs.chain:StochasticChain")
+gymnasium.register("parlkit/StochasticChain20-v0", "parlkit.envs.chain:StochasticChain", max_episode_steps=20)
+gymnasium.register("parlkit/KeyDoor-v0", "parlkit.envs.keydoor:KeyDoor", max_episode_steps=200)

@@ -6,9 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from parlkit.envs.drawing import cells
 from parlkit.errors import require
-
-_CELL = 16  # pixels
 
 
 class BitFlip(gymnasium.Env[Any, Any]):
@@ -50,8 +49,7 @@ class BitFlip(gymnasium.Env[Any, Any]):
         """The string above its goal. Bits that differ are red."""
         picture = np.repeat(np.array([60, 235], np.uint8)[np.stack([self._state, self._goal])][..., None], 3, axis=2)
         picture[0, self._state != self._goal, 1:] //= 3
-        cell = np.pad(np.ones((_CELL - 2, _CELL - 2, 1), np.uint8), [(1, 1), (1, 1), (0, 0)])
-        return np.kron(picture, cell)
+        return cells(picture)
 
     def _observe(self) -> dict[str, np.ndarray]:
         return {

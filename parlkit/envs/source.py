@@ -90,6 +90,12 @@ class EnvSource:
             env = env.env
         return 1 if self.is_atari else channels
 
+    def attribute(self, name: str) -> Any:
+        """That of the env or one of its wrappers, or None."""
+        self.spaces  # noqa: B018  (it builds the first env)
+        env = getattr(self._first.unwrapped, "envs", [None])[0] if isinstance(self._first, VectorEnv) else self._first
+        return env.get_wrapper_attr(name) if env is not None and env.has_wrapper_attr(name) else None
+
     def goals(self, threshold: float | None = None) -> Goals:
         """The env's own goal functions, on a copy that is kept for the purpose. See `Goals.of`."""
         spaces = self.spaces  # first, because it explains an env that can't be built

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 
-from parlkit.data import State, Step, map_batch
+from parlkit.data import State, Step
 from parlkit.envs.actions import DiscreteActions
 from parlkit.envs.backends import Backend, Infos, Outcome, Vector
 from parlkit.errors import EnvFailure, UsageError, missing_extra
@@ -78,8 +78,7 @@ class Envs:
         step = self._backend.for_learning(step)
         self.obs, self.mask = outcome.obs, next_mask
         if self._resets_in_next_step and self._resetting.any():
-            real = ~self._resetting
-            step = Step._make(part if part is None else map_batch(lambda rows: rows[real], part) for part in step)
+            step = step.select(~self._resetting)
             self._resetting[:] = False
         episodes = self._count(outcome, step.env.tolist())
         if episodes:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from parlkit.recipes.estimating import Estimating, estimate
+    from parlkit.recipes.hierarchy import level_memories, level_models, levels, subgoals
     from parlkit.recipes.loading import load
     from parlkit.recipes.logged_data import dataset, logged_memory
     from parlkit.recipes.offline_settings import BCSettings, CQLSettings
@@ -22,7 +23,14 @@ if TYPE_CHECKING:
         scaling,
     )
     from parlkit.recipes.resolving import resolve
-    from parlkit.recipes.settings import DDPGSettings, DQNSettings, QRDQNSettings, SACSettings, TD3Settings
+    from parlkit.recipes.settings import (
+        DDPGSettings,
+        DQNSettings,
+        HDQNSettings,
+        QRDQNSettings,
+        SACSettings,
+        TD3Settings,
+    )
     from parlkit.recipes.wiring import train
 
 __all__ = [
@@ -31,6 +39,7 @@ __all__ = [
     "DDPGSettings",
     "DQNSettings",
     "Estimating",
+    "HDQNSettings",
     "QRDQNSettings",
     "SACSettings",
     "TD3Settings",
@@ -43,6 +52,9 @@ __all__ = [
     "epsilon_greedy",
     "estimate",
     "learning_rate",
+    "level_memories",
+    "level_models",
+    "levels",
     "load",
     "logged_memory",
     "priorities",
@@ -50,6 +62,7 @@ __all__ = [
     "replay_memory",
     "resolve",
     "scaling",
+    "subgoals",
     "train",
 ]
 _HOMES = {"load": "loading", "resolve": "resolving", "train": "wiring"}
@@ -60,6 +73,7 @@ _HOMES |= {
     "logged_memory": "logged_data",
 }
 _HOMES |= {"BCSettings": "offline_settings", "CQLSettings": "offline_settings"}
+_HOMES |= dict.fromkeys(["level_memories", "level_models", "levels", "subgoals"], "hierarchy")
 
 
 def __getattr__(name: str) -> Any:  # late, so that the command line can read the settings without Paddle

@@ -2,11 +2,28 @@
 
 from parlkit.errors import require
 from parlkit.recipes.offline_settings import BCSettings, CQLSettings
-from parlkit.recipes.settings import DDPGSettings, DQNSettings, NetworkSettings, QRDQNSettings, SACSettings, TD3Settings
+from parlkit.recipes.settings import (
+    DDPGSettings,
+    DQNSettings,
+    HDQNSettings,
+    NetworkSettings,
+    QRDQNSettings,
+    SACSettings,
+    TD3Settings,
+)
 
 ALGORITHMS: dict[str, type[NetworkSettings]] = {
     cls.algorithm: cls
-    for cls in (DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings, CQLSettings, BCSettings)
+    for cls in (
+        DQNSettings,
+        QRDQNSettings,
+        DDPGSettings,
+        TD3Settings,
+        SACSettings,
+        HDQNSettings,
+        CQLSettings,
+        BCSettings,
+    )
 }
 
 

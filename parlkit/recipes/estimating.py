@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import paddle
 
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.algorithms import BC, DiscreteBC
 from parlkit.algorithms.fqe import FittedQ
-from parlkit.data import Batch, map_batch
+from parlkit.data import Batch, map_batch, take
 from parlkit.datasets import Dataset
-from parlkit.datasets.dataset import take
-from parlkit.errors import require
+from parlkit.errors import UsageError, require
 from parlkit.models import Actor, QModel
 from parlkit.models.actor_critic import Critic
 from parlkit.notices import inform, warn
@@ -48,7 +48,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    agent: ReplayAgent,
+    agent: EnvAgent,
     data: Dataset,
     episodes: np.ndarray | None = None,
     *,
@@ -61,6 +61,8 @@ def estimate(
 
     Give episodes that the policy did not learn from. Its values are fitted on all the data.
     """
+    if not isinstance(agent, ReplayAgent):
+        raise UsageError("h-DQN's action depends on its subgoal, which a log doesn't hold. Evaluate it in an env.")
     require(0 <= gamma <= 1 and updates >= 1, "An estimate needs a gamma from 0 to 1, and at least 1 update.")
     agent.spaces.check_within(data.spaces, "data")
     episodes = np.flatnonzero(np.isfinite(data.returns)) if episodes is None else np.asarray(episodes)

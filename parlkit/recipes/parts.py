@@ -67,7 +67,7 @@ def actor(settings: NetworkSettings, spaces: Spaces, model: Any = None) -> Model
 def _build_model(settings: NetworkSettings, spaces: Spaces, model: Any, ready_made: Any, **offered: Any) -> Model:
     use_device(settings.device)
     if model is None:
-        model = user_models.find_class(settings.model) if settings.model else ready_made
+        model = user_models.find(settings.model) if settings.model else ready_made
     paddle.seed(settings.seed)
     return user_models.construct(model, spaces, hidden=settings.hidden, **offered)
 
@@ -124,6 +124,10 @@ def replay_memory(settings: LearnerSettings, source: EnvSource) -> ReplayMemory:
             moved_weight=settings.moved_weight,
             moved_distance=settings.moved_distance,
         )
+    return plain_memory(settings, spaces, source.new_channels)
+
+
+def plain_memory(settings: LearnerSettings, spaces: Spaces, new_channels: int | None = None) -> ReplayMemory:
     if spaces.observations.image_axes:
-        return FrameMemory(settings.mem_size, settings.n_step, priorities(settings), new_channels=source.new_channels)
+        return FrameMemory(settings.mem_size, settings.n_step, priorities(settings), new_channels=new_channels)
     return ReplayMemory(settings.mem_size, settings.n_step, priorities(settings))

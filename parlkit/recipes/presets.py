@@ -220,6 +220,22 @@ _DDPG_REFERENCE: Preset = {
 }
 _TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "constant", "batch_size": 256}
 
+_HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "hold_exponent": None, "epsilon_end": 0.05}
+_CHAIN: Preset = _HIERARCHY | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "eval_every": 2_000, "eval_episodes": 200}
+_CHAIN |= {"final_episodes": 2_000, "meta_epsilon_end": 0.2}
+_KEY_DOOR: Preset = _HIERARCHY | {"steps": 40_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 240_000}
+_KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 25_000, "eval_every": 4_000, "eval_episodes": 20}
+# The common tutorial's choices, with the paper's single discount for an option.
+_HDQN_REFERENCE: Preset = _PLAIN | {
+    "env": "parlkit/StochasticChain-v0",
+    "discount_steps": False,
+    "other_subgoals": 0,
+    "controller_gamma": 0.99,
+    "clip_value": 1.0,
+    "epsilon_schedule": "exponential",
+    "epsilon_end": 0.1,
+}
+
 _DISCRETE_CQL: Preset = {"quantiles": 8, "min_q_weight": 4.0, "dueling": True, "n_step": 3}
 _CONTINUOUS_CQL: Preset = {
     "updates": 10_000,
@@ -296,6 +312,14 @@ PRESETS: dict[str, dict[str, Preset]] = {
     | {"reference": _DDPG_REFERENCE},
     "td3": _CONTINUOUS | {"reference": _TWIN_REFERENCE},
     "sac": _CONTINUOUS | {"reference": _TWIN_REFERENCE | {"learn_alpha": False}},
+    "hdqn": {
+        "default": _HIERARCHY,
+        "reference": _HDQN_REFERENCE,
+        "image": _HIERARCHY | _IMAGE | {"updates_per_round": 1, "other_subgoals": 0, "meta_mem_size": 5_000},
+        "parlkit/StochasticChain-v0": _CHAIN,
+        "parlkit/StochasticChain20-v0": _CHAIN,
+        "parlkit/KeyDoor-v0": _KEY_DOOR,
+    },
     "cql": {
         "default": {},
         "discrete": _DISCRETE_CQL,

@@ -74,7 +74,8 @@ def _resumed(cls: type[Settings], given: dict[str, Any], config: dict[str, Any])
         algorithm == cls.algorithm, f"{given['logdir']} is a {algorithm} run, not {cls.algorithm}. Resume it as that."
     )
     saved = saved_settings(cls, config, given["logdir"])
-    for name, is_code in {"env": names_users_code(str(saved.get("env"))), "model": saved.get("model")}.items():
+    code = {name: saved.get(name) for name in ("model", "meta_model", "subgoals")}
+    for name, is_code in {"env": names_users_code(str(saved.get("env"))), **code}.items():
         require(
             name in given or not is_code,
             f"This run uses your own {name}, {saved.get(name)}, and code is never imported on a file's say-so. "

@@ -129,6 +129,35 @@ class DQNSettings(QSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class HDQNSettings(DQNSettings):
+    """h-DQN"""
+
+    algorithm: ClassVar[str] = "hdqn"
+
+    env: str = redefault(DQNSettings, "env", "parlkit/KeyDoor-v0")
+    n_step: int = redefault(DQNSettings, "n_step", 1)
+
+    subgoals: str | None = setting(None, "your own Subgoals, as module:NAME or file.py:NAME", fixed=True)
+    subgoal_features: tuple[int, ...] = setting((), "or the cells of a grid over these features", least=0, fixed=True)
+    subgoal_bins: int = setting(4, "slices of a bounded feature, there and by default", least=2, most=1_000, fixed=True)
+    option_steps: int = setting(50, "the controller gives a subgoal up after this many", least=1, fixed=True)
+    other_subgoals: int = setting(3, "it also learns from each step for this many others", least=0, most=999)
+    controller_gamma: float = setting(0.9, "its discount; --gamma is the meta-controller's", least=0, most=1)
+    discount_steps: bool = setting(True, "gamma applies for each step of an option, and not once", fixed=True)
+    meta_model: str | None = setting(None, "the meta-controller's Model; --model is the controller's", fixed=True)
+    meta_lr: float | None = setting(None, "its learning rate at the start; none is --lr", above=0, most=1)
+    meta_mem_size: int = setting(20_000, "options that its memory holds", least=1, fixed=True)
+    meta_epsilon_end: float = setting(0.1, "its chance of a random subgoal, after the decay", least=0, most=1)
+    meta_epsilon_steps: int | None = setting(None, "that decay's length; none is --epsilon_steps", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(not (self.subgoals and self.subgoal_features), "Give --subgoals or --subgoal_features, not both.")
+        require(self.her in ("auto", "off") and self.goal_threshold is None, "h-DQN has no --her. Use --subgoals.")
+        require(self.batch_size <= self.meta_mem_size, "--batch_size is more than --meta_mem_size. Raise the latter.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class QRDQNSettings(QSettings):
     """QR-DQN"""
 

@@ -1,4 +1,4 @@
-"""Finds and builds the Model that `--model` names."""
+"""Finds what `--model` and `--subgoals` name, and builds a Model."""
 
 import importlib.util
 import inspect
@@ -12,12 +12,13 @@ from parlkit.errors import UsageError, require
 from parlkit.models import Model
 
 
-def find_class(name: str) -> type[Model]:
-    """The class named by `module:Class` or `path/to/file.py:Class`."""
+def find(name: str, flag: str = "--model") -> Any:
+    """What `module:Name` or `path/to/file.py:Name` names."""
     where, _, attribute = name.rpartition(":")
-    require(where and attribute, f"--model must be module:Class or file.py:Class, not {name!r}.")
-    module = _import_file(Path(where)) if where.endswith(".py") else import_users_module(where)
-    require(hasattr(module, attribute), f"{where} has no {attribute}. Check the name given to --model.")
+    kind = "Class" if flag.endswith("model") else "NAME"
+    require(where and attribute, f"{flag} must be module:{kind} or file.py:{kind}, not {name!r}.")
+    module = _import_file(Path(where), flag) if where.endswith(".py") else import_users_module(where)
+    require(hasattr(module, attribute), f"{where} has no {attribute}. Check the name given to {flag}.")
     return getattr(module, attribute)
 
 
@@ -39,8 +40,8 @@ def construct(cls: Any, spaces: Spaces, **offered: Any) -> Model:
     return model
 
 
-def _import_file(path: Path) -> Any:
-    require(path.is_file(), f"There is no file {path}. Check the path given to --model.")
+def _import_file(path: Path, flag: str) -> Any:
+    require(path.is_file(), f"There is no file {path}. Check the path given to {flag}.")
     if str(path.resolve().parent) not in sys.path:
         sys.path.append(str(path.resolve().parent))  # it may import its neighbours, as a script would
     spec = importlib.util.spec_from_file_location(f"parlkit_user_{path.stem}", path)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from parlkit.agents import ContinuousAgent, QAgent
+from parlkit.agents import ContinuousAgent, HierarchicalAgent, QAgent
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.algorithms import (
     BC,
     CQL,
     DDPG,
     DQN,
+    HDQN,
     QRDQN,
     SAC,
     TD3,
@@ -18,10 +19,10 @@ from parlkit.algorithms import (
     DiscreteCQL,
     QLearner,
 )
-from parlkit.envs import Spaces
+from parlkit.envs import Spaces, Subgoals
 from parlkit.envs.source import EnvFactory
 from parlkit.models import Model
-from parlkit.recipes import parts
+from parlkit.recipes import hierarchy, parts
 from parlkit.recipes.catalogue import settings_class
 from parlkit.recipes.estimating import Estimating
 from parlkit.recipes.logged_data import dataset, logged_memory
@@ -31,6 +32,7 @@ from parlkit.recipes.settings import (
     ActorCriticSettings,
     DDPGSettings,
     DQNSettings,
+    HDQNSettings,
     LearnerSettings,
     NetworkSettings,
     QSettings,
@@ -45,22 +47,23 @@ def train(
     env: str | EnvFactory | None = None,
     *,
     model: Any = None,
+    meta_model: Any = None,
+    subgoals: Subgoals | str | None = None,
     hooks: Sequence[Hook] = (),
     **settings: Any,
 ) -> Run:
     """`parlkit train`, from Python. `settings` are its flags, such as `steps=20_000`.
 
     `env` is an id, or a function that builds a new env or vector env. `model` is your Model's class, or
-    its `module:Class` name. Returns the finished run, with its `agent`, `path` and `result`.
+    its `module:Class` name; `meta_model` and `subgoals` are h-DQN's. Returns the finished run, with its
+    `agent`, `path` and `result`.
     """
     factory = None if isinstance(env, str) else env
     if isinstance(env, str):
         settings["env"] = env
-    if isinstance(model, str):
-        settings["model"], model = model, None
-    elif model is not None:
-        named = model if hasattr(model, "__qualname__") else type(model)
-        settings["model"] = f"{named.__module__}:{named.__qualname__}"
+    own = {"model": model, "meta_model": meta_model, "subgoals": subgoals}
+    settings |= {name: _name_of(given) for name, given in own.items() if given is not None}
+    model, meta_model, own_subgoals = (None if isinstance(given, str) else given for given in own.values())
     resolved = resolve(settings_class(algorithm), settings, factory)
     if isinstance(resolved, BCSettings):
         data = dataset(resolved, factory)
@@ -69,8 +72,23 @@ def train(
         return train_offline(agent, judge, resolved, [Estimating(), *hooks])
     assert isinstance(resolved, LearnerSettings)
     source = parts.env_source(resolved, factory)
+    if isinstance(resolved, HDQNSettings):
+        chosen = hierarchy.subgoals(resolved, source, own_subgoals)
+        memories = hierarchy.level_memories(resolved, source.spaces)
+        both = build_hierarchy(resolved, source.spaces, chosen, (meta_model, model), memories)
+        return train_online(both, source, resolved, hooks)
     agent = build_agent(resolved, source.spaces, model, parts.replay_memory(resolved, source))
     return train_online(agent, source, resolved, hooks)
+
+
+def _name_of(given: Any) -> str:
+    """What the settings record of the user's code."""
+    if isinstance(given, str):
+        return given
+    if not callable(given):
+        return "<subgoals>"
+    named = given if hasattr(given, "__qualname__") else type(given)
+    return f"{named.__module__}:{named.__qualname__}"
 
 
 def build_agent(settings: NetworkSettings, spaces: Spaces, model: Any, memory: ReplayMemory | None) -> ReplayAgent:
@@ -84,6 +102,25 @@ def build_agent(settings: NetworkSettings, spaces: Spaces, model: Any, memory: R
     assert isinstance(settings, QSettings)
     learner = _q_learner(settings, parts.q_model(settings, spaces, model))
     return QAgent(learner, spaces, exploration=parts.epsilon_greedy(settings), sync_every=settings.sync_every, **shared)
+
+
+def build_hierarchy(
+    settings: HDQNSettings, spaces: Spaces, subgoals: Subgoals, models: tuple[Any, Any], memories: tuple[Any, Any]
+) -> HierarchicalAgent:
+    """Each pair is the meta-controller's, and then the controller's."""
+    levels = hierarchy.levels(settings)
+    meta, controller = map(_q_learner, levels, hierarchy.level_models(settings, spaces, len(subgoals), *models))
+    return HierarchicalAgent(
+        HDQN(meta, controller, discount_steps=settings.discount_steps),
+        spaces,
+        subgoals,
+        meta_memory=memories[0],
+        memory=memories[1],
+        meta_exploration=parts.epsilon_greedy(levels[0]),
+        exploration=parts.epsilon_greedy(levels[1]),
+        normalize=parts.scaling(settings),
+        **_pick(settings, "option_steps", "other_subgoals", "batch_size", "sync_every", "seed"),
+    )
 
 
 def _offline_agent(settings: BCSettings, spaces: Spaces, model: Any, shared: dict[str, Any]) -> ReplayAgent:

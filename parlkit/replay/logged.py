@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from parlkit.data import Batch, State, Step
+from parlkit.data import Batch, State, Step, take
 from parlkit.datasets import Dataset
-from parlkit.datasets.dataset import take
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
 from parlkit.replay.memory import ReplayMemory

@@ -73,6 +73,10 @@ class ReplayMemory:
             if self.priorities:
                 self.priorities.admit(row)
 
+    def stretch_newest(self, steps: int) -> None:
+        """Discount the newest transition as that many steps. It is for options, in a memory whose n_step is 1."""
+        self._arrays["length"][(self.added - 1) % self.capacity] = steps
+
     def end_episodes(self) -> None:
         """Close every growing window, because the envs have been reset without finishing."""
         self._open.clear()

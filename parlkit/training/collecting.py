@@ -15,15 +15,15 @@ from parlkit.datasets.native import Writer
 from parlkit.envs import Envs, EnvSource, Episode
 from parlkit.envs.stepper import COLLECTION
 from parlkit.errors import Interrupted, require
-from parlkit.training.evaluation import Evaluation
+from parlkit.training.evaluation import Evaluation, greedy_actions
 from parlkit.training.signals import StopSignals
 
 if TYPE_CHECKING:
-    from parlkit.agents.replay_agent import ReplayAgent
+    from parlkit.agents.env_agent import EnvAgent
 
 
 def collect(
-    agent: ReplayAgent,
+    agent: EnvAgent,
     source: EnvSource,
     out: Path,
     transitions: int,
@@ -67,10 +67,10 @@ def collect(
 
 
 def _explore(
-    agent: ReplayAgent, envs: Envs, exploration: EpsilonGreedy | ActionNoise, rng: np.random.Generator
+    agent: EnvAgent, envs: Envs, exploration: EpsilonGreedy | ActionNoise, rng: np.random.Generator
 ) -> np.ndarray:
-    actions = envs.spaces.actions
+    actions, greedy = envs.spaces.actions, greedy_actions(agent, envs)
     if isinstance(exploration, ActionNoise):
-        return actions.to_env(exploration.perturb(actions.from_env(agent.act(envs.obs)), rng))
+        return actions.to_env(exploration.perturb(actions.from_env(greedy), rng))
     random = exploration.choose(1, actions.size, envs.mask, rng)
-    return actions.to_env(np.array([random[0]])) if random else agent.act(envs.obs, False, envs.mask)
+    return actions.to_env(np.array([random[0]])) if random else greedy

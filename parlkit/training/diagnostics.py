@@ -70,7 +70,7 @@ class Diagnostics(Hook):
                 f"An episode has not ended in {longest:,} steps, so the agent may never see the start again. "
                 "Give the env a time limit, for example with --env_kwargs max_episode_steps=1000.",
             )
-        largest = max(-self._lowest, self._highest, hindsight) + self._bonus
+        largest = max(-self._lowest, self._highest, hindsight) * run.agent.rewards_per_discount + self._bonus
         if message := _divergence(self._stats, run.agent.alg.gamma, self._lowest, self._highest, largest):
             self._warn("q", f"{message} Lower --lr, or sync the target less often.")
 
@@ -100,7 +100,7 @@ class OfflineDiagnostics(Hook):
 
 
 def _divergence(stats: Any, gamma: float, lowest: float, highest: float, largest: float) -> str | None:
-    q = getattr(stats, "q", 0.0)
+    q = getattr(stats, "q", None) or 0.0
     if gamma == 1 or abs(q) <= _Q_MARGIN * max(largest / (1 - gamma), 1.0):
         return None
     return (

@@ -9,6 +9,8 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from parlkit.envs import AtariOptions, Envs, EnvSource, Episode
 from parlkit.envs.source import wrap
 from parlkit.envs.stepper import TEST
@@ -17,7 +19,7 @@ from parlkit.notices import warn
 from parlkit.training.video import Video
 
 if TYPE_CHECKING:
-    from parlkit.agents.replay_agent import ReplayAgent
+    from parlkit.agents.env_agent import EnvAgent
 
 MAX_STEPS = 30_000
 
@@ -49,7 +51,7 @@ class Evaluation(NamedTuple):
 
 
 def evaluate(
-    agent: ReplayAgent,
+    agent: EnvAgent,
     env: Any,
     episodes: int = 10,
     *,
@@ -75,13 +77,20 @@ def evaluate(
         return record(agent, envs, episodes, Path(video)) if video else play(agent, envs, episodes)
 
 
-def record(agent: ReplayAgent, envs: Envs, episodes: int, path: Path, first: int = 0) -> Evaluation:
+def record(agent: EnvAgent, envs: Envs, episodes: int, path: Path, first: int = 0) -> Evaluation:
     with closing(Video(path, envs.fps)) as video:
         return play(agent, envs, episodes, lambda: video.add(envs.render()), first=first)
 
 
+def greedy_actions(agent: EnvAgent, envs: Envs) -> np.ndarray:
+    for env, length in enumerate(envs.lengths):
+        if not length:
+            agent.reset_greedy(env)
+    return agent.act(envs.obs, False, envs.mask)
+
+
 def play(
-    agent: ReplayAgent,
+    agent: EnvAgent,
     envs: Envs,
     episodes: int,
     on_step: Callable[[], None] | None = None,
@@ -99,7 +108,7 @@ def play(
     while any(owed):
         if on_step is not None:
             on_step()
-        envs.send(agent.act(envs.obs, False, envs.mask))
+        envs.send(greedy_actions(agent, envs))
         for episode in envs.receive()[1]:
             if owed[episode.env]:
                 owed[episode.env] -= 1

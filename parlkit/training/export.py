@@ -14,6 +14,7 @@ from gymnasium.vector.utils import batch_space
 
 from parlkit import storage
 from parlkit.agents.agent import save_for_inference
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.engine.portable import to_onnx
 from parlkit.engine.program import NotCompilable
@@ -28,25 +29,29 @@ _TIES = 0.01  # the share of discrete actions that rounding may tip over
 Policy = Callable[[dict[str, np.ndarray]], np.ndarray]
 
 
-def export(agent: ReplayAgent, out: Path, format: str = "onnx") -> str:
-    """Write the policy, having first reloaded it and compared it with the agent. Returns a summary."""
+def export(agent: EnvAgent, out: Path, format: str = "onnx") -> str:
+    """Write each policy, having first reloaded it and compared it with the agent. Returns a summary."""
     require(format in ("onnx", "paddle"), f"The formats are onnx and paddle, not {format!r}.")
     require(not out.is_dir(), f"{out} is a folder. Give --out a name inside it, such as {out / 'policy'}.")
-    inputs = _inputs(agent)
+    files, lines = dict[Path, Path](), []
     with tempfile.TemporaryDirectory() as scratch, inference(agent.alg.model):
-        if format == "onnx":
-            files = {out: _write_onnx(agent, inputs, Path(scratch, "policy.onnx"))}
-        else:
-            written = _write_paddle(agent, inputs, Path(scratch, "policy"))
-            files = {out.with_name(out.name + path.suffix): path for path in written}
+        for index, (tag, policy) in enumerate(agent.policies().items()):
+            inputs, draft = _inputs(policy), Path(scratch, f"policy{index}")
+            if format == "onnx":
+                own = {out.with_stem(out.stem + tag): _write_onnx(policy, inputs, draft)}
+            else:
+                own = {out.with_name(out.name + tag + p.suffix): p for p in _write_paddle(policy, inputs, draft)}
+            files |= own
+            shapes = [f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items()]
+            output = "the env's action" if policy.spaces.action is agent.spaces.action else "a subgoal's index"
+            lines.append(
+                f"Wrote {' and '.join(map(str, own))}. Inputs: {', '.join(shapes)}. Output: {output}. "
+                f"Reloaded, it agrees with the agent on {sum(_BATCH_SIZES)} observations."
+            )
         for path, checked in files.items():
             with storage.replacing(path) as partial:
                 shutil.copyfile(checked, partial)
-    shapes = ", ".join(f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items())
-    return (
-        f"Wrote {' and '.join(map(str, files))}. Inputs: {shapes}. Output: the env's action. "
-        f"Reloaded, it agrees with the agent on {sum(_BATCH_SIZES)} observations."
-    )
+    return "\n".join(lines)
 
 
 def _inputs(agent: ReplayAgent) -> dict[str, Spec]:

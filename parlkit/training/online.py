@@ -19,12 +19,12 @@ from parlkit.training.updating import Updater
 from parlkit.training.warm_start import warm_start
 
 if TYPE_CHECKING:
-    from parlkit.agents.replay_agent import ReplayAgent
+    from parlkit.agents.env_agent import EnvAgent
 
 _WORTH_MENTIONING = 100e6  # bytes of replay memory
 
 
-def train_online(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings, hooks: Sequence[Hook] = ()) -> Run:
+def train_online(agent: EnvAgent, source: EnvSource, settings: OnlineSettings, hooks: Sequence[Hook] = ()) -> Run:
     """Train `agent` on envs from `source`, with evaluation, logs and checkpoints in the run's folder."""
     check_hooks(hooks)
     if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
@@ -58,7 +58,7 @@ def train_online(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings
 class _Position:
     """Where the loop is: the envs' episodes, and the steps that have had their updates."""
 
-    def __init__(self, agent: ReplayAgent, envs: Envs, settings: OnlineSettings) -> None:
+    def __init__(self, agent: EnvAgent, envs: Envs, settings: OnlineSettings) -> None:
         self._agent, self._envs, self._settings = agent, envs, settings
         self._served = agent.steps
 

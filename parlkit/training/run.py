@@ -29,7 +29,7 @@ from parlkit.training.signals import StopSignals
 from parlkit.training.video import Video
 
 if TYPE_CHECKING:
-    from parlkit.agents.replay_agent import ReplayAgent
+    from parlkit.agents.env_agent import EnvAgent
 
 # With no --checkpoint_every, the wait is 60 times what the last checkpoint took, and at least 30 seconds.
 # That holds the cost near 2% of the run, whatever the size of the memory and the speed of the disk.
@@ -48,7 +48,7 @@ class Run:
     """
 
     def __init__(
-        self, agent: ReplayAgent, source: EnvSource | None, settings: RunSettings, data: int | None = None
+        self, agent: EnvAgent, source: EnvSource | None, settings: RunSettings, data: int | None = None
     ) -> None:
         self.agent, self._source = agent, source
         self.settings: Any = settings

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from parlkit import datasets
+from parlkit.agents.env_agent import EnvAgent
+from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.data import State
 from parlkit.envs import EnvSource, Spaces
 from parlkit.errors import require
@@ -15,13 +16,13 @@ from parlkit.notices import inform, warn
 from parlkit.training.folder import RunFolder, read_policy
 from parlkit.training.settings import OnlineSettings
 
-if TYPE_CHECKING:
-    from parlkit.agents.replay_agent import ReplayAgent
 
-
-def warm_start(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings) -> None:
+def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
     if settings.resume and settings.logdir and RunFolder(Path(settings.logdir)).checkpoints():
         return  # the checkpoint holds both
+    if not isinstance(agent, ReplayAgent):
+        require(not settings.init_from and not settings.data, "h-DQN takes no --init_from or --data. Leave them out.")
+        return
     if settings.init_from:
         _take_weights(agent, read_policy(Path(settings.init_from)), settings.init_from)
     if settings.data:

@@ -1,0 +1,27 @@
+"""Stops numbers that would poison a memory."""
+
+import math
+
+import numpy as np
+
+from parlkit.envs.observations import ObservationLayout
+from parlkit.errors import UsageError
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+def check_finite(
+    layout: ObservationLayout, steps: int, obs: np.ndarray, reward: np.ndarray, next_obs: np.ndarray
+) -> None:
+    """The observations are packed, and `steps` came before them."""
+    floats = obs.dtype.kind == "f"
+    if math.hypot(*reward.tolist()) < _LARGEST and (not floats or abs(float(np.vdot(obs, next_obs))) < _LARGEST):
+        return  # the quick test: a NaN or an infinity on either side spreads to the product
+    for field, rows in {"obs": obs, "reward": reward, "next_obs": next_obs}.items():
+        for row, column in np.argwhere(~(np.abs(rows.reshape(len(rows), -1)) <= _LARGEST))[:1]:
+            leaf, value = layout.leaf_at(column), rows[row].reshape(-1)[column]
+            name = field if field == "reward" else f"{field[:-3]}{leaf.name}[{column - leaf.columns.start}]"
+            raise UsageError(
+                f"The env's {name} is {value} at step {steps + row + 1}. Make the env return finite "
+                "numbers that fit in float32."
+            )

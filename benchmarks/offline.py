@@ -2,7 +2,7 @@
 
     python benchmarks/offline.py logs --data FOLDER   # three files from other projects; results.md says where from
     python benchmarks/offline.py mixed                # half random play and half an expert's
-    python benchmarks/offline.py chain                # Pong, from the shipped QR-DQN policy's play
+    python benchmarks/offline.py games                # Pong, from the shipped QR-DQN policy's play
 
 It resumes if run again, and exits with an error if a target is missed. Tuning took seeds from 100 up.
 """
@@ -76,7 +76,7 @@ def mixed(given: argparse.Namespace) -> list[Task]:
     return [each for task in tasks for each in (task._replace(beats_next=True), cloning(task))]
 
 
-def chain(given: argparse.Namespace) -> list[Task]:
+def games(given: argparse.Namespace) -> list[Task]:
     data = collected(ROOT / "examples/qrdqn/pong.safetensors", given.out / "pong.hdf5", 100_000, 0.2)
     task = reading(PONG, data)._replace(seeds=range(1), episodes=30)
     run = folder_of(task, given.out) / "trial-000" / "seed-0"
@@ -91,7 +91,7 @@ def chain(given: argparse.Namespace) -> list[Task]:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (logs, mixed, chain)}
+    suites = {suite.__name__: suite for suite in (logs, mixed, games)}
     parser = options(__doc__, suites)
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="where the files of the logs suite are")
     arguments = parser.parse_args()

@@ -8,12 +8,16 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 
+def second_worst(scores: Sequence[float]) -> float:
+    return sorted(scores)[1]
+
+
 class Target(NamedTuple):
     summary: Callable[[Sequence[float]], float]
     least: float
 
     def __str__(self) -> str:
-        name = {min: "every seed", fmean: "mean", median: "median"}[self.summary]
+        name = {min: "every seed", second_worst: "all seeds but one", fmean: "mean", median: "median"}[self.summary]
         return f"{name} {self.least:g}"
 
 
@@ -43,6 +47,7 @@ class Suite(NamedTuple):
 
 
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
+_FLAT = ["--preset=default", "--steps=30000", "--epsilon_steps=20000", "--eval_every=3000", "--eval_episodes=20"]
 
 SUITES = {
     "dqn": Suite(
@@ -85,6 +90,21 @@ SUITES = {
             Task("dqn", "parlkit/BitFlip-v0", [Target(min, 0.95)], range(3), 200),
             Task("dqn", "parlkit/BitFlip-v0", (), range(3), 200, ["--her=off"], variant="no hindsight"),
             Task("ddpg", "FetchReach-v4", [Target(min, 0.98)]),
+        ],
+    ),
+    "chain": Suite(
+        None,
+        [
+            Task("hdqn", "parlkit/StochasticChain-v0", [Target(second_worst, 0.195)], range(10), 20_000),
+            Task("hdqn", "parlkit/StochasticChain20-v0", [Target(median, 0.17)], episodes=20_000),
+        ],
+    ),
+    "keydoor": Suite(
+        "eval/success_rate",
+        [
+            Task("hdqn", "parlkit/KeyDoor-v0", [Target(min, 0.95)]),
+            Task("dqn", "parlkit/KeyDoor-v0", flags=[*_FLAT, "--hold_exponent=none"], variant="plain epsilon"),
+            Task("dqn", "parlkit/KeyDoor-v0", flags=[*_FLAT, "--hold_exponent=1.5"], variant="held actions"),
         ],
     ),
     "push": Suite("eval/success_rate", [Task("ddpg", "FetchPush-v4", [Target(min, 0.9)], range(1))]),

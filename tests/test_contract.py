@@ -35,11 +35,16 @@ def train(algorithm, request):
     return partial(short_run, algorithm=algorithm, engine=request.param)
 
 
+def first_action(agent, obs, mask=None):
+    agent.reset()
+    return agent.predict(obs, mask)
+
+
 def test_it_learns_a_tiny_task_in_the_envs_own_units(train, algorithm):
     if algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
         run = train(Corridor, steps=1200, gamma=0.7, lr=0.02, prioritized=True, mem_size=1200, final_episodes=10)
         agent = parlkit.load(run.path)
-        assert [agent.predict(cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
+        assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
         assert run.result["success_rate"] == 1
     else:
         run = train(
@@ -55,7 +60,7 @@ def goal_env(algorithm):
     return partial(BitFlip, 8) if algorithm in Q_LEARNERS else Reach
 
 
-@pytest.mark.parametrize("algorithm", ONLINE)
+@pytest.mark.parametrize("algorithm", [name for name in ONLINE if name != "hdqn"])
 def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
     options = {
         "hidden": (64, 64),
@@ -76,6 +81,7 @@ def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     env = partial(OneState if algorithm in Q_LEARNERS else OneStateBox, 5, ending)
     own = {"kappa": 10} if algorithm in Q_LEARNERS else {"tau": 0.2}
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
+    own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
     own |= {"min_q_weight": 0} if algorithm in OFFLINE else {}
     run = short_run(env, algorithm, steps=3000, gamma=0.9, lr=0.03, n_step=1, update_every=1, eval_every=0, **own)
     assert run.agent.update().q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
@@ -122,14 +128,22 @@ def test_a_run_moves_between_engines(train, algorithm):
         np.testing.assert_allclose(moved.agent.get_weights()[name], weight, atol=1e-6)
 
 
+def exported(path, inputs):
+    return onnxruntime.InferenceSession(path).run(None, inputs)[0]
+
+
 def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train):
     run = train(lr=0.01)
     agent, env = parlkit.load(run.path, engine=run.settings.engine), gymnasium.make(run.settings.env)
     observations = np.random.default_rng(0).normal(0, 0.2, (100, agent.spaces.obs_dim)).astype(np.float32)
+    run.agent.reset()
     expected = run.agent.act(observations)
-    agent.reset()
-    np.testing.assert_allclose([agent.predict(obs) for obs in observations], expected, atol=1e-5)
+    np.testing.assert_allclose([first_action(agent, obs) for obs in observations], expected, atol=1e-5)
     assert all(env.action_space.contains(agent.sample(obs)) for obs in observations)
     export(agent, Path("policy.onnx"))
-    exported = onnxruntime.InferenceSession("policy.onnx").run(None, {"obs": observations})[0]
-    np.testing.assert_allclose(exported, expected, atol=1e-5)
+    if run.settings.algorithm == "hdqn":
+        subgoals = exported("policy.meta.onnx", {"obs": observations, "mask": ~agent.subgoals.holding(observations)})
+        actions = exported("policy.controller.onnx", {"obs.state": observations, "obs.subgoal": subgoals})
+    else:
+        actions = exported("policy.onnx", {"obs": observations})
+    np.testing.assert_allclose(actions, expected, atol=1e-5)

@@ -1,4 +1,4 @@
-"""Runs that releases saved still open, whole. Never rewrite them; formats/make.py adds a new version."""
+"""Runs and data sets that releases saved still open, whole. Never rewrite them; formats/make.py adds a new version."""
 
 import json
 import shutil
@@ -7,22 +7,32 @@ import numpy as np
 import pytest
 
 import parlkit
-from parlkit import storage
+from parlkit import datasets, storage
 from parlkit.training.metrics import read_metrics
 
 from support import ROOT
 
 FORMATS = ROOT / "tests" / "formats"
 RUNS = sorted(config.parent for config in FORMATS.glob("v*/*/config.json"))
+DATA = sorted(FORMATS.glob("v*/*.hdf5"))
 
 
-def test_every_version_has_its_runs():
-    assert {run.parent.name for run in RUNS} == {f"v{version}" for version in range(1, storage.VERSION + 1)}
+@pytest.mark.parametrize("saved", [RUNS, DATA], ids=["runs", "data"])
+def test_every_version_has_its_files(saved):
+    assert {path.parent.name for path in saved} == {f"v{version}" for version in range(1, storage.VERSION + 1)}
+
+
+@pytest.mark.parametrize("path", DATA, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_a_saved_data_set_gives_the_transitions_that_it_did(path):
+    data, expected = datasets.load(path), json.loads(path.with_suffix(".json").read_text())
+    assert (len(data), data.fingerprint) == (expected["transitions"], expected["fingerprint"])
+    next_obs = data.spaces.observations.pack(next(data.steps()).next_obs)
+    assert next_obs.sum(dtype=float) == pytest.approx(expected["next_obs_sum"])
 
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 def test_a_saved_run_acts_as_it_did_and_resumes_with_all_its_state(run):
-    """expected.json has what the release itself did, on Python 3.13."""
+    """expected.json has what the release itself did, on Python 3.11 or 3.13."""
     expected, config = (json.loads((run / name).read_text()) for name in ("expected.json", "config.json"))
     agent = parlkit.load(run)
     space = agent.spaces.observation
@@ -30,8 +40,10 @@ def test_a_saved_run_acts_as_it_did_and_resumes_with_all_its_state(run):
     np.testing.assert_allclose(actions, expected["actions"], atol=1e-4)
 
     shutil.copytree(run, "run")
-    steps, rows = config["settings"]["steps"], read_metrics(run / "metrics.csv")
-    resumed = parlkit.train(config["algorithm"], logdir="run", resume=True, steps=steps + 16, quiet=True)
+    settings, rows = config["settings"], read_metrics(run / "metrics.csv")
+    further = {unit: settings[unit] + 16 for unit in ("steps", "updates") if unit in settings}
+    further["data"] = [run.parent / name for name in settings.get("data", ())]
+    resumed = parlkit.train(config["algorithm"], logdir="run", resume=True, quiet=True, **further)
     assert resumed.agent.updates == expected["updates_16_steps_later"]
     for name, weight in resumed.agent.get_weights().items():
         assert np.abs(weight).sum() == pytest.approx(expected["weight_sums_16_steps_later"][name], rel=1e-4)

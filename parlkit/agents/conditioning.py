@@ -19,8 +19,9 @@ def controller_spaces(spaces: Spaces, subgoals: int) -> Spaces:
     if not layout.image_axes:
         return Spaces(Dict(state=spaces.observation, subgoal=Discrete(subgoals)), spaces.action)
     (low, high), planes = layout.bounds(), np.zeros((subgoals, *layout.shape[1:]))
-    bounds = np.concatenate([low, planes]), np.concatenate([high, planes + _lit(layout.dtype)])
-    return Spaces(Box(*(bound.astype(layout.dtype) for bound in bounds), dtype=layout.dtype.type), spaces.action)
+    kind: Any = layout.dtype
+    low, high = np.concatenate([low, planes]), np.concatenate([high, planes + _lit(kind)])
+    return Spaces(Box(low.astype(kind), high.astype(kind), dtype=kind), spaces.action)
 
 
 def with_subgoals(spaces: Spaces, subgoals: int, observations: Any, indices: np.ndarray) -> Any:

@@ -54,9 +54,10 @@ class Algorithm:
 
     def compiled_parts(self) -> list[bool]:
         """For each of its functions and steps that has run on the engine, whether it last ran compiled."""
-        own = [part.compiled for part in vars(self).values() if isinstance(part, Function | GradientStep)]
-        inner = [part.compiled_parts() for part in vars(self).values() if isinstance(part, Algorithm)]
-        return [compiled for some in (own, *inner) for compiled in some if compiled is not None]
+        parts = vars(self).values()
+        own = [part.compiled for part in parts if isinstance(part, Function | GradientStep)]
+        inner = [compiled for part in parts if isinstance(part, Algorithm) for compiled in part.compiled_parts()]
+        return [compiled for compiled in own if compiled is not None] + inner
 
     def get_state(self) -> State:
         state: State = {}

@@ -146,7 +146,8 @@ class CQL(SAC):
         """SAC's actor loss, less `cloning_weight` times the log density of the data's action, and the entropy."""
         loss, entropy = self.actor_loss(obs, noise, alpha)
         if self.cloning_weight:
-            loss = loss - self.cloning_weight * losses.squashed_log_density(*self.model.policy(obs), action).mean()
+            mean, log_std = self.model.policy(obs)
+            loss = loss - self.cloning_weight * losses.squashed_log_density(mean, log_std, action).mean()
         return loss, entropy
 
     def update(self, batch: Batch) -> CQLStats:  # type: ignore[override]

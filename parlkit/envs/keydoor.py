@@ -53,7 +53,7 @@ class KeyDoor(gymnasium.Env[Any, Any]):
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if self.np_random.random() < SLIP:
-            action = (action + self.np_random.integers(1, 4)) % 4
+            action = (action + int(self.np_random.integers(1, 4))) % 4
         target = self._cell[0] + MOVES[action][0], self._cell[1] + MOVES[action][1]
         self._cell = self._cell if WALLS[target] else target
         self._key |= self._cell == KEY

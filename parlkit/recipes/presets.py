@@ -223,8 +223,8 @@ _TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "con
 _HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "hold_exponent": None, "epsilon_end": 0.05}
 _CHAIN: Preset = _HIERARCHY | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "eval_every": 2_000, "eval_episodes": 200}
 _CHAIN |= {"final_episodes": 2_000, "meta_epsilon_end": 0.2}
-_KEY_DOOR: Preset = _HIERARCHY | {"steps": 40_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 240_000}
-_KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 25_000, "eval_every": 4_000, "eval_episodes": 20}
+_KEY_DOOR: Preset = _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
+_KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 20_000, "eval_every": 3_000, "eval_episodes": 20}
 # The common tutorial's choices, with the paper's single discount for an option.
 _HDQN_REFERENCE: Preset = _PLAIN | {
     "env": "parlkit/StochasticChain-v0",

@@ -82,7 +82,9 @@ def test_the_controller_learns_each_step_for_other_subgoals_too():
     walk(agent, [0, 0])
     batch = stored(agent.controller)
     rows = sorted(zip(*batch.obs.T.tolist(), batch.reward.tolist(), (batch.discount == 0).tolist(), strict=True))
-    assert rows == [(place, goal, (place, goal) == (1, 1), (place, goal) == (1, 1)) for place in (0, 1) for goal in (0, 1, 2)]
+    assert rows == [
+        (place, goal, (place, goal) == (1, 1), (place, goal) == (1, 1)) for place in (0, 1) for goal in (0, 1, 2)
+    ]
     assert (agent.steps, len(agent.meta.memory)) == (2, 0)
 
 

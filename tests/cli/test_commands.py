@@ -35,6 +35,21 @@ def test_a_ddpg_script_gives_the_commands_weights(script, env, capsys):
     assert_same_weights("script", "command")
 
 
+def test_the_hdqn_script_gives_the_commands_weights_and_its_function_can_be_named(capsys):
+    script = ROOT / "examples/hdqn/train.py"
+    words = flags("hdqn", option_steps=7, meta_lr=0.01, controller_gamma=0.5, tau=0.5, discount_steps=False, seed=5)
+    run_python(script, *words, "--logdir", "script")
+    assert run_cli(capsys, "train", "hdqn", *words, "--logdir", "command")[0] == 0
+    assert_same_weights("script", "command")
+    hills = ["--env", "MountainCar-v0", "--subgoals", f"{script}:HILLS"]
+    assert "5 subgoals: far left" in run_cli(capsys, "train", "hdqn", *words, *hills, "--logdir", "hills")[2]
+    assert "--subgoals" in run_cli(capsys, "eval", "hills")[2]
+    assert run_cli(capsys, "eval", "hills", "--episodes", 1, *hills)[0] == 0
+    assert run_cli(capsys, "collect", "hills", "--out", "play", "--transitions", 30, *hills)[0] == 0
+    assert "Evaluate it in an env" in run_cli(capsys, "eval", "hills", "--data", "play", *hills)[2]
+    assert run_cli(capsys, "export", "command", "--format", "paddle", "--out", "policy")[1].count("Wrote") == 2
+
+
 def test_the_custom_model_example_learns_in_its_own_loop():
     out, err = run_python(ROOT / "examples/custom_model/train.py")
     assert float(out.splitlines()[-1].split()[3]) > 195 and err == ""

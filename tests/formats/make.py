@@ -1,6 +1,7 @@
-"""Saves the small runs of a new format version. It refuses a version that has them already."""
+"""Saves the small runs and data sets of the current format version. It leaves alone those that are there."""
 
 import json
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -8,33 +9,57 @@ from pathlib import Path
 import numpy as np
 
 import parlkit
-from parlkit import storage
+from parlkit import cli, datasets, storage
+from parlkit.recipes.catalogue import ALGORITHMS
 
-TINY = {"steps": 64, "warmup": 16, "hidden": (4,), "batch_size": 4, "mem_size": 40, "eval_every": 32, "log_every": 16}
-TINY |= {"eval_episodes": 1, "final_episodes": 1, "eval_max_steps": 5, "lr": 0.02, "quiet": True}
+TINY = {"steps": 64, "updates": 64, "warmup": 16, "hidden": (4,), "batch_size": 4, "mem_size": 40, "eval_every": 32}
+TINY |= {"log_every": 16, "eval_episodes": 1, "final_episodes": 1, "eval_max_steps": 5, "lr": 0.02, "quiet": True}
 RUNS = {
     "masks": ("dqn", "Taxi-v4", {"prioritized": True, "hidden": (2,)}),
     "frames": ("qrdqn", "ALE/Breakout-v5", {"frame_size": 8, "frame_stack": 2, "num_envs": 2, "conv": "board"}),
     "goals": ("dqn", "parlkit/BitFlip-v0", {"env_kwargs": {"bits": 5}}),
     "noise": ("td3", "Pendulum-v1", {"noise_kind": "ou"}),
     "temperature": ("sac", "Pendulum-v1", {}),
+    "options": ("hdqn", "parlkit/KeyDoor-v0", {"option_steps": 5, "meta_mem_size": 20}),
+    "logged": ("cql", "Pendulum-v1", {"data": "temperature.hdf5", "lagrange_thresh": 1, "cloning_updates": 8}),
+    "cloned": ("bc", "Taxi-v4", {"data": "masks.hdf5", "hidden": (2,)}),
 }
+COLLECTED = ("masks", "frames", "goals", "temperature")
 
-folder = Path(__file__).parent / f"v{storage.VERSION}"
-folder.mkdir()
-for name, (algorithm, env, settings) in RUNS.items():
-    run = parlkit.train(algorithm, env, logdir=folder / name, **TINY | settings)
+
+def save_run(name, algorithm, env, settings):
+    cls = ALGORITHMS[algorithm]
+    known = {key: value for key, value in TINY.items() if key in cls.__dataclass_fields__}
+    run = parlkit.train(algorithm, env, logdir=name, **known | settings)
     (run.path / ".lock").unlink(missing_ok=True)
-    space = run.agent.spaces.observation
+    space, agent = run.agent.spaces.observation, parlkit.load(name)
     space.seed(0)
     observations = [space.sample() for _ in range(8)]
     with tempfile.TemporaryDirectory() as scratch:
         copy = shutil.copytree(run.path, Path(scratch, "run"))
-        later = parlkit.train(algorithm, logdir=copy, resume=True, steps=run.steps + 16, quiet=True).agent
+        later = parlkit.train(algorithm, logdir=copy, resume=True, quiet=True, **{cls.unit: run.steps + 16}).agent
     expected = {
         "observations": space.to_jsonable(observations),
-        "actions": np.array([run.agent.predict(obs) for obs in observations]).tolist(),
+        "actions": np.array([agent.predict(obs) for obs in observations]).tolist(),
         "updates_16_steps_later": later.updates,
         "weight_sums_16_steps_later": {key: np.abs(weight).sum().item() for key, weight in later.get_weights().items()},
     }
     (run.path / "expected.json").write_text(json.dumps(expected) + "\n")
+
+
+def save_data(name):
+    cli.main(["collect", name, "--out", f"{name}.hdf5", "--transitions=40", "--epsilon=0.5", "--quiet"])
+    data = datasets.load(f"{name}.hdf5")
+    next_obs = data.spaces.observations.pack(next(data.steps()).next_obs)
+    expected = {"transitions": len(data), "fingerprint": data.fingerprint, "next_obs_sum": next_obs.sum(dtype=float)}
+    Path(f"{name}.json").write_text(json.dumps(expected) + "\n")
+
+
+folder = Path(__file__).parent / f"v{storage.VERSION}"
+folder.mkdir(exist_ok=True)
+os.chdir(folder)  # so that the runs name their data by relative paths
+for name, recipe in RUNS.items():
+    if not Path(name).exists():
+        save_run(name, *recipe)
+    if name in COLLECTED and not Path(f"{name}.hdf5").exists():
+        save_data(name)

@@ -29,7 +29,8 @@ SMALL = {
 }
 
 
-Q_LEARNERS = ("dqn", "qrdqn", "cql-discrete", "bc-discrete")  # an offline algorithm is named with its actions' kind
+# An offline algorithm is named with its actions' kind.
+Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "cql-discrete", "bc-discrete")
 
 
 def small(algorithm):

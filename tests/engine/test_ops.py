@@ -141,8 +141,8 @@ def build(case):
 @pytest.mark.parametrize("case", CASES)
 def test_compiled_values_and_gradients_equal_eager(case):
     loss, operands = build(case)
-    session = Session(trace(loss, [], operands), operands, threads=1)
-    _, actual = session.run([])
+    session = Session(trace(loss, [], operands), [], operands, threads=1)
+    _, actual = session.run()
     total, expected = loss()
     gradient = np.concatenate([g.numpy().reshape(-1) for g in paddle.grad(total, operands)])
 

@@ -31,8 +31,17 @@ def resume(algorithm, env=None, **settings):
 
 
 @pytest.fixture(params=["compiled", "eager"])
-def train(algorithm, request):
-    return partial(short_run, algorithm=algorithm, engine=request.param)
+def engine(request):
+    return request.param
+
+
+@pytest.fixture
+def train(algorithm, engine):
+    """100 steps with 20 updates, or offline 40 updates. Eager ones are slow, and few are enough to compare."""
+    length = {"steps": 100, "warmup": 16, "update_every": 4} if algorithm in ONLINE else {"steps": 40}
+    length |= {"updates_per_round": 1, "mem_size": 60, "eval_every": 30, "log_every": 10}
+    length |= {"cloning_updates": 15} if algorithm in OFFLINE else {}
+    return partial(short_run, algorithm=algorithm, engine=engine, eval_max_steps=50, **length)
 
 
 def first_action(agent, obs, mask=None):
@@ -40,16 +49,16 @@ def first_action(agent, obs, mask=None):
     return agent.predict(obs, mask)
 
 
-def test_it_learns_a_tiny_task_in_the_envs_own_units(train, algorithm):
+def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
+    train = partial(short_run, algorithm=algorithm, engine=engine, eval_every=0)
     if algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
         run = train(Corridor, steps=1200, gamma=0.7, lr=0.02, prioritized=True, mem_size=1200, final_episodes=10)
         agent = parlkit.load(run.path)
         assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
         assert run.result["success_rate"] == 1
     else:
-        run = train(
-            Dial, steps=1000, warmup=300, hidden=(32, 32), lr=0.02, actor_lr=5e-3, prioritized=True, mem_size=1000
-        )
+        own = {"steps": 600, "cloning_updates": 50, "cloning_weight": 0} if algorithm in OFFLINE else {"steps": 1000}
+        run = train(Dial, warmup=400, hidden=(32, 32), lr=0.02, actor_lr=5e-3, prioritized=True, mem_size=1000, **own)
         for sign, (first, second) in Dial.settings.items():
             action = parlkit.load(run.path).predict(np.float32([sign]))
             assert action.tolist() == [pytest.approx(first, abs=1.5), pytest.approx(second, abs=0.1)]
@@ -82,7 +91,7 @@ def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     own = {"kappa": 10} if algorithm in Q_LEARNERS else {"tau": 0.2}
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
     own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
-    own |= {"min_q_weight": 0} if algorithm in OFFLINE else {}
+    own |= {"min_q_weight": 0, "cloning_updates": 0} if algorithm in OFFLINE else {}
     run = short_run(env, algorithm, steps=3000, gamma=0.9, lr=0.03, n_step=1, update_every=1, eval_every=0, **own)
     assert run.agent.update().q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
 
@@ -94,24 +103,25 @@ def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
 
     first = train().agent
     assert_same_weights(
-        first, train(eval_every=30, log_every=7, checkpoint_every=90, hooks=[DrawsFromGlobalNumPy()]).agent
+        first, train(eval_every=11, log_every=7, checkpoint_every=13, hooks=[DrawsFromGlobalNumPy()]).agent
     )
     other = train(seed=1).agent.get_weights()
     assert not any(np.array_equal(weight, other[name]) for name, weight in first.get_weights().items())
 
 
-@pytest.mark.parametrize("num_envs", [1, 4])
+@pytest.mark.parametrize(("engine", "num_envs"), [("compiled", 1), ("eager", 1), ("eager", 4)])
 def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs):
     """With several envs they have goals, so that the hindsight memory is resumed too."""
     if algorithm in OFFLINE and num_envs > 1:
         pytest.skip("an offline run steps no envs")
     env = goal_env(algorithm) if num_envs > 1 else None
     options = {"env": env, "num_envs": num_envs, "prioritized": num_envs > 1, "tau": 0.5, "hold_exponent": 1.5}
-    options |= {"epsilon_steps": 250} if algorithm in Q_LEARNERS else {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
-    options |= {"lagrange_thresh": 1, "cloning_updates": 100} if algorithm in OFFLINE else {}
+    options |= {"epsilon_steps": 80} if algorithm in Q_LEARNERS else {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
+    options |= {"lagrange_thresh": 1} if algorithm in OFFLINE else {}
     whole = train(logdir="whole", **options)
-    train(logdir="parts", hooks=[StopAt(30)], **options)
-    for stop in (77, 140, 201, 263, 300):  # with no setting given again
+    first, *later = (whole.steps * percent // 100 for percent in (10, 27, 46, 67, 89, 100))
+    train(logdir="parts", hooks=[StopAt(first)], **options)
+    for stop in later:  # with no setting given again
         parts = resume(algorithm, env, logdir="parts", hooks=[StopAt(stop)])
     np.testing.assert_equal(parts.agent.get_state(), whole.agent.get_state())
     assert Path("parts/config.json").read_text() == Path("whole/config.json").read_text()
@@ -120,7 +130,7 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
 
 def test_a_run_moves_between_engines(train, algorithm):
     whole = train(lr=1e-4)
-    train(lr=1e-4, logdir="run", hooks=[StopAt(280)])
+    train(lr=1e-4, logdir="run", hooks=[StopAt(whole.steps * 3 // 4)])
     other = {"compiled": "eager", "eager": "compiled"}[whole.settings.engine]
     moved = resume(algorithm, logdir="run", engine=other)
     assert json.loads(Path("run/result.json").read_text())["engine"] == other

@@ -236,7 +236,7 @@ _HDQN_REFERENCE: Preset = _PLAIN | {
     "epsilon_end": 0.1,
 }
 
-_DISCRETE_CQL: Preset = {"quantiles": 8, "min_q_weight": 4.0, "dueling": True, "n_step": 3}
+_DISCRETE_CQL: Preset = {"quantiles": 8, "min_q_weight": 2.0, "dueling": True, "n_step": 3}
 _CONTINUOUS_CQL: Preset = {
     "updates": 10_000,
     "lr": 3e-3,

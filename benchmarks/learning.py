@@ -47,7 +47,8 @@ def train(task: Task, out: Path, workers: int) -> list[Path]:
     runs = [sweep / "trial-000" / f"seed-{seed}" for seed in task.seeds]
     for seed, run in zip(task.seeds, runs, strict=True):
         now = parse_settings(ALGORITHMS[task.algorithm], ["--env", task.env, *task.flags, f"--seed={seed}"])
-        if json.loads((run / "config.json").read_text())["settings"] != describe(now, {})["settings"]:
+        then = type(now)(**json.loads((run / "config.json").read_text())["settings"])
+        if describe(then, {}) != describe(now, {}):
             sys.exit(f"The settings have changed since {run} was trained. Remove {sweep}, or use another --out.")
     return runs
 

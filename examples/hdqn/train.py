@@ -59,6 +59,7 @@ def main() -> None:
         meta_exploration=recipes.epsilon_greedy(above),
         option_steps=settings.option_steps,
         other_subgoals=settings.other_subgoals,
+        failing_epsilon=settings.failing_epsilon,
         batch_size=settings.batch_size,
         sync_every=settings.sync_every,
         normalize=recipes.scaling(settings),

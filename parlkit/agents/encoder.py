@@ -9,11 +9,10 @@ import paddle
 from gymnasium.spaces import MultiBinary
 
 from parlkit.data import State
-from parlkit.envs.observations import ObservationLayout
+from parlkit.envs.observations import NO_BOUND, ObservationLayout
 from parlkit.errors import MismatchError, require
 
 MODES = ("auto", "none", "bounds", "running")
-_HUGE = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
 _BOUNDS_RADIUS = 2.0  # bounded features are mapped to [-2, 2]
 _FOLD_EVERY = 64  # observations are folded into the statistics in groups, which is much cheaper
 _BACKGROUND_FRAMES = 8_000  # an image's statistics are fixed after this many
@@ -51,7 +50,7 @@ class Encoder:
         mode, self._least_std = scaling.mode, scaling.least_std
         self.layout, self._image = layout, bool(layout.image_axes)
         low, high = layout.bounds()
-        bounded = (low > -_HUGE) & (high < _HUGE) & (low < high)
+        bounded = (low > -NO_BOUND) & (high < NO_BOUND) & (low < high)
         low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
         self.mode = mode if mode != "auto" else "bounds" if self._image and bounded.all() else "running"
         self._range = high - low if bounded.all() else None

@@ -27,6 +27,8 @@ class _Epsilon:
         require(hold_exponent is None or hold_exponent > 1, f"hold_exponent must be above 1, not {hold_exponent}.")
         require(max_hold >= 1, f"max_hold must be at least 1, not {max_hold}.")
         self.steps = 0
+        self.floors: dict[int, float] = {}
+        """For the envs that it names, the least epsilon. Whoever sets it does so before each step."""
         self._held: dict[int, tuple[Any, int]] = {}  # for each env, an action and the steps it has left
 
     @property
@@ -55,7 +57,7 @@ class _Epsilon:
         for env in range(envs):
             action, left = self._held.pop(env, (None, 0))
             if not left or (mask is not None and not mask[env, action]):
-                if rng.random() >= epsilon:
+                if rng.random() >= max(epsilon, self.floors.get(env, 0.0)):
                     continue
                 action = draw(env)
                 left = min(int(rng.zipf(self.hold_exponent)), self.max_hold) if self.hold_exponent else 1

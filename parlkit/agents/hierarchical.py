@@ -33,7 +33,8 @@ class HierarchicalAgent(EnvAgent):
     the episode ends, or `option_steps` have passed.
 
     The controller also learns from each step as if it had been pursuing `other_subgoals` others, drawn at random.
-    Both schedules of epsilon count env steps. Call `reset` when an episode starts, unless you call `observe`.
+    Both schedules of epsilon count env steps. The controller's epsilon is at least `failing_epsilon` times the share
+    of recent tries at its subgoal that failed. Call `reset` when an episode starts, unless you call `observe`.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class HierarchicalAgent(EnvAgent):
         meta_exploration: EpsilonGreedy | None = None,
         option_steps: int = 50,
         other_subgoals: int = 0,
+        failing_epsilon: float = 0.0,
         batch_size: int = 64,
         sync_every: int = 100,
         normalize: str | Scaling = "auto",
@@ -56,10 +58,11 @@ class HierarchicalAgent(EnvAgent):
         require(isinstance(algorithm, HDQN), f"A HierarchicalAgent takes an HDQN, not {type(algorithm).__name__}.")
         require(isinstance(subgoals, Subgoals), f"Give subgoals as a parlkit.envs.Subgoals, not {subgoals!r}.")
         require(option_steps >= 1 and other_subgoals >= 0, "option_steps must be 1 or more, other_subgoals 0 or more.")
+        require(0 <= failing_epsilon <= 1, f"failing_epsilon must be from 0 to 1, not {failing_epsilon}.")
         require((memory is None) == (meta_memory is None), "To learn, give both a memory and a meta_memory.")
         require(meta_memory is None or meta_memory.n_step == 1, "The meta_memory holds options. Leave its n_step at 1.")
         super().__init__(algorithm, spaces, memory)
-        self.subgoals, self.option_steps = subgoals, option_steps
+        self.subgoals, self.option_steps, self.failing_epsilon = subgoals, option_steps, failing_epsilon
         self.other_subgoals = min(other_subgoals, len(subgoals) - 1)
         self.rewards_per_discount = 1 if algorithm.discount_steps else option_steps
         shared: dict[str, Any] = {"batch_size": batch_size, "sync_every": sync_every, "normalize": normalize}
@@ -89,6 +92,9 @@ class HierarchicalAgent(EnvAgent):
             options.update({env: Option(int(pursued[env]), take(observations, [env])) for env in choosing})
         for env in envs:
             options[env].age += 1
+        if explore and self.failing_epsilon:
+            floors = (self.failing_epsilon * self._tally.failure_rate(subgoal) for subgoal in pursued.tolist())
+            self.controller.exploration.floors = dict(enumerate(floors))
         return self.controller.act(self._joined(observations, pursued), explore, mask)
 
     def subgoal(self, env: int = 0) -> str | None:

@@ -43,6 +43,11 @@ class Tally:
     def add(self, option: Option, reached: bool) -> None:
         self._recent.append((option.subgoal, reached, len(option.rewards)))
 
+    def failure_rate(self, subgoal: int) -> float:
+        """1 for a subgoal that has not been tried of late."""
+        tries = [reached for chosen, reached, _ in self._recent if chosen == subgoal]
+        return 1 - sum(tries) / max(1, len(tries))
+
     def scalars(self) -> dict[str, float]:
         if not self._recent:
             return {}

@@ -11,8 +11,6 @@ from parlkit.training.settings import OfflineSettings
 if TYPE_CHECKING:
     from parlkit.recipes.loading import Saved
 
-_READING = ("env", "env_kwargs", "columns", "time_limit", "actions", "num_actions", "action_bounds")
-
 
 def add_collect(parser: Any) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a new HDF5 file")
@@ -24,7 +22,7 @@ def add_collect(parser: Any) -> None:
 
 def add_inspect(parser: Any) -> None:
     parser.add_argument("files", type=Path, nargs="+", metavar="FILE", help="one, or several from one env")
-    add_flags(parser, OfflineSettings, _READING)
+    add_flags(parser, OfflineSettings, ("env", *OfflineSettings.reading))
 
 
 def add_estimate(parser: Any) -> None:

@@ -10,6 +10,7 @@ from gymnasium import spaces
 from parlkit.errors import UsageError, require
 
 MAX_FEATURES = 100_000  # of a flat network input, one-hot categories included
+NO_BOUND = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
 _LEAST_IMAGE_SIDE = 16  # a smaller matrix is a table of features
 
 

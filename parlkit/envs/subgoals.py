@@ -11,11 +11,10 @@ import numpy as np
 from gymnasium import spaces
 
 from parlkit.data import State, leaves, map_batch
-from parlkit.envs.observations import ObservationLayout
+from parlkit.envs.observations import NO_BOUND, ObservationLayout
 from parlkit.errors import UsageError, require
 
 MAX_SUBGOALS = 1_000
-_HUGE = 1e30  # a declared bound beyond this means "none"
 Range = tuple[float, float]
 
 
@@ -174,7 +173,7 @@ def _slices(layout: ObservationLayout, feature: int, bins: int) -> dict[str, Ran
         _check_count(count)
         return {f"{name} = {value}": (value, value) for value in range(start, start + count)}
     low, high = (float(bound[feature]) for bound in layout.bounds())
-    if low > -_HUGE and high < _HUGE:
+    if low > -NO_BOUND and high < NO_BOUND:
         cuts = np.unique(np.linspace(low, high, bins + 1)[1:-1].astype(np.float32)).tolist()
     else:
         cuts = [low + 1 if low >= 0 else high - 1 if high <= 0 else 0.0]

@@ -25,7 +25,7 @@ def subgoals(settings: HDQNSettings, source: EnvSource, own: Subgoals | None = N
         chosen, origin = Regions.grid(space, features, settings.subgoal_bins), "a grid over the chosen features"
     elif own is not None:
         chosen, origin = own, "your own"
-    elif (offered := source.attribute("subgoals")) is not None and isinstance(offered, Subgoals):
+    elif isinstance(offered := source.attribute("subgoals"), Subgoals):
         chosen, origin = offered, "the env's own"
     else:
         kind = "each state" if isinstance(space, Discrete) else "slices of each feature"

@@ -8,12 +8,11 @@ from parlkit.recipes.offline_settings import BCSettings, PenaltySettings
 from parlkit.replay import LoggedMemory
 from parlkit.training.settings import OfflineSettings
 
-_READING = ("env_kwargs", "columns", "time_limit", "actions", "num_actions", "action_bounds")
 _peeked: list[tuple[Any, Dataset]] = []  # the preset depends on the data, which would otherwise be read twice
 
 
 def dataset(settings: OfflineSettings, factory: Any = None, *, peek: bool = False) -> Dataset:
-    env, options = factory or settings.env or None, {name: getattr(settings, name) for name in _READING}
+    env, options = factory or settings.env or None, {name: getattr(settings, name) for name in settings.reading}
     key = settings.data, env, options
     seen = _peeked.pop() if _peeked else None
     data = seen[1] if seen and seen[0] == key and not peek else datasets.load(settings.data, env, **options)

@@ -142,6 +142,7 @@ class HDQNSettings(DQNSettings):
     subgoal_bins: int = setting(4, "slices of a bounded feature, there and by default", least=2, most=1_000, fixed=True)
     option_steps: int = setting(50, "the controller gives a subgoal up after this many", least=1, fixed=True)
     other_subgoals: int = setting(3, "it also learns from each step for this many others", least=0, most=999)
+    failing_epsilon: float = setting(0.0, "its least epsilon, times its subgoal's recent failure rate", least=0, most=1)
     controller_gamma: float = setting(0.9, "its discount; --gamma is the meta-controller's", least=0, most=1)
     discount_steps: bool = setting(True, "gamma applies for each step of an option, and not once", fixed=True)
     meta_model: str | None = setting(None, "the meta-controller's Model; --model is the controller's", fixed=True)

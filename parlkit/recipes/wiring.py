@@ -62,7 +62,7 @@ def train(
     if isinstance(env, str):
         settings["env"] = env
     own = {"model": model, "meta_model": meta_model, "subgoals": subgoals}
-    settings |= {name: _name_of(given) for name, given in own.items() if given is not None}
+    settings |= {name: _name_of(name, given) for name, given in own.items() if given is not None}
     model, meta_model, own_subgoals = (None if isinstance(given, str) else given for given in own.values())
     resolved = resolve(settings_class(algorithm), settings, factory)
     if isinstance(resolved, BCSettings):
@@ -81,12 +81,12 @@ def train(
     return train_online(agent, source, resolved, hooks)
 
 
-def _name_of(given: Any) -> str:
+def _name_of(setting: str, given: Any) -> str:
     """What the settings record of the user's code."""
     if isinstance(given, str):
         return given
     if not callable(given):
-        return "<subgoals>"
+        return f"<{setting}>"
     named = given if hasattr(given, "__qualname__") else type(given)
     return f"{named.__module__}:{named.__qualname__}"
 
@@ -119,7 +119,7 @@ def build_hierarchy(
         meta_exploration=parts.epsilon_greedy(levels[0]),
         exploration=parts.epsilon_greedy(levels[1]),
         normalize=parts.scaling(settings),
-        **_pick(settings, "option_steps", "other_subgoals", "batch_size", "sync_every", "seed"),
+        **_pick(settings, "option_steps", "other_subgoals", "failing_epsilon", "batch_size", "sync_every", "seed"),
     )
 
 

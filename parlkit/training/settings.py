@@ -76,6 +76,7 @@ class OfflineSettings(DataSettings):
     """The loop, in which a step is an update"""
 
     unit: ClassVar[str] = "updates"
+    reading: ClassVar = ("env_kwargs", "columns", "time_limit", "actions", "num_actions", "action_bounds")  # the data
 
     env: str = setting("", "a Gymnasium id, for the spaces, the time limit and evaluation; optional", fixed=True)
     data: tuple[str, ...] = setting((), "the files of logged transitions")

@@ -193,3 +193,15 @@ def test_it_remembers_by_its_subgoal_what_the_chain_does_not_show():
     run = parlkit.train("hdqn", "parlkit/StochasticChain20-v0", steps=5000, eval_every=0, final_episodes=1, quiet=True)
     agent = parlkit.load(run.path)
     assert [agent.predict(state) for state in (2, 3, 4, 5, 6, 5, 4, 3, 2)] == [1] * 4 + [0] * 5
+
+
+def test_failing_epsilon_explores_only_for_subgoals_that_fail():
+    agent = line_agent(3, failing_epsilon=1.0, exploration=EpsilonGreedy(0), seed=0)
+
+    def tried():
+        return {agent.sample(np.float32([0])) for _ in range(30)}
+
+    assert tried() == {0, 1}
+    agent.reset()
+    walk(agent, [0, 0, 0])
+    assert tried() == {agent.predict(np.float32([0]))}

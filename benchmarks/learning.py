@@ -37,7 +37,7 @@ class Verdict(NamedTuple):
 
 
 def folder_of(task: Task, out: Path) -> Path:
-    return out / "-".join([task.algorithm, task.env.rpartition("/")[2], *re.findall(r"\w+", task.variant)])
+    return out / "-".join([task.algorithm, re.split("[/:]", task.env)[-1], *re.findall(r"\w+", task.variant)])
 
 
 def train(task: Task, out: Path, workers: int) -> list[Path]:

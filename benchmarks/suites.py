@@ -47,6 +47,7 @@ class Suite(NamedTuple):
 
 
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
+_CHEETAH = ["--steps=300000", "--eval_every=20000", "--eval_episodes=2", "--final_episodes=1", "--log_every=5000"]
 _FLAT = ["--preset=default", "--steps=30000", "--epsilon_steps=20000", "--eval_every=3000", "--eval_episodes=20"]
 
 SUITES = {
@@ -108,4 +109,8 @@ SUITES = {
         ],
     ),
     "push": Suite("eval/success_rate", [Task("ddpg", "FetchPush-v4", [Target(min, 0.9)], range(1))]),
+    "pick": Suite("eval/success_rate", [Task("ddpg", "FetchPickAndPlace-v4", seeds=range(1))]),
+    "slide": Suite("eval/success_rate", [Task("ddpg", "FetchSlide-v4", seeds=range(1))]),
+    "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
+    "montezuma": Suite("eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", seeds=range(1))]),
 }

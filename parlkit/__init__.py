@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from parlkit.agents import Agent
     from parlkit.algorithms import Algorithm
     from parlkit.data import Batch, Step
+    from parlkit.distributed import train
     from parlkit.envs import Spaces
     from parlkit.errors import UsageError
     from parlkit.models import Model
-    from parlkit.recipes import load, train
+    from parlkit.recipes import load
     from parlkit.training import Hook, evaluate
 
 __version__ = "0.1.0"
@@ -44,12 +45,14 @@ _HOMES = {
     "UsageError": "errors",
     "evaluate": "training",
     "load": "recipes",
-    "train": "recipes",
+    "train": "distributed",
 }
 _PACKAGES = {
     "agents",
     "algorithms",
+    "compat",
     "datasets",
+    "distributed",
     "engine",
     "envs",
     "models",
@@ -61,6 +64,7 @@ _PACKAGES = {
 
 # Our dependencies read these when they are imported, so they are set before any of them is.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("GLOG_minloglevel", "2")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 warnings.filterwarnings("ignore", message="No ccache found")

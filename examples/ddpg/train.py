@@ -3,7 +3,7 @@
 python examples/ddpg/train.py --env Pendulum-v1
 """
 
-from parlkit import cli, recipes
+from parlkit import cli, distributed, recipes
 from parlkit.agents import ContinuousAgent
 from parlkit.algorithms import DDPG
 from parlkit.training import train_online
@@ -45,7 +45,7 @@ def main() -> None:
         seed=settings.seed,
     )
 
-    print(train_online(agent, source, settings))
+    print(train_online(agent, source, settings, experience=distributed.experience))
 
 
 if __name__ == "__main__":

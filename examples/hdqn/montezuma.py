@@ -35,8 +35,9 @@ PLACES = {
     "right ladder": near(133, 148),
     "left ladder": near(21, 148),
     "left ledge": near(21, 192),
+    "right door": near(127, 235),
     "key": {6: 1},
-    "door": {7: 1},
+    "door opened": {7: 1},
 }
 
 
@@ -65,7 +66,7 @@ class MontezumaRoom(gymnasium.Env):
         while self.ram()[DYING] and not self.ale.game_over():  # no action counts until the next life begins
             reward += self.ale.act(ale_py.Action.NOOP)
         opened = reward >= DOOR_REWARD
-        return self.observe(before, opened), reward, opened or self.ale.game_over(), False, {"is_success": opened}
+        return self.observe(before, opened), reward, opened or self.ale.game_over(), False, {}
 
     def render(self) -> np.ndarray:
         return self.ale.getScreenRGB()

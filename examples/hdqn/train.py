@@ -6,7 +6,7 @@ python examples/hdqn/train.py --env MountainCar-v0 --subgoals examples/hdqn/trai
 It takes the flags and presets of `parlkit train hdqn`, and gives the same weights.
 """
 
-from parlkit import Model, cli, recipes
+from parlkit import Model, cli, distributed, recipes
 from parlkit.agents import HierarchicalAgent
 from parlkit.algorithms import DQN, HDQN
 from parlkit.envs import Regions, Subgoals
@@ -66,7 +66,7 @@ def main() -> None:
         seed=settings.seed,
     )
 
-    print(train_online(agent, source, settings))
+    print(train_online(agent, source, settings, experience=distributed.experience))
 
 
 if __name__ == "__main__":

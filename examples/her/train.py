@@ -5,7 +5,7 @@ python examples/her/train.py --env FetchPush-v4
 It takes the flags and presets of `parlkit train ddpg`, and gives the same weights.
 """
 
-from parlkit import UsageError, cli, recipes
+from parlkit import UsageError, cli, distributed, recipes
 from parlkit.agents import ContinuousAgent
 from parlkit.algorithms import DDPG
 from parlkit.replay import HindsightMemory
@@ -58,7 +58,7 @@ def main() -> None:
         seed=settings.seed,
     )
 
-    print(train_online(agent, source, settings))
+    print(train_online(agent, source, settings, experience=distributed.experience))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 python examples/qrdqn/train.py --env PongNoFrameskip-v4
 """
 
-from parlkit import cli, recipes
+from parlkit import cli, distributed, recipes
 from parlkit.agents import QAgent
 from parlkit.algorithms import QRDQN
 from parlkit.training import train_online
@@ -44,7 +44,7 @@ def main() -> None:
     )
 
     # The loop acts, observes and updates, with evaluation, logs and checkpoints on the side.
-    print(train_online(agent, source, settings))
+    print(train_online(agent, source, settings, experience=distributed.experience))
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ class Agent:
         if model is None:
             self.set_policy(saved["policy"])
         else:
-            (self if model is self.alg.model else model).set_weights(saved["policy"]["weights"])
+            self._holder_of(model).set_weights(saved["policy"]["weights"])
 
     def save_inference_model(
         self,
@@ -84,6 +84,10 @@ class Agent:
         require(len(input_shape_list) == len(input_dtype_list), "Give one dtype for each input shape.")
         specs = [paddle.static.InputSpec(*spec) for spec in zip(input_shape_list, input_dtype_list, strict=True)]
         save_for_inference(copy.deepcopy(self.alg.model if model is None else model), specs, Path(save_path))
+
+    def _holder_of(self, model: Model | None) -> Any:
+        """What sets this model's weights. For our own that is the agent, so that the target gets them too."""
+        return self if model is None or model is getattr(self.alg, "model", None) else model
 
 
 def save_for_inference(layer: paddle.nn.Layer, specs: list[Any], prefix: Path) -> None:

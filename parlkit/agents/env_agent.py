@@ -56,6 +56,17 @@ class EnvAgent(Agent):
         """Learn that every env has been reset in mid-episode."""
         raise NotImplementedError
 
+    def explorations(self) -> list[Any]:
+        """Those that `act` uses, so that a copy of the agent that plays elsewhere can explore in its own way."""
+        return []
+
+    def intents(self, step: Step) -> np.ndarray | None:
+        """What the agent that took this step knows of it and `observe` needs, with a row for each of its rows."""
+        return None
+
+    def assume(self, step: Step, intents: np.ndarray | None) -> None:
+        """Get ready to observe a step that a copy of the agent took."""
+
     def update(self) -> Any:
         """Draw a batch and learn from it. Returns a NamedTuple of statistics."""
         raise NotImplementedError

@@ -27,13 +27,15 @@ class _Epsilon:
         require(hold_exponent is None or hold_exponent > 1, f"hold_exponent must be above 1, not {hold_exponent}.")
         require(max_hold >= 1, f"max_hold must be at least 1, not {max_hold}.")
         self.steps = 0
+        self.boldness = 1.0
+        """Above 1 it explores more: epsilon is raised to the inverse of this, and noise is multiplied by it."""
         self.floors: dict[int, float] = {}
         """For the envs that it names, the least epsilon. Whoever sets it does so before each step."""
         self._held: dict[int, tuple[Any, int]] = {}  # for each env, an action and the steps it has left
 
     @property
     def epsilon(self) -> float:
-        return self._schedule(self.steps)
+        return self._schedule(self.steps) ** (1 / self.boldness)
 
     def end_episode(self, env: int | None = None) -> None:
         """Let go of one env's held action, or of all."""
@@ -112,7 +114,7 @@ class ActionNoise(_Epsilon):
         """(N, A) in [-1, 1], from the policy's actions for N envs."""
         kept, before = 1 - self.theta, self._noise if self._noise.shape == actions.shape else 0.0
         self._noise = kept * before + math.sqrt(1 - kept**2) * rng.standard_normal(actions.shape)
-        noisy = (actions + self._sigma(self.steps) * self._noise).clip(-1, 1)
+        noisy = (actions + self._sigma(self.steps) * self.boldness * self._noise).clip(-1, 1)
         uniform = self._random_actions(len(noisy), lambda _: rng.uniform(-1, 1, noisy.shape[1]), None, rng)
         for env, action in uniform.items():
             noisy[env] = action

@@ -133,6 +133,20 @@ class HierarchicalAgent(EnvAgent):
         self.reset()
         self.controller.abandon_episodes()
 
+    def explorations(self) -> list[Any]:
+        return [self.meta.exploration, self.controller.exploration]
+
+    def intents(self, step: Step) -> np.ndarray:
+        """Each row's subgoal, and how many actions have been taken for it."""
+        return np.array([(self._options[env].subgoal, self._options[env].age) for env in step.env.tolist()])
+
+    def assume(self, step: Step, intents: np.ndarray | None) -> None:
+        assert intents is not None
+        for row, (env, (subgoal, age)) in enumerate(zip(step.env.tolist(), intents.tolist(), strict=True)):
+            if age == 1 or env not in self._options:  # the latter after a gap, from which the option then counts
+                self._options[env] = Option(subgoal, take(step.obs, [row]))
+            self._options[env].age = age
+
     def update(self) -> HDQNStats:
         return self.update_many(1)[0]
 

@@ -79,6 +79,9 @@ class ReplayAgent(EnvAgent):
         if self.memory is not None:
             self.memory.end_episodes()
 
+    def explorations(self) -> list[Any]:
+        return [self.exploration]
+
     def update(self) -> Any:
         if self.memory is None:
             raise UsageError(_NO_MEMORY)

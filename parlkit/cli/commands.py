@@ -64,6 +64,7 @@ def build_parser() -> Parser:
         group.add_argument("--random", metavar="NAME=SPEC", help="draw from A,B or LOW:HIGH or log:LOW:HIGH", **many)
         group.add_argument("--trials", type=int, default=10, metavar="N", help="draws for --random [10]")
         group.add_argument("--workers", type=int, metavar="N", help="runs at a time [one for each core]")
+        group.add_argument("--cluster", metavar="ADDRESS", help="run them on the Ray cluster at HOST:PORT")
     return parser
 
 
@@ -92,7 +93,7 @@ def _add_playing(parser: Any) -> None:
 
 def _train(found: argparse.Namespace) -> None:
     given = given_settings(found, ALGORITHMS[found.algorithm])
-    from parlkit.recipes import train
+    from parlkit.distributed import train
 
     print(train(found.algorithm, **given))
 

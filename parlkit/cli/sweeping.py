@@ -7,11 +7,17 @@ import json
 import math
 import os
 import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from parlkit.cli.flags import as_text, from_text, given_settings
-from parlkit.distributed.sweep import MAX_RUNS, Trial, sweep, table
+from parlkit.distributed.cluster import connected
+from parlkit.distributed.mirroring import Mirrored
+from parlkit.distributed.processes import start_training
+from parlkit.distributed.sweep import MAX_RUNS, Start, Trial, sweep, table
 from parlkit.errors import RunError, UsageError, require
 from parlkit.recipes import resolve
 from parlkit.recipes.catalogue import ALGORITHMS
@@ -31,6 +37,11 @@ def run_sweep(found: argparse.Namespace) -> None:
     require(
         found.trials >= 1 and (found.workers is None or found.workers >= 1), "--trials and --workers must be 1 or more."
     )
+    require(
+        not found.cluster or not {"actors", "ray_address"} & given.keys(),
+        "With --cluster, each run is one process on one node. Leave out --actors and --ray_address.",
+    )
+    require(given.get("actors") or not given.get("ray_address"), "To run a sweep on Ray, give --cluster ADDRESS.")
     fields = {field.name: field for field in dataclasses.fields(cls)}
     seeds = list(dict.fromkeys(checked(fields["seed"], seed) for seed in found.seeds or (0, 1, 2)))
     variations = _variations(_specs(found.grid, fields), _specs(found.random, fields), found.trials, len(seeds))
@@ -43,8 +54,8 @@ def run_sweep(found: argparse.Namespace) -> None:
         flags = [word for name, value in sorted((shared | varied).items()) for word in _flag(name, value)]
         trials[label] = Trial(label, [found.algorithm, *flags])
     path = Path(given["logdir"]) if given.get("logdir") else new_folder(f"sweep-{found.algorithm}", env)
-    workers = found.workers or max(1, _cores() // given.get("threads", 1))
-    standings = sweep(path, list(trials.values()), seeds, workers, given.get("resume", False))
+    with _workers(found.cluster, given.get("threads", 1)) as (room, start):
+        standings = sweep(path, list(trials.values()), seeds, found.workers or room, given.get("resume", False), start)
 
     rows = table(standings)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -53,6 +64,20 @@ def run_sweep(found: argparse.Namespace) -> None:
     print(f"iqm: the interquartile mean of the seeds' final returns, with a 95% bootstrap interval. Sweep: {path}")
     if not any(standing.scores for standing in standings):
         raise RunError(f"Every run failed. Each one's output.txt under {path} says why.")
+
+
+@contextmanager
+def _workers(cluster: str | None, threads: int) -> Iterator[tuple[int, Start]]:
+    """How many runs there is room for, and how to start one."""
+    if not cluster:
+        yield max(1, _cores() // threads), start_training
+        return
+    with connected(cluster, _cores()) as ray:
+        cpus = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        require(
+            max(cpus) >= threads, f"No node of the cluster has {threads} CPUs for a run. Lower --threads, or add one."
+        )
+        yield sum(own // threads for own in cpus), partial(Mirrored, ray, threads)
 
 
 def _specs(words: list[str], fields: dict[str, Field]) -> list[tuple[Field, str]]:

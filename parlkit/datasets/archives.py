@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,13 +34,19 @@ def read_hdf5(path: Path) -> Log:
 
 
 def read_npz(path: Path, pickle_complaint: str) -> Log:
+    with npz_arrays(path) as arrays:
+        names = arrays.files
+        require(not any(name.endswith(".pkl") for name in names), f"{path} {pickle_complaint}")
+        require(not {"xl/workbook.xml", "content.xml"} & {*names}, f"{path} is a spreadsheet. Save it as CSV.")
+        require(any(name.endswith(".npy") for name in names), f"{path} is compressed. Unpack it first.")
+        return layouts.read(path, arrays)
+
+
+@contextmanager
+def npz_arrays(path: Path) -> Iterator["_Npz"]:
     try:
         with zipfile.ZipFile(path) as archive:
-            names = archive.namelist()
-            require(not any(name.endswith(".pkl") for name in names), f"{path} {pickle_complaint}")
-            require(not {"xl/workbook.xml", "content.xml"} & {*names}, f"{path} is a spreadsheet. Save it as CSV.")
-            require(any(name.endswith(".npy") for name in names), f"{path} is compressed. Unpack it first.")
-            return layouts.read(path, _Npz(path, archive))
+            yield _Npz(path, archive)
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise DamagedFileError(f"{path} is damaged: {error}.") from error
 
@@ -82,7 +89,7 @@ class _Group(Mapping[str, Any]):
 
 class _Npz(Mapping[str, Any]):
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
-        self._path, self._archive = path, archive
+        self._path, self._archive, self.files = path, archive, archive.namelist()
         self._members = {re.sub(r"\.npy$", "", member.filename): member for member in archive.infolist()}
 
     def __iter__(self) -> Iterator[str]:

@@ -1,17 +1,16 @@
-"""Runs trials in local processes, each an ordinary `parlkit train` in a folder of its own, and ranks them."""
+"""Runs trials in local processes or on Ray, each an ordinary `parlkit train` in a folder of its own, and ranks them."""
 
 import csv
 import signal
-import subprocess
-import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import filelock
 
 from parlkit import storage
+from parlkit.distributed.processes import Process, start_training
 from parlkit.errors import Interrupted, UsageError, require
 from parlkit.notices import inform, warn
 from parlkit.training.folder import RunFolder
@@ -20,6 +19,7 @@ from parlkit.training.signals import StopSignals
 from parlkit.training.statistics import bootstrap_interval, interquartile_mean
 
 MAX_RUNS = 10_000
+Start = Callable[[Path, list[str]], Process]  # from a run's folder and its arguments
 
 
 class Trial(NamedTuple):
@@ -42,7 +42,9 @@ class Standing(NamedTuple):
         return [self.folder / f"seed-{seed}" for seed in self.scores]
 
 
-def sweep(path: Path, trials: Sequence[Trial], seeds: Sequence[int], workers: int, resume: bool) -> list[Standing]:
+def sweep(
+    path: Path, trials: Sequence[Trial], seeds: Sequence[int], workers: int, resume: bool, start: Start = start_training
+) -> list[Standing]:
     """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials."""
     require(len(trials) * len(seeds) <= MAX_RUNS, f"A sweep has at most {MAX_RUNS:,} runs. Vary fewer settings.")
     try:
@@ -59,7 +61,9 @@ def sweep(path: Path, trials: Sequence[Trial], seeds: Sequence[int], workers: in
             for seed in seeds
             for trial, folder in zip(trials, folders, strict=True)
         }
-        _run_all({run: arguments for run, arguments in jobs.items() if not RunFolder(run).result.exists()}, workers)
+        _run_all(
+            {run: arguments for run, arguments in jobs.items() if not RunFolder(run).result.exists()}, workers, start
+        )
         standings = [_standing(trial, folder, seeds) for trial, folder in zip(trials, folders, strict=True)]
         standings.sort(key=lambda standing: -standing.score if standing.scores else float("inf"))
         _write_reports(path, standings)
@@ -94,14 +98,14 @@ def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resu
     return [path / f"trial-{known.index(arguments):03d}" for arguments in wanted]
 
 
-def _run_all(jobs: dict[Path, list[str]], workers: int) -> None:
-    waiting, running, ended = list(jobs), dict[Path, subprocess.Popen[bytes]](), 0
+def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
+    waiting, running, ended = list(jobs), dict[Path, Process](), 0
     with StopSignals() as signals:
         try:
             while (waiting or running) and not signals.received:
                 while waiting and len(running) < workers:
                     run = waiting.pop(0)
-                    running[run] = _start(run, jobs[run])
+                    running[run] = start(run, jobs[run])
                 time.sleep(0.05)
                 for run in [run for run, process in running.items() if process.poll() is not None]:
                     ended += 1
@@ -116,14 +120,7 @@ def _run_all(jobs: dict[Path, list[str]], workers: int) -> None:
             raise Interrupted(f"Stopped by {name}. To go on, add --resume and the sweep's --logdir.", signals.received)
 
 
-def _start(run: Path, arguments: list[str]) -> subprocess.Popen[bytes]:
-    run.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", "parlkit", "train", *arguments, f"--logdir={run}", "--resume", "--quiet"]
-    with (run / "output.txt").open("ab") as output:
-        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT)
-
-
-def _report(run: Path, status: int, count: str) -> None:
+def _report(run: Path, status: int | None, count: str) -> None:
     if status == 0:
         inform(f"{count} {run}: return {storage.read_json(RunFolder(run).result)['return_mean']:.5g}")
         return

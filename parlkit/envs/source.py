@@ -49,8 +49,11 @@ class EnvSource:
         self.spec = find_spec(env) if isinstance(env, str) else None
         self.name = env if isinstance(env, str) else f"<{getattr(env, '__name__', 'factory')}>"
         self.is_atari = self.spec is not None and is_atari(self.spec)
-        self._make = partial(_make, self.spec) if isinstance(env, str) else env
+        self._make = partial(make_env, self.spec) if isinstance(env, str) else env
         self._first: Any = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_first": None}  # a live env need not pickle
 
     @cached_property
     def spaces(self) -> Spaces:
@@ -77,6 +80,7 @@ class EnvSource:
     def unshaped(self) -> EnvSource:
         """The same envs, with steps that keep a game's own rewards and ends."""
         source = copy.copy(self)
+        source._first = self._first
         source._atari_options = replace(self._atari_options, life_loss=False, clip_rewards=False)
         return source
 
@@ -191,7 +195,7 @@ def _register_robots(env_id: str) -> None:
             raise missing_extra("robotics", env_id) from error
 
 
-def _make(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+def make_env(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
     if str(spec.entry_point).startswith("gymnasium_robotics"):
         _register_robots(spec.id)  # a worker process has not imported it yet
     if "render_mode" in kwargs and sys.platform == "linux" and "DISPLAY" not in os.environ:

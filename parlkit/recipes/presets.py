@@ -130,8 +130,8 @@ _FETCH_DDPG: Preset = {"noise": 0.2, "action_penalty": 0.3, "target_clip": (-20,
 _FETCH_TASKS: dict[str, Preset] = {
     "FetchReach-v4": _FETCH_REACH,
     "FetchPush-v4": _FETCH_PUSH,
-    "FetchSlide-v4": _FETCH_PUSH | {"steps": 2_000_000, "eval_every": 50_000},
-    "FetchPickAndPlace-v4": _FETCH_PUSH | {"steps": 2_000_000, "eval_every": 50_000},
+    "FetchSlide-v4": _FETCH_PUSH | {"steps": 600_000, "eval_every": 50_000},
+    "FetchPickAndPlace-v4": _FETCH_PUSH | {"steps": 800_000, "eval_every": 50_000},
 }
 _CONTINUOUS: dict[str, Preset] = {
     "default": {},
@@ -225,6 +225,29 @@ _CHAIN: Preset = _HIERARCHY | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "ev
 _CHAIN |= {"final_episodes": 2_000, "meta_epsilon_end": 0.2}
 _KEY_DOOR: Preset = _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
 _KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 20_000, "eval_every": 3_000, "eval_episodes": 20}
+_MONTEZUMA: Preset = {
+    "steps": 450_000,
+    "hidden": (128, 128),
+    "dueling": True,
+    "batch_size": 128,
+    "update_every": 16,
+    "updates_per_round": 4,
+    "n_step": 3,
+    "mem_size": 1_500_000,
+    "controller_gamma": 0.95,
+    "option_steps": 40,
+    "other_subgoals": 5,
+    "failing_epsilon": 0.25,
+    "epsilon_end": 0.01,
+    "epsilon_steps": 5_000,
+    "max_hold": 12,
+    "meta_epsilon_end": 0.15,
+    "meta_epsilon_steps": 200_000,
+    "eval_every": 25_000,
+    "eval_episodes": 5,
+    "final_episodes": 30,
+    "log_every": 10_000,
+}
 # The common tutorial's choices, with the paper's single discount for an option.
 _HDQN_REFERENCE: Preset = _PLAIN | {
     "env": "parlkit/StochasticChain-v0",
@@ -319,6 +342,7 @@ PRESETS: dict[str, dict[str, Preset]] = {
         "parlkit/StochasticChain-v0": _CHAIN,
         "parlkit/StochasticChain20-v0": _CHAIN,
         "parlkit/KeyDoor-v0": _KEY_DOOR,
+        "MontezumaRoom-v0": _MONTEZUMA,  # in examples/hdqn/montezuma.py
     },
     "cql": {
         "default": {},

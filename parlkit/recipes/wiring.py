@@ -40,6 +40,7 @@ from parlkit.recipes.settings import (
 )
 from parlkit.replay import ReplayMemory
 from parlkit.training import Hook, Run, train_offline, train_online
+from parlkit.training.experience import OpenExperience, own_play
 
 
 def train(
@@ -50,6 +51,7 @@ def train(
     meta_model: Any = None,
     subgoals: Subgoals | str | None = None,
     hooks: Sequence[Hook] = (),
+    experience: OpenExperience = own_play,
     **settings: Any,
 ) -> Run:
     """`parlkit train`, from Python. `settings` are its flags, such as `steps=20_000`.
@@ -76,9 +78,9 @@ def train(
         chosen = hierarchy.subgoals(resolved, source, own_subgoals)
         memories = hierarchy.level_memories(resolved, source.spaces)
         both = build_hierarchy(resolved, source.spaces, chosen, (meta_model, model), memories)
-        return train_online(both, source, resolved, hooks)
+        return train_online(both, source, resolved, hooks, experience=experience)
     agent = build_agent(resolved, source.spaces, model, parts.replay_memory(resolved, source))
-    return train_online(agent, source, resolved, hooks)
+    return train_online(agent, source, resolved, hooks, experience=experience)
 
 
 def _name_of(setting: str, given: Any) -> str:

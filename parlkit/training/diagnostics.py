@@ -11,7 +11,7 @@ from parlkit.replay import HindsightMemory, LoggedMemory
 from parlkit.training.hooks import Hook
 
 if TYPE_CHECKING:
-    from parlkit.envs import Envs
+    from parlkit.training.experience import Experience
     from parlkit.training.run import Run
 
 SAME_REWARD_STEPS = 20_000
@@ -22,8 +22,8 @@ _Q_MARGIN = 3.0  # Q is "far outside" at this many times the largest possible ma
 class Diagnostics(Hook):
     """Each warning is given once in a process. Checks run when a row is logged, and at the end."""
 
-    def __init__(self, envs: Envs) -> None:
-        self._envs = envs
+    def __init__(self, play: Experience) -> None:
+        self._play = play
         self._lowest, self._highest, self._terminated = math.inf, -math.inf, False
         self._stats: Any = None
         self._bonus = 0.0  # the most that entropy has added to a reward
@@ -63,7 +63,7 @@ class Diagnostics(Hook):
                 f"Every reward in {run.steps:,} steps was {self._lowest:g}, so no action has looked better than "
                 "another. Check the env's reward, or explore further with more steps or --hold_exponent 1.5.",
             )
-        longest = max(self._envs.lengths)
+        longest = self._play.longest_episode
         if longest >= ENDLESS_STEPS or (finished and not run.episodes and longest >= 1_000):
             self._warn(
                 "episode",

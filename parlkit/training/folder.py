@@ -22,7 +22,7 @@ from parlkit.training.settings import RunSettings
 POLICIES = ("last", "best")
 _KEPT_CHECKPOINTS = 2
 _HALF_WRITTEN = (".step-*.partial", ".tmp??????")  # what a kill in mid-save leaves: ours, and safetensors'
-_OF_THE_COMMAND = ("logdir", "resume", "quiet")  # settings that say nothing about the run
+_OF_THE_COMMAND = ("logdir", "resume", "quiet", "ray_address")  # settings that say nothing about the run
 
 
 class RunFolder:

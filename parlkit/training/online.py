@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from parlkit.data import State
-from parlkit.envs import Envs, EnvSource
+from parlkit.envs import EnvSource
 from parlkit.notices import inform, warn
 from parlkit.ram import gigabytes
 from parlkit.training.diagnostics import Diagnostics
+from parlkit.training.experience import Experience, OpenExperience, own_play
 from parlkit.training.hooks import Hook, check_hooks
 from parlkit.training.monitor import Bar, Curves
 from parlkit.training.run import Run
@@ -24,8 +25,18 @@ if TYPE_CHECKING:
 _WORTH_MENTIONING = 100e6  # bytes of replay memory
 
 
-def train_online(agent: EnvAgent, source: EnvSource, settings: OnlineSettings, hooks: Sequence[Hook] = ()) -> Run:
-    """Train `agent` on envs from `source`, with evaluation, logs and checkpoints in the run's folder."""
+def train_online(
+    agent: EnvAgent,
+    source: EnvSource,
+    settings: OnlineSettings,
+    hooks: Sequence[Hook] = (),
+    *,
+    experience: OpenExperience = own_play,
+) -> Run:
+    """Train `agent` on envs from `source`, with evaluation, logs and checkpoints in the run's folder.
+
+    With `experience=parlkit.distributed.experience`, any actors that the settings ask for do the playing.
+    """
     check_hooks(hooks)
     if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
         inform(f"The replay memory will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
@@ -33,19 +44,17 @@ def train_online(agent: EnvAgent, source: EnvSource, settings: OnlineSettings, h
         warn(f"The run ends before its warm-up of {settings.warmup:,} steps does, so it won't learn. Raise --steps.")
     warm_start(agent, source, settings)
     run = Run(agent, source, settings)
-    with source.open(
-        settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads
-    ) as envs:
-        envs.reset()
-        agent.act(envs.obs, False, envs.mask)  # a Model that can't act fails here, before a folder is made
-        position, diagnostics, updater = _Position(agent, envs, settings), Diagnostics(envs), Updater()
+    with experience(agent, source, settings) as play:
+        position, diagnostics, updater = _Position(agent, play, settings), Diagnostics(play), Updater()
         hooks = [Curves(), diagnostics, *([] if settings.quiet else [Bar(settings.steps)]), *hooks]
         with run.opened(hooks, {"loop": position, "diagnostics": diagnostics}):
             while run.going() and agent.steps < settings.steps and run.episodes < (settings.max_episodes or math.inf):
-                envs.send(agent.act(envs.obs, True, envs.mask))
+                play.send()
                 if due := position.updates_due():  # meanwhile, envs in other threads or processes step
                     updater.update(run, due, hooks)
-                step, episodes = envs.receive()
+                if (received := play.receive()) is None:
+                    continue
+                step, episodes = received
                 agent.observe(step)
                 run.episodes += len(episodes)
                 for hook in hooks:
@@ -58,8 +67,8 @@ def train_online(agent: EnvAgent, source: EnvSource, settings: OnlineSettings, h
 class _Position:
     """Where the loop is: the envs' episodes, and the steps that have had their updates."""
 
-    def __init__(self, agent: EnvAgent, envs: Envs, settings: OnlineSettings) -> None:
-        self._agent, self._envs, self._settings = agent, envs, settings
+    def __init__(self, agent: EnvAgent, play: Experience, settings: OnlineSettings) -> None:
+        self._agent, self._play, self._settings = agent, play, settings
         self._served = agent.steps
 
     def updates_due(self) -> int:
@@ -69,13 +78,8 @@ class _Position:
         return rounds * settings.updates_per_round if rounds > 0 and self._agent.memory else 0
 
     def get_state(self) -> State:
-        return {"served": self._served, "envs": self._envs.get_state()}
+        return {"served": self._served, "envs": self._play.get_state()}
 
     def set_state(self, state: State) -> None:
         self._served = state["served"]
-        if not self._envs.set_state(state["envs"]):
-            self._agent.abandon_episodes()
-            warn(
-                "Replaying the env from its seed did not bring it back to where it was, so its episode starts "
-                "anew. All that was learned is kept, but the run won't equal an unbroken one bit for bit."
-            )
+        self._play.set_state(state["envs"])

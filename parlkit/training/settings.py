@@ -65,6 +65,14 @@ class OnlineSettings(DataSettings):
     update_every: int = setting(2, "steps between rounds of updates", least=1, fixed=True)
     updates_per_round: int = setting(1, "updates in each round", least=1, fixed=True)
     init_from: str | None = setting(None, "start from the weights and the scaling of this run or policy file")
+    actors: int = setting(0, "Ray actors that play, each with --num_envs envs, while this learns", least=0, most=1024)
+    ray_address: str | None = setting(None, "the HOST:PORT of their cluster; none starts a private Ray here")
+    actor_batch: int = setting(32, "transitions that an actor sends at a time", least=1, most=4096)
+    publish_every: int = setting(200, "steps of the run after which an actor gets new weights", least=1)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.actors or not self.ray_address, "--ray_address is where actors run. Add --actors N.")
 
     @property
     def planned_updates(self) -> int:

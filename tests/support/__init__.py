@@ -7,14 +7,20 @@ import time
 from pathlib import Path
 
 import numpy as np
+import paddle
+import pytest
 
 import parlkit
 from parlkit import cli
+from parlkit.engine.trace import SUPPORTED_PADDLE
 from parlkit.recipes.catalogue import ALGORITHMS
 
 from support.logs import log_play
 
 ROOT = Path(__file__).parents[2]
+COMPILES = paddle.__version__.startswith(SUPPORTED_PADDLE)
+needs_compiler = pytest.mark.skipif(not COMPILES, reason=f"the compiled engine needs Paddle {SUPPORTED_PADDLE}x")
+ENGINES = ["eager", pytest.param("compiled", marks=needs_compiler)]
 SMALL = {
     "steps": 300,
     "warmup": 50,
@@ -67,16 +73,19 @@ def run_cli(capsys, *words):
     return status, *capsys.readouterr()
 
 
-def start_python(*words, **options):
+def start_python(*words, under=(), **options):
     """A new process that can import both parlkit and this package."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, *map(str, words)], env=environment, **pipes | options)
+    return subprocess.Popen([*under, sys.executable, *map(str, words)], env=environment, **pipes | options)
 
 
-def run_python(*words, status=0):
-    process = start_python(*words)
-    out, err = process.communicate(timeout=280)
+def run_python(*words, status=0, under=()):
+    process = start_python(*words, under=under)
+    try:
+        out, err = process.communicate(timeout=280)
+    finally:
+        process.kill()
     assert process.returncode == status, err
     return out, err
 
@@ -87,6 +96,12 @@ def wait_for(condition, process, seconds=120):
         assert process.poll() is None, process.communicate()[1]
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.005)
+
+
+def assert_compiled(error_output):
+    """Where Paddle has no compiler, that must be the only reason given for running eagerly."""
+    reasons = [line for line in error_output.splitlines() if "eagerly" in line]
+    assert not [line for line in reasons if COMPILES or "the compiler reads Paddle" not in line]
 
 
 def assert_same_weights(first, second):

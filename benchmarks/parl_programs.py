@@ -1,0 +1,37 @@
+"""Runs the programs in examples/parl under parlkit.compat, and checks that they learn."""
+
+import re
+import subprocess
+import sys
+import tempfile
+from statistics import median
+
+from report import ROOT, publish
+
+SEEDS = range(3)
+PROGRAMS = [  # each with the least median return; CQL reads what SAC's run saved
+    (["policy_gradient.py"], 150),
+    (["dqn.py"], 150),
+    *((["pendulum.py", "--algorithm", name], -250) for name in ("DDPG", "TD3", "SAC", "CQL")),
+]
+
+
+def score(words: list[str], seed: int, folder: str) -> float:
+    command = [sys.executable, "-m", "parlkit.compat", ROOT / "examples/parl" / words[0], *words[1:], f"--seed={seed}"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode or "eagerly" in done.stderr:
+        sys.exit(f"{' '.join(words)} failed, or was not compiled:\n{done.stderr}")
+    return float(re.findall(r"Return (\S+)", done.stdout)[-1])
+
+
+def scores_of(seed: int) -> list[float]:
+    with tempfile.TemporaryDirectory() as folder:
+        return [score(words, seed, folder) for words, _ in PROGRAMS]
+
+
+if __name__ == "__main__":
+    rows, misses = [], []
+    for (words, least), scores in zip(PROGRAMS, zip(*map(scores_of, SEEDS), strict=True), strict=True):
+        rows.append([f"`{' '.join(words)}`", ", ".join(f"{each:g}" for each in scores), f"median {least}"])
+        misses += [" ".join(words)] * (median(scores) < least)
+    publish("parl", ["Program", f"Return of seeds 0 to {SEEDS[-1]}", "Target"], rows, misses)

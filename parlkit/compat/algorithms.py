@@ -1,0 +1,81 @@
+"""PARL's algorithms: ours under its names, and the policy gradient."""
+
+from functools import partialmethod
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit import algorithms
+from parlkit.algorithms import DDPG, losses
+from parlkit.algorithms.algorithm import per_row
+from parlkit.engine import Adam, Engine
+from parlkit.engine.tensors import as_array
+from parlkit.errors import MismatchError, require
+from parlkit.models import Model
+
+__all__ = ["CQL", "DDPG", "DDQN", "SAC", "TD3", "PolicyGradient", "check_model_method"]
+
+_LEAST_ROWS = 64
+
+
+class DDQN(algorithms.DQN):
+    __init__: Any = partialmethod(algorithms.DQN.__init__, double_q=True)
+
+
+class _SeededByPaddle:
+    """PARL's noise is Paddle's, so its programs count on `paddle.seed` to repeat a run."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs.setdefault("seed", paddle.randint(0, 2**31 - 1, [1]).item())
+        super().__init__(*args, **kwargs)
+
+
+class TD3(_SeededByPaddle, algorithms.TD3):
+    pass
+
+
+class SAC(_SeededByPaddle, algorithms.SAC):
+    pass
+
+
+class CQL(_SeededByPaddle, algorithms.CQL):
+    pass
+
+
+class PolicyGradient(algorithms.Algorithm):
+    """REINFORCE (Williams, 1992). `model` maps observations to the actions' probabilities."""
+
+    def __init__(self, model: Model, lr: float, *, engine: Engine | str = "auto") -> None:
+        super().__init__(model)
+        check_model_method(model, "forward", type(self).__name__)
+        self.optimizer = Adam(lr)
+        self.step = Engine.of(engine).minimize(self.loss, model.parameters(), self.optimizer)
+        self.act = Engine.of(engine).function(model)
+
+    def loss(self, obs: Tensor, action: Tensor, weight: Tensor) -> Tensor:
+        chances = self.model(obs)
+        taken = losses.at_action(chances, action) / chances.sum(axis=1)
+        return -(weight * (taken + 1e-30).log()).sum()
+
+    def predict(self, obs: Any) -> Tensor:
+        return paddle.to_tensor(self.act(as_array(obs).astype(np.float32, copy=False)))
+
+    def learn(self, obs: Any, action: Any, reward: Any) -> Tensor:
+        """One step on the mean of -log p(action) * reward, where `reward` is each step's return."""
+        obs, size = as_array(obs).astype(np.float32), len(obs)
+        require(size, "PolicyGradient got no steps. Give it an episode.")
+        action, reward = per_row(action, "action", size).astype(np.int64), per_row(reward, "reward", size)
+        actions = self.act(obs[:1]).shape[-1]
+        require(action.min() >= 0 and action.max() < actions, f"Actions must be from 0 to {actions - 1}.")
+        # Each batch size has a graph of its own, so episodes are padded to a power of 2 with rows of no weight.
+        rows = np.arange(max(_LEAST_ROWS, 1 << (size - 1).bit_length()))
+        weight = (reward[rows % size] * (rows < size) / size).astype(np.float32)
+        return paddle.full([], self.step(obs[rows % size], action[rows % size], weight).item())
+
+
+def check_model_method(model: Any, method: str, algo: str) -> None:
+    inherited = method == "forward" and type(model).forward is paddle.nn.Layer.forward
+    if inherited or not callable(getattr(model, method, None)):
+        raise MismatchError(f"{algo} needs a Model with the method {method}. Add it to {type(model).__name__}.")

@@ -1,0 +1,114 @@
+"""The modules `parl` and `gym`: which name is what, and the error for the names that we lack."""
+
+import importlib
+import sys
+from collections.abc import Mapping
+from functools import partial
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+
+from parlkit.algorithms import DQN, Algorithm
+from parlkit.compat import GYM_VERSIONS, algorithms, drift, logger, old_gym, registry, remote, summary, wrappers
+from parlkit.compat.agent import Agent
+from parlkit.compat.atari import wrap_deepmind
+from parlkit.compat.csv_logger import CSVLogger
+from parlkit.compat.memory import ReplayMemory
+from parlkit.compat.schedulers import LinearDecayScheduler, PiecewiseScheduler
+from parlkit.errors import require
+from parlkit.models import Model
+
+Table = dict[str, dict[str, Any]]  # each module's names, parents first
+
+
+def _names(module: ModuleType, names: str = "") -> dict[str, Any]:
+    return {name: getattr(module, name) for name in names.split() or module.__all__}
+
+
+def _parl() -> Table:
+    learners = {"DQN": DQN, **_names(algorithms, "DDQN DDPG TD3 SAC CQL PolicyGradient")}
+    checks, mapping = _names(algorithms, "check_model_method"), _names(wrappers, "ActionMappingWrapper")
+    adapters = _names(wrappers, "CompatWrapper is_gym_version_ge")
+    schedulers = {"LinearDecayScheduler": LinearDecayScheduler, "PiecewiseScheduler": PiecewiseScheduler}
+    bases = {"Model": Model, "Algorithm": Algorithm, "Agent": Agent}
+    return {
+        "parl": {"__version__": "2.2.1", **bases, **_names(remote, "connect remote_class")},
+        "parl.algorithms": learners,
+        "parl.algorithms.paddle": learners,
+        "parl.utils": {"ReplayMemory": ReplayMemory, "CSVLogger": CSVLogger, **checks},
+        "parl.utils.utils": checks,
+        "parl.utils.logger": _names(logger),
+        **{f"parl.utils.{name}": _names(summary) for name in ("summary", "visualdl", "tensorboard")},
+        "parl.utils.scheduler": schedulers,
+        "parl.utils.replay_memory": {"ReplayMemory": ReplayMemory},
+        "parl.utils.csv_logger": {"CSVLogger": CSVLogger},
+        "parl.env": adapters | mapping,
+        "parl.env.compat_wrappers": adapters,
+        "parl.env.continuous_wrappers": mapping,
+        "parl.env.atari_wrappers": {"wrap_deepmind": wrap_deepmind},
+    }
+
+
+def _gym(version: str) -> Table:
+    old = version == "0.21"
+    core = _names(old_gym if old else gymnasium, "Env Wrapper ObservationWrapper ActionWrapper RewardWrapper")
+    making = {"make": registry.make if old else registry.make_new, "spec": registry.spec}
+    making["register"] = registry.register if old else gymnasium.register
+    seeding = old_gym if old else importlib.import_module("gymnasium.utils.seeding")
+    return {
+        "gym": {"__version__": f"{version}.0", "Space": gymnasium.Space, **core, **making},
+        "gym.core": core,
+        "gym.envs": making,
+        "gym.envs.registration": making,
+        "gym.error": {name: kind for name, kind in vars(gymnasium.error).items() if isinstance(kind, type)},
+        "gym.logger": _names(logger, "DEBUG INFO ERROR debug info warn error") | {"set_level": _quieten},
+        "gym.spaces": _names(gymnasium.spaces) | {"Discrete": old_gym.Discrete},
+        "gym.utils": {"EzPickle": gymnasium.utils.EzPickle},
+        "gym.utils.seeding": _names(seeding, "np_random"),
+        "gym.wrappers": _names(old_gym if old else gymnasium.wrappers, "TimeLimit"),
+    }
+
+
+def _quieten(level: int) -> None:
+    gymnasium.logger.min_level = level
+
+
+def _lacking(name: str) -> str:
+    if name.startswith("paddle"):
+        return "This program is for paddle.fluid and PARL 1, which today's Paddle can't run. Port it to paddle.nn."
+    return f"parlkit.compat has no {name}. The manual's page docs/parl.md lists what it has, and what to use instead."
+
+
+def _missing_attribute(module: str, name: str) -> Any:
+    raise AttributeError(name if name.startswith("__") else _lacking(f"{module}.{name}"))
+
+
+class _Refuser:
+    """Python asks it only for modules that are not in sys.modules, as all of ours are."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+        if name.startswith(("parl.", "gym.")) or name == "paddle.fluid":
+            raise ImportError(_lacking(name), name=name)
+
+
+def install(gym: str) -> None:
+    require(gym in GYM_VERSIONS, f"The layer stands in for gym {' or '.join(GYM_VERSIONS)}, not {gym!r}.")
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("parl", "gym")]:
+        del sys.modules[name]
+    for name, contents in (_parl() | _gym(gym)).items():
+        _add_module(name, contents)
+    if _Refuser not in sys.meta_path:
+        sys.meta_path.insert(0, _Refuser)  # type: ignore[arg-type]
+        drift.undo()
+
+
+def _add_module(name: str, contents: Mapping[str, Any]) -> None:
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(contents, __path__=[], __getattr__=partial(_missing_attribute, name))
+    module.__spec__ = ModuleSpec(name, None, is_package=True)
+    parent, _, own = name.rpartition(".")
+    if parent:
+        setattr(sys.modules[parent], own, module)

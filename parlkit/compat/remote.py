@@ -1,0 +1,122 @@
+"""`parl.connect` and `parl.remote_class`, on Ray actors."""
+
+import inspect
+import os
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from parlkit.compat import install
+from parlkit.distributed import cluster
+from parlkit.distributed.shipping import pack
+from parlkit.errors import require
+from parlkit.notices import inform
+
+_LOOPBACK = ("localhost", "127.0.0.1")
+
+
+def connect(master_address: str, distributed_files: Sequence[str] = ()) -> None:
+    """Join the Ray cluster there. If the address is this machine's own and nothing listens, start a private Ray.
+
+    The program's code travels by itself. Any other files must be on every node, at the same paths.
+    """
+    absent = master_address.rpartition(":")[0] in _LOOPBACK and cluster.refusal(master_address)
+    if absent:
+        inform(f"Nothing listens at {master_address}, so the workers run on a private Ray on this machine.")
+    cluster.connect(None if absent else master_address, os.cpu_count() or 1)
+
+
+def remote_class(cls: type | None = None, *, wait: bool = True, max_memory: Any = None, n_gpu: int = 0) -> Any:
+    """Each instance of the class lives in a worker. Without `wait`, its methods return futures that have `get`.
+
+    `max_memory` is in MB. It is reserved on the worker's node, and not enforced.
+    """
+    if cls is None:
+        return partial(remote_class, wait=wait, max_memory=max_memory, n_gpu=n_gpu)
+    require(isinstance(cls, type), f"remote_class decorates a class, not {cls!r}.")
+    needs = {"num_gpus": n_gpu, **({"memory": int(max_memory * 2**20)} if max_memory else {})}
+    names = {"_original": cls, "_waits": wait, "_needs": needs, "__doc__": cls.__doc__, "__module__": cls.__module__}
+    return type(cls.__name__, (_Proxy,), names)
+
+
+def _packed(value: Any) -> bytes:
+    """In a worker, a decorated class's name stands for the class itself, as `super(Name, self)` needs."""
+
+    def undecorated(item: Any) -> Any:
+        is_proxy = isinstance(item, type) and issubclass(item, _Proxy) and item is not _Proxy
+        return (_same, (item._original,)) if is_proxy else None
+
+    return pack(value, undecorated)
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+class _Worker:
+    def __init__(self, gym: str, packed: bytes) -> None:
+        install(gym)
+        cls, args, kwargs = pickle.loads(packed)
+        self._instance = cls(*args, **kwargs)
+
+    def ready(self) -> bytes:
+        return pickle.dumps(None)
+
+    def call(self, name: str, packed: bytes) -> bytes:
+        args, kwargs = pickle.loads(packed)
+        return _packed(getattr(self._instance, name)(*args, **kwargs))
+
+    def read(self, name: str) -> bytes:
+        return _packed(getattr(self._instance, name))
+
+    def write(self, name: str, packed: bytes) -> bytes:
+        setattr(self._instance, name, pickle.loads(packed))
+        return pickle.dumps(None)
+
+
+class _Future:
+    def __init__(self, reference: Any) -> None:
+        self._reference = reference
+
+    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+        """The result. What the method raised is raised here, with the worker's traceback."""
+        return pickle.loads(cluster.import_ray().get(self._reference, timeout=timeout if block else 0))
+
+    def get_nowait(self) -> Any:
+        return self.get(block=False)
+
+    def empty(self) -> bool:
+        return not cluster.import_ray().wait([self._reference], timeout=0)[0]
+
+
+class _Proxy:
+    _original: ClassVar[type]
+    _waits: ClassVar[bool]
+    _needs: ClassVar[dict[str, int]]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        ray = cluster.import_ray()
+        require(ray.is_initialized(), f"Call parl.connect(address) before you make a {type(self).__name__}.")
+        # Next to no CPU, so that making more workers than there are cores never waits for ever.
+        worker = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD", **self._needs)(_Worker)
+        gym = sys.modules["gym"].__version__.rpartition(".")[0]
+        vars(self)["_worker"] = worker.remote(gym, _packed((self._original, args, kwargs)))
+        self._result(self._worker.ready.remote())
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_worker" or name.startswith("__"):
+            raise AttributeError(name)
+        if inspect.isroutine(getattr(self._original, name, None)):
+            return self._method(name)
+        return _Future(self._worker.read.remote(name)).get()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _Future(self._worker.write.remote(name, _packed(value))).get()
+
+    def _method(self, name: str) -> Callable[..., Any]:
+        return lambda *args, **kwargs: self._result(self._worker.call.remote(name, _packed((args, kwargs))))
+
+    def _result(self, reference: Any) -> Any:
+        return _Future(reference).get() if self._waits else _Future(reference)

@@ -1,0 +1,153 @@
+"""Ray actors as the online loop's experience. Each plays a batch when asked, and the one learner trains on all."""
+
+import math
+import pickle
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial, update_wrapper
+from typing import Any
+
+import numpy as np
+
+from parlkit import __version__, recipes
+from parlkit.agents.env_agent import EnvAgent
+from parlkit.data import State, Step
+from parlkit.distributed.cluster import connected
+from parlkit.distributed.player import Played, Player, as_ours, pack_for_play
+from parlkit.envs import EnvSource, Episode
+from parlkit.errors import EnvFailure, require
+from parlkit.notices import inform, warn
+from parlkit.training.experience import Experience, own_play
+from parlkit.training.settings import OnlineSettings
+
+ASKED_AHEAD = 2  # batches that an actor may owe: one to play while the other travels
+_BOLDEST = 1.5  # the actors' boldness runs from the inverse of this to this
+_MOST_DEATHS = 3  # of one actor, with no batch in between
+_MOMENT, _PATIENCE = 0.25, 120.0  # seconds
+
+
+def experience(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> AbstractContextManager[Experience]:
+    """For `train_online`: the actors that the settings ask for, or with none, the agent's own play."""
+    return (_on_ray if settings.actors else own_play)(agent, source, settings)
+
+
+train = update_wrapper(partial(recipes.train, experience=experience), recipes.train)
+
+
+@contextmanager
+def _on_ray(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> Iterator[Experience]:
+    pack_for_play(agent, source, np.random.SeedSequence(0))  # what can't travel is refused before Ray starts
+    with connected(settings.ray_address, settings.actors) as ray, closing(Actors(ray, agent, source, settings)) as team:
+        yield team
+
+
+@dataclass
+class _Actor:
+    handle: Any
+    started: Any  # the result of its `start`
+    deaths: int
+    published_at: float = -math.inf  # the run's steps when it last got weights
+    owed: deque[Any] = field(default_factory=deque)
+
+
+class Actors:
+    """An actor is asked for a batch only when one of its own is taken, so none runs ahead of the learner."""
+
+    def __init__(self, ray: Any, agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
+        self._ray, self._agent, self._source, self._settings = ray, agent, source, settings
+        cpus = ray.cluster_resources().get("CPU", 0)
+        require(cpus, "The Ray cluster offers no CPUs. Add a node to it.")
+        share = min(1.0, math.floor(1e4 * cpus / settings.actors) / 1e4)
+        self._player = ray.remote(num_cpus=share, scheduling_strategy="SPREAD")(Player)
+        self._actors: dict[int, _Actor] = {}  # in the order of their turns
+        self._arrived: deque[Played] = deque()
+        self._lengths = [0] * settings.actors
+        self._launches, self._heard = 0, time.monotonic()
+
+    @property
+    def longest_episode(self) -> int:
+        return max(self._lengths)
+
+    def send(self) -> None:
+        if not self._actors:  # only now, after any checkpoint has been restored
+            for index in range(self._settings.actors):
+                self._launch(index, deaths=0)
+            nodes = sum(node["Alive"] for node in self._ray.nodes())
+            inform(f"Starting {len(self._actors)} actors, on a Ray of {nodes} node{'s' * (nodes > 1)}.")
+
+    def receive(self) -> tuple[Step, list[Episode]] | None:
+        if not self._arrived and not self._take_a_batch():
+            return None
+        step, episodes, intents = self._arrived.popleft()
+        self._agent.assume(step, intents)
+        return step, episodes
+
+    def get_state(self) -> State:
+        return {"launches": self._launches}
+
+    def set_state(self, state: State) -> None:
+        self._launches = state.get("launches", 0)
+        self._agent.abandon_episodes()
+
+    def close(self) -> None:
+        for actor in self._actors.values():
+            self._ray.kill(actor.handle)
+
+    def _launch(self, index: int, deaths: int) -> None:
+        settings = self._settings
+        self._launches += 1
+        seeds = np.random.SeedSequence([settings.seed, self._agent.steps, self._launches])
+        opening = {"size": settings.num_envs, "seed": int(seeds.generate_state(1)[0])}
+        opening |= {"subprocesses": settings.subprocesses, "threads": settings.threads}
+        boldness = _BOLDEST ** ((2 * index + 1 - settings.actors) / max(1, settings.actors - 1))
+        packed, handle = pack_for_play(self._agent, self._source, seeds), self._player.remote()
+        started = handle.start.remote(__version__, packed, index, boldness, opening)
+        self._actors[index] = actor = _Actor(handle, started, deaths)
+        for _ in range(ASKED_AHEAD):
+            self._ask(actor)
+
+    def _ask(self, actor: _Actor) -> None:
+        steps, policy = self._agent.steps, None
+        if steps - actor.published_at >= self._settings.publish_every:
+            actor.published_at, policy = steps, pickle.dumps(self._agent.get_policy())
+        actor.owed.append(actor.handle.play.remote(self._settings.actor_batch, steps, policy))
+
+    def _take_a_batch(self) -> bool:
+        """From the actor that has waited longest, of those that have one ready."""
+        ray, first = self._ray, {actor.owed[0]: index for index, actor in self._actors.items()}
+        ready = ray.wait(list(first), num_returns=len(first), timeout=0)[0] or ray.wait(list(first), timeout=_MOMENT)[0]
+        if not ready:
+            if time.monotonic() - self._heard > _PATIENCE:
+                self._heard = time.monotonic()
+                warn(f"No actor has sent a step for {_PATIENCE:.0f} s. Check the env, and `ray status` for free CPUs.")
+            return False
+        index, self._heard = first[ready[0]], time.monotonic()
+        actor = self._actors[index] = self._actors.pop(index)
+        try:
+            delivery = pickle.loads(ray.get([actor.started, actor.owed.popleft()])[1])
+        except ray.exceptions.RayTaskError as error:
+            raise as_ours(error) from error
+        except ray.exceptions.RayError as error:
+            self._replace(index, error)
+            return False
+        actor.deaths, self._lengths[index] = 0, delivery.longest_episode
+        self._arrived.extend(delivery.played)
+        for exploration in self._agent.explorations():  # for the logs, and for a resume without actors
+            exploration.steps = self._agent.steps
+        self._ask(actor)
+        return True
+
+    def _replace(self, index: int, error: Exception) -> None:
+        lost = self._actors[index]
+        self._ray.kill(lost.handle)
+        if lost.deaths + 1 >= _MOST_DEATHS:
+            raise EnvFailure(
+                f"Actor {index} died {_MOST_DEATHS} times without sending a step. Check that every node has parlkit "
+                "and the env's packages, and enough memory."
+            ) from error
+        warn(f"Actor {index} was lost at step {self._agent.steps:,}, with the steps that it held. Starting another.")
+        self._agent.abandon_episodes()  # so that no n-step window or hindsight episode spans the gap
+        self._launch(index, lost.deaths + 1)

@@ -109,6 +109,13 @@ SUITES = {
         ],
     ),
     "push": Suite("eval/success_rate", [Task("ddpg", "FetchPush-v4", [Target(min, 0.9)], range(1))]),
+    "actors": Suite(
+        None,
+        [
+            Task("dqn", "CartPole-v1", [Target(median, 475)], flags=["--actors=2"], variant="2 actors"),
+            Task("ddpg", "Pendulum-v1", [Target(median, -160)], range(5), 300, ["--actors=2"], variant="2 actors"),
+        ],
+    ),
     "pick": Suite("eval/success_rate", [Task("ddpg", "FetchPickAndPlace-v4", seeds=range(1))]),
     "slide": Suite("eval/success_rate", [Task("ddpg", "FetchSlide-v4", seeds=range(1))]),
     "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),

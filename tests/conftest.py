@@ -2,6 +2,15 @@ import pytest
 
 import parlkit  # noqa: F401  (it turns off ONNX Runtime's telemetry, and so must be imported first)
 
+from support import needs_compiler
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if any(isinstance(value, str) and value == "compiled" for value in parameters):
+            item.add_marker(needs_compiler)
+
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):

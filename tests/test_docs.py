@@ -1,23 +1,62 @@
-"""The manual's Python runs, and its links lead somewhere."""
+"""The manual's Python and commands run, and its links lead somewhere."""
 
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 
-from support import ROOT
+from parlkit.cli.commands import build_parser
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from support import COMPILES, ROOT, assert_compiled, run_cli, run_python
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+WALKS = [ROOT / "README.md", ROOT / "docs/tutorial.md"]  # each of their steps builds on those before
+
+
+def blocks(page):
+    return re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def commands(script):
+    return [shlex.split(line, comments=True)[1:] for line in script.splitlines() if line.startswith("parlkit ")]
+
+
 SNIPPETS = {
     f"{page.name}-{number}": code
     for page in PAGES
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    for number, (language, code) in enumerate(blocks(page))
+    if language == "python" and page not in WALKS
 }
 
 
 @pytest.mark.parametrize("name", SNIPPETS)
 def test_a_snippet_runs_compiled(name, capsys):
-    exec(compile(SNIPPETS[name], name, "exec"), {"__name__": "__main__"})
-    assert "eagerly" not in capsys.readouterr().err
+    if "parlkit.compat" in SNIPPETS[name]:  # it changes the whole process
+        assert_compiled(run_python("-c", SNIPPETS[name])[1])
+    else:
+        exec(compile(SNIPPETS[name], name, "exec"), {"__name__": "__main__"})
+        assert_compiled(capsys.readouterr().err)
+
+
+@pytest.mark.parametrize("page", WALKS, ids=lambda page: page.name)
+def test_a_page_can_be_followed_from_top_to_bottom(page, capsys):
+    Path("examples").symlink_to(ROOT / "examples")
+    shorter = {"train": ["--steps=1100", "--eval_every=1100", "--final_episodes=1"], "eval": ["--episodes=1"]}
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, {})
+        for words in commands(code):
+            if COMPILES or words[0] != "export":
+                status, _, err = run_cli(capsys, *words, *shorter.get(words[0], ()))
+                assert status == 0, err
+
+
+def test_every_command_in_the_manual_parses():
+    lines, parser = [words for page in PAGES for _, code in blocks(page) for words in commands(code)], build_parser()
+    assert len(lines) > 30
+    for words in lines:
+        assert "--help" in words or parser.parse_args(words).action
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -78,6 +78,7 @@ def _start_private(ray: Any, cpus: int) -> None:
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     quiet |= {"HOME": home, "USERPROFILE": home, "PYTHONUSERBASE": site.getuserbase()}
     quiet |= {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN)}
+    quiet |= {"RAY_prestart_worker_first_driver": "0", "RAY_enable_worker_prestart": "0"}  # ours would not use them
     real = {name: os.environ[name] for name in ("HOME", "USERPROFILE") if name in os.environ}  # for the user's envs
     with mock.patch.dict(os.environ, quiet), mock.patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False):
         ray.init(

@@ -104,6 +104,9 @@ def use_device(device: str) -> None:
     has_gpu = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
     require(
         has_gpu or device != "gpu",
-        "Paddle sees no GPU. Install paddlepaddle-gpu in place of paddlepaddle, or use --device cpu.",
+        "Paddle sees no GPU. Check the driver with nvidia-smi, or use --device cpu."
+        if paddle.is_compiled_with_cuda()
+        else "This Paddle has no GPU support. Use --device cpu, or run `pip uninstall paddlepaddle` and then, in "
+        "parlkit's folder, `PARLKIT_PADDLE=gpu pip install .`, which installs paddlepaddle-gpu.",
     )
     paddle.set_device("gpu" if has_gpu and device != "cpu" else "cpu")

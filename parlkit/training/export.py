@@ -109,7 +109,8 @@ def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> 
         raise UsageError(
             f"Paddle can't save this Model ({reason[-1]}). Write it so that to_static takes it."
         ) from error
-    files = [prefix.with_suffix(".json"), prefix.with_suffix(".pdiparams")]
+    graph = ".json" if prefix.with_suffix(".json").exists() else ".pdmodel"  # the latter from Paddle 2.6
+    files = [prefix.with_suffix(graph), prefix.with_suffix(".pdiparams")]
     config = runtime.Config(*map(str, files))
     config.disable_glog_info()
     config.disable_mkldnn()  # its passes print to the terminal

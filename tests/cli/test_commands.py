@@ -92,7 +92,7 @@ def test_flags_go_over_the_preset_in_either_spelling():
         ("train dqn --engine turbo", "one of auto, compiled, eager"),
         ("train dqn --preset best", "There is no preset 'best'"),
         ("train dqn --resume", "Add --logdir"),
-        ("train dqn --device gpu", "Install paddlepaddle-gpu"),
+        ("train dqn --device gpu", "--device cpu"),
         ("train dqn --env_kwargs colour=red", "Check --env_kwargs"),
         ("train dqn --env FrozenLake-v1 --env_kwargs map_name=5x5", "Check --env_kwargs"),
         ("train dqn --env_kwargs [1]", "name=value"),

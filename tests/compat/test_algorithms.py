@@ -8,8 +8,6 @@ from parlkit import Model, UsageError
 from parlkit.compat.algorithms import DDQN, SAC, PolicyGradient, check_model_method
 from parlkit.models import ActorCritic, QModel
 
-from support import ENGINES
-
 
 class Logits(Model):
     def __init__(self):
@@ -20,7 +18,7 @@ class Logits(Model):
         return paddle.nn.functional.softmax(obs * 0 + self.logits)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["compiled", "eager"])
 def test_the_policy_gradients_loss_and_gradient_ignore_the_padding(engine):
     algorithm = PolicyGradient(Logits(), lr=0.1, engine=engine)
     loss = algorithm.learn(np.zeros((3, 1)), [[0], [0], [1]], [3.0, 6.0, 3.0])

@@ -20,7 +20,7 @@ from support.logs import log_play
 ROOT = Path(__file__).parents[2]
 COMPILES = paddle.__version__.startswith(SUPPORTED_PADDLE)
 needs_compiler = pytest.mark.skipif(not COMPILES, reason=f"the compiled engine needs Paddle {SUPPORTED_PADDLE}x")
-ENGINES = ["eager", pytest.param("compiled", marks=needs_compiler)]
+AUTO = "compiled" if COMPILES else "eager"  # what the default engine comes to
 SMALL = {
     "steps": 300,
     "warmup": 50,

@@ -108,7 +108,7 @@ SUITES = {
             Task("dqn", "parlkit/KeyDoor-v0", flags=[*_FLAT, "--hold_exponent=1.5"], variant="held actions"),
         ],
     ),
-    "push": Suite("eval/success_rate", [Task("ddpg", "FetchPush-v4", [Target(min, 0.9)], range(1))]),
+    "push": Suite("eval/success_rate", [Task("ddpg", "FetchPush-v4", [Target(min, 0.9)], range(1, 2))]),
     "actors": Suite(
         None,
         [

@@ -120,7 +120,10 @@ _FETCH: Preset = _GOAL | {"obs_clip": 5, "obs_raw_clip": 200, "obs_least_std": 0
 _FETCH_REACH: Preset = _FETCH | {"steps": 8_000, "hidden": (64, 64), "lr": 3e-3, "eval_every": 1_600}
 _FETCH_PUSH: Preset = _FETCH | {
     "steps": 400_000,
-    "lr_schedule": "cosine",
+    "lr": 1.5e-3,
+    "lr_end": 3e-4,
+    "update_every": 10,
+    "updates_per_round": 5,
     "moved_weight": 20,
     "eval_every": 20_000,
     "eval_episodes": 20,

@@ -5,8 +5,11 @@ Names resolve on first use, so that `parlkit --help` and the NumPy-only packages
 
 import importlib
 import os
+import sys
 import warnings
 from typing import TYPE_CHECKING, Any
+
+from parlkit.deferring import PaddleFinder
 
 if TYPE_CHECKING:
     from parlkit.agents import Agent
@@ -69,6 +72,7 @@ os.environ.setdefault("GLOG_minloglevel", "2")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 warnings.filterwarnings("ignore", message="No ccache found")
 warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*visualdl")  # where it has no bytecode yet
+sys.meta_path.insert(0, PaddleFinder)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """What DDPG, TD3 and SAC share: everything but their losses."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +71,12 @@ class ActorCriticLearner(Bootstrapping):
     def acting_action(self, obs: Tensor) -> Tensor:
         with inference(self.model):
             return self.action(obs)
+
+    def update_many(self, batches: Sequence[Batch]) -> list[Any]:
+        if not type(self).__module__.startswith(f"{__package__}.") or "update" in vars(self):
+            return super().update_many(batches)  # a user's code may change anything between two updates
+        with self.critic_step.steadily(), self.actor_step.steadily():
+            return super().update_many(batches)
 
     def predict(self, obs: Any) -> Tensor:
         """The actions for a batch, or for one observation."""

@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 
 from parlkit.data import State
-from parlkit.engine.tensors import HostViews, as_array, on_host
+from parlkit.engine.tensors import BLOCK, HostViews, as_array, is_frozen, on_host
 from parlkit.errors import MismatchError, RunError, require
 from parlkit.schedules import Constant, Schedule, as_schedule
 
@@ -48,6 +48,12 @@ class Adam:
         self._first: Any = None
         self._second: Any = None
         self._views: list[np.ndarray] | None = None
+        self._frozen: list[bool] = []
+        self._blocks: list[Any] = []
+        self._scalars = [np.zeros((), np.float32) for _ in range(4)]  # NumPy takes these faster than Python's numbers
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_views": None, "_blocks": []}  # a copy must look at its own arrays
 
     def get_lr(self) -> float:
         """The learning rate of the next update."""
@@ -94,19 +100,14 @@ class Adam:
         if self.clip_norm is not None and squared_norm > self.clip_norm**2:
             gradient *= self.clip_norm / math.sqrt(squared_norm)
 
-        lr, (beta1, beta2) = self.get_lr(), self.betas
+        lr, (beta1, beta2) = self._schedule(self.updates), self.betas
         self.updates += 1
         first_scale = (1 - beta1) / (1 - beta1**self.updates)  # the bias corrections, folded into scalars
         root_scale = math.sqrt((1 - beta2) / (1 - beta2**self.updates))
-        self._first *= beta1
-        self._first += gradient
-        gradient *= gradient
-        self._second *= beta2
-        self._second += gradient
         if self.on_host and not steady:
             self._find_parameters()
         descend = self._descend_on_host if self.on_host else self._descend_in_paddle
-        descend(lr * first_scale / root_scale, self.epsilon / root_scale)
+        descend(gradient, lr * first_scale / root_scale, self.epsilon / root_scale)
 
     def get_state(self) -> State:
         return {
@@ -124,6 +125,7 @@ class Adam:
             )
         self.updates = state["updates"]
         self._first, self._second = self._place(state["first"]), self._place(state["second"])
+        self._views = None
         if state["lr"] is not None:
             self.set_lr(state["lr"])
 
@@ -131,29 +133,48 @@ class Adam:
         return array.copy() if self.on_host else paddle.to_tensor(array)
 
     def _find_parameters(self) -> None:
-        views = self._parameters()
-        if views is not self._views:
-            self._views, self._change = views, np.empty_like(self._first)
-            spans = zip(views, self._spans, strict=True)
-            self._parts = [(view, self._change[span].reshape(view.shape)) for view, span in spans]
-        owners = zip(self._parameters.tensors, self._parts, strict=True)
-        self._moving = [pair for tensor, pair in owners if not tensor.stop_gradient]
+        views, frozen = self._parameters(), list(map(is_frozen, self._parameters.tensors))
+        if views is self._views and frozen == self._frozen:
+            return
+        self._views, self._frozen, self._blocks = views, frozen, []
+        moving = [
+            (view.reshape(-1), span) for view, span, still in zip(views, self._spans, frozen, strict=True) if not still
+        ]
+        scratch = np.empty(min(BLOCK, len(self._first)), np.float32)
+        for start in range(0, len(self._first), BLOCK):
+            block = slice(start, min(start + BLOCK, len(self._first)))
+            parts = [
+                (flat[low - span.start : high - span.start], scratch[low - start : high - start])
+                for flat, span in moving
+                if (low := max(span.start, start)) < (high := min(span.stop, block.stop))
+            ]
+            self._blocks.append((block, self._first[block], self._second[block], scratch[: block.stop - start], parts))
 
-    def _descend_in_paddle(self, rate: float, epsilon: float) -> None:
+    def _descend_in_paddle(self, gradient: paddle.Tensor, rate: float, epsilon: float) -> None:
+        self._first = self._first * self.betas[0] + gradient
+        self._second = self._second * self.betas[1] + gradient * gradient
         change = self._first / (self._second**0.5 + epsilon) * rate
         with paddle.no_grad():
             for tensor, span in zip(self._parameters.tensors, self._spans, strict=True):
                 if not tensor.stop_gradient:
                     tensor.detach().subtract_(change[span].reshape(tensor.shape))
 
-    def _descend_on_host(self, rate: float, epsilon: float) -> None:
-        """The same, with no new arrays."""
-        change = np.sqrt(self._second, self._change)
-        change += epsilon
-        np.divide(self._first, change, change)
-        change *= rate
-        for view, part in self._moving:
-            view -= part
+    def _descend_on_host(self, gradient: np.ndarray, rate: float, epsilon: float) -> None:
+        """The same, with no new arrays, and a block at a time."""
+        beta1, beta2, step, least = self._scalars
+        beta1[()], beta2[()], step[()], least[()] = *self.betas, rate, epsilon
+        for block, first, second, change, parts in self._blocks:
+            own = gradient[block]
+            first *= beta1
+            first += own
+            second *= beta2
+            second += np.square(own, change)
+            np.sqrt(second, change)
+            change += least
+            np.divide(first, change, change)
+            change *= step
+            for view, part in parts:
+                view -= part
         if self.updates % _FLUSH_EVERY == 0:
             self._first *= np.abs(self._first) > _TINY
             self._second *= self._second > _TINY

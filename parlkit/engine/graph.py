@@ -67,7 +67,7 @@ class Value:
 
     def test(self, kind: str, other: Any) -> Value:
         """A comparison, as bools."""
-        return replace(self.op(kind, other), dtype=np.dtype(bool))
+        return replace(self.op(kind, self._operand(other)), dtype=np.dtype(bool))
 
     def indicator(self, kind: str, other: Any) -> Value:
         """A comparison, as ones and zeros of this dtype. Multiplying by it is much faster than `Where`."""
@@ -85,23 +85,34 @@ class Value:
     def reduce(self, kind: str, axes: Sequence[int], keep: bool = True) -> Value:
         return self.op(f"Reduce{kind}", self.graph.ints(axes), keepdims=int(keep)) if len(axes) else self
 
+    def _operand(self, other: Any) -> Value:
+        """ONNX Runtime broadcasts a number over a column row by row, so for a column it is written out in full."""
+        if isinstance(other, Value):
+            return other
+        column = np.ndim(other) == 0 and self.shape[-1:] == (1,) and min(self.shape) > 0
+        return self.graph.constant(np.full(self.shape, other) if column else other, self.dtype)
+
+    def _arithmetic(self, kind: str, other: Any) -> Value:
+        result = self.op(kind, self._operand(other))
+        return result.shaped(self.shape) if isinstance(other, int | float) else result
+
     def __add__(self, other: Any) -> Value:
-        return self.op("Add", other)
+        return self._arithmetic("Add", other)
 
     def __sub__(self, other: Any) -> Value:
-        return self.op("Sub", other)
+        return self._arithmetic("Sub", other)
 
     def __mul__(self, other: Any) -> Value:
-        return self.op("Mul", other)
+        return self._arithmetic("Mul", other)
 
     def __truediv__(self, other: Any) -> Value:
-        return self.op("Div", other)
+        return self._arithmetic("Div", other)
 
     def __rsub__(self, other: Any) -> Value:
-        return self.graph.constant(other, self.dtype) - self
+        return self._operand(other) - self
 
     def __rtruediv__(self, other: Any) -> Value:
-        return self.graph.constant(other, self.dtype) / self
+        return self._operand(other) / self
 
     def __neg__(self) -> Value:
         return self.op("Neg")

@@ -1,8 +1,8 @@
 """Decides, call by call, whether a function runs compiled or eagerly, and keeps the two in agreement."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from operator import attrgetter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import paddle
 from parlkit.engine.adam import Adam
 from parlkit.engine.program import NotCompilable
 from parlkit.engine.session import Session
-from parlkit.engine.tensors import as_input
+from parlkit.engine.tensors import as_input, is_frozen
 from parlkit.engine.trace import trace
 from parlkit.engine.watch import Watch
 from parlkit.errors import UsageError, require
@@ -19,7 +19,6 @@ from parlkit.notices import inform
 
 MAX_VARIANTS = 32  # graphs kept for one function; the oldest makes way
 MAX_STATES = 8  # graphs for one set of shapes, past which the function counts as ever-changing
-_is_frozen = attrgetter("stop_gradient")
 
 
 class _Variant(NamedTuple):
@@ -56,11 +55,11 @@ class _Runner:
         return tuple(outputs) if self._returns_tuple else outputs[0], gradient
 
     def _holds(self, variant: _Variant) -> bool:
-        return variant.frozen == list(map(_is_frozen, self._parameters)) and variant.watch.unchanged()
+        return variant.frozen == list(map(is_frozen, self._parameters)) and variant.watch.unchanged()
 
     def _dispatch(self, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         key = tuple([None if x is None else (x.shape, x.dtype) for x in arrays])
-        frozen = list(map(_is_frozen, self._parameters))
+        frozen = list(map(is_frozen, self._parameters))
         for variant in self._variants.get(key, ()):
             if self._holds(variant):
                 self._latest = variant
@@ -166,24 +165,33 @@ class GradientStep(_Runner):
         super().__init__(loss, parameters, mode, threads)
         self.optimizer = optimizer
         optimizer.attach(parameters)
+        self._steady = False
+        self._trusted: Session | None = None
 
     def __call__(self, *arguments: Any) -> Any:
+        session = self._trusted
+        if session and session.load(arguments):
+            outputs = session.run(steady=True)
+            self.optimizer.apply(session.gradient, steady=True)
+            return tuple(outputs) if self._returns_tuple else outputs[0]
         result, gradient = self._run(arguments)
         self.optimizer.apply(gradient.numpy() if self.optimizer.on_host and not self.compiled else gradient)
+        self._trusted = self._latest.session if self._steady and self._latest else None
         return result
 
+    @contextmanager
+    def steadily(self) -> Iterator[None]:
+        """The caller vouches that only the weights' values change in this block, so just its first call checks."""
+        self._steady = True
+        try:
+            yield
+        finally:
+            self._steady, self._trusted = False, None
+
     def each(self, calls: Iterable[Sequence[Any]]) -> list[Any]:
-        """Call it with each set of arguments in turn. No other code runs in between, so less needs checking."""
-        results, session = [], None
-        for arguments in calls:
-            if session and session.load(arguments):
-                outputs = session.run(steady=True)
-                self.optimizer.apply(session.gradient, steady=True)
-                results.append(tuple(outputs) if self._returns_tuple else outputs[0])
-            else:
-                results.append(self(*arguments))
-                session = self._latest.session if self._latest else None
-        return results
+        """Call it steadily with each set of arguments in turn."""
+        with self.steadily():
+            return [self(*arguments) for arguments in calls]
 
 
 def _compare(expected: tuple[Any, Any], actual: tuple[Any, Any], parameters: list[paddle.Tensor]) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
 
@@ -12,6 +13,8 @@ from parlkit.errors import require
 
 _NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 _address = paddle.Tensor.data_ptr
+is_frozen = attrgetter("stop_gradient")
+BLOCK = 32_768  # numbers that several passes of NumPy take at a time, so that they stay in the cache
 
 
 def as_array(value: Any) -> np.ndarray:

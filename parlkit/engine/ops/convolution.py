@@ -3,19 +3,24 @@
 ONNX Runtime convolves image by image, and has no weight gradient. For a batch we gather all patches
 into one matrix instead, with the batch as the innermost axis so that the gather copies whole runs.
 The forward pass and the weight gradient are then one large matrix product each, and share the patches.
+A matrix too large for the cache is made and used in bands of output rows.
 """
 
 import math
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from parlkit.engine.graph import Value
 from parlkit.engine.ops.indexing import scatter_add
+from parlkit.engine.ops.shapes import split_into
 from parlkit.engine.ops.table import entry, only_if
 from parlkit.engine.program import Ref
 
 _LEAST_BATCH_FOR_PATCHES = 16  # below it the runs are too short, and ONNX Runtime's own Conv is faster
+_MOST_IN_ONE_PIECE, _BAND = 2**20, 2**18  # numbers in the patches
 
 
 class _Window(NamedTuple):
@@ -47,8 +52,8 @@ def _window(x: Value, kernel: Any, strides: list[int], dilations: list[int], pad
     return _Window(list(kernel), strides, dilations, pads)
 
 
-def _patches(x: Value, window: _Window, out_shape: Any) -> Value:
-    """(channels * kernel places, output places * batch)"""
+def _patches(x: Value, window: _Window, out_shape: Any) -> list[Value]:
+    """(channels * kernel places, output places * batch), for each band."""
     batch, channels, height, width = x.shape
     top, left, bottom, right = window.pads
     image = x.transpose(1, 2, 3, 0)
@@ -61,8 +66,12 @@ def _patches(x: Value, window: _Window, out_shape: Any) -> Value:
     )
     places = rows[:, None, :, None] * (left + width + right) + columns[None, :, None, :]
     pixels = image.reshape([channels, (top + height + bottom) * (left + width + right), batch])
-    gathered = pixels.op("Gather", x.graph.ints(places.reshape(-1)), axis=1)
-    return gathered.reshape([channels * math.prod(window.kernel_shape), -1])
+    size, depth = channels * places.size * batch, channels * math.prod(window.kernel_shape)
+    bands = np.array_split(places, 1 if size <= _MOST_IN_ONE_PIECE else min(size // _BAND, out_shape[2]), axis=2)
+    return [
+        pixels.op("Gather", x.graph.ints(band.reshape(-1)), axis=1).reshape([depth, band[0, 0].size * batch])
+        for band in bands
+    ]
 
 
 @entry("conv2d")
@@ -82,7 +91,9 @@ def conv2d(
     if input.shape[0] < _LEAST_BATCH_FOR_PATCHES:
         return input.op("Conv", filter, **window._asdict())
     assert result.shape is not None
-    product = filter.reshape([filter.shape[0], -1]).op("MatMul", _patches(input, window, result.shape))
+    kernels = filter.reshape([filter.shape[0], -1])
+    first, *rest = (kernels.op("MatMul", band) for band in _patches(input, window, result.shape))
+    product = first.op("Concat", *rest, axis=1) if rest else first
     return product.reshape([*result.shape[1:], result.shape[0]]).transpose(3, 0, 1, 2)
 
 
@@ -98,7 +109,9 @@ def conv2d_grad(
 ) -> tuple[Value, Value]:
     window = _window(input, filter.shape[2:], strides, dilations, paddings, padding_algorithm)
     gradient = out_grad.transpose(1, 2, 3, 0).reshape([filter.shape[0], -1])
-    transposed = _patches(input, window, out_grad.shape).op("Gemm", gradient, transB=1)
+    bands = _patches(input, window, out_grad.shape)
+    parts = split_into(gradient, [band.shape[1] for band in bands], 1) if len(bands) > 1 else [gradient]
+    transposed = reduce(add, (band.op("Gemm", part, transB=1) for band, part in zip(bands, parts, strict=True)))
     return (
         out_grad.op("ConvTranspose", filter, output_padding=window.leftover(input, out_grad), **window._asdict()),
         transposed.transpose(1, 0).reshape(filter.shape),

@@ -27,31 +27,31 @@ def expand(x: Value, shape: Value) -> Value:
     return x if tuple(sizes) == x.shape else x.expand(sizes)
 
 
-def _split(x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
+def split_into(x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
     return x.graph.node("Split", [x, x.graph.ints(sizes)], results=len(sizes), axis=axis)
 
 
 def _unstack(x: Value, axis: int) -> list[Value]:
-    return [part.op("Squeeze", x.graph.ints([axis])) for part in _split(x, [1] * x.shape[axis], axis)]
+    return [part.op("Squeeze", x.graph.ints([axis])) for part in split_into(x, [1] * x.shape[axis], axis)]
 
 
 @entry("split")
 def split(x: Value, sections: Value, axis: Value) -> list[Value]:
     sizes, along = sections.known(), int(axis.known()[0])
     rest = x.shape[along] - sum(size for size in sizes if size >= 0)
-    return _split(x, [rest if size < 0 else size for size in sizes], along)
+    return split_into(x, [rest if size < 0 else size for size in sizes], along)
 
 
 @entry("split_with_num")
 def split_with_num(x: Value, axis: Value, num: int) -> list[Value]:
     along = int(axis.known()[0])
-    return _split(x, [x.shape[along] // num] * num, along)
+    return split_into(x, [x.shape[along] // num] * num, along)
 
 
 @entry("concat_grad")
 def concat_grad(x: list[Value], out_grad: Value, axis: Value) -> list[Value]:
     along = int(axis.known()[0])
-    return _split(out_grad, [part.shape[along] for part in x], along)
+    return split_into(out_grad, [part.shape[along] for part in x], along)
 
 
 @entry("stack")

@@ -1,0 +1,45 @@
+"""What every library is asked to do."""
+
+from typing import NamedTuple
+
+OURS, SB3, SBX, D3RLPY, LIMIT = "parlkit", "Stable-Baselines3", "SBX", "d3rlpy", "limit"
+PEERS = SB3, SBX, D3RLPY
+PONG = "PongNoFrameskip-v4"
+WARMUP, MEMORY, LR, EPSILON, SYNC_EVERY = 512, 20_000, 3e-4, 0.05, 250  # the last in updates
+QUANTILES, SAMPLED_ACTIONS, LOGGED_STEPS = 25, 10, 10_000
+SOLVED, UNSOLVED = -110, 3  # MountainCar's mark, and the exit code of a run that never reached it
+
+
+class Case(NamedTuple):
+    title: str
+    algorithm: str
+    env: str
+    hidden: tuple[int, ...]
+    batch: int
+    every: int = 1  # steps between rounds
+    updates: int = 1  # in a round
+    peers: tuple[str, ...] = PEERS
+    cores: tuple[int, ...] = (1, 2)
+
+    @property
+    def offline(self) -> bool:
+        return self.algorithm == "cql"
+
+    @property
+    def warm(self) -> int:
+        """The count by which it has been through several rounds, and so has compiled all that it will."""
+        return (0 if self.offline else WARMUP) + 4 * self.every
+
+
+_WIDE = 256, 256
+CASES = {
+    "small": Case("DQN 64x64, batch 32", "dqn", "MountainCar-v0", (64, 64), 32, 16, 8, cores=(1,)),
+    "wide": Case("DQN 256x256, batch 128", "dqn", "MountainCar-v0", _WIDE, 128, 16, 8),
+    "qrdqn": Case("QR-DQN 256x256, batch 128", "qrdqn", "MountainCar-v0", _WIDE, 128, 16, 8, (SB3, D3RLPY)),
+    "her": Case("DDPG with HER 3x256, batch 256", "ddpg", "FetchPush-v4", (256,) * 3, 256, 10, 8, (SB3, SBX)),
+    "sac": Case("SAC 256x256, batch 256", "sac", "Pendulum-v1", _WIDE, 256, 8, 8),
+    "discrete": Case("Discrete CQL 256x256, batch 128", "cql", "MountainCar-v0", _WIDE, 128, peers=(D3RLPY,)),
+    "cql": Case("Continuous CQL 256x256, batch 256", "cql", "Pendulum-v1", _WIDE, 256, peers=(D3RLPY,)),
+    "nature": Case("DQN, Nature network, batch 32", "dqn", PONG, (512,), 32, 16, 4),
+    "predict": Case("One predict, 64x64", "predict", "MountainCar-v0", (64, 64), 32, 16, 8, cores=(1,)),
+}

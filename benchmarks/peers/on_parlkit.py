@@ -1,0 +1,61 @@
+"""A case on parlkit, through `parlkit.train` with its logs, checkpoints and bar, as users run it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import parlkit
+from peers import cases, envs
+from peers.pacing import Pacer
+
+ENDLESS = 10**9
+
+
+class Paced(parlkit.Hook):
+    def __init__(self, pacer: Pacer) -> None:
+        self._pacer = pacer
+
+    def on_step(self, run: Any, step: Any) -> None:
+        self._pacer.tick(run.steps)
+
+
+class PacedOffline(Paced):
+    def on_update(self, run: Any, stats: Any) -> None:
+        self._pacer.tick(run.steps)
+
+
+class Predicting(Paced):
+    def on_step(self, run: Any, step: Any) -> None:
+        obs = step.obs[0]
+        self._pacer.repeat(lambda: run.agent.predict(obs))
+
+
+def settings_of(case: cases.Case) -> dict[str, Any]:
+    """Whatever the peers don't do is off."""
+    shared = {"hidden": case.hidden, "batch_size": case.batch, "lr": cases.LR, "lr_schedule": "constant"}
+    shared |= {"n_step": 1, "normalize": "bounds" if case.env == cases.PONG else "none", "eval_every": 0}
+    if case.offline:
+        np.savez(Path("logged.npz"), **envs.logged(case.env))
+        shared |= {"data": ["logged.npz"], "updates": ENDLESS, "sync_every": cases.SYNC_EVERY}
+        return shared | ({"tau": 0.005, "sampled_actions": cases.SAMPLED_ACTIONS} if "Pendulum" in case.env else {})
+    shared |= {"steps": ENDLESS, "warmup": cases.WARMUP, "mem_size": cases.MEMORY}
+    shared |= {"update_every": case.every, "updates_per_round": case.updates}
+    if case.algorithm in ("ddpg", "sac"):
+        return shared
+    shared |= {"double_q": False, "sync_every": cases.SYNC_EVERY, "hold_exponent": None}
+    shared |= {"epsilon_start": cases.EPSILON, "epsilon_schedule": "constant"}
+    return shared | ({"quantiles": cases.QUANTILES} if case.algorithm == "qrdqn" else {"huber": True})
+
+
+def main() -> None:
+    pacer = Pacer()
+    case = pacer.case
+    predicting = case.algorithm == "predict"
+    hook = (Predicting if predicting else PacedOffline if case.offline else Paced)(pacer)
+    algorithm = "dqn" if predicting else case.algorithm
+    parlkit.train(algorithm, case.env, preset="default", threads=pacer.cores, hooks=[hook], **settings_of(case))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,74 @@
+"""A case on Stable-Baselines3 or on SBX, which has the same interface. Neither writes logs."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import HerReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import NormalActionNoise
+
+from peers import cases, envs
+from peers.pacing import Pacer
+
+
+class Paced(BaseCallback):
+    def __init__(self, pacer: Pacer) -> None:
+        super().__init__()
+        self._pacer = pacer
+
+    def _on_step(self) -> bool:
+        self._pacer.tick(self.num_timesteps)
+        return True
+
+
+def package_of(library: str, cores: int) -> Any:
+    """It imports just one of them, so that start-up and memory count just that one."""
+    torch.set_num_threads(cores if library == cases.SB3 else 1)
+    torch.set_flush_denormal(True)
+    if library == cases.SB3:
+        import stable_baselines3
+
+        return stable_baselines3
+    import jax
+    import sbx
+
+    jax.config.update("jax_cpu_enable_async_dispatch", False)  # faster, since each result is needed at once
+    return sbx
+
+
+def build(library: str, case: cases.Case, cores: int) -> Any:
+    package, env, on_torch = package_of(library, cores), envs.make(case.env), library == cases.SB3
+    network: dict[str, Any] = {"net_arch": [] if on_torch and case.env == cases.PONG else list(case.hidden)}
+    if on_torch:
+        network["optimizer_kwargs"] = {"fused": True}
+    shared = {"env": env, "batch_size": case.batch, "learning_rate": cases.LR, "policy_kwargs": network, "seed": 0}
+    shared |= {"train_freq": case.every, "gradient_steps": case.updates}
+    shared |= {"learning_starts": cases.WARMUP, "buffer_size": cases.MEMORY}
+    if case.algorithm == "sac":
+        return package.SAC("MlpPolicy", **shared)
+    if case.algorithm == "ddpg":
+        noise = NormalActionNoise(np.zeros(4), np.full(4, 0.1))
+        policy = package.TD3.policy_aliases["MultiInputPolicy"]  # SBX's DDPG takes it, but has no name for it
+        return package.DDPG(policy, replay_buffer_class=HerReplayBuffer, action_noise=noise, **shared)
+    shared |= {"exploration_initial_eps": cases.EPSILON, "exploration_final_eps": cases.EPSILON}
+    shared["target_update_interval"] = cases.SYNC_EVERY * case.every // case.updates
+    if case.algorithm == "qrdqn":
+        from sb3_contrib import QRDQN
+
+        network |= {"n_quantiles": cases.QUANTILES, "optimizer_class": torch.optim.Adam}
+        return QRDQN("MlpPolicy", **shared)
+    return package.DQN("CnnPolicy" if case.env == cases.PONG else "MlpPolicy", **shared)
+
+
+def main() -> None:
+    pacer = Pacer()
+    model = build(pacer.library, pacer.case, pacer.cores)
+    if pacer.case.algorithm == "predict":
+        obs = model.observation_space.sample()
+        pacer.repeat(lambda: model.predict(obs, deterministic=True))
+    model.learn(10**9, Paced(pacer))
+
+
+if __name__ == "__main__":
+    main()

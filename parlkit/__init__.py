@@ -71,7 +71,6 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("GLOG_minloglevel", "2")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 warnings.filterwarnings("ignore", message="No ccache found")
-warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*visualdl")  # where it has no bytecode yet
 sys.meta_path.insert(0, PaddleFinder)
 
 

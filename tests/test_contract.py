@@ -14,7 +14,7 @@ from parlkit.envs.bitflip import BitFlip
 from parlkit.recipes.catalogue import ALGORITHMS
 from parlkit.training.export import export
 
-from support import Q_LEARNERS, StopAt, assert_same_weights, short_run
+from support import COMPILES, Q_LEARNERS, StopAt, assert_same_weights, needs_compiler, short_run
 from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
 
 ONLINE = [name for name, cls in ALGORITHMS.items() if cls.unit == "steps"]
@@ -128,6 +128,7 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
     assert parts.result["return_mean"] == whole.result["return_mean"]
 
 
+@needs_compiler
 def test_a_run_moves_between_engines(train, algorithm):
     whole = train(lr=1e-4)
     train(lr=1e-4, logdir="run", hooks=[StopAt(whole.steps * 3 // 4)])
@@ -150,6 +151,9 @@ def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train):
     expected = run.agent.act(observations)
     np.testing.assert_allclose([first_action(agent, obs) for obs in observations], expected, atol=1e-5)
     assert all(env.action_space.contains(agent.sample(obs)) for obs in observations)
+    if not COMPILES:  # which ONNX needs
+        assert "agrees with the agent" in export(agent, Path("policy"), "paddle")
+        return
     export(agent, Path("policy.onnx"))
     if run.settings.algorithm == "hdqn":
         subgoals = exported("policy.meta.onnx", {"obs": observations, "mask": ~agent.subgoals.holding(observations)})

@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 import parlkit
 
-from support import short_run
+from support import AUTO, short_run
 from support.envs import OneState, Quiz
 
 
@@ -40,7 +40,7 @@ QUIZZES = {
 @pytest.mark.parametrize("name", QUIZZES)
 def test_a_quiz_in_any_space_is_answered(name):
     make = partial(Quiz, *QUIZZES[name])
-    run = short_run(make, steps=500, lr=5e-3, update_every=2, epsilon_end=0.5, eval_every=0, engine="compiled")
+    run = short_run(make, steps=500, lr=5e-3, update_every=2, epsilon_end=0.5, eval_every=0, engine=AUTO)
     agent, quiz = parlkit.load(run.path), make()
     np.testing.assert_array_equal([agent.predict(question) for question in quiz.questions], quiz.answers)
 

@@ -19,6 +19,9 @@ _D4RL = ("observations", "actions", "rewards", "next_observations", "terminals")
 class ReplayMemory:
     """`act_dim` is 0 for discrete actions. Batches are drawn with NumPy's global generator, as PARL's are."""
 
+    _curr_size: int
+    _curr_pos: int
+
     def __init__(self, max_size: int, obs_dim: Any, act_dim: int) -> None:
         require(max_size >= 1, f"A replay memory needs room for at least 1 transition, not {max_size}.")
         self.obs_dim, self.act_dim = obs_dim, act_dim

@@ -54,7 +54,7 @@ def _parl() -> Table:
 def _gym(version: str) -> Table:
     old = version == "0.21"
     core = _names(old_gym if old else gymnasium, "Env Wrapper ObservationWrapper ActionWrapper RewardWrapper")
-    making = {"make": registry.make if old else registry.make_new, "spec": registry.spec}
+    making: dict[str, Any] = {"make": registry.make if old else registry.make_new, "spec": registry.spec}
     making["register"] = registry.register if old else gymnasium.register
     seeding = old_gym if old else importlib.import_module("gymnasium.utils.seeding")
     return {
@@ -101,7 +101,7 @@ def install(gym: str) -> None:
     for name, contents in (_parl() | _gym(gym)).items():
         _add_module(name, contents)
     if _Refuser not in sys.meta_path:
-        sys.meta_path.insert(0, _Refuser)  # type: ignore[arg-type]
+        sys.meta_path.insert(0, _Refuser)
         drift.undo()
 
 

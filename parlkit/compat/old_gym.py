@@ -158,7 +158,7 @@ class Adapted(Env):
     def seed(self, seed: int | None = None) -> list[Any]:
         """It takes effect at the next reset, and later episodes go on from there."""
         self.np_random, entropy = np_random(seed)
-        self._seed = int(entropy) if seed is not None else int(entropy) % 2**31
+        self._seed: int | None = int(entropy) if seed is not None else int(entropy) % 2**31
         return [self._seed]
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from parlkit.errors import UsageError, import_extra, require
@@ -62,7 +61,7 @@ def refusal(address: str) -> str | None:
         host = port = None
     require(host and port, f"{address!r} is not a Ray address. {_REMEDY}")
     try:
-        socket.create_connection((host, port), _SECONDS_TO_ANSWER).close()  # type: ignore[arg-type]
+        socket.create_connection((host, port), _SECONDS_TO_ANSWER).close()
     except (OSError, UnicodeError) as error:
         return getattr(error, "strerror", None) or str(error)
     return None
@@ -72,6 +71,8 @@ def _start_private(ray: Any, cpus: int) -> None:
     """Left alone, Ray listens on the machine's outward address. It also asks cloud metadata services where it is,
     even with its usage reports off, unless it finds a cluster's description in the home folder.
     """
+    from unittest import mock  # late, since it brings in asyncio
+
     home = tempfile.mkdtemp(prefix="parlkit-ray-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")

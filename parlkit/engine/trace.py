@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import paddle
@@ -106,8 +105,9 @@ def _mixed_arithmetic() -> Iterator[None]:
     with ExitStack() as stack:
         for name in (f"__{operator}__" for operator in _OPERATORS):
             method = mixing(getattr(paddle.pir.Value, name))
-            stack.enter_context(mock.patch.object(paddle.pir.Value, name, method))
-            stack.enter_context(mock.patch.object(paddle.Tensor, name, method))
+            for cls in (paddle.pir.Value, paddle.Tensor):
+                stack.callback(setattr, cls, name, vars(cls)[name])
+                setattr(cls, name, method)
         yield
 
 

@@ -4,7 +4,9 @@ We append them ourselves. Its writer has a thread and a buffer, which would lose
 long the file is at a checkpoint.
 """
 
+import importlib.util
 import json
+import runpy
 import struct
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,24 +14,37 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from visualdl.component import base_component
 
 _BINS = 16
+_FIELDS = {int: "int_value", float: "float_value", str: "string_value"}
+
+
+def _record_class() -> Any:
+    """From its generated file alone. Importing the package loads a cloud client, and writes in the home folder."""
+    package = importlib.util.find_spec("visualdl")
+    if package is None or package.origin is None:
+        raise ModuleNotFoundError("No module named 'visualdl'", name="visualdl")
+    return runpy.run_path(str(Path(package.origin).parent / "proto" / "record_pb2.py"))["Record"]
+
+
+_Record = _record_class()
 
 
 def scalar(name: str, value: float, step: int) -> Any:
-    return base_component.scalar(name, value, step, _now())
+    return _record(name, step, value=value)
 
 
 def histogram(name: str, samples: np.ndarray, step: int) -> Any:
     counts, edges = np.histogram(samples[np.isfinite(samples)].astype(float), _BINS)
-    return base_component.histogram(name, counts, edges, step, _now())
+    return _record(name, step, histogram={"hist": counts, "bin_edges": edges})
 
 
 def hyperparameters(run: str, settings: Mapping[str, Any], curves: Sequence[str]) -> Any:
     """VisualDL takes ints, floats and text, but not bools."""
-    shown = {name: value if type(value) in (int, float, str) else json.dumps(value) for name, value in settings.items()}
-    return base_component.hparam(run, shown, curves, _now())
+    shown = {name: value if type(value) in _FIELDS else json.dumps(value) for name, value in settings.items()}
+    given = [{"name": name, _FIELDS[type(value)]: value} for name, value in shown.items()]
+    measured = [{"name": name, "float_value": 0} for name in curves]
+    return _record("hparam", 1, hparam={"name": run, "hparamInfos": given, "metricInfos": measured})
 
 
 def append(path: Path, records: Iterable[Any]) -> None:
@@ -46,5 +61,5 @@ def whole_length(content: bytes) -> int:
     return end
 
 
-def _now() -> int:
-    return round(time.time() * 1000)
+def _record(tag: str, step: int, **content: Any) -> Any:
+    return _Record(values=[_Record.Value(id=step, tag=tag, timestamp=round(time.time() * 1000), **content)])

@@ -14,7 +14,7 @@ from parlkit.algorithms import DQN, QRDQN
 from parlkit.models import QModel
 from parlkit.replay import Priorities, ReplayMemory
 
-from support import assert_same_weights, short_run
+from support import AUTO, assert_same_weights, needs_compiler, short_run
 from support.models import Net, Table, TooWide, WithBatchNorm, WithDropout
 
 SPACES = Spaces(Box(-9, 9, (4,)), Discrete(2))
@@ -56,10 +56,11 @@ def test_an_inference_model_reproduces_forward_and_leaves_the_model_trainable():
     expected = agent.alg.model(paddle.to_tensor(OBS))
     np.testing.assert_allclose(paddle.jit.load("out/net")(paddle.to_tensor(OBS)), expected, atol=1e-5)
     agent.update()
-    assert agent.engine == "compiled"
+    assert agent.engine == AUTO
 
 
 @pytest.mark.parametrize("kind", [WithDropout, WithBatchNorm])
+@needs_compiler
 def test_acting_is_in_evaluation_mode_and_compiled(kind):
     agent = fed(kind())
     before = agent.get_weights()

@@ -21,7 +21,7 @@ from parlkit.replay import ReplayMemory
 from parlkit.training.export import export
 from parlkit.training.metrics import read_metrics
 
-from support import StopAt, assert_same_weights, short_run
+from support import StopAt, assert_same_weights, needs_compiler, short_run
 from support.envs import Counter, Quiz
 
 LINE = Spaces(Box(0, 100, (1,), np.float32), Discrete(2))
@@ -174,6 +174,7 @@ def test_the_users_code_is_asked_for_again_and_regions_are_not():
     assert_same_weights(short_run("CartPole-v1", "hdqn", subgoals=regions).path, whole.agent)
 
 
+@needs_compiler
 def test_the_two_exported_policies_play_as_the_agent_does():
     agent = parlkit.load(short_run("parlkit/KeyDoor-v0", "hdqn", option_steps=3, lr=0.01).path)
     export(agent, Path("policy.onnx"))

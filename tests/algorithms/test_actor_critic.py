@@ -11,6 +11,7 @@ from parlkit import Batch, UsageError
 from parlkit.algorithms import DDPG, SAC, TD3, losses
 from parlkit.models import ActorCritic
 
+from support import needs_compiler
 from support.models import Lines, Net
 
 # Two transitions from obs 1 to obs 2, with action 0.5 and reward 1. The second is terminal.
@@ -119,9 +120,9 @@ def test_the_target_moves_a_share_tau_at_its_cadence(build, moves):
     assert gaps == (16 / 2 ** np.cumsum(moves)).tolist()
 
 
-def ready_made(cls, shape=3, **options):
+def ready_made(cls, shape=3, actions=2, **options):
     paddle.seed(0)
-    model = ActorCritic(shape, 2, (16, 16), twin=cls is not DDPG, gaussian=cls is SAC)
+    model = ActorCritic(shape, actions, (16, 16), twin=cls is not DDPG, gaussian=cls is SAC)
     return cls(model, 0.9, 0.1, **options | ({} if cls is DDPG else {"seed": 0}))
 
 
@@ -132,6 +133,7 @@ def transitions(shape=(3,), seed=0):
 
 
 @pytest.mark.parametrize(("cls", "shape"), [(DDPG, (3,)), (TD3, (3,)), (SAC, (3,)), (SAC, (2, 7, 6))])
+@needs_compiler
 def test_both_engines_give_the_same_weights_after_20_updates(cls, shape):
     options = {"actor_lr": 1e-3, "critic_lr": 1e-3, "adam_epsilon": 1e-5} | (
         {"learn_alpha": True} if cls is SAC else {}
@@ -144,6 +146,24 @@ def test_both_engines_give_the_same_weights_after_20_updates(cls, shape):
     for name, weight in both[1].get_weights().items():
         np.testing.assert_allclose(both[0].get_weights()[name], weight, atol=2e-5)
         assert np.abs(weight - before[name]).max() > 2e-4, name
+
+
+@pytest.mark.parametrize("cls", [DDPG, TD3, SAC])
+def test_a_round_gives_the_weights_of_its_single_updates(cls):
+    batches = [BATCH._replace(reward=np.float32([reward, 1])) for reward in range(6)]
+    singly, together = (ready_made(cls, 1, actions=1) for _ in range(2))
+    assert [singly.update(batch).loss for batch in batches] == [stats.loss for stats in together.update_many(batches)]
+    np.testing.assert_equal(singly.get_weights(), together.get_weights())
+
+
+def test_a_subclass_may_change_its_loss_within_a_round():
+    class Fading(DDPG):
+        def update(self, batch):
+            self.action_penalty /= 2
+            return super().update(batch)
+
+    algorithm = Fading(Lines([0.25], [1, 2]), action_penalty=16, **FROZEN)
+    assert [stats.actor_loss + 1.5 for stats in algorithm.update_many([BATCH] * 3)] == [0.5, 0.25, 0.125]
 
 
 @pytest.mark.parametrize(("cls", "returned"), [(DDPG, 2), (TD3, 1), (SAC, 2)])

@@ -12,7 +12,7 @@ from parlkit.algorithms import DQN, QRDQN
 from parlkit.models import QModel
 from parlkit.schedules import Linear
 
-from support import assert_same_weights
+from support import COMPILES, assert_same_weights, needs_compiler
 from support.models import Net, Table, WithBatchNorm, WithDropout
 
 
@@ -24,6 +24,7 @@ def transitions(shape=(4,), size=16, seed=0):
 
 @pytest.mark.parametrize("cls", [DQN, QRDQN])
 @pytest.mark.parametrize("shape", [(4,), (2, 25, 28)])
+@needs_compiler
 def test_both_engines_give_the_same_weights_after_20_updates(cls, shape):
     paddle.seed(0)
     model = QModel(shape if len(shape) > 1 else 4, 2, (32, 32), dueling=True, quantiles=5 if cls is QRDQN else None)
@@ -126,7 +127,7 @@ def test_a_users_algorithm_is_compiled_and_checkpointed_like_ours():
     original, restored, obs = Regression(Net()), Regression(Net()), transitions()[0]
     losses = [original.learn(obs) for _ in range(60)]
     restored.set_state(original.get_state())
-    assert losses[-1] < 0.05 * losses[0] and original.learn.compiled
+    assert losses[-1] < 0.05 * losses[0] and original.learn.compiled == COMPILES
     assert [restored.learn(obs) for _ in range(2)] == [original.learn(obs) for _ in range(2)]
 
 

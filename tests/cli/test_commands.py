@@ -8,7 +8,9 @@ import parlkit
 from parlkit.cli import parse_settings
 from parlkit.recipes import DQNSettings
 
-from support import ROOT, assert_same_weights, flags, run_cli, run_python, short_run
+from support import AUTO, COMPILES, ROOT, assert_same_weights, flags, run_cli, run_python, short_run
+
+WHY_NOT = "it has a Python branch" if COMPILES else "the compiler reads Paddle"
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "qrdqn"])
@@ -100,7 +102,7 @@ def test_flags_go_over_the_preset_in_either_spelling():
         ("train dqn --model support.models:Missing", "has no Missing"),
         ("train dqn --model support.models:TooWide", "must return one tensor of shape (batch, 3)"),
         ("train dqn --model support.models:Table", "Table(obs_dim, act_dim)"),
-        ("train dqn --model support.models:Branching --engine compiled", "can't be compiled: it has a Python branch"),
+        ("train dqn --model support.models:Branching --engine compiled", f"compiled: {WHY_NOT}"),
         ("train ppo", "invalid choice"),
         ("eval nowhere", "There is no run at nowhere"),
         ("eval .", "has no last.safetensors"),
@@ -145,7 +147,7 @@ def test_code_that_a_run_names_is_never_imported_unasked(capsys, monkeypatch, tm
         status, _, err = run_cli(capsys, *words)
         assert status == 2 and remedy in err and "mine" not in sys.modules
     assert run_cli(capsys, "eval", "run", *own)[0] == 0
-    assert json.loads(Path("run/result.json").read_text())["engine"] == "compiled"
+    assert json.loads(Path("run/result.json").read_text())["engine"] == AUTO
 
 
 def test_a_models_file_may_import_its_neighbours(capsys, monkeypatch):

@@ -14,7 +14,7 @@ from parlkit.datasets import native
 from parlkit.envs import AtariOptions, EnvSource
 from parlkit.envs.stepper import COLLECTION
 
-from support import ROOT, run_cli, short_run, start_python, wait_for
+from support import AUTO, ROOT, run_cli, short_run, start_python, wait_for
 
 
 def replayed(source, data):
@@ -61,7 +61,7 @@ def test_atari_frames_are_stored_once_and_train_cql(capsys, monkeypatch):
     for name, wanted in replayed(EnvSource("PongNoFrameskip-v4", short, AtariOptions(42)), data).items():
         np.testing.assert_array_equal(getattr(data, name), wanted)
     run = parlkit.train("cql", data="pong", updates=3, estimate_updates=8, quiet=True)
-    assert (run.settings.preset, run.result["engine"]) == ("image-discrete", "compiled")
+    assert (run.settings.preset, run.result["engine"]) == ("image-discrete", AUTO)
 
 
 def test_a_stopped_collection_keeps_its_rows():

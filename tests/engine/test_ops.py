@@ -9,6 +9,9 @@ from parlkit.engine.ops import TABLE
 from parlkit.engine.session import Session
 from parlkit.engine.trace import trace
 
+from support import needs_compiler
+
+pytestmark = needs_compiler
 M, IMAGES = (3, 4), (2, 4, 7, 6)
 
 
@@ -65,6 +68,9 @@ for batch in (2, 16):  # each side of the switch to gathered patches
         convolve = lambda x, w, b, options=options: F.conv2d(x, w, b, **options)  # noqa: E731
         CASES[f"conv2d {name} {batch}"] = (convolve, (batch, 3, 8, 7), (5, 3, 3, 2), (5,))
 CASES |= {
+    "conv2d in bands": (lambda x, w: F.conv2d(x, w, padding=1) / 200, (16, 8, 33, 31), (2, 8, 3, 3)),
+    "bias of many rows": (lambda x, b: (x + b) / 10, (128, 64), (64,)),
+    "column and numbers": (lambda x: (2 - x) * 3 + 1 / positive(x) + (x > 0.1).astype("float32"), (5, 1)),
     "sign": (lambda x: x * paddle.sign(x), M),
     "relu6": (lambda x: F.relu6(6 * x), M),
     "softplus beta": (lambda x: F.softplus(30 * x, beta=2), M),

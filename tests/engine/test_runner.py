@@ -14,10 +14,11 @@ from parlkit import UsageError, engine
 from parlkit.engine import Adam, Engine
 from parlkit.errors import RunError
 
+from support import AUTO, needs_compiler
 from support.models import Branching, Net, WithBatchNorm, WithDropout
 
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
-COMPILED = Engine("compiled")
+COMPILED = Engine(AUTO)
 
 
 def eagerly(fn, x=X):
@@ -42,6 +43,7 @@ def test_results_are_not_overwritten_by_the_next_call():
     np.testing.assert_array_equal(first, 2 * X)
 
 
+@needs_compiler
 def test_any_batch_size_works_and_old_graphs_make_way():
     model = Net()
     function = COMPILED.function(model)
@@ -70,6 +72,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
+@needs_compiler
 def test_a_change_to_the_model_is_seen_at_the_next_call(change):
     model = Net()
     function = COMPILED.function(model)
@@ -93,6 +96,7 @@ class Knobs(Net):
 
 
 @pytest.mark.parametrize("knob", ["attribute", "array", "dict", "mode", "global"])
+@needs_compiler
 def test_python_values_are_not_frozen_into_the_graph(knob, monkeypatch):
     model = Knobs()
     function = COMPILED.function(model)
@@ -108,6 +112,7 @@ def test_python_values_are_not_frozen_into_the_graph(knob, monkeypatch):
     assert not np.allclose(function(X), before)
 
 
+@needs_compiler
 def test_an_owners_attribute_and_a_closure_variable_are_watched():
     class Owner:
         def __init__(self):
@@ -124,6 +129,7 @@ def test_an_owners_attribute_and_a_closure_variable_are_watched():
         np.testing.assert_allclose(closure(X), X + shift)
 
 
+@needs_compiler
 def test_a_value_that_keeps_changing_ends_in_the_eager_engine(capsys):
     model = Knobs()
     function = engine.function(model)
@@ -169,6 +175,7 @@ class Jitters(Net):
         (Jitters, "other numbers than eager"),
     ],
 )
+@needs_compiler
 def test_what_cant_be_compiled_trains_eagerly_and_says_why_once(kind, reason, capsys):
     model = kind()
     before = model.get_weights()
@@ -191,6 +198,7 @@ def test_another_paddle_runs_eagerly(monkeypatch, capsys):
     assert "this is 2.6.2" in capsys.readouterr().err
 
 
+@needs_compiler
 def test_dropout_and_batch_norm_compile_in_evaluation_mode():
     for model in (WithDropout(), WithBatchNorm()):
         model.eval()
@@ -269,6 +277,7 @@ def test_misuse_is_named():
         Engine("fast")
 
 
+@needs_compiler
 def test_garbage_collection_and_signals_during_a_trace_are_no_part_of_the_function():
     class Bystander:
         calls = 0
@@ -313,6 +322,7 @@ class Configured(Net):
 @pytest.mark.parametrize(
     "owner", [Configured, Options, OPTIONS, configuration], ids=["self", "class", "object", "module"]
 )
+@needs_compiler
 def test_values_kept_in_a_class_a_global_object_or_a_module_are_not_frozen_either(owner, monkeypatch):
     model = Configured()
     function = COMPILED.function(model)

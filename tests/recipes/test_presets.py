@@ -10,7 +10,7 @@ from parlkit.recipes.catalogue import ALGORITHMS
 from parlkit.recipes.presets import PRESETS
 from parlkit.replay import FrameMemory
 
-from support import StopAt, assert_same_weights
+from support import AUTO, StopAt, assert_same_weights
 from support.logs import log_play
 
 
@@ -50,7 +50,7 @@ def test_the_pong_reference_builds_the_wide_network_and_updates_it():
     convolutions = [(128, 4, 8, 8), (128, 128, 4, 4), (512, 128, 3, 3)]
     assert weight_shapes(run) == [*convolutions, (512 * 7 * 7, 512), (512, 512), (512, 6 * 64)]
     assert run.agent.exploration.epsilon == pytest.approx(0.05 + 0.95 * math.exp(-208 / 250_000))
-    assert (run.result["updates"], run.result["engine"]) == (2, "compiled")
+    assert (run.result["updates"], run.result["engine"]) == (2, AUTO)
 
 
 @pytest.mark.parametrize("algorithm", ["dqn", "qrdqn"])
@@ -60,7 +60,7 @@ def test_atari_trains_on_a_frame_memory_and_resumes_exactly(algorithm, capsys):
     assert "The replay memory will take 0.19 GB" in capsys.readouterr().err
     parlkit.train(algorithm, "ALE/Breakout-v5", logdir="run", hooks=[StopAt(780)], quiet=True, **settings)
     assert_same_weights(parlkit.train(algorithm, logdir="run", resume=True, quiet=True).agent, whole.agent)
-    assert isinstance(whole.agent.memory, FrameMemory) and whole.result["engine"] == "compiled"
+    assert isinstance(whole.agent.memory, FrameMemory) and whole.result["engine"] == AUTO
 
 
 def test_the_fetch_reference_updates_40_times_after_each_episode():

@@ -14,10 +14,11 @@ import parlkit
 from parlkit import UsageError
 from parlkit.training.export import export
 
-from support import ROOT, run_cli, run_python, short_run
+from support import COMPILES, ROOT, needs_compiler, run_cli, run_python, short_run
 from support.envs import Corridor, Dial, Quiz, Reach
 from support.models import Branching, CountsItsBatch, Net, WithBatchNorm
 
+FORMAT = "onnx" if COMPILES else "paddle"
 CONSUMER = """
 import os, sys
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -72,6 +73,7 @@ def arrays_in(obs):
     return [obs] if isinstance(obs, np.ndarray) else [array for part in parts for array in arrays_in(part)]
 
 
+@needs_compiler
 def test_every_kind_of_policy_runs_without_parlkit_at_batch_1_and_7():
     for name, (env, settings) in CASES.items():
         agent = parlkit.load(short_run(env, **{"lr": 0.02} | settings).path, model=settings.get("model"))
@@ -91,6 +93,7 @@ def test_every_kind_of_policy_runs_without_parlkit_at_batch_1_and_7():
     assert re.findall(r"agrees: (\w+)", run_python("-c", CONSUMER, *CASES)[0]) == list(CASES)
 
 
+@needs_compiler
 def test_the_command_reports_its_inputs_and_takes_a_users_model(capsys):
     model = f"{ROOT}/examples/custom_model/train.py:ResidualQ"
     run = short_run(model=model)
@@ -104,10 +107,11 @@ def test_a_policy_that_disagrees_is_not_written(monkeypatch):
     monkeypatch.setattr(agent, "act", lambda *arguments: 1 - greedy(*arguments))
     Path("policy.onnx").write_text("the one in service")
     with pytest.raises(UsageError, match="differs from the agent on 208 of 208"):
-        export(agent, Path("policy.onnx"))
+        export(agent, Path("policy.onnx"), FORMAT)
     assert Path("policy.onnx").read_text() == "the one in service"
 
 
+@needs_compiler
 def test_a_model_with_no_onnx_form_says_why():
     with pytest.raises(UsageError, match=r"Python branch.*--format paddle"):
         export(short_run(model=Branching, steps=10).agent, Path("policy.onnx"))
@@ -116,4 +120,4 @@ def test_a_model_with_no_onnx_form_says_why():
 def test_bounds_at_the_largest_float_are_no_obstacle():
     huge = np.finfo(float).max
     agent = short_run(partial(Quiz, Box(-huge, huge, (1,), float), [np.zeros(1), np.ones(1)]), steps=60).agent
-    assert "agrees with the agent" in export(agent, Path("policy.onnx"))
+    assert "agrees with the agent" in export(agent, Path("policy.onnx"), FORMAT)

@@ -13,7 +13,7 @@ import parlkit
 from parlkit import UsageError
 from parlkit.training.metrics import read_metrics
 
-from support import ROOT, StopAt, assert_same_weights, run_cli, run_python, short_run
+from support import COMPILES, ROOT, StopAt, assert_same_weights, run_cli, run_python, short_run
 from support.envs import Quiz
 from support.logs import log_play
 from support.models import Net
@@ -30,7 +30,7 @@ def test_with_no_env_it_trains_estimates_and_exports(capsys):
     result = json.loads(Path("run/result.json").read_text())
     assert (result["updates"], result["return_mean"], result["estimate"]["episodes"]) == (250, None, 3)
     assert "train/gap" in read_metrics(Path("run/metrics.csv"))[-1]
-    assert run_cli(capsys, "export", "run", "--out", "policy.onnx")[0] == 0
+    assert run_cli(capsys, "export", "run", "--out", "policy", "--format", "onnx" if COMPILES else "paddle")[0] == 0
     assert "Give --env, or --data" in run_cli(capsys, "eval", "run")[2]
     assert "CartPole-v1: return" in run_cli(capsys, "eval", "run", "--env", "CartPole-v1", "--episodes", 1)[1]
     assert "3 episodes)" in run_cli(capsys, "eval", "run", "--data", "log.hdf5")[1]

@@ -13,7 +13,7 @@ import parlkit
 from parlkit import UsageError
 from parlkit.training.metrics import read_metrics
 
-from support import assert_same_weights, short_run
+from support import AUTO, assert_same_weights, short_run
 from support.envs import Corridor, Counter, OneState
 
 
@@ -60,7 +60,7 @@ def test_a_curves_name_cannot_be_a_formula():
 def test_the_folder_holds_the_config_the_curves_and_the_result():
     run = short_run(algorithm="qrdqn")
     result = json.loads((run.path / "result.json").read_text())
-    assert result == run.result and (result["steps"], result["updates"], result["engine"]) == (300, 124, "compiled")
+    assert result == run.result and (result["steps"], result["updates"], result["engine"]) == (300, 124, AUTO)
     assert result["seconds"] > 0 and result["return_mean"] > 5 and result["return_std"] >= 0
     reader = LogReader(file_path=str(run.path / "vdlrecords.run.log"))
     curves = {"train/return", "eval/return", "train/loss", "train/q", "train/epsilon", "time/steps_per_second"}

@@ -146,8 +146,9 @@ def faults(second: int) -> None:
     )
     score = parlkit.evaluate(parlkit.load("run"), ENV, 300, seed=EVALUATION_SEED).mean
     check(f"Its return over 300 episodes, target {LEAST}", f"{score:.1f}", score >= LEAST)
-    until(lambda: not on_node(here, "ray::Player") + on_node(here, "ray::Host") + on_node(here, "-m parlkit"), 30)
-    check("Our processes left behind", "none", True)
+    ours = [each for title in ("ray::Player", "ray::Host", "-m parlkit") for each in on_node(here, title)]
+    left = psutil.wait_procs(ours, 30)[1]
+    check("Our processes left behind", str(len(left) or "none"), not left)
 
 
 def main() -> None:

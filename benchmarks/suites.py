@@ -1,6 +1,7 @@
 """What learning.py runs, and the targets that it checks.
 
-No seed here was used in tuning. That took seeds from 100 up, and for DQN on MountainCar and LunarLander 0 to 9.
+No seed here was used in tuning. That took seeds from 100 up, for DQN on MountainCar and LunarLander 0 to 9, and for
+FetchPush 0.
 """
 
 from collections.abc import Callable, Sequence

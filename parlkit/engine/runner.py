@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,14 @@ from parlkit.engine.adam import Adam
 from parlkit.engine.program import NotCompilable
 from parlkit.engine.session import Session
 from parlkit.engine.tensors import as_input, is_frozen
-from parlkit.engine.trace import trace
+from parlkit.engine.trace import other_paddle, trace
 from parlkit.engine.watch import Watch
 from parlkit.errors import UsageError, require
 from parlkit.notices import inform
 
 MAX_VARIANTS = 32  # graphs kept for one function; the oldest makes way
 MAX_STATES = 8  # graphs for one set of shapes, past which the function counts as ever-changing
+_inform_once = cache(inform)
 
 
 class _Variant(NamedTuple):
@@ -111,7 +113,10 @@ class _Runner:
         name = getattr(self._fn, "__qualname__", type(self._fn).__name__)
         if self._mode == "compiled":
             raise UsageError(f"{name} can't be compiled: {reason}. Use the auto or the eager engine.") from None
-        if reason not in self._reasons:
+        if other_paddle():
+            self._always_eager = True
+            _inform_once(f"Everything runs eagerly, which is slower: {reason}.")
+        elif reason not in self._reasons:
             self._reasons.add(reason)
             inform(f"{name} runs eagerly, which is slower: {reason}.")
 

@@ -113,3 +113,14 @@ def use_device(device: str) -> None:
         "parlkit's folder, `PARLKIT_PADDLE=gpu pip install .`, which installs paddlepaddle-gpu.",
     )
     paddle.set_device("gpu" if has_gpu and device != "cpu" else "cpu")
+
+
+@contextmanager
+def random_state_kept() -> Iterator[None]:
+    """Of Paddle's generator for the CPU. `set_rng_state` can't be given a device in Paddle 2.6."""
+    generator = paddle.base.core.default_cpu_generator()
+    state = generator.get_state()
+    try:
+        yield
+    finally:
+        generator.set_state(state)

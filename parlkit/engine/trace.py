@@ -19,14 +19,20 @@ _OPERATORS = ("add", "sub", "mul", "truediv", "pow", "matmul", "lt", "le", "gt",
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
 
 
+def other_paddle() -> str | None:
+    """Why nothing can be traced, if that is so."""
+    supported = paddle.__version__.startswith(SUPPORTED_PADDLE)
+    return None if supported else f"the compiler reads Paddle {SUPPORTED_PADDLE}x, and this is {paddle.__version__}"
+
+
 def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor] = ()) -> Program:
     """Record what `fn` does to inputs of these specs, and the gradients of its first output.
 
     The function runs as it is, with none of `to_static`'s source rewriting: lambdas and classes from a
     notebook work, and a Python branch on data raises instead of being frozen.
     """
-    if not paddle.__version__.startswith(SUPPORTED_PADDLE):
-        raise NotCompilable(f"the compiler reads Paddle {SUPPORTED_PADDLE}x, and this is {paddle.__version__}")
+    if reason := other_paddle():
+        raise NotCompilable(reason)
     from paddle.autograd.ir_backward import grad
     from paddle.base.framework import _dygraph_guard
     from paddle.jit.dy2static.utils import graph_tracing_guard

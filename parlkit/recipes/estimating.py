@@ -13,6 +13,7 @@ from parlkit.algorithms import BC, DiscreteBC
 from parlkit.algorithms.fqe import FittedQ
 from parlkit.data import Batch, map_batch, take
 from parlkit.datasets import Dataset
+from parlkit.engine.tensors import random_state_kept
 from parlkit.errors import UsageError, require
 from parlkit.models import Actor, QModel
 from parlkit.models.actor_critic import Critic
@@ -77,11 +78,10 @@ def estimate(
         batch = memory.sample(size, gamma, rng)
         return batch._replace(obs=agent.encoder(batch.obs), next_obs=agent.encoder(batch.next_obs))
 
-    random_state = paddle.get_rng_state("cpu")
-    paddle.seed(seed)
-    fitted = _fitted_q(memory, gamma, updates, rng)
-    cloner = _cloner(data, updates // 8)
-    paddle.set_rng_state(random_state, "cpu")
+    with random_state_kept():
+        paddle.seed(seed)
+        fitted = _fitted_q(memory, gamma, updates, rng)
+        cloner = _cloner(data, updates // 8)
 
     next_actions = _choices(agent, data, np.arange(len(data)), after=True)
     # Each sync carries values one step further back.

@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import paddle
-
 from parlkit.agents.agent import PathLike
 from parlkit.agents.env_agent import EnvAgent
+from parlkit.engine.tensors import random_state_kept
 from parlkit.envs import EnvSource, Spaces
 from parlkit.errors import require
 from parlkit.recipes import parts
@@ -70,14 +69,13 @@ def open_saved(run: PathLike, checkpoint: str, code: Mapping[str, Any], engine: 
     settings = cls(**saved_settings(cls, config, path) | here)
     model, meta_model = (_users_model(settings, name, code.get(name)) for name in ("model", "meta_model"))
     spaces = Spaces.from_json(config["spaces"])
-    random_state = paddle.get_rng_state("cpu")  # building seeds Paddle, and loading should leave that alone
     agent: EnvAgent
-    if isinstance(settings, HDQNSettings):
-        subgoals = saved_subgoals(state["policy"], spaces, code.get("subgoals"))
-        agent = build_hierarchy(settings, spaces, subgoals, (meta_model, model), (None, None))
-    else:
-        agent = build_agent(settings, spaces, model, memory=None)
-    paddle.set_rng_state(random_state, "cpu")
+    with random_state_kept():  # building seeds Paddle, and loading should leave that alone
+        if isinstance(settings, HDQNSettings):
+            subgoals = saved_subgoals(state["policy"], spaces, code.get("subgoals"))
+            agent = build_hierarchy(settings, spaces, subgoals, (meta_model, model), (None, None))
+        else:
+            agent = build_agent(settings, spaces, model, memory=None)
     agent.set_policy(state["policy"])
     return Saved(agent, settings, config.get("data_crc32"))
 

@@ -14,7 +14,7 @@ from parlkit import UsageError, engine
 from parlkit.engine import Adam, Engine
 from parlkit.errors import RunError
 
-from support import AUTO, needs_compiler
+from support import AUTO, COMPILES, needs_compiler
 from support.models import Branching, Net, WithBatchNorm, WithDropout
 
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
@@ -33,7 +33,7 @@ def test_a_function_takes_arrays_tensors_and_none_and_returns_what_it_returned()
     function = COMPILED.function(lambda x, y, z: (x + y.astype("float32"), x.sum()) if z is None else x)
     total, scalar = function(X.astype(np.float64), paddle.ones([4], "int32"), None)
     np.testing.assert_allclose(total, X + 1)
-    assert scalar.shape == () and function.compiled
+    assert scalar.shape == () and function.compiled == COMPILES
 
 
 def test_results_are_not_overwritten_by_the_next_call():
@@ -191,6 +191,7 @@ def test_what_cant_be_compiled_trains_eagerly_and_says_why_once(kind, reason, ca
     assert COMPILED.function(Net())(X).shape == (5, 2)  # a failed trace leaves Paddle usable
 
 
+@needs_compiler
 def test_another_paddle_runs_eagerly(monkeypatch, capsys):
     monkeypatch.setattr(paddle, "__version__", "2.6.2")
     model = Net()

@@ -128,6 +128,8 @@ def faults(second: int) -> None:
     lost = 1 + players()[1]
     survives("The second node killed", [each for each in on_node(second) if each.pid != second], lost)
 
+    replaced_at = step()
+    until(lambda: step() > replaced_at + 1_000 and step() % 1_000)  # between two checkpoints
     killed_at = step()
     learner.kill()
     learner.wait()

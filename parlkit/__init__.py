@@ -7,6 +7,7 @@ import importlib
 import os
 import sys
 import warnings
+import zlib  # noqa: F401  (Paddle 2.6 exports parts of its own zlib, which crash one that is loaded later)
 from typing import TYPE_CHECKING, Any
 
 from parlkit.deferring import PaddleFinder

@@ -32,7 +32,7 @@ def main(steps: int = 30_000, seed: int = 0) -> None:
     paddle.seed(seed)
     model = ResidualQ(spaces.obs_dim, spaces.act_dim)
     agent = QAgent(
-        DQN(model, gamma=0.99, lr=Linear(1e-3, 0, steps // 2), double_q=True, engine="compiled"),
+        DQN(model, gamma=0.99, lr=Linear(1e-3, 0, steps // 2), double_q=True),
         spaces,
         memory=ReplayMemory(steps, n_step=3),
         exploration=EpsilonGreedy(Linear(1.0, 0.05, steps // 5)),

@@ -1,6 +1,6 @@
 """Brings back three habits of PARL's day that NumPy and Paddle have since dropped."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,11 @@ class _Scalar(np.ndarray):
     """A 0-d array that `[0]` reads, as in `loss.numpy()[0]`. Paddle gave such results the shape [1] until 2.5."""
 
     def __getitem__(self, index: Any) -> Any:
-        return self.view(np.ndarray)[() if isinstance(index, int) and index in (0, -1) else index]
+        plain = self.view(np.ndarray)
+        return plain[() if not plain.ndim and isinstance(index, int) and index in (0, -1) else index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.view(np.ndarray))
 
     def __format__(self, spec: str) -> str:
         return format(self.view(np.ndarray), spec)

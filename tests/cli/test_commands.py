@@ -8,7 +8,7 @@ import parlkit
 from parlkit.cli import parse_settings
 from parlkit.recipes import DQNSettings
 
-from support import AUTO, COMPILES, ROOT, assert_same_weights, flags, run_cli, run_python, short_run
+from support import AUTO, COMPILES, ROOT, assert_same_weights, flags, remarks, run_cli, run_python, short_run
 
 WHY_NOT = "it has a Python branch" if COMPILES else "the compiler reads Paddle"
 
@@ -54,7 +54,7 @@ def test_the_hdqn_script_gives_the_commands_weights_and_its_function_can_be_name
 
 def test_the_custom_model_example_learns_in_its_own_loop():
     out, err = run_python(ROOT / "examples/custom_model/train.py")
-    assert float(out.splitlines()[-1].split()[3]) > 195 and err == ""
+    assert float(out.splitlines()[-1].split()[3]) > 195 and not remarks(err)
 
 
 def test_help_imports_nothing_heavy():
@@ -111,8 +111,7 @@ def test_flags_go_over_the_preset_in_either_spelling():
 )
 def test_a_mistake_gets_one_line_and_status_2_before_any_work(words, fault, capsys):
     status, out, err = run_cli(capsys, *words.split())
-    lines = [line for line in err.splitlines() if COMPILES or "Everything runs eagerly" not in line]
-    assert (status, out, len(lines)) == (2, "", 1) and fault in err
+    assert (status, out, len(remarks(err))) == (2, "", 1) and fault in err
     assert not Path("runs").exists()
 
 

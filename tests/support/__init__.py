@@ -98,10 +98,13 @@ def wait_for(condition, process, seconds=120):
         time.sleep(0.005)
 
 
+def remarks(error_output):
+    """Its lines, without the one that a Paddle with no compiler always gets."""
+    return [line for line in error_output.splitlines() if COMPILES or "the compiler reads Paddle" not in line]
+
+
 def assert_compiled(error_output):
-    """Where Paddle has no compiler, that must be the only reason given for running eagerly."""
-    reasons = [line for line in error_output.splitlines() if "eagerly" in line]
-    assert not [line for line in reasons if COMPILES or "the compiler reads Paddle" not in line]
+    assert not [line for line in remarks(error_output) if "eagerly" in line]
 
 
 def assert_same_weights(first, second):

@@ -71,8 +71,13 @@ def test_the_folder_holds_the_config_the_curves_and_the_result():
 
 
 def test_load_gives_the_last_policy_unless_asked_for_the_best():
+    class Spoiling(parlkit.Hook):
+        def on_step(self, run, step):
+            if run.steps > 990:  # with no weights it always pushes left
+                run.agent.set_weights({name: 0 * array for name, array in run.agent.get_weights().items()})
+
     hook = Recorder()
-    run = short_run(steps=1000, lr=0.3, lr_schedule="constant", eval_every=50, hooks=[hook])
+    run = short_run(steps=1000, lr=0.01, eval_every=50, hooks=[hook, Spoiling()])
     _, step, weights = max(hook.evaluations, key=lambda entry: entry[:2])
     assert step < 1000
     assert_same_weights(run.path, run.agent)

@@ -20,7 +20,7 @@ from parlkit.errors import DamagedFileError, EnvFailure, RunError
 from parlkit.training.folder import RunFolder
 from parlkit.training.metrics import read_metrics
 
-from support import StopAt, assert_same_weights, flags, run_python, short_run, start_python, wait_for
+from support import StopAt, assert_same_weights, flags, remarks, run_python, short_run, start_python, wait_for
 from support.envs import Faulty, Unseeded
 from support.models import WithBatchNorm, WithDropout
 
@@ -74,7 +74,7 @@ def test_a_signal_saves_and_exits_and_a_second_writer_is_refused(number, workers
     finally:
         process.kill()
     assert process.returncode == 128 + number
-    assert len(err.splitlines()) == 1 and "--resume --logdir run" in err
+    assert len(remarks(err)) == 1 and "--resume --logdir run" in err
     settings["steps"] = RUN.load_checkpoint()["agent"]["steps"] + 100
     assert_same_weights(short_run(logdir="run", resume=True, **settings).agent, short_run(**settings).agent)
 

@@ -10,6 +10,7 @@ import time
 import gymnasium
 import numpy as np
 from report import publish
+from waiting import Waiting
 
 import parlkit
 from parlkit import recipes
@@ -20,14 +21,8 @@ WAIT, LEAST_GAIN, SECONDS = 0.010, 6, 8
 PRESETS = [("dqn", "CartPole-v1"), ("ddpg", "FetchPush-v4"), ("qrdqn", "PongNoFrameskip-v4")]
 
 
-class Waiting(gymnasium.Wrapper):
-    def step(self, action):
-        time.sleep(WAIT)
-        return self.env.step(action)
-
-
 def slow_pole() -> gymnasium.Env:
-    return Waiting(gymnasium.make("CartPole-v1"))
+    return Waiting("CartPole-v1", WAIT)
 
 
 class Stopwatch(parlkit.Hook):

@@ -6,6 +6,7 @@ Each node is a network namespace, and neither has a route out. It needs Linux, u
 import os
 import re
 import secrets
+import shutil
 import socket
 import subprocess
 import sys
@@ -25,9 +26,10 @@ from parlkit.training.folder import RunFolder
 from parlkit.training.metrics import read_metrics
 
 HEAD, SECOND, NOBODY, PORT = "10.99.0.1", "10.99.0.2", "10.99.0.3", 6379
-ENV, STEPS, LEAST = "Pendulum-v1", 20_000, -160
+ENV, STEPS, LEAST = "Pendulum-v1", 12_000, -160
 PARLKIT, RAY = [sys.executable, "-m", "parlkit"], str(Path(sys.executable).with_name("ray"))
-TRAIN = [*PARLKIT, "train", "ddpg", f"--env={ENV}", f"--steps={STEPS}", "--actors=2", "--checkpoint_every=1000"]
+TRAIN = [*PARLKIT, "train", "ddpg", "--env=waiting:SlowPendulum-v0", f"--preset={ENV}", f"--steps={STEPS}"]
+TRAIN += ["--actors=2", "--checkpoint_every=1000", "--eval_every=0", "--final_episodes=1"]
 rows: list[list[str]] = []
 misses: list[str] = []
 
@@ -158,6 +160,7 @@ def main() -> None:
         spaces = ["--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
         sys.exit(subprocess.call(["unshare", *spaces, sys.executable, os.path.abspath(__file__)]))
     with tempfile.TemporaryDirectory() as folder:
+        shutil.copy(Path(__file__).with_name("waiting.py"), folder)
         os.chdir(folder)
         Path("ray_bootstrap_config.yaml").write_text("{}\n")  # or Ray would try the cloud's metadata addresses
         os.environ.update(HOME=folder, RAY_TMPDIR=folder, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))

@@ -10,10 +10,11 @@ import numpy as np
 import paddle
 
 from parlkit.engine.adam import Adam
-from parlkit.engine.program import NotCompilable
+from parlkit.engine.halves import Halves, half_of, halved, worth_halving
+from parlkit.engine.program import NotCompilable, Program
 from parlkit.engine.session import Session
 from parlkit.engine.tensors import as_input, is_frozen
-from parlkit.engine.trace import other_paddle, trace
+from parlkit.engine.trace import Spec, other_paddle, trace
 from parlkit.engine.watch import Watch
 from parlkit.errors import UsageError, require
 from parlkit.notices import inform
@@ -28,7 +29,7 @@ class _Variant(NamedTuple):
 
     watch: Watch
     frozen: list[bool]
-    session: Session | None  # None: eagerly
+    session: Session | Halves | None  # None: eagerly
 
 
 class _Runner:
@@ -76,25 +77,38 @@ class _Runner:
             if len(variants) >= MAX_STATES:
                 self._always_eager = self._mode == "auto"
                 raise NotCompilable("a Python value that it reads keeps changing (a tensor or an input compiles)")
-            session = self._compile(arrays, watch)
-            actual = self._compiled(session, arrays)
-            _compare(expected, actual, self._parameters)
+            program, whole = self._compile(arrays, watch)
+            _compare(expected, self._compiled(whole, arrays), self._parameters)
         except NotCompilable as reason:
             self._refuse(str(reason))
             variants.insert(0, _Variant(watch, frozen, None))
             return expected
+        session = self._in_halves(program, arrays, expected) or whole
         variants.insert(0, _Variant(watch, frozen, session))
-        return actual
+        return self._compiled(session, arrays)
 
-    def _compile(self, arrays: list[Any], watch: Watch) -> Session:
+    def _in_halves(self, whole: Program, arrays: list[Any], expected: tuple[Any, Any]) -> Halves | None:
+        rows = len(arrays[0]) if self._parameters and arrays and np.ndim(arrays[0]) else 0
+        if not worth_halving(self._fn, whole, rows, self._threads):
+            return None
+        half = half_of(arrays, 0, rows)
+        try:
+            program = trace(halved(self._fn), _specs(half), self._parameters)
+            first, second = (Session(program, half, self._parameters, self._threads // 2) for _ in range(2))
+            halves = Halves(first, second, rows)
+            _compare(expected, self._compiled(halves, arrays), self._parameters)
+        except Exception:  # the Model mixes its rows, or is built for one batch size
+            return None
+        return halves
+
+    def _compile(self, arrays: list[Any], watch: Watch) -> tuple[Program, Session]:
         def watched(*inputs: Any) -> Any:
             with watch.recording(self._fn):
                 return self._fn(*inputs)
 
-        specs = [None if x is None else (x.shape, as_input(x).dtype) for x in arrays]
         try:
             try:
-                program = trace(watched, specs, self._parameters)
+                program = trace(watched, _specs(arrays), self._parameters)
             finally:
                 assigns = not watch.unchanged()
                 if assigns:
@@ -102,7 +116,7 @@ class _Runner:
                     self._always_eager = self._mode == "auto"
             if assigns:
                 raise NotCompilable("it assigns to an attribute as it runs")
-            return Session(program, arrays, self._parameters, self._threads)
+            return program, Session(program, arrays, self._parameters, self._threads)
         except NotCompilable:
             raise
         except Exception as error:  # Paddle's autodiff and ONNX Runtime raise many kinds, and eager has worked
@@ -120,7 +134,7 @@ class _Runner:
             self._reasons.add(reason)
             inform(f"{name} runs eagerly, which is slower: {reason}.")
 
-    def _compiled(self, session: Session, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
+    def _compiled(self, session: Session | Halves, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         self.compiled = True
         session.load(arrays)
         return session.run(), session.gradient
@@ -171,7 +185,7 @@ class GradientStep(_Runner):
         self.optimizer = optimizer
         optimizer.attach(parameters)
         self._steady = False
-        self._trusted: Session | None = None
+        self._trusted: Session | Halves | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         session = self._trusted
@@ -197,6 +211,10 @@ class GradientStep(_Runner):
         """Call it steadily with each set of arguments in turn."""
         with self.steadily():
             return [self(*arguments) for arguments in calls]
+
+
+def _specs(arrays: list[Any]) -> list[Spec | None]:
+    return [None if x is None else (x.shape, as_input(x).dtype) for x in arrays]
 
 
 def _compare(expected: tuple[Any, Any], actual: tuple[Any, Any], parameters: list[paddle.Tensor]) -> None:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,24 @@ from parlkit.engine.program import NotCompilable, Program
 from parlkit.engine.tensors import HostViews, on_host
 
 
+@cache
+def _share_scratch_memory() -> None:
+    """Sessions that take turns in the same memory find more of it in the cache."""
+    import onnxruntime as ort
+
+    place = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
+    with suppress(RuntimeError):  # the program has already set up its own
+        ort.create_and_register_allocator(place, ort.OrtArenaCfg({}))
+
+
 def open_session(model: bytes, threads: int = 1) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # ours, in which values are used while warm
+    _share_scratch_memory()
+    options.add_session_config_entry("session.use_env_allocators", "1")
     options.log_severity_level = 4  # failures come back as exceptions
     # Idle threads must not spin between calls: the envs need those cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")

@@ -1,6 +1,7 @@
 """Trains CQL and its baselines on logged data, and writes the tables in docs/results.md.
 
     python benchmarks/offline.py logs --data FOLDER   # three files from other projects; results.md says where from
+    python benchmarks/offline.py light --data FOLDER  # the first of those, with a lighter penalty
     python benchmarks/offline.py mixed                # half random play and half an expert's
     python benchmarks/offline.py games                # Pong, from the shipped QR-DQN policy's play
 
@@ -62,6 +63,11 @@ def logs(given: argparse.Namespace) -> list[Task]:
     return tasks
 
 
+def light(given: argparse.Namespace) -> list[Task]:
+    task = logs(given)[0]
+    return [task._replace(flags=[*task.flags, "--min_q_weight=0.5"], targets=(), variant="weight 0.5")]
+
+
 def halves(env: str, folder: Path) -> Sequence[Path]:
     """Random play, and as many steps of an expert's."""
     expert = folder / f"expert-{env}"
@@ -91,7 +97,7 @@ def games(given: argparse.Namespace) -> list[Task]:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (logs, mixed, games)}
+    suites = {suite.__name__: suite for suite in (logs, light, mixed, games)}
     parser = options(__doc__, suites)
     parser.add_argument("--data", type=Path, metavar="FOLDER", help="where the files of the logs suite are")
     arguments = parser.parse_args()

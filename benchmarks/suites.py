@@ -48,7 +48,7 @@ class Suite(NamedTuple):
 
 
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
-_CHEETAH = ["--steps=300000", "--eval_every=20000", "--eval_episodes=2", "--final_episodes=1", "--log_every=5000"]
+_CHEETAH = ["--steps=300000", "--hidden", "128", "128", "--eval_every=20000", "--eval_episodes=2", "--final_episodes=1"]
 _FLAT = ["--preset=default", "--steps=30000", "--epsilon_steps=20000", "--eval_every=3000", "--eval_episodes=20"]
 
 SUITES = {

@@ -14,6 +14,7 @@ from parlkit.training.folder import RunFolder
 from parlkit.training.metrics import read_metrics
 
 _FORMATS = (".png", ".svg", ".pdf")
+_TELLING = ("eval/return", "train/return", "train/loss")  # by default, the first of these that was logged
 _NOT_LEARNING = {"seed", "env", "engine", "device", "threads", "subprocesses", "log_every", "checkpoint_every"}
 _NOT_LEARNING |= {"eval_every", "eval_episodes", "final_episodes", "eval_max_steps", "video"}
 _COLUMNS = 3
@@ -45,7 +46,7 @@ def draw(panels: Panels, out: Path, metric: str | None = None) -> None:
         for run in runs
     }
     names = sorted({name for rows in tables.values() for row in rows for name in row} - {"step"})
-    metric = metric or ("eval/return" if "eval/return" in names else "train/return")
+    metric = metric or next((name for name in _TELLING if name in names), _TELLING[0])
     require(
         metric in names,
         f"These runs have logged no {metric}. Choose --metric from: {', '.join(names) or 'nothing yet'}.",

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import cloudpickle
 import gymnasium
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from parlkit import UsageError
 from parlkit.envs import EnvSource, stepper
 
-from support import short_run
+from support import envs, short_run
 from support.envs import Corridor, Counter, Unseeded
 
 
@@ -30,7 +31,9 @@ def collect(factory, steps, **settings):
 @pytest.mark.parametrize(
     "vector", [SyncVectorEnv, partial(SyncVectorEnv, copy=False), partial(AsyncVectorEnv, context="spawn")]
 )
-def test_counter_envs_store_their_true_episodes_in_every_autoreset_mode(mode, vector):
+def test_counter_envs_store_their_true_episodes_in_every_autoreset_mode(mode, vector, request):
+    cloudpickle.register_pickle_by_value(envs)  # so that a spawned worker need not import Paddle
+    request.addfinalizer(partial(cloudpickle.unregister_pickle_by_value, envs))
     members = [partial(Counter, 3), partial(Counter, 5, "truncated")]
     run = collect(lambda: vector(members, autoreset_mode=mode), 60)
     rows = stored(run)

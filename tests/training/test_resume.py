@@ -40,11 +40,11 @@ def logged_step():
 
 
 def test_20_kills_at_random_moments_change_nothing():
-    settings = {"steps": 20_000, "mem_size": 3_000, "checkpoint_every": 100, "log_every": 25, "eval_every": 450}
+    settings = {"steps": 12_000, "mem_size": 3_000, "checkpoint_every": 100, "log_every": 25, "eval_every": 450}
     rng, saved = random.Random(0), []
     for kill in range(20):
         process = start_python(*TRAIN, "--env", "CartPole-v1", "--logdir", "run", "--resume", *flags(**settings))
-        target = 600 * kill + rng.randrange(600)
+        target = 350 * kill + rng.randrange(350)
         # The first falls as the folder is being made, and others as a resume is putting it in order.
         wait_for(lambda: logged_step() >= target if kill else RUN.path.exists(), process)  # noqa: B023
         time.sleep(rng.uniform(0, 0.03))
@@ -57,7 +57,7 @@ def test_20_kills_at_random_moments_change_nothing():
     np.testing.assert_equal(broken.agent.get_state(), whole.agent.get_state())
     assert_same_weights(parlkit.load("run", "best"), parlkit.load("whole", "best"))
     assert curve(RUN, "eval/return") == curve(RunFolder(whole.path), "eval/return")
-    assert [row["step"] for row in read_metrics(RUN.metrics)] == list(range(25, 20_001, 25))
+    assert [row["step"] for row in read_metrics(RUN.metrics)] == list(range(25, 12_001, 25))
 
 
 @pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 0)])

@@ -67,7 +67,8 @@ def estimate(found: argparse.Namespace, saved: "Saved") -> None:
             warn(
                 "The policy learned from all of these episodes, so the estimate may flatter it. Train with --held_out."
             )
-    result = estimate(saved.agent, data, episodes, gamma=settings.gamma, seed=found.seed)
+    updates = getattr(settings, "estimate_updates", 0) or OfflineSettings.estimate_updates  # as the run's own had
+    result = estimate(saved.agent, data, episodes, gamma=settings.gamma, updates=updates, seed=found.seed)
     for warning in result.warnings:
         warn(warning)
     print(result)

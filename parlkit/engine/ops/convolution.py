@@ -7,6 +7,7 @@ A matrix too large for the cache is made and used in bands of output rows.
 """
 
 import math
+from collections.abc import Iterator
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -52,8 +53,8 @@ def _window(x: Value, kernel: Any, strides: list[int], dilations: list[int], pad
     return _Window(list(kernel), strides, dilations, pads)
 
 
-def _patches(x: Value, window: _Window, out_shape: Any) -> list[Value]:
-    """(channels * kernel places, output places * batch), for each band."""
+def _patches(x: Value, window: _Window, out_shape: Any) -> Iterator[Value]:
+    """(channels * kernel places, output places * batch), for each band. Each is gathered only as it is wanted."""
     batch, channels, height, width = x.shape
     top, left, bottom, right = window.pads
     image = x.transpose(1, 2, 3, 0)
@@ -68,10 +69,8 @@ def _patches(x: Value, window: _Window, out_shape: Any) -> list[Value]:
     pixels = image.reshape([channels, (top + height + bottom) * (left + width + right), batch])
     size, depth = channels * places.size * batch, channels * math.prod(window.kernel_shape)
     bands = np.array_split(places, 1 if size <= _MOST_IN_ONE_PIECE else min(size // _BAND, out_shape[2]), axis=2)
-    return [
-        pixels.op("Gather", x.graph.ints(band.reshape(-1)), axis=1).reshape([depth, band[0, 0].size * batch])
-        for band in bands
-    ]
+    for band in bands:
+        yield pixels.op("Gather", x.graph.ints(band.reshape(-1)), axis=1).reshape([depth, band[0, 0].size * batch])
 
 
 @entry("conv2d")
@@ -109,7 +108,7 @@ def conv2d_grad(
 ) -> tuple[Value, Value]:
     window = _window(input, filter.shape[2:], strides, dilations, paddings, padding_algorithm)
     gradient = out_grad.transpose(1, 2, 3, 0).reshape([filter.shape[0], -1])
-    bands = _patches(input, window, out_grad.shape)
+    bands = list(_patches(input, window, out_grad.shape))
     parts = split_into(gradient, [band.shape[1] for band in bands], 1) if len(bands) > 1 else [gradient]
     transposed = reduce(add, (band.op("Gemm", part, transB=1) for band, part in zip(bands, parts, strict=True)))
     return (

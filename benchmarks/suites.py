@@ -78,6 +78,14 @@ SUITES = {
         ],
     ),
     "pong": Suite("train/return", [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2), 30, milestone=18)]),
+    "fused": Suite(
+        None,
+        [
+            Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2, 3), 30),
+            Task("dqn", "Acrobot-v1", [Target(median, -85)], range(5, 10)),
+            Task("qrdqn", "Acrobot-v1", [Target(median, -85)], range(5, 8)),
+        ],
+    ),
     "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30, _JUDGED_ONCE)]),
     "continuous": Suite(
         "eval/return",

@@ -14,7 +14,16 @@ from parlkit.envs.bitflip import BitFlip
 from parlkit.recipes.catalogue import ALGORITHMS
 from parlkit.training.export import export
 
-from support import COMPILES, Q_LEARNERS, StopAt, assert_same_weights, needs_compiler, short_run
+from support import (
+    COMPILES,
+    Q_LEARNERS,
+    StopAt,
+    assert_same_weights,
+    fuse_everything,
+    needs_compiler,
+    needs_onednn,
+    short_run,
+)
 from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
 
 ONLINE = [name for name, cls in ALGORITHMS.items() if cls.unit == "steps"]
@@ -126,6 +135,20 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
     np.testing.assert_equal(parts.agent.get_state(), whole.agent.get_state())
     assert Path("parts/config.json").read_text() == Path("whole/config.json").read_text()
     assert parts.result["return_mean"] == whole.result["return_mean"]
+
+
+@needs_onednn
+@pytest.mark.parametrize("engine", ["compiled"])
+def test_on_onednn_it_learns_the_same_and_resumes_exactly(train, algorithm, monkeypatch):
+    options = {"lr": 1e-4, "tau": 0.5, "threads": 2}
+    plain = train(**options)
+    staged = fuse_everything(monkeypatch)
+    whole = train(**options)
+    train(logdir="parts", hooks=[StopAt(whole.steps * 2 // 3)], **options)
+    np.testing.assert_equal(resume(algorithm, logdir="parts").agent.get_state(), whole.agent.get_state())
+    assert staged
+    for name, weight in plain.agent.get_weights().items():
+        np.testing.assert_allclose(whole.agent.get_weights()[name], weight, atol=1e-6)
 
 
 @needs_compiler

@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from parlkit.engine.graph import Graph, Value
-from parlkit.engine.session import open_session
+from parlkit.engine.runtime import open_session
 from peers import envs, products
 from peers.pacing import Pacer
 

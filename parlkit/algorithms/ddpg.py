@@ -8,7 +8,6 @@ from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
-from parlkit.engine.halves import rowwise
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.schedules import Schedule
@@ -52,7 +51,6 @@ class DDPG(ActorCriticLearner):
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
 
-    @rowwise
     def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
@@ -63,7 +61,6 @@ class DDPG(ActorCriticLearner):
                 target = target.clip(*map(float, self.target_clip))
         return losses.critic_regression([self.model.value(obs, action)], target, weight)
 
-    @rowwise
     def actor_loss(self, obs: Tensor) -> Tensor:
         action = self.model.policy(obs)
         return -self.model.value(obs, action).mean() + self.action_penalty * action.square().mean()

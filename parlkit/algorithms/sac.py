@@ -12,7 +12,6 @@ from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
 from parlkit.algorithms.multiplier import Multiplier
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
-from parlkit.engine.halves import rowwise
 from parlkit.engine.tensors import as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model
@@ -68,7 +67,6 @@ class SAC(ActorCriticLearner):
         if self.temperature is not None:
             self.temperature.value = value
 
-    @rowwise
     def critic_loss(
         self,
         obs: Tensor,
@@ -90,7 +88,6 @@ class SAC(ActorCriticLearner):
             next_q = paddle.minimum(*self.target_model.value(next_obs, next_action))
             return losses.td_target(reward, discount, next_q - alpha * log_prob)
 
-    @rowwise
     def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
         """The loss, and the policy's entropy."""
         mean, log_std = self.model.policy(obs)

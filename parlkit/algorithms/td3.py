@@ -9,7 +9,6 @@ from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
-from parlkit.engine.halves import rowwise
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.schedules import Schedule
@@ -49,7 +48,6 @@ class TD3(ActorCriticLearner):
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
 
-    @rowwise
     def critic_loss(
         self,
         obs: Tensor,
@@ -67,7 +65,6 @@ class TD3(ActorCriticLearner):
             target = losses.td_target(reward, discount, next_q)
         return losses.critic_regression(self.model.value(obs, action), target, weight)
 
-    @rowwise
     def actor_loss(self, obs: Tensor) -> Tensor:
         return -self.model.Q1(obs, self.model.policy(obs)).mean()
 

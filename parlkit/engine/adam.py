@@ -9,7 +9,8 @@ import numpy as np
 import paddle
 
 from parlkit.data import State
-from parlkit.engine.tensors import BLOCK, HostViews, as_array, is_frozen, on_host
+from parlkit.engine.descent import descent
+from parlkit.engine.tensors import HostViews, as_array, is_frozen, on_host
 from parlkit.errors import MismatchError, RunError, require
 from parlkit.schedules import Constant, Schedule, as_schedule
 
@@ -48,12 +49,12 @@ class Adam:
         self._first: Any = None
         self._second: Any = None
         self._views: list[np.ndarray] | None = None
-        self._frozen: list[bool] = []
-        self._blocks: list[Any] = []
-        self._scalars = [np.zeros((), np.float32) for _ in range(4)]  # NumPy takes these faster than Python's numbers
+        self._made_for: tuple[Any, ...] = ()
+        self._descend_on_host: Any = None
+        self._threads = 1
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_views": None, "_blocks": []}  # a copy must look at its own arrays
+        return {**vars(self), "_views": None, "_descend_on_host": None}  # a copy must look at its own arrays
 
     def get_lr(self) -> float:
         """The learning rate of the next update."""
@@ -65,7 +66,7 @@ class Adam:
         self._set_by_hand = float(lr)
         self._schedule = Constant(float(lr))
 
-    def attach(self, parameters: Sequence[paddle.Tensor]) -> None:
+    def attach(self, parameters: Sequence[paddle.Tensor], threads: int = 1) -> None:
         """Take charge of `parameters`. Several losses may share an optimiser if they share these."""
         require(parameters, "There are no parameters to optimise. Give the Model at least one layer.")
         if self._spans:
@@ -79,7 +80,7 @@ class Adam:
             "parlkit trains float32 parameters only. Build the Model in float32.",
         )
         ends = list(accumulate((math.prod(p.shape) for p in parameters), initial=0))
-        self._parameters, self.on_host = HostViews(parameters), on_host(parameters)
+        self._parameters, self.on_host, self._threads = HostViews(parameters), on_host(parameters), threads
         self._spans = [slice(start, stop) for start, stop in pairwise(ends)]
         self._first, self._second = (self._place(np.zeros(ends[-1], np.float32)) for _ in range(2))
 
@@ -108,6 +109,9 @@ class Adam:
             self._find_parameters()
         descend = self._descend_on_host if self.on_host else self._descend_in_paddle
         descend(gradient, lr * first_scale / root_scale, self.epsilon / root_scale)
+        if self.on_host and self.updates % _FLUSH_EVERY == 0:
+            self._first *= np.abs(self._first) > _TINY
+            self._second *= self._second > _TINY
 
     def get_state(self) -> State:
         return {
@@ -134,21 +138,13 @@ class Adam:
 
     def _find_parameters(self) -> None:
         views, frozen = self._parameters(), list(map(is_frozen, self._parameters.tensors))
-        if views is self._views and frozen == self._frozen:
+        if views is self._views and (frozen, tuple(self.betas)) == self._made_for:
             return
-        self._views, self._frozen, self._blocks = views, frozen, []
         moving = [
             (view.reshape(-1), span) for view, span, still in zip(views, self._spans, frozen, strict=True) if not still
         ]
-        scratch = np.empty(min(BLOCK, len(self._first)), np.float32)
-        for start in range(0, len(self._first), BLOCK):
-            block = slice(start, min(start + BLOCK, len(self._first)))
-            parts = [
-                (flat[low - span.start : high - span.start], scratch[low - start : high - start])
-                for flat, span in moving
-                if (low := max(span.start, start)) < (high := min(span.stop, block.stop))
-            ]
-            self._blocks.append((block, self._first[block], self._second[block], scratch[: block.stop - start], parts))
+        self._descend_on_host = descent(self._first, self._second, moving, self.betas, self._threads)
+        self._views, self._made_for = views, (frozen, tuple(self.betas))
 
     def _descend_in_paddle(self, gradient: paddle.Tensor, rate: float, epsilon: float) -> None:
         self._first = self._first * self.betas[0] + gradient
@@ -158,26 +154,6 @@ class Adam:
             for tensor, span in zip(self._parameters.tensors, self._spans, strict=True):
                 if not tensor.stop_gradient:
                     tensor.detach().subtract_(change[span].reshape(tensor.shape))
-
-    def _descend_on_host(self, gradient: np.ndarray, rate: float, epsilon: float) -> None:
-        """The same, with no new arrays, and a block at a time."""
-        beta1, beta2, step, least = self._scalars
-        beta1[()], beta2[()], step[()], least[()] = *self.betas, rate, epsilon
-        for block, first, second, change, parts in self._blocks:
-            own = gradient[block]
-            first *= beta1
-            first += own
-            second *= beta2
-            second += np.square(own, change)
-            np.sqrt(second, change)
-            change += least
-            np.divide(first, change, change)
-            change *= step
-            for view, part in parts:
-                view -= part
-        if self.updates % _FLUSH_EVERY == 0:
-            self._first *= np.abs(self._first) > _TINY
-            self._second *= self._second > _TINY
 
 
 def _check_rate(lr: float) -> None:

@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
-import importlib.util
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from parlkit.engine.program import NotCompilable
+from parlkit.generated import messages
 
 OPSET, IR_VERSION = 18, 9
 ONNX_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7}
 ONNX_TYPES |= {"bool": 9, "float16": 10, "float64": 11, "uint32": 12, "uint64": 13}
 
 
-@cache
 def protos() -> Any:
     """ONNX's message classes. Importing all of `onnx` for them would add a second to every run."""
-    package = importlib.util.find_spec("onnx")
-    assert package and package.origin
-    spec = importlib.util.spec_from_file_location("onnx_ml_pb2", Path(package.origin).with_name("onnx_ml_pb2.py"))
-    assert spec and spec.loader
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return messages("onnx", "onnx_ml_pb2.py")
+
+
+class Node(NamedTuple):
+    kind: str
+    reads: list[str]
+    writes: list[str]
+    attributes: dict[str, Any]
+
+
+def pruned(nodes: Iterable[Node], outputs: Collection[str]) -> list[Node]:
+    """Just the nodes that `outputs` need."""
+    needed, kept = set(outputs), []
+    for node in reversed(list(nodes)):
+        if needed.intersection(node.writes):
+            needed.update(node.reads)
+            kept.append(node)
+    return kept[::-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +54,11 @@ class Value:
         """Apply an ONNX operator to this value and `others`. Plain numbers take this value's dtype."""
         inputs = [x if isinstance(x, Value) else self.graph.constant(x, self.dtype) for x in others]
         return self.graph.node(kind, [self, *inputs], **attributes)[0]
+
+    def meaning(self, kind: str, *operands: Value, **attributes: Any) -> Value:
+        """Note that this value is one operation on `operands`, which ONNX lacks, but `fusion.py` knows."""
+        self.graph.meanings[self.name] = Node(kind, [x.name for x in operands], [self.name], attributes)
+        return self
 
     def known(self) -> Any:
         """The contents of a constant that an operation takes as an argument, such as an axis."""
@@ -124,8 +137,13 @@ class Graph:
     """Nodes in the order they were made. An expression that is built twice is computed once."""
 
     def __init__(self) -> None:
-        self._nodes: dict[Any, tuple[str, list[str], list[str], dict[str, Any]]] = {}
+        self._nodes: dict[Any, Node] = {}
         self._constants: dict[Any, Value] = {}
+        self.meanings: dict[str, Node] = {}
+
+    @property
+    def constants(self) -> list[Value]:
+        return list(self._constants.values())
 
     def constant(self, content: Any, dtype: Any) -> Value:
         array = np.asarray(content).astype(dtype)
@@ -141,19 +159,20 @@ class Graph:
         names = [value.name for value in inputs]
         outputs = [f"{kind}_{len(self._nodes)}_{index}" for index in range(results)]
         key = (kind, tuple(names), results, repr(attributes))
-        outputs = self._nodes.setdefault(key, (kind, names, outputs, attributes))[2]
+        outputs = self._nodes.setdefault(key, Node(kind, names, outputs, attributes)).writes
         return [Value(self, name, inputs[0].dtype if dtype is None else np.dtype(dtype)) for name in outputs]
 
-    def proto(self, inputs: Sequence[Value], outputs: dict[str, Value]) -> Any:
-        """A GraphProto of just what `outputs` need."""
-        nodes = [("Identity", [value.name], [name], {}) for name, value in outputs.items()]  # type: list[Any]
-        needed = {value.name for value in outputs.values()}
-        for node in reversed(self._nodes.values()):
-            if needed.intersection(node[2]):
-                needed.update(node[1])
-                nodes.append(node)
+    def nodes(self, outputs: dict[str, Value]) -> list[Node]:
+        """Just what `outputs` need, ending with nodes that give them their names."""
+        naming = [Node("Identity", [value.name], [name], {}) for name, value in outputs.items()]
+        return pruned([*self._nodes.values(), *naming], outputs)
+
+    def proto(self, inputs: Sequence[Value], outputs: dict[str, Value], nodes: Sequence[Node] | None = None) -> Any:
+        """A GraphProto of `nodes`, or by default of what `outputs` need."""
+        nodes = self.nodes(outputs) if nodes is None else nodes
+        needed = {name for node in nodes for name in node.reads}
         graph = protos().GraphProto(name="parlkit")
-        for kind, reads, writes, attributes in reversed(nodes):
+        for kind, reads, writes, attributes in nodes:
             message = graph.node.add(op_type=kind, input=reads, output=writes)
             for name, content in attributes.items():
                 _fill_attribute(message.attribute.add(name=name), content)
@@ -171,9 +190,18 @@ class Graph:
             _describe(graph.output.add(name=name), value)
         return graph
 
-    def model(self, inputs: Sequence[Value], outputs: dict[str, Value]) -> bytes:
+    def model(
+        self,
+        inputs: Sequence[Value],
+        outputs: dict[str, Value],
+        nodes: Sequence[Node] | None = None,
+        also: Sequence[str] = (),
+    ) -> bytes:
+        """`also` names further outputs, whose types are left for ONNX Runtime to infer."""
         model = protos().ModelProto(ir_version=IR_VERSION, producer_name="parlkit")
-        model.graph.CopyFrom(self.proto(inputs, outputs))
+        model.graph.CopyFrom(self.proto(inputs, outputs, nodes))
+        for name in also:
+            model.graph.output.add(name=name)
         model.opset_import.add(domain="", version=OPSET)
         return model.SerializeToString()
 

@@ -1,5 +1,6 @@
 """A traced function as plain data, between Paddle's tracer and the ONNX builder."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,3 +31,13 @@ class Program(NamedTuple):
     captured: list[tuple[Any, Ref]]  # the parameters, buffers and other live tensors that it reads
     outputs: list[Ref]
     gradients: list[Ref | None]  # None for a parameter that the loss doesn't depend on
+
+    def multiplications(self) -> int:
+        """Those of the matrix products and convolutions in its forward pass."""
+        total = 0
+        for op in self.ops:
+            if op.kind in ("matmul", "conv2d"):
+                x, out = op.inputs["x" if op.kind == "matmul" else "filter"], op.outputs[0]
+                assert x and x.shape and out and out.shape is not None
+                total += math.prod(out.shape) * math.prod(x.shape[-1:] if op.kind == "matmul" else x.shape[1:])
+        return total

@@ -2,17 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 
+from parlkit.engine import onednn
 from parlkit.engine.adam import Adam
-from parlkit.engine.halves import Halves, half_of, halved, worth_halving
 from parlkit.engine.program import NotCompilable, Program
 from parlkit.engine.session import Session
+from parlkit.engine.stages import worth_fusing
 from parlkit.engine.tensors import as_input, is_frozen
 from parlkit.engine.trace import Spec, other_paddle, trace
 from parlkit.engine.watch import Watch
@@ -29,7 +30,7 @@ class _Variant(NamedTuple):
 
     watch: Watch
     frozen: list[bool]
-    session: Session | Halves | None  # None: eagerly
+    session: Session | None  # None: eagerly
 
 
 class _Runner:
@@ -77,50 +78,49 @@ class _Runner:
             if len(variants) >= MAX_STATES:
                 self._always_eager = self._mode == "auto"
                 raise NotCompilable("a Python value that it reads keeps changing (a tensor or an input compiles)")
-            program, whole = self._compile(arrays, watch)
-            _compare(expected, self._compiled(whole, arrays), self._parameters)
+            session, result = self._compile(arrays, watch, expected)
         except NotCompilable as reason:
             self._refuse(str(reason))
             variants.insert(0, _Variant(watch, frozen, None))
             return expected
-        session = self._in_halves(program, arrays, expected) or whole
         variants.insert(0, _Variant(watch, frozen, session))
-        return self._compiled(session, arrays)
+        return result
 
-    def _in_halves(self, whole: Program, arrays: list[Any], expected: tuple[Any, Any]) -> Halves | None:
-        rows = len(arrays[0]) if self._parameters and arrays and np.ndim(arrays[0]) else 0
-        if not worth_halving(self._fn, whole, rows, self._threads):
-            return None
-        half = half_of(arrays, 0, rows)
+    def _compile(self, arrays: list[Any], watch: Watch, expected: Any) -> tuple[Session, tuple[list[np.ndarray], Any]]:
+        """A session that does what eager did, and its result."""
         try:
-            program = trace(halved(self._fn), _specs(half), self._parameters)
-            first, second = (Session(program, half, self._parameters, self._threads // 2) for _ in range(2))
-            halves = Halves(first, second, rows)
-            _compare(expected, self._compiled(halves, arrays), self._parameters)
-        except Exception:  # the Model mixes its rows, or is built for one batch size
-            return None
-        return halves
+            program, threads = self._trace(arrays, watch), self._threads
+            if worth_fusing(program):
+                with suppress(Exception):  # ONNX Runtime alone may yet do it
+                    return self._checked(Session(program, arrays, self._parameters, threads, True), arrays, expected)
+            elif threads > 1 and onednn.available():
+                threads = 1  # it is too small to gain from threads, and they would fight oneDNN's
+            return self._checked(Session(program, arrays, self._parameters, threads), arrays, expected)
+        except NotCompilable:
+            raise
+        except Exception as error:  # Paddle's autodiff and ONNX Runtime raise many kinds, and eager has worked
+            raise NotCompilable(f"compiling failed ({str(error).strip().partition(chr(10))[0][:200]})") from error
 
-    def _compile(self, arrays: list[Any], watch: Watch) -> tuple[Program, Session]:
+    def _checked(self, session: Session, arrays: list[Any], expected: Any) -> tuple[Session, Any]:
+        result = self._compiled(session, arrays)
+        _compare(expected, result, self._parameters)
+        return session, result
+
+    def _trace(self, arrays: list[Any], watch: Watch) -> Program:
         def watched(*inputs: Any) -> Any:
             with watch.recording(self._fn):
                 return self._fn(*inputs)
 
         try:
-            try:
-                program = trace(watched, _specs(arrays), self._parameters)
-            finally:
-                assigns = not watch.unchanged()
-                if assigns:
-                    watch.undo()
-                    self._always_eager = self._mode == "auto"
+            program = trace(watched, _specs(arrays), self._parameters)
+        finally:
+            assigns = not watch.unchanged()
             if assigns:
-                raise NotCompilable("it assigns to an attribute as it runs")
-            return program, Session(program, arrays, self._parameters, self._threads)
-        except NotCompilable:
-            raise
-        except Exception as error:  # Paddle's autodiff and ONNX Runtime raise many kinds, and eager has worked
-            raise NotCompilable(f"compiling failed ({str(error).strip().partition(chr(10))[0][:200]})") from error
+                watch.undo()
+                self._always_eager = self._mode == "auto"
+        if assigns:
+            raise NotCompilable("it assigns to an attribute as it runs")
+        return program
 
     def _refuse(self, reason: str) -> None:
         self.compiled = False
@@ -134,7 +134,7 @@ class _Runner:
             self._reasons.add(reason)
             inform(f"{name} runs eagerly, which is slower: {reason}.")
 
-    def _compiled(self, session: Session | Halves, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
+    def _compiled(self, session: Session, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         self.compiled = True
         session.load(arrays)
         return session.run(), session.gradient
@@ -183,9 +183,9 @@ class GradientStep(_Runner):
         require(isinstance(optimizer, Adam), "The engine steps with parlkit.engine.Adam. Pass one of those.")
         super().__init__(loss, parameters, mode, threads)
         self.optimizer = optimizer
-        optimizer.attach(parameters)
+        optimizer.attach(parameters, threads)
         self._steady = False
-        self._trusted: Session | Halves | None = None
+        self._trusted: Session | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         session = self._trusted

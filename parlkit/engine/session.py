@@ -1,9 +1,7 @@
-"""Runs a traced program on ONNX Runtime, reading Paddle's parameters where they lie."""
+"""Runs a traced program, reading Paddle's parameters where they lie."""
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,40 +10,24 @@ import paddle
 from parlkit.engine.graph import Graph
 from parlkit.engine.lower import lower, placeholder
 from parlkit.engine.program import NotCompilable, Program
+from parlkit.engine.runtime import Compiled
+from parlkit.engine.stages import Staged
 from parlkit.engine.tensors import HostViews, on_host
 
 
-@cache
-def _share_scratch_memory() -> None:
-    """Sessions that take turns in the same memory find more of it in the cache."""
-    import onnxruntime as ort
-
-    place = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
-    with suppress(RuntimeError):  # the program has already set up its own
-        ort.create_and_register_allocator(place, ort.OrtArenaCfg({}))
-
-
-def open_session(model: bytes, threads: int = 1) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # ours, in which values are used while warm
-    _share_scratch_memory()
-    options.add_session_config_entry("session.use_env_allocators", "1")
-    options.log_severity_level = 4  # failures come back as exceptions
-    # Idle threads must not spin between calls: the envs need those cores.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    # The layout passes of the highest level are for constant weights.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
-    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-
-
 class Session:
-    """One program at one set of input shapes. All its buffers are bound once, by address."""
+    """One program at one set of input shapes. All its buffers are bound once, by address.
+
+    It runs on ONNX Runtime, or with `fuse`, has its large layers on oneDNN.
+    """
 
     def __init__(
-        self, program: Program, arguments: Sequence[Any], parameters: Sequence[paddle.Tensor], threads: int
+        self,
+        program: Program,
+        arguments: Sequence[Any],
+        parameters: Sequence[paddle.Tensor],
+        threads: int,
+        fuse: bool = False,
     ) -> None:
         tensors = [tensor for tensor, _ in program.captured]
         if not on_host(tensors):
@@ -71,12 +53,9 @@ class Session:
             if ref is not None:  # otherwise the part stays zero
                 outputs[f"gradient_{index}"], buffers[f"gradient_{index}"] = values[ref.key], part
 
-        self._session = open_session(graph.model([*inputs.values(), *weights.values()], outputs), threads)
-        self._binding = self._session.io_binding()
-        for value, array in zip(inputs.values(), arrays, strict=True):
-            self._binding.bind_input(value.name, *_location(array))
-        for name, array in buffers.items():
-            self._binding.bind_output(name, *_location(array))
+        sources, nodes = [*inputs.values(), *weights.values()], graph.nodes(outputs)
+        self._code = (Staged if fuse else Compiled)(graph, nodes, sources, outputs, threads)
+        self._arrays = buffers | {value.name: array for value, array in zip(inputs.values(), arrays, strict=True)}
         self._weights = HostViews(tensors)
         self._bound: list[np.ndarray] | None = None
 
@@ -97,12 +76,7 @@ class Session:
         `steady` says that no weight can have moved in memory since the last run.
         """
         if not steady and (views := self._weights()) is not self._bound:
-            for index, view in enumerate(views):
-                self._binding.bind_input(f"weight_{index}", *_location(view))
+            self._call = self._code.bound(self._arrays | {f"weight_{i}": view for i, view in enumerate(views)})
             self._bound = views
-        self._session.run_with_iobinding(self._binding)
+        self._call()
         return list(map(np.ndarray.copy, self._outputs))
-
-
-def _location(array: np.ndarray) -> tuple[Any, ...]:
-    return "cpu", 0, array.dtype.type, array.shape, array.ctypes.data

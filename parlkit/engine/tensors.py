@@ -14,7 +14,6 @@ from parlkit.errors import require
 _NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 _address = paddle.Tensor.data_ptr
 is_frozen = attrgetter("stop_gradient")
-BLOCK = 32_768  # numbers that several passes of NumPy take at a time, so that they stay in the cache
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -65,28 +64,6 @@ def _view(tensor: paddle.Tensor) -> np.ndarray:
     }
     # The array keeps `owner` alive, so its address is never freed under it, nor reused by another tensor.
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor.detach()))
-
-
-class Blend:
-    """Moves target tensors towards source tensors: target = decay * target + (1 - decay) * source."""
-
-    def __init__(self, source: Sequence[paddle.Tensor], target: Sequence[paddle.Tensor]) -> None:
-        self._source, self._target = HostViews(source), HostViews(target)
-        self._on_host = on_host([*source, *target])
-
-    def __call__(self, decay: float) -> None:
-        if not self._on_host:
-            for new, old in zip(self._source.tensors, self._target.tensors, strict=True):
-                blended = decay and paddle.is_floating_point(old)
-                old.set_value((decay * old + (1 - decay) * new if blended else new).detach())
-            return
-        for new, old in zip(self._source(), self._target(), strict=True):
-            if decay and old.dtype.kind == "f":
-                old -= new
-                old *= decay
-                old += new
-            else:
-                old[...] = new
 
 
 @contextmanager

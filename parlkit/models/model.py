@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.tensors import Blend, as_array
+from parlkit.engine.blend import Blend
+from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError
 
 

@@ -18,7 +18,7 @@ from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.engine.portable import to_onnx
 from parlkit.engine.program import NotCompilable
-from parlkit.engine.session import open_session
+from parlkit.engine.runtime import open_session
 from parlkit.engine.tensors import inference
 from parlkit.engine.trace import Spec, any_batch_size
 from parlkit.envs.observations import ObservationLayout

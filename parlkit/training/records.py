@@ -4,9 +4,7 @@ We append them ourselves. Its writer has a thread and a buffer, which would lose
 long the file is at a checkpoint.
 """
 
-import importlib.util
 import json
-import runpy
 import struct
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,19 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from parlkit.generated import messages
+
 _BINS = 16
 _FIELDS = {int: "int_value", float: "float_value", str: "string_value"}
 
 
-def _record_class() -> Any:
-    """From its generated file alone. Importing the package loads a cloud client, and writes in the home folder."""
-    package = importlib.util.find_spec("visualdl")
-    if package is None or package.origin is None:
-        raise ModuleNotFoundError("No module named 'visualdl'", name="visualdl")
-    return runpy.run_path(str(Path(package.origin).parent / "proto" / "record_pb2.py"))["Record"]
-
-
-_Record = _record_class()
+# Importing the package loads a cloud client, and writes in the home folder.
+_Record = messages("visualdl", "proto/record_pb2.py").Record
 
 
 def scalar(name: str, value: float, step: int) -> Any:

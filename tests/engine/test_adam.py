@@ -6,8 +6,11 @@ import pytest
 
 from parlkit import engine
 from parlkit.engine import Adam, tensors
+from parlkit.engine.blend import Blend
+from parlkit.engine.descent import InOneDNN
 from parlkit.schedules import Linear
 
+from support import fuse_everything, needs_onednn
 from support.models import Net, WithBatchNorm
 
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
@@ -15,20 +18,22 @@ X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 
 def pretend_gpu(monkeypatch):
     """Take the path for tensors that NumPy can't see."""
-    for module in ("adam", "tensors"):
+    for module in ("adam", "blend"):
         monkeypatch.setattr(f"parlkit.engine.{module}.on_host", lambda _: False)
 
 
-@pytest.mark.parametrize("path", ["compiled", "eager", "device"])
+@pytest.mark.parametrize("path", ["compiled", "eager", "device", pytest.param("fused", marks=needs_onednn)])
 @pytest.mark.parametrize("clip", [None, "norm", "value"])
 def test_it_moves_weights_as_paddles_adam_does(path, clip, monkeypatch):
     if path == "device":
         pretend_gpu(monkeypatch)
+    elif path == "fused":
+        fuse_everything(monkeypatch)
     paddle.seed(0)
     ours = Net()
     theirs = copy.deepcopy(ours)
     optimizer = Adam(0.01, epsilon=1e-4, **({f"clip_{clip}": 0.05} if clip else {}))
-    mode = "compiled" if path == "compiled" else "eager"
+    mode = "compiled" if path in ("compiled", "fused") else "eager"
     step = engine.Engine(mode).minimize(lambda x: ours(x).square().mean(), ours.parameters(), optimizer)
     clipper = clip and {"norm": paddle.nn.ClipGradByGlobalNorm, "value": paddle.nn.ClipGradByValue}[clip](0.05)
     reference = paddle.optimizer.Adam(0.01, epsilon=1e-4, parameters=theirs.parameters(), grad_clip=clipper)
@@ -49,6 +54,38 @@ def test_a_blend_is_the_same_off_the_host(monkeypatch):
     source.sync_weights_to(twin, 0.75)
     for name, weight in target.get_weights().items():
         np.testing.assert_allclose(twin.get_weights()[name], weight, atol=1e-6)
+
+
+@needs_onednn
+def test_a_large_optimizer_follows_the_paper_across_blocks_and_changes_of_gradient_betas_and_frozen_weights():
+    rng = np.random.default_rng(0)
+    sizes = [3, 140_000, 17, 125_000]  # two of them cross from one block to the next
+    weights = [paddle.to_tensor(np.zeros(size, np.float32), stop_gradient=False) for size in sizes]
+    optimizer = Adam(0.1)
+    optimizer.attach(weights, threads=2)
+    expected, first, second = np.zeros((3, sum(sizes)))
+    for update in range(1, 7):
+        weights[1].stop_gradient = update == 3
+        beta1, beta2 = optimizer.betas = (0.9, 0.999) if update < 5 else (0.5, 0.9)
+        gradient = rng.normal(size=sum(sizes)).astype(np.float32 if update % 2 else np.float64)
+        gradient[::5] = 0
+        first, second = beta1 * first + gradient, beta2 * second + gradient**2
+        mean, square = first * (1 - beta1) / (1 - beta1**update), second * (1 - beta2) / (1 - beta2**update)
+        expected -= 0.1 * mean / (np.sqrt(square) + 1e-8) * np.repeat([1, update != 3, 1, 1], sizes)
+        optimizer.apply(gradient)
+    assert isinstance(optimizer._descend_on_host, InOneDNN)
+    np.testing.assert_allclose(np.concatenate([weight.numpy() for weight in weights]), expected, atol=1e-6)
+
+
+def test_a_large_blend_rounds_alike_at_every_call_and_follows_a_tensor_that_moves():
+    source, target = paddle.rand([70_001]), paddle.rand([70_001])
+    blend, expected = Blend([source], [target]), target.numpy()
+    for call, decay in enumerate(np.float32([0.9, 0.9, 0.3, 0.7])):
+        if call == 3:
+            paddle.rand([70_001])._share_buffer_to(source)
+        blend(float(decay))
+        expected = (expected - source.numpy()) * decay + source.numpy()
+        np.testing.assert_array_equal(target.numpy(), expected)
 
 
 def test_the_rate_follows_its_schedule_until_it_is_set():

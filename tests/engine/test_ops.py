@@ -9,7 +9,7 @@ from parlkit.engine.ops import TABLE
 from parlkit.engine.session import Session
 from parlkit.engine.trace import trace
 
-from support import needs_compiler
+from support import FUSES, fuse_everything, needs_compiler
 
 pytestmark = needs_compiler
 M, IMAGES = (3, 4), (2, 4, 7, 6)
@@ -130,6 +130,11 @@ CASES |= {
 }
 
 
+def through_a_product(x):
+    """The same numbers. With oneDNN, it puts a case's forward and backward passes in different stages."""
+    return (x.reshape([-1, 1]) @ paddle.ones([1, 1])).reshape(x.shape)
+
+
 def build(case):
     """The case as a loss with a random cotangent, and its operands as parameters."""
     fn, *shapes = CASES[case]
@@ -138,23 +143,26 @@ def build(case):
     cotangent = paddle.to_tensor(rng.normal(size=fn(*operands).shape), "float32")
 
     def loss():
-        out = fn(*(paddle.scale(x, 1.0) for x in operands))
-        return (out * cotangent).sum(), out
+        out = fn(*map(through_a_product, operands))
+        return (through_a_product(out) * cotangent).sum(), out
 
     return loss, operands
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_compiled_values_and_gradients_equal_eager(case):
+def test_compiled_values_and_gradients_equal_eager(case, monkeypatch):
+    fuse_everything(monkeypatch)
     loss, operands = build(case)
-    session = Session(trace(loss, [], operands), [], operands, threads=1)
-    _, actual = session.run()
     total, expected = loss()
     gradient = np.concatenate([g.numpy().reshape(-1) for g in paddle.grad(total, operands)])
+    program = trace(loss, [], operands)
 
-    assert actual.shape == tuple(expected.shape)
-    np.testing.assert_allclose(actual, expected.numpy(), rtol=1e-4, atol=1e-5)
-    np.testing.assert_allclose(session.gradient, gradient, rtol=1e-4, atol=5e-5)
+    for fuse in {False, FUSES}:
+        session = Session(program, [], operands, threads=1, fuse=fuse)
+        _, actual = session.run()
+        assert actual.shape == tuple(expected.shape)
+        np.testing.assert_allclose(actual, expected.numpy(), rtol=1e-4, atol=1e-5)
+        np.testing.assert_allclose(session.gradient, gradient, rtol=1e-4, atol=5e-5)
 
 
 def test_the_cases_cover_the_whole_table():

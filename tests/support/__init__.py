@@ -1,6 +1,7 @@
 """What the tests share: short runs, the command line, and comparisons."""
 
 import os
+import platform
 import subprocess
 import sys
 import time
@@ -12,6 +13,7 @@ import pytest
 
 import parlkit
 from parlkit import cli
+from parlkit.engine import session, stages
 from parlkit.engine.trace import SUPPORTED_PADDLE
 from parlkit.recipes.catalogue import ALGORITHMS
 
@@ -20,6 +22,8 @@ from support.logs import log_play
 ROOT = Path(__file__).parents[2]
 COMPILES = paddle.__version__.startswith(SUPPORTED_PADDLE)
 needs_compiler = pytest.mark.skipif(not COMPILES, reason=f"the compiled engine needs Paddle {SUPPORTED_PADDLE}x")
+FUSES = COMPILES and sys.platform == "linux" and platform.machine() == "x86_64"
+needs_onednn = pytest.mark.skipif(not FUSES, reason="oneDNN comes with Paddle 3.3 for x86-64 Linux")
 AUTO = "compiled" if COMPILES else "eager"  # what the default engine comes to
 SMALL = {
     "steps": 300,
@@ -37,6 +41,16 @@ SMALL = {
 
 # An offline algorithm is named with its actions' kind.
 Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "cql-discrete", "bc-discrete")
+
+
+def fuse_everything(monkeypatch):
+    """Gives oneDNN whatever it can do, however small. Returns a list that gains each staged graph that is made."""
+    for least in "fusion._LEAST_NUMBERS", "fusion._LEAST_COLUMNS", "onednn._LEAST_IN_PASSES":
+        monkeypatch.setattr(f"parlkit.engine.{least}", 1)
+    monkeypatch.setattr(stages, "_LEAST_MULTIPLICATIONS", 0)
+    made = []
+    monkeypatch.setattr(session, "Staged", lambda *arguments: made.append(stages.Staged(*arguments)) or made[-1])
+    return made
 
 
 def small(algorithm):

@@ -43,7 +43,7 @@ def _leaky(x: Value, slope: float | Value) -> Value:
 
 
 TABLE |= {
-    "relu_grad": lambda out, out_grad: out_grad * _positive(out),
+    "relu_grad": lambda out, out_grad: (out_grad * _positive(out)).meaning("relu_grad", out_grad, out),
     "tanh_grad": lambda out, out_grad: out_grad * (1 - out * out),
     "sigmoid_grad": lambda out, out_grad: out_grad * out * (1 - out),
     "exp_grad": lambda out, out_grad: out_grad * out,

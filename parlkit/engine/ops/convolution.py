@@ -93,7 +93,8 @@ def conv2d(
     kernels = filter.reshape([filter.shape[0], -1])
     first, *rest = (kernels.op("MatMul", band) for band in _patches(input, window, result.shape))
     product = first.op("Concat", *rest, axis=1) if rest else first
-    return product.reshape([*result.shape[1:], result.shape[0]]).transpose(3, 0, 1, 2)
+    image = product.reshape([*result.shape[1:], result.shape[0]]).transpose(3, 0, 1, 2)
+    return image.meaning("convolution", input, filter, window=window)
 
 
 @entry("conv2d_grad")
@@ -111,9 +112,10 @@ def conv2d_grad(
     bands = list(_patches(input, window, out_grad.shape))
     parts = split_into(gradient, [band.shape[1] for band in bands], 1) if len(bands) > 1 else [gradient]
     transposed = reduce(add, (band.op("Gemm", part, transB=1) for band, part in zip(bands, parts, strict=True)))
+    spread = out_grad.op("ConvTranspose", filter, output_padding=window.leftover(input, out_grad), **window._asdict())
     return (
-        out_grad.op("ConvTranspose", filter, output_padding=window.leftover(input, out_grad), **window._asdict()),
-        transposed.transpose(1, 0).reshape(filter.shape),
+        spread.meaning("image_grad", out_grad, filter, window=window),
+        transposed.transpose(1, 0).reshape(filter.shape).meaning("filter_grad", out_grad, input, window=window),
     )
 
 

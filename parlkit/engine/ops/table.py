@@ -33,11 +33,14 @@ def unbroadcast(gradient: Value, shape: Sequence[int], target: Sequence[int]) ->
         return gradient
     extra = len(shape) - len(target)
     inner = [extra + axis for axis, size in enumerate(target) if size == 1 and shape[extra + axis] != 1]
-    if not inner and extra == 1 and math.prod(shape) in _SLOW_TO_SUM:
-        return gradient.op("CumSum", gradient.graph.ints(0)).op("Gather", gradient.graph.ints(-1))
-    if not inner:
-        return gradient.reduce("Sum", range(extra), keep=False)
-    return gradient.reduce("Sum", [*range(extra), *inner]).reshape(target)
+    if inner:
+        total = gradient.reduce("Sum", [*range(extra), *inner]).reshape(target)
+        return total.meaning("channel_sums", gradient) if (extra, inner, len(shape)) == (0, [0, 2, 3], 4) else total
+    if extra == 1 and math.prod(shape) in _SLOW_TO_SUM:
+        total = gradient.op("CumSum", gradient.graph.ints(0)).op("Gather", gradient.graph.ints(-1))
+    else:
+        total = gradient.reduce("Sum", range(extra), keep=False)
+    return total.meaning("column_sums", gradient) if len(target) == 1 else total
 
 
 def select(condition: Value, chosen: Value, other: Value) -> Value:

@@ -1,0 +1,109 @@
+"""Runs a large graph in stages: its fused layers on oneDNN, and the nodes between them on ONNX Runtime."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from parlkit.engine import onednn
+from parlkit.engine.fusion import fused, is_fused
+from parlkit.engine.graph import Graph, Node, Value
+from parlkit.engine.kernels import KERNELS, OUT, OVERWRITING, SPARE
+from parlkit.engine.program import Program
+from parlkit.engine.runtime import Arrays, Compiled, inferred
+from parlkit.engine.scratch import Scratch
+
+_LEAST_MULTIPLICATIONS = 10**7  # in the forward pass, below which the calls cost more than the kernels save
+
+
+def worth_fusing(program: Program) -> bool:
+    return program.multiplications() >= _LEAST_MULTIPLICATIONS and onednn.available()
+
+
+class Staged:
+    """Stands for a `Compiled` of the same nodes."""
+
+    def __init__(
+        self, graph: Graph, nodes: Sequence[Node], inputs: Sequence[Value], outputs: dict[str, Value], threads: int
+    ) -> None:
+        values = inferred(graph, nodes, inputs) | {value.name: value for value in (*inputs, *graph.constants)}
+        stages = list(_cut(_written_in_place(fused(graph, nodes, values, outputs), outputs)))
+        last_read = {name: index for index, stage in enumerate(stages) for node in stage for name in node.reads}
+        self._threads, self._scratch = threads, Scratch()
+        self._arrays = {value.name: value.constant for value in graph.constants if value.constant is not None}
+        self._stages: list[_Kernel | Compiled] = []
+        for index, stage in enumerate(stages):
+            written = [name for node in stage for name in node.writes]
+            reads = [name for name in dict.fromkeys(x for node in stage for x in node.reads) if name not in written]
+            writes = {name: values[name] for name in written if name in outputs or last_read.get(name, 0) > index}
+            spent = [name for name in reads if last_read[name] == index]
+            if stage[0].kind in OVERWRITING and reads[0] in spent and written[0] not in outputs:
+                self._scratch.release(reads[0])  # the latest to be released is the next to be taken
+            self._arrays |= {name: self._scratch.place(value) for name, value in writes.items() if name not in outputs}
+            if is_fused(stage[0]):
+                with onednn.Threads(threads):
+                    self._stages += _kernels(stage[0], values, self._scratch)
+            else:
+                given = [values[name] for name in reads if values[name].constant is None]
+                self._stages.append(Compiled(graph, stage, given, writes, threads=1))
+            for name in spent:
+                self._scratch.release(name)
+
+    def bound(self, arrays: Arrays) -> Callable[[], None]:
+        with onednn.Threads(self._threads):
+            calls = [stage.bound({**self._arrays, **arrays}) for stage in self._stages]
+
+        def run() -> None:
+            with self._scratch.lock, onednn.Threads(self._threads):
+                for call in calls:
+                    call()
+
+        return run
+
+
+class _Kernel:
+    """A primitive, with the name or the scratch memory that each of its roles takes."""
+
+    def __init__(self, primitive: onednn.Primitive, operands: dict[int, str | np.ndarray]) -> None:
+        self._primitive, self._operands = primitive, operands
+
+    def bound(self, arrays: Arrays) -> Callable[[], None]:
+        return onednn.Bound(
+            self._primitive, {role: arrays[x] if isinstance(x, str) else x for role, x in self._operands.items()}
+        )
+
+
+def _kernels(node: Node, values: dict[str, Value], scratch: Scratch) -> list[_Kernel]:
+    calls = KERNELS[node.kind](*(values[name].shape for name in (*node.writes, *node.reads)), **node.attributes)
+    sizes = [primitive.nbytes(role) for primitive, operands in calls for role in operands if operands[role] == SPARE]
+    spare, work = scratch.borrow(max(sizes, default=0), max(call.primitive.nbytes(onednn.SCRATCH) for call in calls))
+    places: dict[int, str | np.ndarray] = {**dict(enumerate(node.reads)), OUT: node.writes[0], SPARE: spare}
+    return [
+        _Kernel(primitive, {onednn.SCRATCH: work, **{role: places[at] for role, at in operands.items()}})
+        for primitive, operands in calls
+    ]
+
+
+def _written_in_place(nodes: list[Node], outputs: dict[str, Value]) -> list[Node]:
+    """A fused node takes the name of the output that would be a copy of its result."""
+    results = {node.writes[0] for node in nodes if is_fused(node)}
+    names = {node.reads[0]: node.writes[0] for node in nodes if node.writes[0] in outputs and node.reads[0] in results}
+    return [
+        node._replace(reads=[names.get(x, x) for x in node.reads], writes=[names.get(x, x) for x in node.writes])
+        for node in nodes
+        if node.writes[0] not in names.values()
+    ]
+
+
+def _cut(nodes: list[Node]) -> Iterator[list[Node]]:
+    """Each fused node is a stage. The others wait until one of those needs them, so that their stages are few."""
+    waiting: list[Node] = []
+    for node in nodes:
+        if not is_fused(node):
+            waiting.append(node)
+            continue
+        if any(name in node.reads for earlier in waiting for name in earlier.writes):
+            yield waiting
+            waiting = []
+        yield [node]
+    if waiting:
+        yield waiting

@@ -1,6 +1,7 @@
 """A case's matrix products and env steps alone, one after the other.
 
-Each product is done by NumPy or by ONNX Runtime, whichever is faster for its shape, on operands that stay in the cache.
+Each product is done by oneDNN, ONNX Runtime or NumPy, whichever is fastest for its shape, on operands that stay in the
+cache. Only oneDNN gets a second core, because the others' threads would fight its own.
 """
 
 import timeit
@@ -9,26 +10,45 @@ from functools import cache, partial
 
 import numpy as np
 
+from parlkit.engine import kernels, onednn
 from parlkit.engine.graph import Graph, Value
 from parlkit.engine.runtime import open_session
+from parlkit.engine.scratch import aligned
 from peers import envs, products
 from peers.pacing import Pacer
+
+_THREADED_BY_NUMPY = 2**13  # multiplications
 
 
 @cache
 def fastest(shape: products.Shape, cores: int) -> Callable[[], object]:
     m, k, n = shape
-    x, y, out = np.ones((m, k), np.float32), np.ones((k, n), np.float32), np.ones((m, n), np.float32)
-    ways = [partial(np.matmul, x, y, out), _on_onnx_runtime(x, y, out, cores)]
+    x, y, out = _ones(m, k), _ones(k, n), _ones(m, n)
+    ways = [_on_onednn(x, y, out), _on_onnx_runtime(x, y, out)]
+    if cores == 1 or m * k * n < _THREADED_BY_NUMPY:
+        ways.append(partial(np.matmul, x, y, out))
     return min(ways, key=lambda way: min(timeit.repeat(way, number=2, repeat=5)))
 
 
-def _on_onnx_runtime(x: np.ndarray, y: np.ndarray, out: np.ndarray, cores: int) -> Callable[[], object]:
+def _ones(rows: int, columns: int) -> np.ndarray:
+    """They start on a cache line, as the engine's do."""
+    matrix = aligned(4 * rows * columns).view(np.float32).reshape(rows, columns)
+    matrix[...] = 1
+    return matrix
+
+
+def _on_onednn(x: np.ndarray, y: np.ndarray, out: np.ndarray) -> Callable[[], object]:
+    product = kernels.dense(out.shape, x.shape, y.shape)[0].primitive
+    work = np.zeros(product.nbytes(onednn.SCRATCH), np.uint8)
+    return onednn.Bound(product, {onednn.SOURCE: x, onednn.WEIGHTS: y, onednn.RESULT: out, onednn.SCRATCH: work})
+
+
+def _on_onnx_runtime(x: np.ndarray, y: np.ndarray, out: np.ndarray) -> Callable[[], object]:
     from onnxruntime import OrtValue  # after parlkit has turned its telemetry off
 
     graph = Graph()
     left, right = Value(graph, "x", x.dtype, x.shape), Value(graph, "y", y.dtype, y.shape)
-    session = open_session(graph.model([left, right], {"out": left.op("MatMul", right).shaped(out.shape)}), cores)
+    session = open_session(graph.model([left, right], {"out": left.op("MatMul", right).shaped(out.shape)}))
     binding = session.io_binding()
     binding.bind_cpu_input("x", x)
     binding.bind_cpu_input("y", y)
@@ -37,8 +57,7 @@ def _on_onnx_runtime(x: np.ndarray, y: np.ndarray, out: np.ndarray, cores: int) 
     return partial(session.run_with_iobinding, binding)
 
 
-def main() -> None:
-    pacer = Pacer()
+def main(pacer: Pacer) -> None:
     case, env = pacer.case, envs.make(pacer.case.env)
     updating, acting = ([fastest(shape, pacer.cores) for shape in shapes] for shapes in products.of_case(case, env))
     if case.algorithm == "predict":
@@ -50,4 +69,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    paced = Pacer()
+    with onednn.Threads(paced.cores):
+        main(paced)

@@ -12,7 +12,7 @@ from parlkit.engine.graph import Value
 _LINE = 64  # bytes of a cache line
 
 
-def _aligned(nbytes: int) -> np.ndarray:
+def aligned(nbytes: int) -> np.ndarray:
     block = np.zeros(nbytes + _LINE, np.uint8)
     return block[-block.ctypes.data % _LINE :][:nbytes]
 
@@ -56,6 +56,6 @@ class Scratch:
     def _take(self, nbytes: int) -> np.ndarray:
         if self._free[nbytes]:
             return self._free[nbytes].pop()
-        block = _pool.blocks.setdefault((nbytes, len(self._blocks[nbytes])), _aligned(nbytes))
+        block = _pool.blocks.setdefault((nbytes, len(self._blocks[nbytes])), aligned(nbytes))
         self._blocks[nbytes].append(block)
         return block

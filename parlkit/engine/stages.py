@@ -12,7 +12,7 @@ from parlkit.engine.program import Program
 from parlkit.engine.runtime import Arrays, Compiled, inferred
 from parlkit.engine.scratch import Scratch
 
-_LEAST_MULTIPLICATIONS = 10**7  # in the forward pass, below which the calls cost more than the kernels save
+_LEAST_MULTIPLICATIONS = 2**23  # in the forward pass, below which the calls cost more than the kernels save
 
 
 def worth_fusing(program: Program) -> bool:

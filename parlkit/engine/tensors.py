@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.errors import require
+from parlkit.errors import UsageError, require
 
 _NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 _address = paddle.Tensor.data_ptr
@@ -23,7 +23,8 @@ def as_array(value: Any) -> np.ndarray:
 def as_input(value: Any) -> np.ndarray:
     """An array in the dtype that networks get: float32, int64 or bool."""
     array = as_array(value)
-    require(array.dtype.kind in _NETWORK_DTYPES, f"Expected numbers, but got an array of {array.dtype}.")
+    if array.dtype.kind not in _NETWORK_DTYPES:  # not `require`: naming a dtype is slow
+        raise UsageError(f"Expected numbers, but got an array of {array.dtype}.")
     return array.astype(_NETWORK_DTYPES[array.dtype.kind], copy=False)
 
 

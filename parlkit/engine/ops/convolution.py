@@ -88,7 +88,7 @@ def conv2d(
     only_if(groups == 1 and data_format == "NCHW", "a grouped or channels-last convolution")
     window = _window(input, filter.shape[2:], strides, dilations, paddings, padding_algorithm)
     if input.shape[0] < _LEAST_BATCH_FOR_PATCHES:
-        return input.op("Conv", filter, **window._asdict())
+        return input.op("Conv", filter, **window._asdict()).meaning("convolution", input, filter, window=window)
     assert result.shape is not None
     kernels = filter.reshape([filter.shape[0], -1])
     first, *rest = (kernels.op("MatMul", band) for band in _patches(input, window, result.shape))

@@ -16,6 +16,7 @@ _DEFERRED = (
     "httpx",
     "opt_einsum",
     "PIL.Image",
+    "ssl",
     *(f"paddle.{name}" for name in ("distribution", "quantization", "sparse", "text", "vision")),
     *(f"paddle.utils.{name}" for name in ("cpp_extension", "cpp_extension.extension_utils", "image_util")),
 )

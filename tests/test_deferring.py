@@ -20,6 +20,8 @@ assert early.LeNet is LeNet and "LeNet" in dir(early) and early.__all__ == paddl
 early.mark = 1
 assert paddle.vision.mark == 1
 assert paddle.einsum("ij,jk,kl->", *[paddle.ones([2, 2])] * 3).item() == 16
+import http.client
+http.client.HTTPSConnection("localhost")  # it builds a TLS context, and connects to nothing
 assert callable(paddle.utils.cpp_extension.load)
 """
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from parlkit.engine import kernels, onednn
 from parlkit.engine.graph import Graph, Value
+from parlkit.engine.openmp import Threads
 from parlkit.engine.runtime import open_session
 from parlkit.engine.scratch import aligned
 from peers import envs, products
@@ -70,5 +71,5 @@ def main(pacer: Pacer) -> None:
 
 if __name__ == "__main__":
     paced = Pacer()
-    with onednn.Threads(paced.cores):
+    with Threads(paced.cores):
         main(paced)

@@ -134,7 +134,8 @@ class Adam:
             self.set_lr(state["lr"])
 
     def _place(self, array: np.ndarray) -> Any:
-        return array.copy() if self.on_host else paddle.to_tensor(array)
+        array = array.astype(np.float32)
+        return array if self.on_host else paddle.to_tensor(array)
 
     def _find_parameters(self) -> None:
         views, frozen = self._parameters(), list(map(is_frozen, self._parameters.tensors))

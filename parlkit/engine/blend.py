@@ -7,6 +7,7 @@ import numpy as np
 import paddle
 
 from parlkit.engine import onednn
+from parlkit.engine.openmp import Threads
 from parlkit.engine.tensors import HostViews, on_host
 
 
@@ -16,43 +17,47 @@ class Blend:
     def __init__(self, source: Sequence[paddle.Tensor], target: Sequence[paddle.Tensor]) -> None:
         self._source, self._target = HostViews(source), HostViews(target)
         self._on_host = on_host([*source, *target])
-        self._calls, self._fused = 0, False
+        self._views: tuple[Any, Any] = None, None
+        self._pairs: list[tuple[np.ndarray, np.ndarray]] = []
+        self._passes: list[onednn.Bound] | None = None
         self._decay = np.zeros((), np.float32)
-        self._bound: tuple[Any, Any, list[onednn.Bound]] = None, None, []  # the views, and the passes over them
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Blend, (self._source.tensors, self._target.tensors)  # a copy must look at the copied tensors
 
     def __call__(self, decay: float) -> None:
-        self._calls += 1
-        if self._calls == 2:  # the passes round as NumPy does, and making them doesn't pay for a single call
-            alike = all(x.dtype == paddle.float32 for x in (*self._source.tensors, *self._target.tensors))
-            self._fused = self._on_host and alike and onednn.suits_passes(sum(x.size for x in self._source()))
         if not self._on_host:
             for new, old in zip(self._source.tensors, self._target.tensors, strict=True):
                 blended = decay and paddle.is_floating_point(old)
                 old.set_value((decay * old + (1 - decay) * new if blended else new).detach())
-        elif decay and self._fused:
-            self._in_one_pass(decay)
-        else:
-            for new, old in zip(self._source(), self._target(), strict=True):
-                if decay and old.dtype.kind == "f":
-                    old -= new
-                    old *= decay
-                    old += new
-                else:
-                    old[...] = new
-
-    def _in_one_pass(self, decay: float) -> None:
+            return
         source, target = self._source(), self._target()
-        self._decay[()] = decay
-        with onednn.Threads(1):
-            if source is not self._bound[0] or target is not self._bound[1]:
-                passes = [
-                    onednn.one_pass(old, old, ("subtract", new), ("multiply", self._decay), ("add", new))
-                    for new, old in zip(source, target, strict=True)
-                    if old.size
-                ]
-                self._bound = source, target, passes
-            for each in self._bound[2]:
-                each()
+        if source is not self._views[0] or target is not self._views[1]:
+            self._views, self._passes = (source, target), None
+            both = zip(source, target, strict=True)
+            self._pairs = [(new, old) for new, old in both if old.size and not np.may_share_memory(new, old)]
+        elif decay and self._passes is None:  # they round as NumPy does, and don't pay for a single call
+            self._passes = self._fused()
+        if decay and self._passes:
+            self._decay[()] = decay
+            with Threads(1):
+                for each in self._passes:
+                    each()
+            return
+        for new, old in self._pairs:
+            if decay and old.dtype.kind == "f":
+                old -= new
+                old *= decay
+                old += new
+            else:
+                old[...] = new
+
+    def _fused(self) -> list[onednn.Bound]:
+        alike = all(new.dtype == old.dtype == np.float32 for new, old in self._pairs)
+        if not alike or not onednn.suits_passes(sum(old.size for _, old in self._pairs)):
+            return []
+        with Threads(1):
+            return [
+                onednn.one_pass(old, old, ("subtract", new), ("multiply", self._decay), ("add", new))
+                for new, old in self._pairs
+            ]

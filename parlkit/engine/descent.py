@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from parlkit.engine import onednn
+from parlkit.engine.openmp import Threads
 
 Parameters = Sequence[tuple[np.ndarray, slice]]  # those that move, flat, each with its span in the moments
 
@@ -76,7 +77,7 @@ class InOneDNN:
         self._gradient = np.empty_like(first)  # until the first call brings one
         self._readers: list[tuple[onednn.Bound, slice]] = []  # the passes that read it, and the block that they read
         beta1, one, self._step, self._least = (np.array(x, np.float32) for x in (betas[0], 1, 0, 0))
-        with onednn.Threads(threads):
+        with Threads(threads):
             for block, pieces in _blocks(len(first), self._BLOCK, parameters):
                 m, v, g = first[block], second[block], self._gradient[block]
                 self._passes.append(onednn.one_pass(m, m, ("multiply", beta1), ("add", g)))
@@ -96,6 +97,6 @@ class InOneDNN:
                 each.replace(self._gradient[block], gradient[block])
             self._gradient = gradient
         self._step[()], self._least[()] = -rate, epsilon
-        with onednn.Threads(self._threads):
+        with Threads(self._threads):
             for each in self._passes:
                 each()

@@ -29,7 +29,7 @@ class _Rewriter:
         self._graph, self._values = graph, values
         self._readers = Counter(name for node in nodes for name in node.reads)
         self._layers: dict[str, Node] = {}  # the products and convolutions, which may yet take in a bias or a ReLU
-        self._last: dict[str, str] = {}  # for an image, the name of its twin with the channels last
+        self._twins: dict[str, str] = {}  # for an image, the name of its twin with the channels last
         self.nodes: list[Node] = []
 
     def add(self, node: Node) -> None:
@@ -44,7 +44,7 @@ class _Rewriter:
         on_twins = better.kind == "relu_grad" and better.reads != meant.reads
         if on_twins or better.kind in ("convolution", "image_grad"):
             self.nodes.append(better._replace(writes=[self._twin(name)]))
-            self.nodes.append(Node("Transpose", [self._last[name]], [name], {"perm": _TO_FIRST}))
+            self.nodes.append(Node("Transpose", [self._twins[name]], [name], {"perm": _TO_FIRST}))
         else:
             self.nodes.append(better._replace(writes=[name]))
 
@@ -62,31 +62,29 @@ class _Rewriter:
                 flip = [node.attributes.get(name, 0) for name in ("transA", "transB")]
                 suits = ranks[0] >= 2 and ranks[1] == 2 and shape[-1] >= _LEAST_COLUMNS
                 return Node("dense", node.reads, [], {"flip": flip}) if suits else None
-            case "Add" | "Relu":
-                return self._finished(first, others, shape)
+            case "Add" if layer := self._unfinished(first):
+                per_unit = (1, shape[1], 1, 1) if layer.kind == "convolution" else shape[-1:]
+                is_bias = [self._values[name].shape for name in node.reads] == [shape, per_unit]
+                return layer._replace(reads=[*layer.reads, *others]) if is_bias and len(layer.reads) == 2 else None
+            case "Relu" if layer := self._unfinished(first):
+                return layer._replace(attributes=layer.attributes | {"relu": True})
             case "relu_grad" if all(self._values[name].shape == shape for name in node.reads):
-                last = others[0] in self._last
+                last = others[0] in self._twins
                 return node._replace(reads=list(map(self._channels_last, node.reads))) if last else node
             case "convolution" | "image_grad":
                 return node._replace(reads=[self._channels_last(first), *others])
             case "filter_grad":
                 return node._replace(reads=list(map(self._channels_last, node.reads)))
             case "channel_sums":
-                return self._sums(self._last[first]) if first in self._last else None
+                return self._sums(self._twins[first]) if first in self._twins else None
             case "column_sums":
                 return self._sums(first) if shape[-1] >= _LEAST_COLUMNS else None
         return None
 
-    def _finished(self, name: str, bias: list[str], shape: tuple[int, ...]) -> Node | None:
-        """The layer that gives `name`, with this bias added, or if there is none, with a ReLU."""
+    def _unfinished(self, name: str) -> Node | None:
+        """The layer that gives `name`, if its one reader may become a part of it."""
         layer = self._layers.get(name)
-        if layer is None or self._readers[name] > 1 or layer.attributes.get("relu"):
-            return None
-        if not bias:
-            return layer._replace(attributes=layer.attributes | {"relu": True})
-        per_unit = (1, shape[1], 1, 1) if layer.kind == "convolution" else shape[-1:]
-        fits = len(layer.reads) == 2 and self._values[bias[0]].shape == per_unit and self._values[name].shape == shape
-        return layer._replace(reads=[*layer.reads, *bias]) if fits else None
+        return layer if layer and self._readers[name] == 1 and not layer.attributes.get("relu") else None
 
     def _sums(self, name: str) -> Node:
         ones = self._graph.constant(np.ones((1, math.prod(self._values[name].shape[:-1]))), np.float32)
@@ -94,12 +92,12 @@ class _Rewriter:
         return Node("sums", [ones.name, name], [], {})
 
     def _channels_last(self, name: str) -> str:
-        if name not in self._last:
+        if name not in self._twins:
             self.nodes.append(Node("Transpose", [name], [self._twin(name)], {"perm": _TO_LAST}))
-        return self._last[name]
+        return self._twins[name]
 
     def _twin(self, name: str) -> str:
-        value, twin = self._values[name], self._last.setdefault(name, f"{name}_last")
+        value, twin = self._values[name], self._twins.setdefault(name, f"{name}_last")
         self._values[twin] = Value(self._graph, twin, value.dtype, tuple(value.shape[axis] for axis in _TO_LAST))
         return twin
 

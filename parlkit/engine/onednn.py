@@ -1,17 +1,18 @@
-"""Calls the oneDNN library that Paddle ships on x86-64 Linux, through its C interface, on float32 arrays."""
+"""Calls the oneDNN library that Paddle ships on x86-64 Linux, through its C interface, on float32 arrays.
+
+Make and run its primitives in a block of `openmp.Threads`, with the same number of threads.
+"""
 
 import ctypes
-import sys
 import weakref
 from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 from functools import cache, partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import paddle
 
+from parlkit.engine import openmp
 from parlkit.engine.program import NotCompilable
 
 # From dnnl_types.h: the roles of a primitive's arguments, and the other constants that we pass.
@@ -24,7 +25,6 @@ _UNARY = {"relu": (0x20, 0, 0), "sqrt": (0x25, 0, 0), "reciprocal": (0x30, 1, -1
 _BINARY = {"add": 0x1FFF0, "multiply": 0x1FFF1, "subtract": 0x1FFF5}
 _VERSION = [3, 6]  # Paddle 3.3's. Some of the numbers above differ in others
 _LEAST_IN_PASSES = 2**16
-_SPIN_MILLISECONDS = 1  # for which an idle thread waits before it sleeps. Intel's 200 would take a core from the envs
 
 Step = tuple[str, Any]
 """What is done to a result before it is written: a function and None, an operator and its second operand's layout,
@@ -36,24 +36,18 @@ class _Argument(ctypes.Structure):
 
 
 @cache
-def _libraries() -> tuple[Any, Any] | None:
-    """oneDNN, and the OpenMP that runs its threads. Paddle has loaded both already."""
-    folder = Path(paddle.__file__).with_name("libs")
-    if sys.platform != "linux":
-        return None
-    try:
-        dnnl, loaded = ctypes.CDLL(str(folder / "libdnnl.so.3")), ctypes.CDLL(None)
-        # As the linker does, prefer an OpenMP that the program has made global.
-        openmp = loaded if hasattr(loaded, "omp_set_num_threads") else ctypes.CDLL(str(folder / "libiomp5.so"))
-    except OSError:
+def _library() -> Any:
+    """Paddle has loaded it already."""
+    dnnl = openmp.library() and openmp.beside_paddle("libdnnl.so.3")
+    if not dnnl:
         return None
     dnnl.dnnl_primitive_desc_query_md.restype, dnnl.dnnl_memory_desc_get_size.restype = c_void_p, c_size_t
     dnnl.dnnl_version.restype = ctypes.POINTER(c_int)
-    return (dnnl, openmp) if dnnl.dnnl_version()[:2] == _VERSION else None
+    return dnnl if dnnl.dnnl_version()[:2] == _VERSION else None
 
 
 def available() -> bool:
-    return _libraries() is not None
+    return _library() is not None
 
 
 def suits_passes(numbers: int) -> bool:
@@ -62,27 +56,7 @@ def suits_passes(numbers: int) -> bool:
 
 
 def _function(name: str) -> Any:
-    libraries = _libraries()
-    assert libraries
-    return getattr(libraries[0], f"dnnl_{name}")
-
-
-class Threads:
-    """Primitives are made and run in a `with` block of this. Paddle's own number of threads comes back after it."""
-
-    def __init__(self, count: int) -> None:
-        libraries = _libraries()
-        assert libraries
-        self._count, self._openmp = count, libraries[1]
-
-    def __enter__(self) -> None:
-        self._before = self._openmp.omp_get_max_threads()
-        self._openmp.omp_set_num_threads(self._count)
-        if self._count > 1 and hasattr(self._openmp, "kmp_set_blocktime"):
-            self._openmp.kmp_set_blocktime(_SPIN_MILLISECONDS)
-
-    def __exit__(self, *error: object) -> None:
-        self._openmp.omp_set_num_threads(self._before)
+    return getattr(_library(), f"dnnl_{name}")
 
 
 def _call(name: str, *arguments: Any) -> None:
@@ -161,6 +135,10 @@ class Bound:
     """Runs a primitive on the memory of these arrays, which are keyed by role."""
 
     def __init__(self, primitive: Primitive, arrays: Mapping[int, np.ndarray]) -> None:
+        for role, array in arrays.items():  # oneDNN sees only addresses
+            fits = array.flags.c_contiguous and array.nbytes >= primitive.nbytes(role)
+            if not fits or array.dtype not in (np.float32, np.uint8):
+                raise TypeError(f"oneDNN can't take this {array.dtype} array of shape {array.shape}.")
         self._arrays = dict(arrays)
         self._memories = {
             role: _new("memory", "memory_create", primitive.layout(role), _engine(), c_void_p(array.ctypes.data))

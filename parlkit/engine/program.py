@@ -39,5 +39,6 @@ class Program(NamedTuple):
             if op.kind in ("matmul", "conv2d"):
                 x, out = op.inputs["x" if op.kind == "matmul" else "filter"], op.outputs[0]
                 assert x and x.shape and out and out.shape is not None
-                total += math.prod(out.shape) * math.prod(x.shape[-1:] if op.kind == "matmul" else x.shape[1:])
+                summed = x.shape[-2:][:1] if op.attributes.get("transpose_x") else x.shape[-1:]
+                total += math.prod(out.shape) * math.prod(summed if op.kind == "matmul" else x.shape[1:])
         return total

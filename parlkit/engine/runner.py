@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from parlkit.engine import onednn
 from parlkit.engine.adam import Adam
 from parlkit.engine.program import NotCompilable, Program
 from parlkit.engine.session import Session
-from parlkit.engine.stages import worth_fusing
+from parlkit.engine.stages import NothingToFuse, worth_fusing
 from parlkit.engine.tensors import as_input, is_frozen
 from parlkit.engine.trace import Spec, other_paddle, trace
 from parlkit.engine.watch import Watch
@@ -38,7 +38,8 @@ class _Runner:
         self._fn, self._parameters, self._mode, self._threads = fn, parameters, mode, threads
         self._variants: dict[tuple[Any, ...], list[_Variant]] = {}
         self._latest: _Variant | None = None
-        self._reasons: set[str] = set()
+        self._name = getattr(fn, "__qualname__", type(fn).__name__)
+        self._remarks: set[str] = set()
         self._always_eager = mode == "eager"
         self._returns_tuple = False
         self.compiled: bool | None = None
@@ -89,17 +90,27 @@ class _Runner:
     def _compile(self, arrays: list[Any], watch: Watch, expected: Any) -> tuple[Session, tuple[list[np.ndarray], Any]]:
         """A session that does what eager did, and its result."""
         try:
-            program, threads = self._trace(arrays, watch), self._threads
-            if worth_fusing(program):
-                with suppress(Exception):  # ONNX Runtime alone may yet do it
-                    return self._checked(Session(program, arrays, self._parameters, threads, True), arrays, expected)
-            elif threads > 1 and onednn.available():
-                threads = 1  # it is too small to gain from threads, and they would fight oneDNN's
+            program = self._trace(arrays, watch)
+            large = worth_fusing(program)
+            if large and (fused := self._fused(program, arrays, expected)):
+                return fused
+            # A small graph gains nothing from threads, and they would fight oneDNN's.
+            threads = 1 if not large and self._threads > 1 and onednn.available() else self._threads
             return self._checked(Session(program, arrays, self._parameters, threads), arrays, expected)
         except NotCompilable:
             raise
         except Exception as error:  # Paddle's autodiff and ONNX Runtime raise many kinds, and eager has worked
-            raise NotCompilable(f"compiling failed ({str(error).strip().partition(chr(10))[0][:200]})") from error
+            raise NotCompilable(f"compiling failed ({_summary(error)})") from error
+
+    def _fused(self, program: Program, arrays: list[Any], expected: Any) -> tuple[Session, Any] | None:
+        try:
+            session = Session(program, arrays, self._parameters, self._threads, fuse=True)
+            return self._checked(session, arrays, expected)
+        except NothingToFuse:
+            return None
+        except Exception as error:  # ONNX Runtime alone may yet do it
+            self._remark("runs without oneDNN", _summary(error))
+            return None
 
     def _checked(self, session: Session, arrays: list[Any], expected: Any) -> tuple[Session, Any]:
         result = self._compiled(session, arrays)
@@ -124,15 +135,19 @@ class _Runner:
 
     def _refuse(self, reason: str) -> None:
         self.compiled = False
-        name = getattr(self._fn, "__qualname__", type(self._fn).__name__)
         if self._mode == "compiled":
-            raise UsageError(f"{name} can't be compiled: {reason}. Use the auto or the eager engine.") from None
+            raise UsageError(f"{self._name} can't be compiled: {reason}. Use the auto or the eager engine.") from None
         if other_paddle():
             self._always_eager = True
             _inform_once(f"Everything runs eagerly, which is slower: {reason}.")
-        elif reason not in self._reasons:
-            self._reasons.add(reason)
-            inform(f"{name} runs eagerly, which is slower: {reason}.")
+        else:
+            self._remark("runs eagerly", reason)
+
+    def _remark(self, how: str, reason: str) -> None:
+        line = f"{self._name} {how}, which is slower: {reason}."
+        if line not in self._remarks:
+            self._remarks.add(line)
+            inform(line)
 
     def _compiled(self, session: Session, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         self.compiled = True
@@ -211,6 +226,10 @@ class GradientStep(_Runner):
         """Call it steadily with each set of arguments in turn."""
         with self.steadily():
             return [self(*arguments) for arguments in calls]
+
+
+def _summary(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200]
 
 
 def _specs(arrays: list[Any]) -> list[Spec | None]:

@@ -37,9 +37,11 @@ class Scratch:
         self._free: dict[int, list[np.ndarray]] = defaultdict(list)
         self._held: dict[str, np.ndarray] = {}
 
-    def place(self, value: Value) -> np.ndarray:
-        block = self._held[value.name] = self._take(math.prod(value.shape) * value.dtype.itemsize)
-        return block.view(value.dtype).reshape(value.shape)
+    def place(self, value: Value, over: str | None = None) -> np.ndarray:
+        """`over` names a value of the same size whose memory it may take."""
+        nbytes = math.prod(value.shape) * value.dtype.itemsize
+        block = self._held[value.name] = self._held.pop(over) if over and over in self._held else self._take(nbytes)
+        return block[:nbytes].view(value.dtype).reshape(value.shape)
 
     def release(self, name: str) -> None:
         """No later stage reads this value. One that lies elsewhere is ignored."""
@@ -53,7 +55,8 @@ class Scratch:
             self._free[block.nbytes].append(block)
         return blocks
 
-    def _take(self, nbytes: int) -> np.ndarray:
+    def _take(self, least: int) -> np.ndarray:
+        nbytes = 1 << max(least - 1, 1).bit_length()  # so that graphs of other shapes can share it
         if self._free[nbytes]:
             return self._free[nbytes].pop()
         block = _pool.blocks.setdefault((nbytes, len(self._blocks[nbytes])), aligned(nbytes))

@@ -8,6 +8,7 @@ from parlkit.engine import onednn
 from parlkit.engine.fusion import fused, is_fused
 from parlkit.engine.graph import Graph, Node, Value
 from parlkit.engine.kernels import KERNELS, OUT, OVERWRITING, SPARE
+from parlkit.engine.openmp import Threads
 from parlkit.engine.program import Program
 from parlkit.engine.runtime import Arrays, Compiled, inferred
 from parlkit.engine.scratch import Scratch
@@ -19,6 +20,10 @@ def worth_fusing(program: Program) -> bool:
     return program.multiplications() >= _LEAST_MULTIPLICATIONS and onednn.available()
 
 
+class NothingToFuse(Exception):
+    """Its products are all of kinds that stay on ONNX Runtime."""
+
+
 class Staged:
     """Stands for a `Compiled` of the same nodes."""
 
@@ -27,6 +32,8 @@ class Staged:
     ) -> None:
         values = inferred(graph, nodes, inputs) | {value.name: value for value in (*inputs, *graph.constants)}
         stages = list(_cut(_written_in_place(fused(graph, nodes, values, outputs), outputs)))
+        if not any(is_fused(stage[0]) for stage in stages):
+            raise NothingToFuse
         last_read = {name: index for index, stage in enumerate(stages) for node in stage for name in node.reads}
         self._threads, self._scratch = threads, Scratch()
         self._arrays = {value.name: value.constant for value in graph.constants if value.constant is not None}
@@ -36,11 +43,11 @@ class Staged:
             reads = [name for name in dict.fromkeys(x for node in stage for x in node.reads) if name not in written]
             writes = {name: values[name] for name in written if name in outputs or last_read.get(name, 0) > index}
             spent = [name for name in reads if last_read[name] == index]
-            if stage[0].kind in OVERWRITING and reads[0] in spent and written[0] not in outputs:
-                self._scratch.release(reads[0])  # the latest to be released is the next to be taken
-            self._arrays |= {name: self._scratch.place(value) for name, value in writes.items() if name not in outputs}
+            over = reads[0] if stage[0].kind in OVERWRITING and reads[0] in spent else None
+            for name in [name for name in writes if name not in outputs]:
+                self._arrays[name] = self._scratch.place(values[name], over)
             if is_fused(stage[0]):
-                with onednn.Threads(threads):
+                with Threads(threads):
                     self._stages += _kernels(stage[0], values, self._scratch)
             else:
                 given = [values[name] for name in reads if values[name].constant is None]
@@ -49,11 +56,11 @@ class Staged:
                 self._scratch.release(name)
 
     def bound(self, arrays: Arrays) -> Callable[[], None]:
-        with onednn.Threads(self._threads):
+        with Threads(self._threads):
             calls = [stage.bound({**self._arrays, **arrays}) for stage in self._stages]
 
         def run() -> None:
-            with self._scratch.lock, onednn.Threads(self._threads):
+            with self._scratch.lock, Threads(self._threads):
                 for call in calls:
                     call()
 
@@ -84,7 +91,7 @@ def _kernels(node: Node, values: dict[str, Value], scratch: Scratch) -> list[_Ke
 
 
 def _written_in_place(nodes: list[Node], outputs: dict[str, Value]) -> list[Node]:
-    """A fused node takes the name of the output that would be a copy of its result."""
+    """Each output is an Identity's copy of a value. A fused node that gives such a value writes the output instead."""
     results = {node.writes[0] for node in nodes if is_fused(node)}
     names = {node.reads[0]: node.writes[0] for node in nodes if node.writes[0] in outputs and node.reads[0] in results}
     return [

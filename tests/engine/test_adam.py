@@ -88,6 +88,24 @@ def test_a_large_blend_rounds_alike_at_every_call_and_follows_a_tensor_that_move
         np.testing.assert_array_equal(target.numpy(), expected)
 
 
+def test_a_large_blend_follows_a_change_of_dtype():
+    source, target = Net(), Net()
+    for model in source, target:
+        model.wide = paddle.nn.Linear(300, 300)
+    follow = source.follower(target)
+    follow(0.5), follow(0.5)
+    source.to(dtype="float64")
+    expected = (source.wide.weight.numpy() + target.wide.weight.numpy() * 3) / 4
+    follow(1.0), follow(0.75)
+    np.testing.assert_allclose(target.wide.weight.numpy(), expected, atol=1e-6)
+
+
+def test_a_blend_leaves_a_tensor_that_both_sides_share():
+    shared = paddle.ones([3])
+    Blend([shared], [shared])(0.9)
+    assert shared.tolist() == [1, 1, 1]
+
+
 def test_the_rate_follows_its_schedule_until_it_is_set():
     weight = paddle.to_tensor([0.0], stop_gradient=False)
     optimizer = Adam(Linear(1.0, 0.0, 4))

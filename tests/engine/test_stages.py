@@ -11,13 +11,13 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from parlkit.engine import Adam, Engine, kernels, onednn, stages
+from parlkit.engine import Adam, Engine, kernels, openmp, scratch, stages
 from parlkit.engine.program import NotCompilable
 from parlkit.engine.session import Session
 from parlkit.engine.trace import trace
 from parlkit.models import QModel
 
-from support import fuse_everything, needs_onednn
+from support import fuse_everything, needs_onednn, run_python
 
 pytestmark = needs_onednn
 ROWS = np.random.default_rng(0).normal(size=(256, 4)).astype(np.float32)
@@ -125,7 +125,23 @@ def test_onnx_runtime_takes_over_where_onednn_fails(fault, monkeypatch, capsys):
     function = Engine("compiled").function(model)
     for _ in range(2):
         np.testing.assert_allclose(function(ROWS), model(paddle.to_tensor(ROWS)).numpy(), atol=1e-5)
-    assert function.compiled and not capsys.readouterr().err
+    assert function.compiled and capsys.readouterr().err.count("runs without oneDNN") == 1
+
+
+def test_a_transposed_product_counts_as_large_and_one_that_stays_unfused_is_no_fault(fused, capsys):
+    tall, stack = np.ones((8192, 64), np.float32), np.ones((8, 128, 128), np.float32)
+    assert (Engine("compiled").function(lambda x: paddle.matmul(x, x, transpose_x=True))(tall) == 8192).all()
+    assert (Engine("compiled").function(lambda x: x @ x)(stack) == 128).all()
+    assert fused == {"dense": 1} and not capsys.readouterr().err
+
+
+def test_batches_of_many_sizes_share_their_scratch_memory():
+    function = Engine("compiled").function(QModel(4, 3, (256, 256)))
+    function(ROWS)
+    blocks = len(scratch._pool.blocks)
+    for size in 200, 220, 240:
+        function(ROWS[:size])
+    assert len(scratch._pool.blocks) <= blocks
 
 
 def test_weights_that_move_in_memory_and_a_copys_weights_are_followed():
@@ -157,8 +173,27 @@ def test_graphs_that_share_scratch_memory_may_run_on_different_threads():
         assert all(pool.map(agrees, functions, expected))
 
 
-def test_paddles_number_of_threads_is_left_as_it_was():
-    count = onednn._libraries()[1].omp_get_max_threads
-    before = count()
-    stepper(QModel(4, 3, (256, 256)), threads=before + 1)(ROWS)
-    assert count() == before
+def test_openmps_settings_neither_spoil_a_result_nor_are_changed():
+    library = openmp.library()
+    before = library.omp_get_max_threads()
+    function = Engine("compiled", before + 1).function(QModel(4, 3, (256, 256)))
+    expected = function(ROWS)
+    function(-ROWS)
+    library.omp_set_dynamic(1)  # which lets it grant fewer threads
+    try:
+        np.testing.assert_array_equal(function(ROWS), expected)
+        assert library.omp_get_dynamic() and library.omp_get_max_threads() == before
+    finally:
+        library.omp_set_dynamic(0)
+
+
+def test_it_keeps_within_openmps_limit_on_threads(monkeypatch):
+    monkeypatch.setenv("OMP_THREAD_LIMIT", "1")
+    program = """
+import numpy as np
+from parlkit.engine import Adam, Engine
+from parlkit.models import QModel
+model = QModel((4, 42, 42), 3, (64,))
+Engine("compiled", 2).minimize(lambda x: model(x).square().mean(), model.parameters(), Adam())(np.ones((32, 4, 42, 42)))
+"""
+    assert "slower" not in run_python("-c", program)[1]

@@ -98,6 +98,7 @@ class Bootstrapping(Algorithm):
         self.gamma, self.tau, self.engine = gamma, tau, Engine.of(engine)
         self.target_model = frozen_copy(model)
         self._follow = model.follower(self.target_model)
+        self._follow.threads = self.engine.threads
 
     def sync_target(self, decay: float | None = None) -> None:
         """Set target = decay * target + (1 - decay) * model. By default, decay is 1 - tau."""

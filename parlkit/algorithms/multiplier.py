@@ -7,7 +7,6 @@ import paddle
 
 from parlkit.algorithms.algorithm import Algorithm
 from parlkit.engine import Adam
-from parlkit.engine.tensors import as_array
 from parlkit.models import Model
 from parlkit.schedules import Schedule
 
@@ -30,7 +29,7 @@ class Multiplier(Algorithm):
 
     @property
     def value(self) -> float:
-        parameter = as_array(self.model.parameter).item()
+        parameter = self.model.parameter.item()
         return math.exp(parameter) if self._log_space else parameter
 
     @value.setter

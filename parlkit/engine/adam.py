@@ -51,7 +51,8 @@ class Adam:
         self._views: list[np.ndarray] | None = None
         self._made_for: tuple[Any, ...] = ()
         self._descend_on_host: Any = None
-        self._threads = 1
+        self.threads = 1
+        """For a large Model on the CPU. The engine sets it."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_views": None, "_descend_on_host": None}  # a copy must look at its own arrays
@@ -66,7 +67,7 @@ class Adam:
         self._set_by_hand = float(lr)
         self._schedule = Constant(float(lr))
 
-    def attach(self, parameters: Sequence[paddle.Tensor], threads: int = 1) -> None:
+    def attach(self, parameters: Sequence[paddle.Tensor]) -> None:
         """Take charge of `parameters`. Several losses may share an optimiser if they share these."""
         require(parameters, "There are no parameters to optimise. Give the Model at least one layer.")
         if self._spans:
@@ -80,7 +81,7 @@ class Adam:
             "parlkit trains float32 parameters only. Build the Model in float32.",
         )
         ends = list(accumulate((math.prod(p.shape) for p in parameters), initial=0))
-        self._parameters, self.on_host, self._threads = HostViews(parameters), on_host(parameters), threads
+        self._parameters, self.on_host = HostViews(parameters), on_host(parameters)
         self._spans = [slice(start, stop) for start, stop in pairwise(ends)]
         self._first, self._second = (self._place(np.zeros(ends[-1], np.float32)) for _ in range(2))
 
@@ -144,7 +145,7 @@ class Adam:
         moving = [
             (view.reshape(-1), span) for view, span, still in zip(views, self._spans, frozen, strict=True) if not still
         ]
-        self._descend_on_host = descent(self._first, self._second, moving, self.betas, self._threads)
+        self._descend_on_host = descent(self._first, self._second, moving, self.betas, self.threads)
         self._views, self._made_for = views, (frozen, tuple(self.betas))
 
     def _descend_in_paddle(self, gradient: paddle.Tensor, rate: float, epsilon: float) -> None:

@@ -17,13 +17,15 @@ class Blend:
     def __init__(self, source: Sequence[paddle.Tensor], target: Sequence[paddle.Tensor]) -> None:
         self._source, self._target = HostViews(source), HostViews(target)
         self._on_host = on_host([*source, *target])
+        self.threads = 1  # set it before the first call
         self._views: tuple[Any, Any] = None, None
         self._pairs: list[tuple[np.ndarray, np.ndarray]] = []
         self._passes: list[onednn.Bound] | None = None
         self._decay = np.zeros((), np.float32)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Blend, (self._source.tensors, self._target.tensors)  # a copy must look at the copied tensors
+        """A copy must look at the copied tensors."""
+        return Blend, (self._source.tensors, self._target.tensors), {"threads": self.threads}
 
     def __call__(self, decay: float) -> None:
         if not self._on_host:
@@ -40,7 +42,7 @@ class Blend:
             self._passes = self._fused()
         if decay and self._passes:
             self._decay[()] = decay
-            with Threads(1):
+            with Threads(self.threads):
                 for each in self._passes:
                     each()
             return
@@ -56,7 +58,7 @@ class Blend:
         alike = all(new.dtype == old.dtype == np.float32 for new, old in self._pairs)
         if not alike or not onednn.suits_passes(sum(old.size for _, old in self._pairs)):
             return []
-        with Threads(1):
+        with Threads(self.threads):
             return [
                 onednn.one_pass(old, old, ("subtract", new), ("multiply", self._decay), ("add", new))
                 for new, old in self._pairs

@@ -68,7 +68,7 @@ class InNumPy:
 class InOneDNN:
     """Three passes in place of nine."""
 
-    _BLOCK = 2**17
+    _BLOCK = 2**17  # for each thread
 
     def __init__(
         self, first: np.ndarray, second: np.ndarray, parameters: Parameters, betas: tuple[float, float], threads: int
@@ -78,7 +78,7 @@ class InOneDNN:
         self._readers: list[tuple[onednn.Bound, slice]] = []  # the passes that read it, and the block that they read
         beta1, one, self._step, self._least = (np.array(x, np.float32) for x in (betas[0], 1, 0, 0))
         with Threads(threads):
-            for block, pieces in _blocks(len(first), self._BLOCK, parameters):
+            for block, pieces in _blocks(len(first), self._BLOCK * threads, parameters):
                 m, v, g = first[block], second[block], self._gradient[block]
                 self._passes.append(onednn.one_pass(m, m, ("multiply", beta1), ("add", g)))
                 self._passes.append(onednn.one_pass(v, g, ("multiply", g), ("accumulate", betas[1])))

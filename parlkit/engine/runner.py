@@ -198,7 +198,8 @@ class GradientStep(_Runner):
         require(isinstance(optimizer, Adam), "The engine steps with parlkit.engine.Adam. Pass one of those.")
         super().__init__(loss, parameters, mode, threads)
         self.optimizer = optimizer
-        optimizer.attach(parameters, threads)
+        optimizer.attach(parameters)
+        optimizer.threads = threads
         self._steady = False
         self._trusted: Session | None = None
 

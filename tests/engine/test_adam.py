@@ -57,12 +57,14 @@ def test_a_blend_is_the_same_off_the_host(monkeypatch):
 
 
 @needs_onednn
-def test_a_large_optimizer_follows_the_paper_across_blocks_and_changes_of_gradient_betas_and_frozen_weights():
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_large_optimizer_follows_the_paper_across_blocks_and_every_kind_of_change(threads):
     rng = np.random.default_rng(0)
-    sizes = [3, 140_000, 17, 125_000]  # two of them cross from one block to the next
+    sizes = [3, 140_000, 17, 125_000]  # the last crosses from one block to the next
     weights = [paddle.to_tensor(np.zeros(size, np.float32), stop_gradient=False) for size in sizes]
     optimizer = Adam(0.1)
-    optimizer.attach(weights, threads=2)
+    optimizer.attach(weights)
+    optimizer.threads = threads
     expected, first, second = np.zeros((3, sum(sizes)))
     for update in range(1, 7):
         weights[1].stop_gradient = update == 3

@@ -1,6 +1,6 @@
 """Times parlkit beside Stable-Baselines3, SBX and d3rlpy, and writes the tables and the chart in docs/.
 
-    python benchmarks/compare.py           # all of it, in about half an hour
+    python benchmarks/compare.py           # all of it, in about 40 minutes
     python benchmarks/compare.py loops     # or one part: loops, footprint or solved
 
 It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exits with an error if a target is missed.
@@ -20,7 +20,7 @@ from report import IMAGES, ROOT, publish
 
 import parlkit
 
-REPEATS, WINDOW, STARTS, SEEDS = 5, 1.0, 3, range(20, 23)
+REPEATS, WINDOW, STARTS, SEEDS = 9, 1.0, 5, range(20, 23)
 NEAR = 1.1  # where nothing more is asked, a peer may be better by this factor
 LEAST_RATIOS = {("small", SB3): 5.0, ("small", D3RLPY): 5.0, ("small", SBX): 1.0}
 LEAST_RATIOS |= {("wide", SB3): 1.5, ("wide", D3RLPY): 1.5}

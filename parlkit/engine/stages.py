@@ -1,6 +1,6 @@
 """Runs a large graph in stages: its fused layers on oneDNN, and the nodes between them on ONNX Runtime."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from parlkit.engine.kernels import KERNELS, OUT, OVERWRITING, SPARE
 from parlkit.engine.openmp import Threads
 from parlkit.engine.program import Program
 from parlkit.engine.runtime import Arrays, Compiled, inferred
+from parlkit.engine.schedule import scheduled
 from parlkit.engine.scratch import Scratch
 
 _LEAST_MULTIPLICATIONS = 2**23  # in the forward pass, below which the calls cost more than the kernels save
@@ -31,7 +32,7 @@ class Staged:
         self, graph: Graph, nodes: Sequence[Node], inputs: Sequence[Value], outputs: dict[str, Value], threads: int
     ) -> None:
         values = inferred(graph, nodes, inputs) | {value.name: value for value in (*inputs, *graph.constants)}
-        stages = list(_cut(_written_in_place(fused(graph, nodes, values, outputs), outputs)))
+        stages = scheduled(_written_in_place(fused(graph, nodes, values, outputs), outputs))
         if not any(is_fused(stage[0]) for stage in stages):
             raise NothingToFuse
         last_read = {name: index for index, stage in enumerate(stages) for node in stage for name in node.reads}
@@ -99,18 +100,3 @@ def _written_in_place(nodes: list[Node], outputs: dict[str, Value]) -> list[Node
         for node in nodes
         if node.writes[0] not in names.values()
     ]
-
-
-def _cut(nodes: list[Node]) -> Iterator[list[Node]]:
-    """Each fused node is a stage. The others wait until one of those needs them, so that their stages are few."""
-    waiting: list[Node] = []
-    for node in nodes:
-        if not is_fused(node):
-            waiting.append(node)
-            continue
-        if any(name in node.reads for earlier in waiting for name in earlier.writes):
-            yield waiting
-            waiting = []
-        yield [node]
-    if waiting:
-        yield waiting

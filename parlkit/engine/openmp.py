@@ -45,14 +45,15 @@ class Threads:
 
     def __enter__(self) -> None:
         openmp = self._openmp
-        self._before, self._dynamic = openmp.omp_get_max_threads(), self._count > 1 and openmp.omp_get_dynamic()
-        if self._dynamic:
+        self._before = [(openmp.omp_set_num_threads, openmp.omp_get_max_threads())]
+        if self._count > 1:
+            self._before.append((openmp.omp_set_dynamic, openmp.omp_get_dynamic()))
             openmp.omp_set_dynamic(0)
-        if self._count > 1 and hasattr(openmp, "kmp_set_blocktime"):
-            openmp.kmp_set_blocktime(_SPIN_MILLISECONDS)
+            if hasattr(openmp, "kmp_set_blocktime"):
+                self._before.append((openmp.kmp_set_blocktime, openmp.kmp_get_blocktime()))
+                openmp.kmp_set_blocktime(_SPIN_MILLISECONDS)
         openmp.omp_set_num_threads(_granted(self._count) if self._count > 1 else 1)
 
     def __exit__(self, *error: object) -> None:
-        self._openmp.omp_set_num_threads(self._before)
-        if self._dynamic:
-            self._openmp.omp_set_dynamic(1)
+        for setter, value in self._before:
+            setter(value)

@@ -7,7 +7,9 @@ It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exit
 """
 
 import argparse
+import os
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -36,31 +38,39 @@ def least_ratio(name: str, peer: str) -> float:
     return LEAST_RATIOS.get((name, peer), 1.0 if ahead else 1 / NEAR)
 
 
-def rates_of(name: str, cores: int, venvs: Path) -> dict[str, list[float]]:
-    """The libraries take turns, and each waits while another runs."""
+def stolen_seconds() -> float:
+    """For which a virtual machine's cores have had work, and have waited for its host."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
+def rates_of(name: str, cores: int, venvs: Path) -> tuple[dict[str, list[float]], float]:
+    """The libraries take turns, and each waits while another runs. Also gives the share of their time stolen."""
     with ExitStack() as stack:
         workers = []
         for library in (OURS, *CASES[name].peers, LIMIT):
             workers.append(stack.enter_context(on_case(library, name, cores, venvs)))
             workers[-1].ready()
+        before, start = stolen_seconds(), time.perf_counter()
         rounds = [[worker.rate(WINDOW) for worker in workers] for _ in range(REPEATS)]
-    return {worker.library: list(own) for worker, own in zip(workers, zip(*rounds, strict=True), strict=True)}
+        stolen = (stolen_seconds() - before) / (cores * (time.perf_counter() - start))
+    return {worker.library: list(own) for worker, own in zip(workers, zip(*rounds, strict=True), strict=True)}, stolen
 
 
 def loops(venvs: Path) -> list[str]:
     rows, misses, medians = [], [], {}
     for name, case in CASES.items():
         for cores in case.cores:
-            rates = rates_of(name, cores, venvs)
+            rates, stolen = rates_of(name, cores, venvs)
             ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
             peers = [f"{spread(rates[peer])}, **{ratios[peer]:.2f}x**" if peer in rates else "" for peer in PEERS]
-            rows.append([case.title, cores, spread(rates[OURS]), *peers, spread(rates[LIMIT]), f"{ratios[LIMIT]:.0%}"])
+            shares = f"{ratios[LIMIT]:.0%}", f"{stolen:.0%}"
+            rows.append([case.title, cores, spread(rates[OURS]), *peers, spread(rates[LIMIT]), *shares])
             print(*rows[-1], sep=" | ", flush=True)
             slow = [peer for peer in case.peers if ratios[peer] < least_ratio(name, peer)]
             misses += [f"{case.title} on {cores}: {least_ratio(name, peer):.2g} times {peer}" for peer in slow]
             medians[case.title, cores] = {library: median(own) for library, own in rates.items()}
     chart.draw(medians, IMAGES / "compare.png")
-    publish("loops", ["Case", "Cores", OURS, *PEERS, "The limit", "Our share of it"], rows)
+    publish("loops", ["Case", "Cores", OURS, *PEERS, "The limit", "Our share of it", "Stolen"], rows)
     return misses
 
 

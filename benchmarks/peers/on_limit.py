@@ -4,6 +4,7 @@ Each product is done by oneDNN, ONNX Runtime or NumPy, whichever is fastest for 
 cache. Only oneDNN gets a second core, because the others' threads would fight its own.
 """
 
+import time
 import timeit
 from collections.abc import Callable
 from functools import cache, partial
@@ -19,6 +20,7 @@ from peers import envs, products
 from peers.pacing import Pacer
 
 _THREADED_BY_NUMPY = 2**13  # multiplications
+_TRIAL_SECONDS = 0.5  # for each shape: in a shorter trial, one busy moment would choose a slow way and flatter us
 
 
 @cache
@@ -28,7 +30,10 @@ def fastest(shape: products.Shape, cores: int) -> Callable[[], object]:
     ways = [_on_onednn(x, y, out), _on_onnx_runtime(x, y, out)]
     if cores == 1 or m * k * n < _THREADED_BY_NUMPY:
         ways.append(partial(np.matmul, x, y, out))
-    return min(ways, key=lambda way: min(timeit.repeat(way, number=2, repeat=5)))
+    rounds, end = [], time.perf_counter() + _TRIAL_SECONDS
+    while len(rounds) < 5 or time.perf_counter() < end:
+        rounds.append([min(timeit.repeat(way, number=1, repeat=3)) for way in ways])
+    return ways[np.min(rounds, axis=0).argmin()]
 
 
 def _ones(rows: int, columns: int) -> np.ndarray:

@@ -7,7 +7,6 @@ It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exit
 """
 
 import argparse
-import os
 import sys
 import time
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 
+import psutil
 from peers import chart
 from peers.cases import CASES, D3RLPY, LIMIT, OURS, PEERS, SB3, SBX, SOLVED, UNSOLVED
 from peers.workers import on_case, started
@@ -38,11 +38,6 @@ def least_ratio(name: str, peer: str) -> float:
     return LEAST_RATIOS.get((name, peer), 1.0 if ahead else 1 / NEAR)
 
 
-def stolen_seconds() -> float:
-    """For which a virtual machine's cores have had work, and have waited for its host."""
-    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
-
-
 def rates_of(name: str, cores: int, venvs: Path) -> tuple[dict[str, list[float]], float]:
     """The libraries take turns, and each waits while another runs. Also gives the share of their time stolen."""
     with ExitStack() as stack:
@@ -50,9 +45,9 @@ def rates_of(name: str, cores: int, venvs: Path) -> tuple[dict[str, list[float]]
         for library in (OURS, *CASES[name].peers, LIMIT):
             workers.append(stack.enter_context(on_case(library, name, cores, venvs)))
             workers[-1].ready()
-        before, start = stolen_seconds(), time.perf_counter()
+        before, start = psutil.cpu_times().steal, time.perf_counter()
         rounds = [[worker.rate(WINDOW) for worker in workers] for _ in range(REPEATS)]
-        stolen = (stolen_seconds() - before) / (cores * (time.perf_counter() - start))
+        stolen = (psutil.cpu_times().steal - before) / (cores * (time.perf_counter() - start))
     return {worker.library: list(own) for worker, own in zip(workers, zip(*rounds, strict=True), strict=True)}, stolen
 
 

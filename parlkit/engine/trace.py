@@ -1,8 +1,11 @@
 """Has Paddle trace and differentiate a function. Paddle's private names are used in this file only."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -39,7 +42,7 @@ def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequ
 
     failure = None
     # Not IrGuard: leaving that restarts Paddle's numbering of parameters, so that later layers' names collide.
-    with warnings.catch_warnings(), paddle.enable_grad(), _dygraph_guard(None):
+    with warnings.catch_warnings(), paddle.enable_grad(), _dygraph_guard(None), _no_call_stacks():
         warnings.simplefilter("ignore")
         program = paddle.static.Program()
         with paddle.static.program_guard(program, paddle.static.Program()):
@@ -115,6 +118,24 @@ def _mixed_arithmetic() -> Iterator[None]:
                 stack.callback(setattr, cls, name, vars(cls)[name])
                 setattr(cls, name, method)
         yield
+
+
+@contextmanager
+def _no_call_stacks() -> Iterator[None]:
+    """Keep Paddle from noting the Python stack on each operation. Nothing reads it, and it triples a trace's time."""
+    original = traceback.extract_stack
+
+    def extract_stack(f: FrameType | None = None, limit: int | None = None) -> traceback.StackSummary:
+        caller = sys._getframe(1)
+        if caller.f_globals.get("__name__", "").startswith("paddle."):
+            return traceback.StackSummary()
+        return original(f or caller, limit)
+
+    traceback.extract_stack = extract_stack
+    try:
+        yield
+    finally:
+        traceback.extract_stack = original
 
 
 def _explain(error: Exception) -> str:

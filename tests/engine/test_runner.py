@@ -3,6 +3,7 @@
 import copy
 import gc
 import signal
+import traceback
 import types
 
 import numpy as np
@@ -12,6 +13,8 @@ from paddle import nn
 
 from parlkit import UsageError, engine
 from parlkit.engine import Adam, Engine
+from parlkit.engine.program import NotCompilable
+from parlkit.engine.trace import trace
 from parlkit.errors import RunError
 
 from support import AUTO, COMPILES, needs_compiler
@@ -332,3 +335,18 @@ def test_values_kept_in_a_class_a_global_object_or_a_module_are_not_frozen_eithe
     np.testing.assert_allclose(function(X), 3 * before, rtol=1e-5)
     monkeypatch.undo()
     vars(OPTIONS).clear()
+
+
+@needs_compiler
+def test_a_trace_notes_no_call_stacks_but_leaves_them_to_other_code():
+    original, callers, specs = traceback.extract_stack, [], [(X.shape, X.dtype)]
+
+    def inquisitive(x):
+        callers.append(traceback.extract_stack()[-1].name)
+        return nn.functional.relu(x)
+
+    (relu,) = trace(inquisitive, specs).ops
+    assert "inquisitive" not in repr(relu) and callers == ["inquisitive"]
+    with pytest.raises(NotCompilable):
+        trace(lambda x: x.numpy(), specs)
+    assert traceback.extract_stack is original

@@ -2,32 +2,34 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from parlkit.engine.fusion import is_fused
 from parlkit.engine.graph import Node
 
 
 def scheduled(nodes: Sequence[Node]) -> list[list[Node]]:
-    """A stage is one fused node, or any number of the others."""
+    """A stage is one fused node, or any number of the others.
+
+    Each kind in turn does all that it can, so that the stages on ONNX Runtime, in which other threads idle, are few.
+    """
     stages: list[list[Node]] = []
-    for fused, run in groupby(_postponed(nodes), is_fused):
-        stages += [[node] for node in _branch_by_branch(list(run))] if fused else [list(run)]
+    while nodes:
+        fused, nodes = _possible(nodes, fused=True)
+        others, nodes = _possible(nodes, fused=False)
+        stages += [[node] for node in _branch_by_branch(fused)] + [others] * bool(others)
     return stages
 
 
-def _postponed(nodes: Sequence[Node]) -> Iterator[Node]:
-    """Nodes that aren't fused wait until a fused one needs them, so that their stages are few."""
-    waiting: list[Node] = []
+def _possible(nodes: Sequence[Node], fused: bool) -> tuple[list[Node], list[Node]]:
+    """The nodes of this kind that need none of the other kind, and the rest."""
+    now, later, unwritten = [], [], set[str]()
     for node in nodes:
-        if not is_fused(node):
-            waiting.append(node)
-            continue
-        if any(name in node.reads for earlier in waiting for name in earlier.writes):
-            yield from waiting
-            waiting = []
-        yield node
-    yield from waiting
+        if is_fused(node) == fused and unwritten.isdisjoint(node.reads):
+            now.append(node)
+        else:
+            later.append(node)
+            unwritten.update(node.writes)
+    return now, later
 
 
 def _branch_by_branch(nodes: list[Node]) -> Iterator[Node]:

@@ -113,6 +113,14 @@ def test_large_layers_are_fused_and_small_ones_are_not(obs, hidden, batch, expec
     assert isinstance(step._variants.popitem()[1][0].session._code, stages.Staged) == bool(expected)
 
 
+def test_networks_that_dont_feed_each_other_share_their_stages_on_onnx_runtime():
+    first, second = (QModel(4, 3, (256, 256)) for _ in range(2))
+    function = Engine("compiled").function(lambda x: first(x.tanh()) - second(x.abs()))
+    function(ROWS)
+    made = function._variants.popitem()[1][0].session._code._stages
+    assert [isinstance(stage, stages.Compiled) for stage in made] == [True, False, False, False, False, True]
+
+
 @pytest.mark.parametrize("fault", ["wrong", "refused"])
 def test_onnx_runtime_takes_over_where_onednn_fails(fault, monkeypatch, capsys):
     def faulty(*shapes, **options):

@@ -7,6 +7,7 @@ import paddle
 
 from parlkit.algorithms.algorithm import Algorithm
 from parlkit.engine import Adam
+from parlkit.engine.tensors import HostViews
 from parlkit.models import Model
 from parlkit.schedules import Schedule
 
@@ -25,11 +26,12 @@ class Multiplier(Algorithm):
         self.model.parameter = self.model.create_parameter([1], is_bias=True)  # zeros, so it draws nothing
         self.optimizer, self._log_space = Adam(lr), log_space
         self.optimizer.attach([self.model.parameter])
+        self._views = HostViews([self.model.parameter])  # an array's `item` is much faster than a tensor's
         self.value = value
 
     @property
     def value(self) -> float:
-        parameter = self.model.parameter.item()
+        parameter = (self._views()[0] if self.optimizer.on_host else self.model.parameter).item()
         return math.exp(parameter) if self._log_space else parameter
 
     @value.setter

@@ -32,7 +32,7 @@ def test_a_saved_data_set_gives_the_transitions_that_it_did(path):
 
 @pytest.mark.parametrize("run", RUNS, ids=lambda run: f"{run.parent.name}-{run.name}")
 def test_a_saved_run_acts_as_it_did_and_resumes_with_all_its_state(run):
-    """expected.json has what the release itself did, on Python 3.11 or 3.13."""
+    """expected.json and the .npz have what the release itself did, on Python 3.11 or 3.13."""
     expected, config = (json.loads((run / name).read_text()) for name in ("expected.json", "config.json"))
     agent = parlkit.load(run)
     space = agent.spaces.observation
@@ -45,7 +45,10 @@ def test_a_saved_run_acts_as_it_did_and_resumes_with_all_its_state(run):
     further["data"] = [run.parent / name for name in settings.get("data", ())]
     resumed = parlkit.train(config["algorithm"], logdir="run", resume=True, quiet=True, **further)
     assert resumed.agent.updates == expected["updates_16_steps_later"]
+    weights = np.load(run / "weights_16_steps_later.npz")
+    assert list(weights) == list(resumed.agent.get_weights())
     for name, weight in resumed.agent.get_weights().items():
+        np.testing.assert_allclose(weight, weights[name], atol=1e-4)  # an update moves a weight by about 1e-3
         assert np.abs(weight).sum() == pytest.approx(expected["weight_sums_16_steps_later"][name], rel=1e-4)
     assert read_metrics(resumed.path / "metrics.csv")[: len(rows)] == rows
 

@@ -27,6 +27,15 @@ RUNS = {
 COLLECTED = ("masks", "frames", "goals", "temperature")
 
 
+def resumed(name):
+    """The agent of a copy of this run, 16 steps later."""
+    config = storage.read_json(Path(name, "config.json"))
+    further = {unit: config["settings"][unit] + 16 for unit in ("steps", "updates") if unit in config["settings"]}
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = shutil.copytree(name, Path(scratch, "run"))
+        return parlkit.train(config["algorithm"], logdir=copy, resume=True, quiet=True, **further).agent
+
+
 def save_run(name, algorithm, env, settings):
     cls = ALGORITHMS[algorithm]
     known = {key: value for key, value in TINY.items() if key in cls.__dataclass_fields__}
@@ -35,9 +44,7 @@ def save_run(name, algorithm, env, settings):
     space, agent = run.agent.spaces.observation, parlkit.load(name)
     space.seed(0)
     observations = [space.sample() for _ in range(8)]
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = shutil.copytree(run.path, Path(scratch, "run"))
-        later = parlkit.train(algorithm, logdir=copy, resume=True, quiet=True, **{cls.unit: run.steps + 16}).agent
+    later = resumed(name)
     expected = {
         "observations": space.to_jsonable(observations),
         "actions": np.array([agent.predict(obs) for obs in observations]).tolist(),
@@ -61,5 +68,7 @@ os.chdir(folder)  # so that the runs name their data by relative paths
 for name, recipe in RUNS.items():
     if not Path(name).exists():
         save_run(name, *recipe)
+    if not Path(name, "weights_16_steps_later.npz").exists():
+        np.savez_compressed(Path(name, "weights_16_steps_later.npz"), **resumed(name).get_weights())
     if name in COLLECTED and not Path(f"{name}.hdf5").exists():
         save_data(name)

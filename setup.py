@@ -17,13 +17,16 @@ DEPENDENCIES = [
     "filelock>=3.12,<5",
     "gymnasium>=1.2,<2",
     "h5py>=3.10,<4",
+    "lazy-loader>=0.4,<1",
     "numpy>=1.26,<3",
     "onnx>=1.17,<2",
     "onnxruntime>=1.20,<2",
     "pandas>=2.1,<4",
     "psutil>=5.9,<8",
+    "pyyaml>=6,<7",
     "safetensors>=0.7,<1",
     "setuptools>=70",  # Paddle imports it without declaring it
+    "tomli>=2,<3",  # tomllib, which Python 3.10 lacks
     "tqdm>=4.66,<5",
     "visualdl>=2.5.3,<3",
 ]

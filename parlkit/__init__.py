@@ -5,12 +5,9 @@ Names resolve on first use, so that `parlkit --help` and the NumPy-only packages
 
 import importlib
 import os
-import sys
 import warnings
 import zlib  # noqa: F401  (Paddle 2.6 exports parts of its own zlib, which crash one that is loaded later)
 from typing import TYPE_CHECKING, Any
-
-from parlkit.deferring import PaddleFinder
 
 if TYPE_CHECKING:
     from parlkit.agents import Agent
@@ -72,7 +69,6 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("GLOG_minloglevel", "2")
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 warnings.filterwarnings("ignore", message="No ccache found")
-sys.meta_path.insert(0, PaddleFinder)
 
 
 def __getattr__(name: str) -> Any:

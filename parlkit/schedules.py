@@ -6,6 +6,7 @@ A schedule is any function from a count of steps or updates to a float. It has n
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from parlkit.errors import require
 
@@ -57,9 +58,29 @@ def as_schedule(value: float | Schedule) -> Schedule:
     return value if callable(value) else Constant(float(value))
 
 
+_KINDS: dict[str, Any] = {"linear": Linear, "exponential": Exponential, "cosine": Cosine}
+
+
 def named(kind: str, start: float, end: float, steps: float) -> Schedule:
     """The schedule that a setting names."""
-    if kind == "constant":
-        return Constant(start)
-    decays: dict[str, Callable[..., Schedule]] = {"linear": Linear, "exponential": Exponential, "cosine": Cosine}
-    return decays[kind](start, end, max(1, steps))
+    return Constant(start) if kind == "constant" else _KINDS[kind](start, end, max(1, steps))
+
+
+def to_json(schedule: Schedule) -> Any:
+    """A number for a constant, a dict for another of this module's schedules, and None for any other function."""
+    if type(schedule) is Constant:
+        return float(schedule.value)
+    kind = next((name for name, cls in _KINDS.items() if type(schedule) is cls), None)
+    return kind and {"schedule": kind, **{name: float(value) for name, value in vars(schedule).items()}}
+
+
+def from_json(content: Any) -> Schedule:
+    if not isinstance(content, dict):
+        return Constant(float(content))
+    ends = [content.get(name) for name in ("start", "end", "steps")]
+    require(
+        len(content) == 4 and content.get("schedule") in tuple(_KINDS) and all(type(x) in (int, float) for x in ends),
+        f'A schedule is written as {{"schedule": "linear", "start": 0.001, "end": 0, "steps": 5000}}, with one of '
+        f"{', '.join(_KINDS)}; not as {content}.",
+    )
+    return _KINDS[content["schedule"]](*ends)

@@ -1,10 +1,5 @@
 """Env values in, env actions out: exploration, normalisation, and feeding batches to an algorithm."""
 
-from parlkit.agents.agent import Agent
-from parlkit.agents.continuous import ContinuousAgent
-from parlkit.agents.encoder import Scaling
-from parlkit.agents.exploration import ActionNoise, EpsilonGreedy
-from parlkit.agents.hierarchical import HierarchicalAgent
-from parlkit.agents.q import QAgent
+import lazy_loader
 
-__all__ = ["ActionNoise", "Agent", "ContinuousAgent", "EpsilonGreedy", "HierarchicalAgent", "QAgent", "Scaling"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,7 +7,7 @@ from parlkit.agents.encoder import Scaling
 from parlkit.agents.exploration import ActionNoise
 from parlkit.agents.probing import probe
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.algorithms import BC, SAC, ActorCriticLearner
+from parlkit.algorithms import BC, ActorCriticLearner
 from parlkit.envs import Spaces
 from parlkit.envs.actions import BoxActions
 from parlkit.errors import UsageError, require
@@ -57,11 +57,7 @@ class ContinuousAgent(ReplayAgent):
         features = self.encoder(packed)
         if not explore:
             return self.alg.act(features)
-        if isinstance(self.alg, SAC):
-            mean, log_std = self.alg.gaussian_of(features)
-            actions = np.tanh(mean + np.exp(log_std) * self.rng.standard_normal(mean.shape))
-        else:
-            actions = self.alg.act(features)
+        actions = self.alg.draw_action(features, self.rng) if self.alg.gaussian else self.alg.act(features)
         return self.exploration.perturb(actions, self.rng)
 
     def _decide(self, features: paddle.Tensor, mask: paddle.Tensor | None = None) -> paddle.Tensor:

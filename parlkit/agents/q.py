@@ -9,7 +9,7 @@ from parlkit.agents.encoder import Scaling
 from parlkit.agents.exploration import EpsilonGreedy
 from parlkit.agents.probing import probe
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.algorithms import QRDQN, QLearner, losses
+from parlkit.algorithms import QLearner, losses
 from parlkit.envs import Spaces
 from parlkit.envs.actions import DiscreteActions
 from parlkit.errors import UsageError, require
@@ -54,10 +54,7 @@ class QAgent(ReplayAgent):
         return self.alg.act(self.encoder(self.spaces.observations.pack(obs)))
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
-        if not isinstance(self.alg, QRDQN):
-            return {}
-        quantiles = self.alg.distribution(self.encoder(self.spaces.observations.pack(observations)))[0]  # (A, N)
-        return {"return_distribution": quantiles[quantiles.mean(axis=1).argmax()]}
+        return self.alg.histograms(self.encoder(self.spaces.observations.pack(observations)))
 
     def _choose(self, packed: np.ndarray, explore: bool, mask: np.ndarray | None) -> np.ndarray:
         if mask is not None:

@@ -33,6 +33,9 @@ class ActorCriticLearner(Bootstrapping):
 
     methods: tuple[str, ...] = ("policy", "value", "get_actor_params", "get_critic_params")
     critics, gaussian = 1, False  # what the model's `value` and `policy` must give
+    skips_guards = False
+    """Whether `update` changes no Python value that a loss reads, so that the engine may check its guards just once
+    for several updates in a row. It is not inherited: a subclass must promise it again."""
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class ActorCriticLearner(Bootstrapping):
         self.critic_step = self.engine.minimize(self.critic_loss, model.get_critic_params(), critic_optimizer)
         self.actor_step = self.engine.minimize(self.actor_loss, model.get_actor_params(), actor_optimizer)
         self.act = self.engine.function(self.acting_action)
+        self.gaussian_of = self.engine.function(self.acting_gaussian)
 
     def critic_loss(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
         """The first three fields of `ActorCriticStats`."""
@@ -66,16 +70,30 @@ class ActorCriticLearner(Bootstrapping):
 
     def action(self, obs: Tensor) -> Tensor:
         """(B, A) the policy's action, with no noise."""
-        return self.model.policy(obs)
+        return self.model.policy(obs)[0].tanh() if self.gaussian else self.model.policy(obs)
 
     def acting_action(self, obs: Tensor) -> Tensor:
         with inference(self.model):
             return self.action(obs)
 
+    def acting_gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        with inference(self.model):
+            return self.model.policy(obs)
+
+    def draw_action(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(B, A) actions drawn from a `gaussian` policy, for exploration: tanh(mean + std * N(0, 1)).
+
+        Args:
+            obs: a batch of the network's inputs.
+            rng: the agent's generator.
+        """
+        mean, log_std = self.gaussian_of(obs)
+        return np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape))
+
     def update_many(self, batches: Sequence[Batch]) -> list[Any]:
-        if not type(self).__module__.startswith(f"{__package__}.") or "update" in vars(self):
-            return super().update_many(batches)  # a user's code may change anything between two updates
-        with self.critic_step.steadily(), self.actor_step.steadily():
+        if not vars(type(self)).get("skips_guards") or "update" in vars(self):
+            return super().update_many(batches)
+        with self.critic_step.skip_guards(), self.actor_step.skip_guards():
             return super().update_many(batches)
 
     def predict(self, obs: Any) -> Tensor:

@@ -42,6 +42,14 @@ class Algorithm:
     def sample(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError
 
+    def histograms(self, obs: np.ndarray) -> dict[str, np.ndarray]:
+        """Samples to draw as histograms after each evaluation, by name.
+
+        Args:
+            obs: a batch of the network's inputs, at the start of an episode.
+        """
+        return {}
+
     def get_weights(self) -> dict[str, np.ndarray]:
         return self.model.get_weights()
 
@@ -97,13 +105,13 @@ class Bootstrapping(Algorithm):
         require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
         self.gamma, self.tau, self.engine = gamma, tau, Engine.of(engine)
         self.target_model = frozen_copy(model)
-        self._follow = model.follower(self.target_model)
-        self._follow.threads = self.engine.threads
+        self._soft_update = model.soft_update_of(self.target_model)
+        self._soft_update.threads = self.engine.threads
 
     def sync_target(self, decay: float | None = None) -> None:
         """Set target = decay * target + (1 - decay) * model. By default, decay is 1 - tau."""
         require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
-        self._follow(1 - self.tau if decay is None else decay)
+        self._soft_update(1 - self.tau if decay is None else decay)
 
 
 def frozen_copy(model: Model) -> Model:

@@ -9,6 +9,7 @@ from paddle import Tensor
 from parlkit.algorithms import losses
 from parlkit.algorithms.algorithm import Algorithm
 from parlkit.algorithms.qlearner import QLearner
+from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import as_array, inference
@@ -19,6 +20,11 @@ from parlkit.schedules import Schedule
 
 class CloningStats(NamedTuple):
     loss: float
+
+
+def _stats(outputs: Any) -> CloningStats:
+    (loss,), extras = split(outputs, 1)
+    return extended(CloningStats(loss.item()), extras)
 
 
 class DiscreteBC(QLearner):
@@ -42,10 +48,10 @@ class DiscreteBC(QLearner):
         )
 
     def loss(self, obs: Tensor, action: Tensor, mask: Tensor | None, weight: Tensor | None) -> Tensor:  # type: ignore[override]
-        return losses.weighted_mean(losses.softmax_gap(self.model(obs), action, mask), weight)
+        return losses.weighted_mean(losses.cql_penalty(self.model(obs), action, mask), weight)
 
     def update(self, batch: Batch) -> CloningStats:  # type: ignore[override]
-        return CloningStats(self.step(batch.obs, batch.action, batch.mask, batch.weight).item())
+        return _stats(self.step(batch.obs, batch.action, batch.mask, batch.weight))
 
 
 class BC(Algorithm):
@@ -78,12 +84,12 @@ class BC(Algorithm):
         return losses.weighted_mean((chosen - action).square().mean(axis=1), weight)
 
     def update(self, batch: Batch) -> CloningStats:
-        return CloningStats(self.step(batch.obs, batch.action, batch.weight).item())
+        return _stats(self.step(batch.obs, batch.action, batch.weight))
 
     def learn(self, obs: Any, action: Any, *_: Any) -> Tensor:
         """One update, on tensors or arrays. Returns the loss."""
         obs, action = (as_array(each).astype(np.float32) for each in (obs, action))
-        return paddle.full([], self.step(obs, action.reshape(len(obs), -1), None).item())
+        return paddle.full([], _stats(self.step(obs, action.reshape(len(obs), -1), None)).loss)
 
     def predict(self, obs: Any) -> Tensor:
         return paddle.to_tensor(self.act(as_array(obs).astype(np.float32, copy=False)))

@@ -10,6 +10,7 @@ from paddle import Tensor
 from parlkit.algorithms import losses
 from parlkit.algorithms.multiplier import Multiplier
 from parlkit.algorithms.sac import SAC
+from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine
 from parlkit.errors import require
@@ -40,6 +41,8 @@ class CQL(SAC):
     the data's actions, and then its loss keeps `cloning_weight` times that term. The backup has no entropy term
     unless `backup_entropy`. The rest is as for SAC.
     """
+
+    skips_guards = True
 
     def __init__(
         self,
@@ -123,7 +126,7 @@ class CQL(SAC):
         for own, others in zip(values, self.model.value(repeated, actions.reshape([size * count, -1])), strict=True):
             others = others.reshape([size, count])
             scores = others - log_density if self.min_q_version == 3 else paddle.concat([others, own], axis=1)
-            gaps.append(losses.weighted_mean(losses.sampled_gap(scores, own), weight))
+            gaps.append(losses.weighted_mean(losses.sampled_cql_penalty(scores, own), weight))
         return td_loss + strength.sum() * (gaps[0] + gaps[1]), q, error, td_loss, (gaps[0] + gaps[1]) / 2
 
     def candidates(self, obs: Tensor, next_obs: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
@@ -142,13 +145,13 @@ class CQL(SAC):
         log_prob = losses.squashed_gaussian(mean, log_std, noise)[1]
         return (alpha * log_prob - losses.squashed_log_density(mean, log_std, action)).mean(), -log_prob.mean()
 
-    def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
+    def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Any, ...]:
         """SAC's actor loss, less `cloning_weight` times the log density of the data's action, and the entropy."""
-        loss, entropy = self.actor_loss(obs, noise, alpha)
+        loss, *rest = self.actor_loss(obs, noise, alpha)
         if self.cloning_weight:
             mean, log_std = self.model.policy(obs)
             loss = loss - self.cloning_weight * losses.squashed_log_density(mean, log_std, action).mean()
-        return loss, entropy
+        return loss, *rest
 
     def update(self, batch: Batch) -> CQLStats:  # type: ignore[override]
         shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
@@ -158,15 +161,17 @@ class CQL(SAC):
         draws[0] = self.rng.uniform(-1, 1, draws.shape[1:])
         cloning = self.critic_optimizer.updates < self.policy_eval_start
         inputs = (*batch[:5], batch.weight, self.noise(shape), alpha * self.backup_entropy, draws, strength)
-        loss, q, error, td_loss, gap = self.critic_step(*inputs)
+        (loss, q, error, td_loss, gap), extras = split(self.critic_step(*inputs), 5)
         actor_step = self.cloning_step if cloning else self.actor_step
-        actor_loss, entropy = actor_step(batch.obs, self.noise(shape), alpha, batch.action)
+        (actor_loss, entropy), more = split(
+            actor_step(batch.obs, self.noise(shape), alpha, batch.action), 2, "actor_extra"
+        )
         self.adjust_temperature(entropy.item(), shape[1])
         if self.lagrange is not None:
             self.lagrange.descend(self.lagrange_thresh - self.min_q_weight * gap.item())
         self.sync_target()
         numbers = (each.item() for each in (actor_loss, alpha, entropy, td_loss, gap))
-        return CQLStats(loss.item(), q.item(), error, *numbers, multiplier)  # type: ignore[call-arg]
+        return extended(CQLStats._make([loss.item(), q.item(), error, *numbers, multiplier]), extras | more)
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
         """PARL's update. Returns the critics' loss, its squared-error part, the actor's loss and the penalty."""

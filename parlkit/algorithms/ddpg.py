@@ -6,6 +6,7 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
 from parlkit.errors import require
@@ -20,6 +21,8 @@ class DDPG(ActorCriticLearner):
     range of possible returns. `action_penalty` weights mean(action^2) in the actor's loss. With
     `bootstrap_terminals`, an episode's end is treated as a time limit is.
     """
+
+    skips_guards = True
 
     def __init__(
         self,
@@ -69,8 +72,9 @@ class DDPG(ActorCriticLearner):
         discount = batch.discount
         if self.bootstrap_terminals:
             discount = np.full_like(discount, self.gamma) ** (1 if batch.length is None else batch.length)
-        loss, q, error = self.critic_step(batch.obs, batch.action, batch.reward, discount, batch.next_obs, batch.weight)
-        actor_loss = self.actor_step(batch.obs)
+        inputs = batch.obs, batch.action, batch.reward, discount, batch.next_obs, batch.weight
+        (loss, q, error), extras = split(self.critic_step(*inputs), 3)
+        (actor_loss,), more = split(self.actor_step(batch.obs), 1, "actor_extra")
         if self.critic_optimizer.updates % self.sync_every == 0:
             self.sync_target()
-        return ActorCriticStats(loss.item(), q.item(), error, actor_loss.item())
+        return extended(ActorCriticStats(loss.item(), q.item(), error, actor_loss.item()), extras | more)

@@ -8,6 +8,7 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.qlearner import QLearner
+from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
 from parlkit.errors import require
@@ -74,13 +75,13 @@ class DiscreteCQL(QLearner):
             q = output
             error = losses.td_error(q, action, reward, discount, next_output, selector, next_mask)
             td_loss = losses.huber(error, self.kappa)
-        gap = losses.softmax_gap(q, action, mask)  # (B,)
+        gap = losses.cql_penalty(q, action, mask)  # (B,)
         loss = losses.weighted_mean(td_loss + self.min_q_weight * gap, weight)
         return loss, losses.at_action(q, action).mean(), error, gap.mean()
 
     def update(self, batch: Batch) -> DiscreteCQLStats:  # type: ignore[override]
-        loss, q, td_error, gap = self.step(*batch[:8])
-        return DiscreteCQLStats(loss.item(), q.item(), td_error, gap.item())
+        (loss, q, td_error, gap), extras = split(self.step(*batch[:8]), 4)
+        return extended(DiscreteCQLStats(loss.item(), q.item(), td_error, gap.item()), extras)
 
     def q_values(self, obs: Tensor) -> Tensor:
         output = self.model(obs)

@@ -109,7 +109,7 @@ def squashed_log_density(mean: Tensor, log_std: Tensor, action: Tensor) -> Tenso
     return (gaussian - (1 - inside.square()).log()).sum(axis=-1, keepdim=True)
 
 
-def softmax_gap(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor:
+def cql_penalty(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor:
     """(B,) logsumexp over the legal actions of (B, A), less the given action's value.
 
     On Q-values it is CQL's penalty (Kumar et al., 2020, equation 4), and on logits the cross entropy.
@@ -119,7 +119,7 @@ def softmax_gap(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor
     return legal.logsumexp(axis=1) - at_action(q, action)
 
 
-def sampled_gap(scores: Tensor, q: Tensor) -> Tensor:
+def sampled_cql_penalty(scores: Tensor, q: Tensor) -> Tensor:
     """(B,) the same for continuous actions (appendix F there), from (B, K) scores of sampled ones and the (B, 1) Q."""
     check_ranks(scores=(scores, 2), q=(q, 2))
     return scores.logsumexp(axis=1) - q.squeeze(1)
@@ -131,3 +131,6 @@ def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
         return losses.mean()
     check_ranks(losses=(losses, 1), weight=(weight, 1))
     return (losses * weight).mean()
+
+
+softmax_gap, sampled_gap = cql_penalty, sampled_cql_penalty  # their first names

@@ -1,6 +1,7 @@
 """What DQN and QR-DQN share: everything but the loss."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.algorithm import Bootstrapping, parl_batch, per_row
+from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import as_array, inference
@@ -19,6 +21,14 @@ class QStats(NamedTuple):
     loss: float
     q: float  # the mean value of the batch's actions
     td_error: np.ndarray  # (B,) its magnitude is the transition's priority
+
+
+_loss_inputs = attrgetter("obs", "action", "reward", "discount", "next_obs", "next_mask", "weight")
+
+
+def _stats(outputs: Any) -> QStats:
+    (loss, q, td_error), extras = split(outputs, 3)
+    return extended(QStats(loss.item(), q.item(), td_error), extras)
 
 
 class QLearner(Bootstrapping):
@@ -41,7 +51,7 @@ class QLearner(Bootstrapping):
         next_obs: Tensor,
         next_mask: Tensor | None,
         weight: Tensor | None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
+    ) -> tuple[Any, ...]:
         """The fields of `QStats`, for the fields of a `Batch`."""
         raise NotImplementedError
 
@@ -58,14 +68,12 @@ class QLearner(Bootstrapping):
             return self.q_values(obs)
 
     def update(self, batch: Batch) -> QStats:
-        loss, q, td_error = self.step(*batch[:7])
-        return QStats(loss.item(), q.item(), td_error)
+        return _stats(self.step(*_loss_inputs(batch)))
 
     def update_many(self, batches: Sequence[Batch]) -> list[Any]:
         if getattr(self.update, "__func__", None) is not QLearner.update:
             return super().update_many(batches)
-        results = self.step.each([batch[:7] for batch in batches])
-        return [QStats(loss.item(), q.item(), td_error) for loss, q, td_error in results]
+        return list(map(_stats, self.step.each(map(_loss_inputs, batches))))
 
     def predict(self, obs: Any) -> Tensor:
         """The Q-values of a batch, or of one observation."""

@@ -1,5 +1,6 @@
 """Quantile regression DQN (Dabney, Rowland, Bellemare and Munos, 2018)."""
 
+import numpy as np
 import paddle
 from paddle import Tensor
 
@@ -63,6 +64,10 @@ class QRDQN(QLearner):
 
     def output_shape(self, actions: int) -> tuple[int | str, ...]:
         return "batch", actions, "quantiles"
+
+    def histograms(self, obs: np.ndarray) -> dict[str, np.ndarray]:
+        quantiles = self.distribution(obs)[0]  # (A, N)
+        return {"return_distribution": quantiles[quantiles.mean(axis=1).argmax()]}
 
     def acting_quantiles(self, obs: Tensor) -> Tensor:
         with inference(self.model):

@@ -10,9 +10,10 @@ from paddle import Tensor
 from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
 from parlkit.algorithms.multiplier import Multiplier
+from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
-from parlkit.engine.tensors import as_array, inference
+from parlkit.engine.tensors import as_array
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.schedules import Schedule
@@ -27,6 +28,7 @@ class SAC(ActorCriticLearner):
     """
 
     critics, gaussian = 2, True
+    skips_guards = True
 
     def __init__(
         self,
@@ -53,9 +55,8 @@ class SAC(ActorCriticLearner):
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
         self.target_entropy, self._fixed_alpha = target_entropy, alpha
-        rate = actor_lr if alpha_lr is None else alpha_lr
-        self.temperature = Multiplier(alpha, rate, log_space) if learn_alpha else None
-        self.gaussian_of = self.engine.function(self.acting_gaussian)
+        temperature_lr = actor_lr if alpha_lr is None else alpha_lr
+        self.temperature = Multiplier(alpha, temperature_lr, log_space) if learn_alpha else None
 
     @property
     def alpha(self) -> float:
@@ -97,22 +98,16 @@ class SAC(ActorCriticLearner):
 
     def update(self, batch: Batch) -> ActorCriticStats:
         shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
-        loss, q, error = self.critic_step(*batch[:5], batch.weight, self.noise(shape), alpha)
-        actor_loss, entropy = self.actor_step(batch.obs, self.noise(shape), alpha)
+        (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight, self.noise(shape), alpha), 3)
+        (actor_loss, entropy), more = split(self.actor_step(batch.obs, self.noise(shape), alpha), 2, "actor_extra")
         self.adjust_temperature(entropy.item(), shape[1])
         self.sync_target()
-        return ActorCriticStats(loss.item(), q.item(), error, actor_loss.item(), alpha.item(), entropy.item())
+        stats = ActorCriticStats(loss.item(), q.item(), error, actor_loss.item(), alpha.item(), entropy.item())
+        return extended(stats, extras | more)
 
     def adjust_temperature(self, entropy: float, act_dim: int) -> None:
         if self.temperature is not None:
             self.temperature.descend(entropy - (-act_dim if self.target_entropy is None else self.target_entropy))
-
-    def action(self, obs: Tensor) -> Tensor:
-        return self.model.policy(obs)[0].tanh()
-
-    def acting_gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
-        with inference(self.model):
-            return self.model.policy(obs)
 
     def sample(self, obs: Any) -> tuple[Tensor, Tensor]:
         """Actions drawn from the policy, and their (B, 1) log densities."""

@@ -7,6 +7,7 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
 from parlkit.errors import require
@@ -22,6 +23,7 @@ class TD3(ActorCriticLearner):
     """
 
     methods, critics = (*ActorCriticLearner.methods, "Q1"), 2
+    skips_guards = True
 
     def __init__(
         self,
@@ -69,12 +71,14 @@ class TD3(ActorCriticLearner):
         return -self.model.Q1(obs, self.model.policy(obs)).mean()
 
     def update(self, batch: Batch) -> ActorCriticStats:
-        loss, q, error = self.critic_step(*batch[:5], batch.weight, self.noise(batch.action.shape))
-        actor_loss = None
+        outputs = self.critic_step(*batch[:5], batch.weight, self.noise(batch.action.shape))
+        (loss, q, error), extras = split(outputs, 3)
+        stats = ActorCriticStats(loss.item(), q.item(), error)
         if self.critic_optimizer.updates % self.policy_freq == 0:
-            actor_loss = self.actor_step(batch.obs).item()
+            (actor_loss,), more = split(self.actor_step(batch.obs), 1, "actor_extra")
+            stats, extras = stats._replace(actor_loss=actor_loss.item()), extras | more
             self.sync_target()
-        return ActorCriticStats(loss.item(), q.item(), error, actor_loss)
+        return extended(stats, extras)
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Tensor:
         """PARL's update, on tensors or arrays. Returns the critics' loss."""

@@ -14,6 +14,7 @@ from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
+from parlkit.schedules import Schedule
 
 __all__ = ["CQL", "DDPG", "DDQN", "SAC", "TD3", "PolicyGradient", "check_model_method"]
 
@@ -47,7 +48,7 @@ class CQL(_SeededByPaddle, algorithms.CQL):
 class PolicyGradient(algorithms.Algorithm):
     """REINFORCE (Williams, 1992). `model` maps observations to the actions' probabilities."""
 
-    def __init__(self, model: Model, lr: float, *, engine: Engine | str = "auto") -> None:
+    def __init__(self, model: Model, lr: float | Schedule, *, engine: Engine | str = "auto") -> None:
         super().__init__(model)
         check_model_method(model, "forward", type(self).__name__)
         self.optimizer = Adam(lr)

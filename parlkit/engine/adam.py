@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parlkit import schedules
 from parlkit.data import State
 from parlkit.engine.descent import descent
 from parlkit.engine.tensors import HostViews, as_array, is_frozen, on_host
 from parlkit.errors import MismatchError, RunError, require
-from parlkit.schedules import Constant, Schedule, as_schedule
+from parlkit.schedules import Schedule, as_schedule
 
 # Where a gradient stays zero, its moments decay into denormals, which are very slow on x86.
 # Zeroing those below _TINY this often catches them first: 1e-25 * 0.9 ** 128 is still a normal float32.
@@ -41,7 +42,7 @@ class Adam:
             require(value is None or value > 0, f"Adam's {name} must be positive, not {value}.")
         self.betas, self.epsilon, self.clip_norm, self.clip_value = betas, epsilon, clip_norm, clip_value
         self.updates = 0
-        self._set_by_hand: float | None = None
+        self._set_by_hand: Any = None
         self._parameters = HostViews([])
         self._spans: list[slice] = []
         self.on_host = True
@@ -61,11 +62,16 @@ class Adam:
         """The learning rate of the next update."""
         return self._schedule(self.updates)
 
-    def set_lr(self, lr: float) -> None:
-        """Use this rate from now on, in place of any schedule."""
-        _check_rate(lr)
-        self._set_by_hand = float(lr)
-        self._schedule = Constant(float(lr))
+    def set_lr(self, lr: float | Schedule) -> None:
+        """Use this learning rate from now on, in place of the constructor's.
+
+        Args:
+            lr: a number, or a schedule over the count of all updates. A checkpoint keeps a number or one of
+                `parlkit.schedules`. A function of your own must be set again after a resume.
+        """
+        schedule = as_schedule(lr)
+        _check_rate(schedule(self.updates))
+        self._schedule, self._set_by_hand = schedule, schedules.to_json(schedule)
 
     def attach(self, parameters: Sequence[paddle.Tensor]) -> None:
         """Take charge of `parameters`. Several losses may share an optimiser if they share these."""
@@ -132,7 +138,7 @@ class Adam:
         self._first, self._second = self._place(state["first"]), self._place(state["second"])
         self._views = None
         if state["lr"] is not None:
-            self.set_lr(state["lr"])
+            self.set_lr(schedules.from_json(state["lr"]))
 
     def _place(self, array: np.ndarray) -> Any:
         array = array.astype(np.float32)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parlkit.engine.program import NotCompilable
-from parlkit.generated import messages
+from parlkit.protobuf import messages
 
 OPSET, IR_VERSION = 18, 9
 ONNX_TYPES = {"float32": 1, "uint8": 2, "int8": 3, "uint16": 4, "int16": 5, "int32": 6, "int64": 7}

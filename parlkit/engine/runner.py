@@ -11,12 +11,13 @@ import paddle
 
 from parlkit.engine import onednn
 from parlkit.engine.adam import Adam
+from parlkit.engine.guards import Guards
+from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Program
 from parlkit.engine.session import Session
 from parlkit.engine.stages import NothingToFuse, worth_fusing
 from parlkit.engine.tensors import as_input, is_frozen
 from parlkit.engine.trace import Spec, other_paddle, trace
-from parlkit.engine.watch import Watch
 from parlkit.errors import UsageError, require
 from parlkit.notices import inform
 
@@ -28,7 +29,7 @@ _inform_once = cache(inform)
 class _Variant(NamedTuple):
     """How to run one set of shapes, for as long as the state that was read stays the same."""
 
-    watch: Watch
+    guards: Guards
     frozen: list[bool]
     session: Session | None  # None: eagerly
 
@@ -41,7 +42,7 @@ class _Runner:
         self._name = getattr(fn, "__qualname__", type(fn).__name__)
         self._remarks: set[str] = set()
         self._always_eager = mode == "eager"
-        self._returns_tuple = False
+        self._packing = Packing()
         self.compiled: bool | None = None
         """Whether the last call ran compiled. None before the first."""
 
@@ -57,10 +58,10 @@ class _Runner:
             self._latest = None
             arrays = [x if x is None or type(x) is np.ndarray else as_input(x) for x in arguments]
             outputs, gradient = self._eager(arrays) if self._always_eager else self._dispatch(arrays)
-        return tuple(outputs) if self._returns_tuple else outputs[0], gradient
+        return self._packing.pack(outputs), gradient
 
     def _holds(self, variant: _Variant) -> bool:
-        return variant.frozen == list(map(is_frozen, self._parameters)) and variant.watch.unchanged()
+        return variant.frozen == list(map(is_frozen, self._parameters)) and variant.guards.unchanged()
 
     def _dispatch(self, arrays: list[Any]) -> tuple[list[np.ndarray], Any]:
         key = tuple([None if x is None else (x.shape, x.dtype) for x in arrays])
@@ -72,25 +73,27 @@ class _Runner:
 
         # Eager goes first: a fault in the function then shows as Paddle's own error, with its traceback.
         expected = self._eager(arrays)
-        variants, watch = self._variants.setdefault(key, []), Watch()
+        variants, guards = self._variants.setdefault(key, []), Guards()
         if len(self._variants) > MAX_VARIANTS:
             del self._variants[next(iter(self._variants))]
         try:
             if len(variants) >= MAX_STATES:
                 self._always_eager = self._mode == "auto"
                 raise NotCompilable("a Python value that it reads keeps changing (a tensor or an input compiles)")
-            session, result = self._compile(arrays, watch, expected)
+            session, result = self._compile(arrays, guards, expected)
         except NotCompilable as reason:
             self._refuse(str(reason))
-            variants.insert(0, _Variant(watch, frozen, None))
+            variants.insert(0, _Variant(guards, frozen, None))
             return expected
-        variants.insert(0, _Variant(watch, frozen, session))
+        variants.insert(0, _Variant(guards, frozen, session))
         return result
 
-    def _compile(self, arrays: list[Any], watch: Watch, expected: Any) -> tuple[Session, tuple[list[np.ndarray], Any]]:
+    def _compile(
+        self, arrays: list[Any], guards: Guards, expected: Any
+    ) -> tuple[Session, tuple[list[np.ndarray], Any]]:
         """A session that does what eager did, and its result."""
         try:
-            program = self._trace(arrays, watch)
+            program = self._trace(arrays, guards)
             large = worth_fusing(program)
             if large and (fused := self._fused(program, arrays, expected)):
                 return fused
@@ -117,17 +120,17 @@ class _Runner:
         _compare(expected, result, self._parameters)
         return session, result
 
-    def _trace(self, arrays: list[Any], watch: Watch) -> Program:
-        def watched(*inputs: Any) -> Any:
-            with watch.recording(self._fn):
+    def _trace(self, arrays: list[Any], guards: Guards) -> Program:
+        def guarded(*inputs: Any) -> Any:
+            with guards.recording(self._fn):
                 return self._fn(*inputs)
 
         try:
-            program = trace(watched, _specs(arrays), self._parameters)
+            program = trace(guarded, _specs(arrays), self._parameters)
         finally:
-            assigns = not watch.unchanged()
+            assigns = not guards.unchanged()
             if assigns:
-                watch.undo()
+                guards.undo()
                 self._always_eager = self._mode == "auto"
         if assigns:
             raise NotCompilable("it assigns to an attribute as it runs")
@@ -159,11 +162,10 @@ class _Runner:
         tensors = [None if x is None else paddle.to_tensor(as_input(x)) for x in arrays]
         with paddle.set_grad_enabled(bool(self._parameters)):
             result = self._fn(*tensors)
-        self._returns_tuple = isinstance(result, tuple | list)
-        outputs = list(result) if self._returns_tuple else [result]
+        self._packing, outputs = Packing.of(result)
         require(
             all(isinstance(output, paddle.Tensor) for output in outputs),
-            "A function on the engine must return a Paddle tensor, or a flat tuple of them.",
+            "A function on the engine must return a tensor or a tuple of tensors, which may end with a dict of more.",
         )
         return [output.numpy() for output in outputs], self._gradient(outputs[0]) if self._parameters else None
 
@@ -200,7 +202,7 @@ class GradientStep(_Runner):
         self.optimizer = optimizer
         optimizer.attach(parameters)
         optimizer.threads = threads
-        self._steady = False
+        self._skipping = False
         self._trusted: Session | None = None
 
     def __call__(self, *arguments: Any) -> Any:
@@ -208,24 +210,30 @@ class GradientStep(_Runner):
         if session and session.load(arguments):
             outputs = session.run(steady=True)
             self.optimizer.apply(session.gradient, steady=True)
-            return tuple(outputs) if self._returns_tuple else outputs[0]
+            return self._packing.pack(outputs)
         result, gradient = self._run(arguments)
         self.optimizer.apply(gradient.numpy() if self.optimizer.on_host and not self.compiled else gradient)
-        self._trusted = self._latest.session if self._steady and self._latest else None
+        self._trusted = self._latest.session if self._skipping and self._latest else None
         return result
 
     @contextmanager
-    def steadily(self) -> Iterator[None]:
-        """The caller vouches that only the weights' values change in this block, so just its first call checks."""
-        self._steady = True
+    def skip_guards(self) -> Iterator[None]:
+        """Check the guards at the first call in this block only. Nothing but the weights' values may change in it."""
+        self._skipping = True
         try:
             yield
         finally:
-            self._steady, self._trusted = False, None
+            self._skipping, self._trusted = False, None
+
+    steadily = skip_guards  # its first name
 
     def each(self, calls: Iterable[Sequence[Any]]) -> list[Any]:
-        """Call it steadily with each set of arguments in turn."""
-        with self.steadily():
+        """Take one step for each set of arguments, checking the guards at the first only.
+
+        Args:
+            calls: the arguments of each step.
+        """
+        with self.skip_guards():
             return [self(*arguments) for arguments in calls]
 
 

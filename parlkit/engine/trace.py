@@ -1,16 +1,14 @@
 """Has Paddle trace and differentiate a function. Paddle's private names are used in this file only."""
 
-import sys
-import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from types import FrameType
 from typing import Any
 
 import numpy as np
 import paddle
 
+from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
@@ -42,7 +40,7 @@ def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequ
 
     failure = None
     # Not IrGuard: leaving that restarts Paddle's numbering of parameters, so that later layers' names collide.
-    with warnings.catch_warnings(), paddle.enable_grad(), _dygraph_guard(None), _no_call_stacks():
+    with warnings.catch_warnings(), paddle.enable_grad(), _dygraph_guard(None):
         warnings.simplefilter("ignore")
         program = paddle.static.Program()
         with paddle.static.program_guard(program, paddle.static.Program()):
@@ -57,7 +55,7 @@ def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequ
                     failure = error
             if failure is not None:
                 raise failure if isinstance(failure, UsageError) else NotCompilable(_explain(failure))
-            outputs = list(result) if isinstance(result, tuple | list) else [result]
+            outputs = Packing.of(result)[1]
             if not all(isinstance(output, paddle.pir.Value) for output in outputs):
                 raise NotCompilable("it returns something that was not computed by Paddle operations")
             captured = list(zip(*context.get_params_with_values(), strict=True))
@@ -118,24 +116,6 @@ def _mixed_arithmetic() -> Iterator[None]:
                 stack.callback(setattr, cls, name, vars(cls)[name])
                 setattr(cls, name, method)
         yield
-
-
-@contextmanager
-def _no_call_stacks() -> Iterator[None]:
-    """Keep Paddle from noting the Python stack on each operation. Nothing reads it, and it triples a trace's time."""
-    original = traceback.extract_stack
-
-    def extract_stack(f: FrameType | None = None, limit: int | None = None) -> traceback.StackSummary:
-        caller = sys._getframe(1)
-        if caller.f_globals.get("__name__", "").startswith("paddle."):
-            return traceback.StackSummary()
-        return original(f or caller, limit)
-
-    traceback.extract_stack = extract_stack
-    try:
-        yield
-    finally:
-        traceback.extract_stack = original
 
 
 def _explain(error: Exception) -> str:

@@ -1,7 +1,5 @@
 """Networks, in plain `paddle.nn`."""
 
-from parlkit.models.actor_critic import Actor, ActorCritic
-from parlkit.models.model import Model
-from parlkit.models.q import QModel
+import lazy_loader
 
-__all__ = ["Actor", "ActorCritic", "Model", "QModel"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

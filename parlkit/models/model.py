@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.blend import Blend
+from parlkit.engine.soft_update import SoftUpdate
 from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError
 
@@ -34,15 +34,17 @@ class Model(paddle.nn.Layer):
         """Set target = decay * target + (1 - decay) * self, for parameters and buffers."""
         if not 0 <= decay <= 1:
             raise MismatchError(f"decay must be from 0 to 1, not {decay}.")
-        self.follower(target_model)(decay)
+        self.soft_update_of(target_model)(decay)
 
-    def follower(self, target_model: Model) -> Blend:
+    def soft_update_of(self, target_model: Model) -> SoftUpdate:
         """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update."""
         if target_model is self or type(target_model) is not type(self):
             raise MismatchError(f"Weights sync to another {type(self).__name__}. Make one with copy.deepcopy.")
         own, theirs = _tensors(self), _tensors(target_model)
         self._check_fit(theirs, own)
-        return Blend(list(own.values()), [theirs[name] for name in own])
+        return SoftUpdate(list(own.values()), [theirs[name] for name in own])
+
+    follower = soft_update_of  # its first name
 
     def _check_fit(self, own: Mapping[str, Any], given: Mapping[str, Any]) -> None:
         faults = [f"{name} is missing" for name in own if name not in given]

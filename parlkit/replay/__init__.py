@@ -1,9 +1,5 @@
 """Replay memories. NumPy only."""
 
-from parlkit.replay.frames import FrameMemory
-from parlkit.replay.hindsight import HindsightMemory
-from parlkit.replay.logged import LoggedMemory
-from parlkit.replay.memory import ReplayMemory
-from parlkit.replay.priorities import Priorities
+import lazy_loader
 
-__all__ = ["FrameMemory", "HindsightMemory", "LoggedMemory", "Priorities", "ReplayMemory"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from parlkit.generated import messages
+from parlkit.protobuf import messages
 
 _BINS = 16
 _FIELDS = {int: "int_value", float: "float_value", str: "string_value"}

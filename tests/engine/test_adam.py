@@ -6,8 +6,8 @@ import pytest
 
 from parlkit import engine
 from parlkit.engine import Adam, tensors
-from parlkit.engine.blend import Blend
 from parlkit.engine.descent import InOneDNN
+from parlkit.engine.soft_update import SoftUpdate
 from parlkit.schedules import Linear
 
 from support import fuse_everything, needs_onednn
@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 
 def pretend_gpu(monkeypatch):
     """Take the path for tensors that NumPy can't see."""
-    for module in ("adam", "blend"):
+    for module in ("adam", "soft_update"):
         monkeypatch.setattr(f"parlkit.engine.{module}.on_host", lambda _: False)
 
 
@@ -46,7 +46,7 @@ def test_it_moves_weights_as_paddles_adam_does(path, clip, monkeypatch):
         np.testing.assert_allclose(ours.get_weights()[name], weight, atol=1e-5)
 
 
-def test_a_blend_is_the_same_off_the_host(monkeypatch):
+def test_a_soft_update_is_the_same_off_the_host(monkeypatch):
     source, target = WithBatchNorm(), WithBatchNorm()
     twin = copy.deepcopy(target)
     source.sync_weights_to(target, 0.75)
@@ -79,32 +79,32 @@ def test_a_large_optimizer_follows_the_paper_across_blocks_and_every_kind_of_cha
     np.testing.assert_allclose(np.concatenate([weight.numpy() for weight in weights]), expected, atol=1e-6)
 
 
-def test_a_large_blend_rounds_alike_at_every_call_and_follows_a_tensor_that_moves():
+def test_a_large_soft_update_rounds_alike_at_every_call_and_follows_a_tensor_that_moves():
     source, target = paddle.rand([70_001]), paddle.rand([70_001])
-    blend, expected = Blend([source], [target]), target.numpy()
+    update, expected = SoftUpdate([source], [target]), target.numpy()
     for call, decay in enumerate(np.float32([0.9, 0.9, 0.3, 0.7])):
         if call == 3:
             paddle.rand([70_001])._share_buffer_to(source)
-        blend(float(decay))
+        update(float(decay))
         expected = (expected - source.numpy()) * decay + source.numpy()
         np.testing.assert_array_equal(target.numpy(), expected)
 
 
-def test_a_large_blend_follows_a_change_of_dtype():
+def test_a_large_soft_update_follows_a_change_of_dtype():
     source, target = Net(), Net()
     for model in source, target:
         model.wide = paddle.nn.Linear(300, 300)
-    follow = source.follower(target)
-    follow(0.5), follow(0.5)
+    update = source.soft_update_of(target)
+    update(0.5), update(0.5)
     source.to(dtype="float64")
     expected = (source.wide.weight.numpy() + target.wide.weight.numpy() * 3) / 4
-    follow(1.0), follow(0.75)
+    update(1.0), update(0.75)
     np.testing.assert_allclose(target.wide.weight.numpy(), expected, atol=1e-6)
 
 
-def test_a_blend_leaves_a_tensor_that_both_sides_share():
+def test_a_soft_update_leaves_a_tensor_that_both_sides_share():
     shared = paddle.ones([3])
-    Blend([shared], [shared])(0.9)
+    SoftUpdate([shared], [shared])(0.9)
     assert shared.tolist() == [1, 1, 1]
 
 

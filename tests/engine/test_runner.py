@@ -1,9 +1,9 @@
 """What the engine keeps true, whichever way it runs a function."""
 
+import collections
 import copy
 import gc
 import signal
-import traceback
 import types
 
 import numpy as np
@@ -13,8 +13,6 @@ from paddle import nn
 
 from parlkit import UsageError, engine
 from parlkit.engine import Adam, Engine
-from parlkit.engine.program import NotCompilable
-from parlkit.engine.trace import trace
 from parlkit.errors import RunError
 
 from support import AUTO, COMPILES, needs_compiler
@@ -338,15 +336,10 @@ def test_values_kept_in_a_class_a_global_object_or_a_module_are_not_frozen_eithe
 
 
 @needs_compiler
-def test_a_trace_notes_no_call_stacks_but_leaves_them_to_other_code():
-    original, callers, specs = traceback.extract_stack, [], [(X.shape, X.dtype)]
-
-    def inquisitive(x):
-        callers.append(traceback.extract_stack()[-1].name)
-        return nn.functional.relu(x)
-
-    (relu,) = trace(inquisitive, specs).ops
-    assert "inquisitive" not in repr(relu) and callers == ["inquisitive"]
-    with pytest.raises(NotCompilable):
-        trace(lambda x: x.numpy(), specs)
-    assert traceback.extract_stack is original
+@pytest.mark.parametrize("mode", ["compiled", "eager"])
+def test_outputs_come_back_under_their_names(mode):
+    pair = collections.namedtuple("Pair", "total more")
+    function = Engine(mode).function(lambda x: pair(x.sum(), {"low": x.min(), "high": x.max()}))
+    for x in (X, X + 1):
+        result = function(x)
+        assert result.total == pytest.approx(x.sum(), abs=1e-5) and result.more == {"low": x.min(), "high": x.max()}

@@ -1,4 +1,4 @@
-"""Target syncs."""
+"""The soft (Polyak) update of a target network."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from parlkit.engine.openmp import Threads
 from parlkit.engine.tensors import HostViews, on_host
 
 
-class Blend:
+class SoftUpdate:
     """Moves target tensors towards source tensors: target = decay * target + (1 - decay) * source."""
 
     def __init__(self, source: Sequence[paddle.Tensor], target: Sequence[paddle.Tensor]) -> None:
@@ -25,13 +25,13 @@ class Blend:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy must look at the copied tensors."""
-        return Blend, (self._source.tensors, self._target.tensors), {"threads": self.threads}
+        return SoftUpdate, (self._source.tensors, self._target.tensors), {"threads": self.threads}
 
     def __call__(self, decay: float) -> None:
         if not self._on_host:
             for new, old in zip(self._source.tensors, self._target.tensors, strict=True):
-                blended = decay and paddle.is_floating_point(old)
-                old.set_value((decay * old + (1 - decay) * new if blended else new).detach())
+                soft = decay and paddle.is_floating_point(old)
+                old.set_value((decay * old + (1 - decay) * new if soft else new).detach())
             return
         source, target = self._source(), self._target()
         if source is not self._views[0] or target is not self._views[1]:

@@ -16,7 +16,7 @@ _MISSING = object()
 _NUMBERS = (bool, int, float, str, np.generic)
 
 
-class Watch:
+class Guards:
     """The state that one call read.
 
     That is every attribute of the layers that ran, and the globals, closure variables and attributes of
@@ -107,7 +107,7 @@ class Watch:
                 self._add_entry(table, name)
 
     def _add_object(self, owner: Any, names: tuple[str, ...], depth: int) -> None:
-        if isinstance(owner, paddle.Tensor | paddle.pir.Value | Watch) or not depth:
+        if isinstance(owner, paddle.Tensor | paddle.pir.Value | Guards) or not depth:
             return
         if isinstance(owner, ModuleType):
             if not _is_library(owner.__name__):
@@ -140,7 +140,7 @@ class Watch:
         self._entries.setdefault((id(table), name), (table, name, table.get(name, _MISSING)))
 
     def _add_contents(self, value: Any) -> None:
-        """Watch inside what can change in place."""
+        """Guard the contents of what can change in place."""
         if isinstance(value, np.ndarray):
             self._arrays.setdefault(id(value), (value, value.tobytes()))
         elif type(value) in (dict, list) and not any(value is table for table in self._tables):

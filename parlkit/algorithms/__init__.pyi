@@ -1,0 +1,16 @@
+from . import losses as losses
+from .actor_critic import ActorCriticLearner as ActorCriticLearner
+from .actor_critic import ActorCriticStats as ActorCriticStats
+from .algorithm import Algorithm as Algorithm
+from .cloning import BC as BC
+from .cloning import DiscreteBC as DiscreteBC
+from .cql import CQL as CQL
+from .ddpg import DDPG as DDPG
+from .discrete_cql import DiscreteCQL as DiscreteCQL
+from .dqn import DQN as DQN
+from .hdqn import HDQN as HDQN
+from .qlearner import QLearner as QLearner
+from .qlearner import QStats as QStats
+from .qrdqn import QRDQN as QRDQN
+from .sac import SAC as SAC
+from .td3 import TD3 as TD3

@@ -1,0 +1,2 @@
+from .actors import experience as experience
+from .actors import train as train

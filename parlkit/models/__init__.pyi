@@ -1,0 +1,4 @@
+from .actor_critic import Actor as Actor
+from .actor_critic import ActorCritic as ActorCritic
+from .model import Model as Model
+from .q import QModel as QModel

@@ -5,7 +5,7 @@ from types import ModuleType
 
 
 class UsageError(ValueError):
-    """A mistake that the user can mend. The command line prints it and exits with status 2."""
+    """A mistake that the user can fix. The command line prints it and exits with status 2."""
 
 
 class MismatchError(UsageError, AssertionError):

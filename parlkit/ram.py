@@ -7,7 +7,7 @@ import psutil
 from parlkit.errors import require
 
 _CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
-_USABLE_SHARE = 0.9
+_USABLE_FRACTION = 0.9
 
 
 def memory_limit() -> int:
@@ -17,7 +17,7 @@ def memory_limit() -> int:
 
 
 def check_fits(capacity: int, needed: int) -> None:
-    room = max(0, int(_USABLE_SHARE * memory_limit()) - psutil.Process().memory_info().rss)
+    room = max(0, int(_USABLE_FRACTION * memory_limit()) - psutil.Process().memory_info().rss)
     fits = int(0.95 * capacity * room / needed)
     fits -= fits % 10 ** max(0, len(str(fits)) - 2)
     require(

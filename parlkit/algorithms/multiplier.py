@@ -11,7 +11,7 @@ from parlkit.engine.tensors import HostViews
 from parlkit.models import Model
 from parlkit.schedules import Schedule
 
-_LEAST, _MOST = 1e-8, 1e6
+_MIN_VALUE, _MAX_VALUE = 1e-8, 1e6
 
 
 class Multiplier(Algorithm):
@@ -36,11 +36,11 @@ class Multiplier(Algorithm):
 
     @value.setter
     def value(self, value: float) -> None:
-        value = min(max(value, _LEAST), _MOST)
+        value = min(max(value, _MIN_VALUE), _MAX_VALUE)
         self.model.parameter.set_value(np.array([math.log(value) if self._log_space else value], np.float32))
 
     def descend(self, slack: float) -> None:
         gradient = np.array([slack], np.float32)
         self.optimizer.apply(gradient if self.optimizer.on_host else paddle.to_tensor(gradient))
-        if not _LEAST <= (value := self.value) <= _MOST:
+        if not _MIN_VALUE <= (value := self.value) <= _MAX_VALUE:
             self.value = value

@@ -49,7 +49,7 @@ def inspect(found: argparse.Namespace) -> None:
 
 
 def estimate(found: argparse.Namespace, saved: "Saved") -> None:
-    from parlkit.datasets.loading import load_into
+    from parlkit.datasets.loader import load_into
     from parlkit.recipes import estimate
 
     options = given_settings(found, OfflineSettings, ("data", "columns", "time_limit"))

@@ -18,7 +18,7 @@ from parlkit.schedules import Schedule
 
 __all__ = ["CQL", "DDPG", "DDQN", "SAC", "TD3", "PolicyGradient", "check_model_method"]
 
-_LEAST_ROWS = 64
+_MIN_ROWS = 64
 
 
 class DDQN(algorithms.DQN):
@@ -71,7 +71,7 @@ class PolicyGradient(algorithms.Algorithm):
         actions = self.act(obs[:1]).shape[-1]
         require(action.min() >= 0 and action.max() < actions, f"Actions must be from 0 to {actions - 1}.")
         # Each batch size has a graph of its own, so episodes are padded to a power of 2 with rows of no weight.
-        rows = np.arange(max(_LEAST_ROWS, 1 << (size - 1).bit_length()))
+        rows = np.arange(max(_MIN_ROWS, 1 << (size - 1).bit_length()))
         weight = (reward[rows % size] * (rows < size) / size).astype(np.float32)
         return paddle.full([], self.step(obs[rows % size], action[rows % size], weight).item())
 

@@ -10,7 +10,7 @@ from parlkit.compat.old_gym import Wrapper
 from parlkit.compat.wrappers import with_old_calls
 from parlkit.errors import require
 
-_NOOP, _FIRE, _MOST_NOOPS, _STACK = 0, 1, 30, 4
+_NOOP, _FIRE, _MAX_NOOPS, _STACK = 0, 1, 30, 4
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -48,7 +48,7 @@ class _Lives(Wrapper):
         if self._over:
             self.env.reset(**kwargs)
             self._over, self._score = False, 0.0
-            for _ in range(self.unwrapped.np_random.randint(_MOST_NOOPS)):
+            for _ in range(self.unwrapped.np_random.randint(_MAX_NOOPS)):
                 self._play(_NOOP, 1)
         for action in [_NOOP, _FIRE, 2] if self._fires else [_NOOP]:
             screen = self._play(action, self._skip)[0]

@@ -32,12 +32,12 @@ def numbers(column: pd.Series, decimal: str) -> np.ndarray:
             rows.append(_values(cell, decimal))
         except (ValueError, TypeError):
             mark = " with a decimal comma, as in the rest of the file" * (decimal == ",")
-            raise BadCell(position, f"{str(cell)[:40]!r} is not a number{mark}. Mend that cell.") from None
+            raise BadCell(position, f"{str(cell)[:40]!r} is not a number{mark}. Fix that cell.") from None
     width = next((len(row) for row in rows if len(row) != 1 or not math.isnan(row[0])), 1)
     for position, row in enumerate(rows):
         if len(row) != width or not width:
             if len(row) != 1 or not math.isnan(row[0]):
-                raise BadCell(position, f"it holds {len(row)} numbers, and the first cell {width}. Mend that cell.")
+                raise BadCell(position, f"it holds {len(row)} numbers, and the first cell {width}. Fix that cell.")
             rows[position] = row * width
     return np.array(rows, float).reshape(len(rows), width)
 

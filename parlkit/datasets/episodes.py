@@ -12,7 +12,7 @@ from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
 from parlkit.errors import require
 
-_LEAST_GUESSED_LIMIT = 20
+_MIN_GUESSED_LIMIT = 20
 
 
 class _Rows(NamedTuple):
@@ -142,7 +142,7 @@ def _endings(log: Log, rows: _Rows, lengths: np.ndarray, limit: int | None) -> t
     guessed = limit is None
     if limit is None:
         longest = int(lengths.max())
-        likely = longest >= _LEAST_GUESSED_LIMIT and longest % 10 == 0 and (lengths == longest).sum() > 1
+        likely = longest >= _MIN_GUESSED_LIMIT and longest % 10 == 0 and (lengths == longest).sum() > 1
         limit = longest if likely else 0
     cut = lengths >= (limit or np.inf)
     unsure = np.zeros_like(cut)

@@ -71,7 +71,7 @@ def flat(path: Path, layout: str, arrays: Arrays) -> Log:
     for role in found.keys() & {"terminated", "truncated", "done", "mask", "next_mask"}:
         flags = found[role].reshape(len(log), -1)
         for row, column in np.argwhere((flags != 0) & (flags != 1))[:1]:
-            raise log.fault(row, role, column, f"{flags[row, column]} is neither 0 nor 1. Mend that row.")
+            raise log.fault(row, role, column, f"{flags[row, column]} is neither 0 nor 1. Fix that row.")
         require("mask" in role or flags.shape[1] == 1, f"In {path}, {names[role]} must have one value in a row.")
         setattr(log, role, flags.astype(bool) if "mask" in role else flags[:, 0].astype(bool))
     if layout == "d3rlpy 1" and log.terminated is not None and log.done is not None:

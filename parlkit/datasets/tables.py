@@ -175,12 +175,12 @@ class _Table:
         starts = np.append(True, final[:-1] if episode is None else np.diff(episode) != 0)
         misplaced = final & (starts if episode is None else ~np.roll(starts, -1))
         for row in np.flatnonzero(misplaced)[:1]:
-            raise self._fault(row, "action", 0, "it is empty, as only an episode's last row may be. Mend that row.")
+            raise self._fault(row, "action", 0, "it is empty, as only an episode's last row may be. Fix that row.")
 
     def _flags(self, role: str) -> np.ndarray:
         values = self._values[role]
         for row, column in np.argwhere((values != 0) & (values != 1))[:1]:
-            raise self._fault(row, role, column, f"{values[row, column]:g} is neither true nor false. Mend that cell.")
+            raise self._fault(row, role, column, f"{values[row, column]:g} is neither true nor false. Fix that cell.")
         return values.astype(bool) if role in MANY else values[:, 0].astype(bool)
 
     def _require_filled(self, *roles: str) -> None:

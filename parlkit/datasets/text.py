@@ -86,7 +86,7 @@ def read_rows(path: Path, header: Header, numeric: Sequence[int], textual: Seque
             number = re.search(r"(line|row) (\d+)", str(error))
             where = f", row {int(number[2]) + header.row + (number[1] == 'row')}" if number else ""
             fault = "a quotation mark is never closed" if "EOF" in str(error) else "there are more cells than columns"
-            raise UsageError(f"{path}{where}: {fault}. Mend that row.") from error
+            raise UsageError(f"{path}{where}: {fault}. Fix that row.") from error
     frame.index += header.row + 1
     for row in frame.index[frame[list(spare)].notna().any(axis=1)][:1]:
         raise UsageError(

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.envs.drawing import cells
+from parlkit.envs.pictures import cells
 from parlkit.errors import require
 
 

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.envs.drawing import AGENT, FLOOR, GOLD, GREEN, cells
+from parlkit.envs.pictures import AGENT, FLOOR, GOLD, GREEN, cells
 
 FIRST, START, LAST = 1, 2, 6
 LEFT, RIGHT = range(2)

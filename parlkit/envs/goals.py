@@ -125,7 +125,7 @@ class _Batched:
             self._takes_batches = self._trial(achieved, desired)
         whole = self._takes_batches and len(achieved) > 1
         values = self._whole(achieved, desired) if whole else self._by_row(achieved, desired)
-        require(np.isfinite(values).all(), f"The env's {self._name} gave a number that is not finite. Mend it.")
+        require(np.isfinite(values).all(), f"The env's {self._name} gave a number that is not finite. Fix it.")
         return values
 
     def _trial(self, achieved: np.ndarray, desired: np.ndarray) -> bool:

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.envs.drawing import AGENT, FLOOR, GOLD, GREEN, WALL, cells
+from parlkit.envs.pictures import AGENT, FLOOR, GOLD, GREEN, WALL, cells
 from parlkit.envs.subgoals import Regions
 
 _MAP = """

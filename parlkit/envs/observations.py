@@ -11,7 +11,7 @@ from parlkit.errors import UsageError, require
 
 MAX_FEATURES = 100_000  # of a flat network input, one-hot categories included
 NO_BOUND = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
-_LEAST_IMAGE_SIDE = 16  # a smaller matrix is a table of features
+_MIN_IMAGE_SIDE = 16  # a smaller matrix is a table of features
 
 
 class Leaf(NamedTuple):
@@ -160,7 +160,7 @@ def _walk(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], 
 
 def _image_axes(space: Any) -> tuple[int, ...] | None:
     shape = space.shape if isinstance(space, spaces.Box) else ()
-    if len(shape) == 2 and min(shape) >= _LEAST_IMAGE_SIDE:
+    if len(shape) == 2 and min(shape) >= _MIN_IMAGE_SIDE:
         return 0, 1, 2
     if len(shape) == 3:
         first, middle, last = shape

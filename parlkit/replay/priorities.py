@@ -6,8 +6,8 @@ from parlkit.data import State
 from parlkit.errors import require
 from parlkit.schedules import Schedule, as_schedule
 
-_FAN = 32  # a wide, shallow sum tree: each level costs the same few NumPy calls whatever its width
-_FLOOR = 1e-6  # so that a transition with no error can still be drawn
+_FAN_OUT = 32  # a wide, shallow sum tree: each level costs the same few NumPy calls whatever its width
+_EPSILON = 1e-6  # so that a transition with no error can still be drawn
 
 
 class Priorities:
@@ -25,16 +25,16 @@ class Priorities:
         self._highest, self._updates = 1.0, 0
 
     def allocate(self, capacity: int) -> None:
-        while not self._levels or len(self._levels[-1]) > _FAN:
-            capacity = -(-capacity // _FAN)
-            self._levels.append(np.zeros(capacity * _FAN))
+        while not self._levels or len(self._levels[-1]) > _FAN_OUT:
+            capacity = -(-capacity // _FAN_OUT)
+            self._levels.append(np.zeros(capacity * _FAN_OUT))
 
     def admit(self, row: int) -> None:
         self._levels[0][row] = self._highest
         self._admitted.append(row)
 
     def update(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
-        priorities = (np.abs(td_errors, dtype=float) + _FLOOR) ** self.alpha
+        priorities = (np.abs(td_errors, dtype=float) + _EPSILON) ** self.alpha
         self._highest = max(self._highest, float(priorities.max()))
         self._updates += 1
         self._levels[0][rows] = priorities
@@ -50,9 +50,9 @@ class Priorities:
             self._admitted.clear()
         nodes = np.zeros(size, np.intp)
         for level in reversed(self._levels):
-            sums = level.reshape(-1, _FAN).take(nodes, axis=0).cumsum(axis=1)
+            sums = level.reshape(-1, _FAN_OUT).take(nodes, axis=0).cumsum(axis=1)
             # A fresh draw at each level, so that rounding can never lead into an empty branch.
-            nodes = nodes * _FAN + (sums > rng.random((size, 1)) * sums[:, -1:]).argmax(axis=1)
+            nodes = nodes * _FAN_OUT + (sums > rng.random((size, 1)) * sums[:, -1:]).argmax(axis=1)
         return nodes
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
@@ -66,9 +66,9 @@ class Priorities:
         self._levels[0][:] = state["leaves"]
         self._highest, self._updates, self._admitted = state["highest"], state["updates"], []
         for level, above in zip(self._levels, self._levels[1:], strict=False):
-            above[: len(level) // _FAN] = level.reshape(-1, _FAN).sum(axis=1)
+            above[: len(level) // _FAN_OUT] = level.reshape(-1, _FAN_OUT).sum(axis=1)
 
     def _resum(self, nodes: np.ndarray) -> None:
         for level, above in zip(self._levels, self._levels[1:], strict=False):
-            nodes = nodes // _FAN
-            above[nodes] = level.reshape(-1, _FAN).take(nodes, axis=0).sum(axis=1)
+            nodes = nodes // _FAN_OUT
+            above[nodes] = level.reshape(-1, _FAN_OUT).take(nodes, axis=0).sum(axis=1)

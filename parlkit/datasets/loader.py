@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from parlkit.datasets import declaring
 from parlkit.datasets.dataset import Dataset, join
 from parlkit.datasets.episodes import transitions
 from parlkit.datasets.log import Log
+from parlkit.datasets.spaces import action_space, check_finite, conform, observation_space
 from parlkit.envs import AtariOptions, EnvSource, Spaces
 from parlkit.envs.source import EnvFactory
 from parlkit.errors import UsageError, require
@@ -51,12 +51,12 @@ def load(
     require(env is None or not kinds, "--env declares the actions. Drop --actions, --num_actions and --action_bounds.")
     logs = _read_all(path, columns)
     spaces = next((log.spaces for log in logs if log.spaces), None)
-    observation = spaces.observation if spaces else declaring.observation_space(logs[0].obs)
+    observation = spaces.observation if spaces else observation_space(logs[0].obs)
     if env is not None:
         atari = AtariOptions.giving(Spaces(observation, observation))
         return _fitted(logs, env if isinstance(env, EnvSource) else EnvSource(env, env_kwargs, atari), time_limit)
     if spaces is None or kinds:
-        spaces = Spaces(observation, declaring.action_space(logs, actions, num_actions, action_bounds))
+        spaces = Spaces(observation, action_space(logs, actions, num_actions, action_bounds))
     return _fitted(logs, spaces, time_limit)
 
 
@@ -74,7 +74,7 @@ def _fitted(logs: list[Log], spaces: Spaces | EnvSource, time_limit: int | None)
     if isinstance(spaces, EnvSource):
         return _fitted(logs, spaces.spaces, spaces.time_limit if time_limit is None else time_limit)
     for log in logs:
-        declaring.conform(log, spaces)
+        conform(log, spaces)
     return join([transitions(log, spaces, time_limit) for log in logs])
 
 
@@ -88,7 +88,7 @@ def _read_all(path: PathLike | Sequence[PathLike], columns: Mapping[str, Any] | 
     )
     for log in logs:
         require(len(log.acted), f"{log.path} has no rows with an action. Give a file that holds some steps.")
-        declaring.check_finite(log)
+        check_finite(log)
     return logs
 
 

@@ -15,7 +15,7 @@ from parlkit.envs import Spaces
 from parlkit.envs.actions import DiscreteActions
 from parlkit.errors import UsageError, require
 
-_MOST_GUESSED_ACTIONS = 1_000
+_MAX_GUESSED_ACTIONS = 1_000
 _LARGEST = float(np.finfo(np.float32).max)
 _ROUNDING = 1e-4  # the share of its range by which a continuous action may pass a bound
 
@@ -24,7 +24,7 @@ def check_finite(log: Log) -> None:
     for name in ("obs", "next_obs", "action", "reward"):
         for array in leaves(getattr(log, name)):
             if array is not None and array.dtype.kind == "f":
-                _check(log, name, array, lambda x: np.abs(x) <= _LARGEST, "is not a finite float32. Mend that row.")
+                _check(log, name, array, lambda x: np.abs(x) <= _LARGEST, "is not a finite float32. Fix that row.")
 
 
 def observation_space(obs: Any) -> Space[Any]:
@@ -47,7 +47,7 @@ def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequ
     kind = "discrete" if count else "continuous" if bounds else kind
     if kind == "auto":
         whole = bool((actions == actions.round()).all())
-        few = np.log(high - low + 1).sum() <= math.log(_MOST_GUESSED_ACTIONS)
+        few = np.log(high - low + 1).sum() <= math.log(_MAX_GUESSED_ACTIONS)
         kind, other = ("discrete", "continuous") if whole and few else ("continuous", "discrete")
         why = "not all whole numbers" if not whole else "whole numbers" if few else "spread widely"
         notes.append(
@@ -86,7 +86,7 @@ def conform(log: Log, spaces: Spaces) -> None:
     low, high = _limits(space)
     if log.final is not None:
         action = np.where(log.final.reshape(-1, *[1] * len(space.shape)), low, action)
-    complaint = f"is not an action in {space}. Mend that row, or declare the right actions."
+    complaint = f"is not an action in {space}. Fix that row, or declare the right actions."
     if isinstance(spaces.actions, DiscreteActions):
         _check(log, "action", action, partial(_is_category, low, high), complaint)
     else:
@@ -142,7 +142,7 @@ def _check_masks(log: Log, spaces: Spaces) -> None:
     if log.mask is not None:
         rows = log.acted
         for row in rows[~log.mask[rows, spaces.actions.from_env(log.action[rows])]][:1]:
-            raise log.fault(row, "action", 0, f"the row's mask forbids its action, {log.action[row]}. Mend that row.")
+            raise log.fault(row, "action", 0, f"the row's mask forbids its action, {log.action[row]}. Fix that row.")
 
 
 def _check(log: Log, name: str, array: Any, is_valid: Any, complaint: str, flat: bool = False) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from parlkit.data import Step, leaves, map_batch, take
-from parlkit.datasets import lazy
+from parlkit.datasets import lazy, summary
 from parlkit.envs import Spaces
 
 
@@ -41,9 +41,24 @@ class Dataset:
         return len(self.action)
 
     def __str__(self) -> str:
-        from parlkit.datasets.summary import summary
-
-        return summary(self)
+        lengths, whole = np.diff(self.bounds), np.isfinite(self.returns)
+        ended = self.terminal[self.bounds[1:] - 1]
+        lines = [("File", source) for source in self.sources]
+        lines.append(("Transitions", f"{len(self):,}, with {self.dropped:,} rows dropped"))
+        if self.length is None:
+            counts = f"{(whole & ended).sum():,} ended, {(whole & ~ended).sum():,} cut off"
+            lines.append(("Episodes", f"{len(lengths):,}: {counts}, {(~whole).sum():,} incomplete"))
+        if whole.any():
+            lines += [("Returns", summary.spread(self.returns[whole])), ("Lengths", summary.spread(lengths[whole]))]
+        lines += [
+            ("Rewards", summary.spread(self.reward)),
+            ("Observations", summary.one_line(self.spaces.observation)),
+            ("Actions", summary.one_line(self.spaces.action) + ", with masks" * (self.mask is not None)),
+            ("Coverage", summary.coverage(self.spaces.actions, self.action)),
+            *(("Note", note) for note in self.notes),
+            *(("Warning", warning) for warning in concerns(self)),
+        ]
+        return "\n".join(f"{label + ':':<14}{text}" for label, text in lines)
 
     @cached_property
     def bounds(self) -> np.ndarray:
@@ -80,6 +95,12 @@ class Dataset:
             )
             ends, env = (self.terminal[at], self.truncated[at]), np.zeros(len(at), np.int64)
             yield Step(obs, self.action[at], self.reward[at], next_obs, *ends, env, mask, next_mask)
+
+
+def concerns(data: Dataset) -> list[str]:
+    """Warnings about what in the data limits any policy learned from it."""
+    unseen = summary.unseen_actions(data.spaces.actions, data.action)
+    return unseen + summary.constant_reward(data.reward, data.terminal)
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:

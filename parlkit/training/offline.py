@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from parlkit.datasets.summary import concerns
+from parlkit.datasets.dataset import concerns
 from parlkit.envs import EnvSource
 from parlkit.errors import require
 from parlkit.notices import inform, warn

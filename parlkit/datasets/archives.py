@@ -72,7 +72,9 @@ class _Group(Mapping[str, Any]):
             f"In {self._path}, {name} is a link to data kept elsewhere, and links are not followed. Copy the data in.",
         )
         if isinstance(item, h5py.Group):
-            require(item.name.count("/") < _MAX_DEPTH, f"{self._path} nests groups over {_MAX_DEPTH} deep. Flatten them.")
+            require(
+                item.name.count("/") < _MAX_DEPTH, f"{self._path} nests groups over {_MAX_DEPTH} deep. Flatten them."
+            )
             return dict(_Group(self._path, item, self._room))
         _check_numbers(self._path, name, item.dtype)
         if lazy.fits(lazy.nbytes(item)) and (self._room or item.ndim < 3):

@@ -1,5 +1,6 @@
 """Finds a log's episodes and how each ended, and makes transitions of its rows."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -69,6 +70,20 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None) -> Dataset:
         notes=tuple(log.notes),
         sources=(f"{log.path}: {log.layout}" + (f" ({origin})" if origin else ""),),
     )
+
+
+def ignores_time_limit(log: Log, time_limit: int) -> str | None:
+    """Why `transitions` makes no use of this time limit, or None if it does use it."""
+    if log.reward.ndim == 2:
+        return "n-step windows have no episodes to cut"
+    if log.truncated is None:
+        return None
+    if log.terminated is not None and time_limit:  # an episode with no marked end is whole if it reaches the limit
+        rows = _arranged(replace(log, notes=[]), None)
+        unmarked = ~(rows.terminated | rows.truncated | rows.done)[rows.last]
+        if (unmarked & (np.diff(np.flatnonzero(rows.last), prepend=-1) >= time_limit)).any():
+            return None
+    return "the data already marks which episodes were truncated"
 
 
 def _flags(log: Log) -> list[np.ndarray]:

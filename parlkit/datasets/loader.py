@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from parlkit.datasets.dataset import Dataset, join
-from parlkit.datasets.episodes import transitions
+from parlkit.datasets.episodes import ignores_time_limit, transitions
 from parlkit.datasets.log import Log
 from parlkit.datasets.spaces import action_space, check_finite, conform, observation_space
 from parlkit.envs import AtariOptions, EnvSource, Spaces
 from parlkit.envs.source import EnvFactory
 from parlkit.errors import UsageError, require
+from parlkit.notices import warn
 
 PathLike = str | os.PathLike[str]
 _PICKLE = (
@@ -49,6 +50,10 @@ def load(
     kinds = {actions, "discrete" if num_actions else "auto", "continuous" if action_bounds else "auto"} - {"auto"}
     require(len(kinds) < 2, "--num_actions is for discrete actions and --action_bounds for continuous. Give one kind.")
     require(env is None or not kinds, "--env declares the actions. Drop --actions, --num_actions and --action_bounds.")
+    if env_kwargs and env is None:
+        warn("--env_kwargs has no effect: there is no --env to build.")
+    elif env_kwargs and isinstance(env, EnvSource) and env_kwargs != env.kwargs:
+        warn("--env_kwargs has no effect: an EnvSource has its own kwargs.")
     logs = _read_all(path, columns)
     spaces = next((log.spaces for log in logs if log.spaces), None)
     observation = spaces.observation if spaces else observation_space(logs[0].obs)
@@ -71,10 +76,13 @@ def load_into(
 
 
 def _fitted(logs: list[Log], spaces: Spaces | EnvSource, time_limit: int | None) -> Dataset:
+    given = time_limit
     if isinstance(spaces, EnvSource):
-        return _fitted(logs, spaces.spaces, spaces.time_limit if time_limit is None else time_limit)
+        spaces, time_limit = spaces.spaces, spaces.time_limit if given is None else given
     for log in logs:
         conform(log, spaces)
+    if given is not None and all(causes := [ignores_time_limit(log, given) for log in logs]):
+        warn(f"--time_limit has no effect: {causes[0]}.")
     return join([transitions(log, spaces, time_limit) for log in logs])
 
 
@@ -89,6 +97,8 @@ def _read_all(path: PathLike | Sequence[PathLike], columns: Mapping[str, Any] | 
     for log in logs:
         require(len(log.acted), f"{log.path} has no rows with an action. Give a file that holds some steps.")
         check_finite(log)
+    if columns and not any(log.is_table for log in logs):
+        warn("--columns has no effect: no file is a table (CSV, TSV or Parquet).")
     return logs
 
 

@@ -31,6 +31,7 @@ class Log:
     next_mask: np.ndarray | None = None
     starts_midway: bool = False  # the first episode has lost its beginning
     ends_midway: bool = False  # the last is known to be unfinished
+    is_table: bool = False  # its columns were chosen by name
     spaces: Spaces | None = None
     origin: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

@@ -114,6 +114,7 @@ class _Table:
             episode=episode,
             final=final if final.any() else None,
             skipped=skipped,
+            is_table=True,
             notes=self._notes,
             locate=self._locate,
             **flags,  # type: ignore[arg-type]

@@ -24,6 +24,8 @@ class HindsightMemory(ReplayMemory):
     as often as the rest: where a robot seldom touches its object, the others teach little.
     """
 
+    goals: Goals
+
     def __init__(
         self,
         capacity: int,

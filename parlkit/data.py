@@ -1,4 +1,4 @@
-"""What the layers hand to each other."""
+"""The records that the layers hand to each other, and helpers for nested batches of arrays."""
 
 from __future__ import annotations
 
@@ -49,21 +49,38 @@ def leaves(batch: Any) -> list[Any]:
 
 
 class Step(NamedTuple):
-    """One step of N envs, in the envs' own units. Observations are batched as Gymnasium batches them."""
+    """One step of N envs, in the envs' own units. Observations are batched as Gymnasium batches them.
+
+    Attributes:
+        obs: N raw observations, before the action.
+        action: (N, ...) actions, in the env's action space.
+        reward: (N,) rewards.
+        next_obs: N raw observations, after the action. Where an episode ended, its last one and not the next's first.
+        terminated: (N,) bools, true where the episode reached a terminal state, so the target doesn't bootstrap.
+        truncated: (N,) bools, true where the episode was cut off, as by a time limit, so the target still bootstraps.
+        env: (N,) index of the env that each row comes from.
+        mask: (N, A) bools, true for the actions that were legal in `obs`. None if all were.
+        next_mask: (N, A) the same for `next_obs`.
+        success: (N,) bools from `info["is_success"]`. It may be None if no episode terminated.
+    """
 
     obs: Any
     action: np.ndarray
-    reward: np.ndarray  # (N,)
-    next_obs: Any  # where an episode ended, its last observation and not the next one's first
-    terminated: np.ndarray  # (N,) bool: nothing follows, so don't bootstrap
-    truncated: np.ndarray  # (N,) bool: the episode was cut off, so do
-    env: np.ndarray = _ONLY_ENV  # (N,) the env that each row comes from
-    mask: np.ndarray | None = None  # (N, A) bool: the actions that were legal
+    reward: np.ndarray
+    next_obs: Any
+    terminated: np.ndarray
+    truncated: np.ndarray
+    env: np.ndarray = _ONLY_ENV
+    mask: np.ndarray | None = None
     next_mask: np.ndarray | None = None
-    success: np.ndarray | None = None  # (N,) bool: info["is_success"], given at least where an episode terminated
+    success: np.ndarray | None = None
 
     def select(self, rows: Any) -> Step:
-        """The step of these rows alone."""
+        """A Step of some of these rows.
+
+        Args:
+            rows: Indices, a slice or (N,) bools.
+        """
         return Step._make(part if part is None else take(part, rows) for part in self)
 
     @classmethod
@@ -78,7 +95,18 @@ class Step(NamedTuple):
         mask: Any = None,
         next_mask: Any = None,
     ) -> Step:
-        """The step of one plain Gymnasium env."""
+        """A Step with N = 1, from the unbatched values of one Gymnasium env.
+
+        Args:
+            obs: The observation before the action.
+            action: The action, as `env.step` took it.
+            reward: The reward.
+            next_obs: The observation that `env.step` returned.
+            terminated: Whether the episode reached a terminal state.
+            truncated: Whether the episode was cut off.
+            mask: (A,) the legal actions in `obs`, or None if all are.
+            next_mask: (A,) the legal actions in `next_obs`, or None if all are.
+        """
         return cls(
             batch_of_one(obs),
             batch_of_one(action),
@@ -92,15 +120,30 @@ class Step(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """B transitions in the network's units. The target of each is `reward + discount * value(next_obs)`."""
+    """B transitions in the network's units. The TD target of each is `reward + discount * value(next_obs)`.
+
+    A transition is an n-step window: k consecutive steps of one episode, where k is at most the memory's `n_step`.
+
+    Attributes:
+        obs: (B, ...) observations at the start of each window.
+        action: (B,) action indices from 0, or (B, A) continuous actions in [-1, 1].
+        reward: (B,) `r_0 + gamma * r_1 + ... + gamma^(k-1) * r_(k-1)`.
+        discount: (B,) `gamma^k`, or 0 where the episode terminated.
+        next_obs: (B, ...) observations k steps later.
+        next_mask: (B, A) bools, true for the actions that are legal in `next_obs`. None if all are.
+        weight: (B,) importance weights from prioritised replay, or None.
+        mask: (B, A) bools, true for the actions that are legal in `obs`. None if all are.
+        rows: (B,) the rows of the memory that were drawn.
+        length: (B,) k, as floats.
+    """
 
     obs: np.ndarray
-    action: np.ndarray  # (B,) indices from 0, or (B, A) in [-1, 1]
-    reward: np.ndarray  # (B,) the discounted sum over a window of k steps
-    discount: np.ndarray  # (B,) gamma ** k, or 0 where the episode terminated
+    action: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
     next_obs: np.ndarray
-    next_mask: np.ndarray | None = None  # (B, A) bool: the actions that are legal in next_obs
-    weight: np.ndarray | None = None  # (B,) importance weights
-    mask: np.ndarray | None = None  # (B, A) bool: the actions that are legal in obs
-    rows: np.ndarray | None = None  # (B,) where the memory keeps them
-    length: np.ndarray | None = None  # (B,) k
+    next_mask: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    mask: np.ndarray | None = None
+    rows: np.ndarray | None = None
+    length: np.ndarray | None = None

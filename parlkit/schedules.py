@@ -13,13 +13,25 @@ from parlkit.errors import require
 __all__ = ["Constant", "Cosine", "Exponential", "Linear", "Schedule"]
 
 Schedule = Callable[[int], float]
+"""The type of a schedule: it takes the number of steps or updates so far, and returns the value."""
 
 
 @dataclass(frozen=True)
 class Constant:
+    """A schedule that never changes.
+
+    Args:
+        value: The value at every count.
+    """
+
     value: float
 
     def __call__(self, count: int) -> float:
+        """The value at this count.
+
+        Args:
+            count: The number of steps or updates so far.
+        """
         return self.value
 
 
@@ -34,23 +46,56 @@ class _Decay:
 
 
 class Linear(_Decay):
-    """A straight line from `start` to `end` over `steps`, then `end`."""
+    """A straight line that then stays at its end: `end + (start - end) * max(0, 1 - count / steps)`.
+
+    Args:
+        start: The value at count 0.
+        end: The value from `steps` on.
+        steps: The length of the decay, in steps or updates, above 0.
+    """
 
     def __call__(self, count: int) -> float:
+        """The value at this count.
+
+        Args:
+            count: The number of steps or updates so far.
+        """
         return self.end + (self.start - self.end) * max(0.0, 1 - count / self.steps)
 
 
 class Exponential(_Decay):
-    """From `start` towards `end`. The gap shrinks by a factor of e every `steps`."""
+    """Exponential decay: `end + (start - end) * exp(-count / steps)`.
+
+    Args:
+        start: The value at count 0.
+        end: The value that it approaches.
+        steps: The time constant, in steps or updates, above 0.
+    """
 
     def __call__(self, count: int) -> float:
+        """The value at this count.
+
+        Args:
+            count: The number of steps or updates so far.
+        """
         return self.end + (self.start - self.end) * math.exp(-count / self.steps)
 
 
 class Cosine(_Decay):
-    """Half a cosine wave from `start` to `end` over `steps`, then `end`."""
+    """Cosine annealing: `end + (start - end) * (1 + cos(pi * min(1, count / steps))) / 2`.
+
+    Args:
+        start: The value at count 0.
+        end: The value from `steps` on.
+        steps: The length of the decay, in steps or updates, above 0.
+    """
 
     def __call__(self, count: int) -> float:
+        """The value at this count.
+
+        Args:
+            count: The number of steps or updates so far.
+        """
         return self.end + (self.start - self.end) * (1 + math.cos(math.pi * min(1.0, count / self.steps))) / 2
 
 

@@ -14,10 +14,13 @@ from parlkit.models import Model
 
 
 class Algorithm:
-    """Owns a Model and updates it. A subclass may set `self.model` itself and skip this constructor.
+    """The base class of algorithms. An algorithm owns a Model and updates it.
 
-    Models, optimisers, NumPy generators and algorithms held as attributes are checkpointed as they are.
-    Override `get_state` and `set_state` to keep anything else.
+    Models, `Adam` optimisers, NumPy generators and other algorithms that are held as attributes are checkpointed under
+    their attribute names. Override `get_state` and `set_state` to keep anything else.
+
+    Args:
+        model: The network to train. A subclass may instead set `self.model` itself and skip this constructor.
     """
 
     def __init__(self, model: Model | None = None) -> None:
@@ -26,48 +29,83 @@ class Algorithm:
             self.model = model
 
     def update(self, batch: Batch) -> Any:
-        """Learn from one batch, and return a NamedTuple of statistics. Its floats are logged."""
+        """Learn from one batch. Agents call this method.
+
+        Args:
+            batch: B transitions, in the network's units.
+
+        Returns:
+            A NamedTuple of statistics. Its floats are logged, and a (B,) `td_error` sets the replay priorities.
+        """
         raise NotImplementedError
 
     def update_many(self, batches: Sequence[Batch]) -> list[Any]:
-        """`update` on each batch in turn. A subclass may have a faster way."""
+        """Call `update` on each batch in turn, and return the statistics of each. A subclass may have a faster way.
+
+        Args:
+            batches: The batches, in order.
+        """
         return list(map(self.update, batches))
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
+        """PARL's name for one update. A subclass defines it, with arguments of its choice.
+
+        Args:
+            *args: Defined by the subclass.
+            **kwargs: Defined by the subclass.
+        """
         raise NotImplementedError
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """PARL's name for the model's output without exploration. A subclass defines it.
+
+        Args:
+            *args: Defined by the subclass.
+            **kwargs: Defined by the subclass.
+        """
         raise NotImplementedError
 
     def sample(self, *args: Any, **kwargs: Any) -> Any:
+        """PARL's name for drawing actions from a stochastic policy. A subclass defines it.
+
+        Args:
+            *args: Defined by the subclass.
+            **kwargs: Defined by the subclass.
+        """
         raise NotImplementedError
 
     def histograms(self, obs: np.ndarray) -> dict[str, np.ndarray]:
-        """Samples to draw as histograms after each evaluation, by name.
+        """Samples to draw as histograms after each evaluation, by name. By default there are none.
 
         Args:
-            obs: a batch of the network's inputs, at the start of an episode.
+            obs: (B, ...) preprocessed observations at the start of an episode.
         """
         return {}
 
     def get_weights(self) -> dict[str, np.ndarray]:
+        """The model's weights as NumPy arrays, by name."""
         return self.model.get_weights()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Set the model's weights, and those of `target_model` if there is one, so that it isn't stale."""
+        """Set the model's weights, and those of `target_model` if there is one, so that it isn't stale.
+
+        Args:
+            weights: Arrays by name, as `get_weights` returns them.
+        """
         self.model.set_weights(weights)
         target = getattr(self, "target_model", None)
         if type(target) is type(self.model):
             target.set_weights(weights)
 
     def compiled_parts(self) -> list[bool]:
-        """For each of its functions and steps that has run on the engine, whether it last ran compiled."""
+        """For each function and gradient step that has run on the engine, whether it last ran compiled."""
         parts = vars(self).values()
         own = [part.compiled for part in parts if isinstance(part, Function | GradientStep)]
         inner = [compiled for part in parts if isinstance(part, Algorithm) for compiled in part.compiled_parts()]
         return [compiled for compiled in own if compiled is not None] + inner
 
     def get_state(self) -> State:
+        """All that an exact resume needs: the state of each Model, optimiser, generator and inner algorithm."""
         state: State = {}
         for name, part in self._parts().items():
             if isinstance(part, Model):
@@ -77,6 +115,11 @@ class Algorithm:
         return state
 
     def set_state(self, state: State) -> None:
+        """Restore a saved state. One from an algorithm with other parts is refused.
+
+        Args:
+            state: What `get_state` returned.
+        """
         parts = self._parts()
         if parts.keys() != state.keys():
             raise MismatchError(f"The saved algorithm has {sorted(state)}, not {sorted(parts)}. Use the same one.")
@@ -94,9 +137,13 @@ class Algorithm:
 
 
 class Bootstrapping(Algorithm):
-    """An algorithm with a discount and a target network, on an engine.
+    """An algorithm with a discount factor, an engine and a target network, which is `target_model`.
 
-    `sync_target` moves the target a share `tau` of the way to the model: 1 is a hard sync.
+    Args:
+        model: The online network. The target network starts as a copy of it.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
@@ -109,7 +156,11 @@ class Bootstrapping(Algorithm):
         self._soft_update.threads = self.engine.threads
 
     def sync_target(self, decay: float | None = None) -> None:
-        """Set target = decay * target + (1 - decay) * model. By default, decay is 1 - tau."""
+        """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`.
+
+        Args:
+            decay: Weight kept by the old target, from 0 to 1. 0 is a hard update, and None means `1 - tau`.
+        """
         require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
         self._soft_update(1 - self.tau if decay is None else decay)
 

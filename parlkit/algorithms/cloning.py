@@ -19,6 +19,12 @@ from parlkit.schedules import Schedule
 
 
 class CloningStats(NamedTuple):
+    """The statistics of one update of behaviour cloning.
+
+    Attributes:
+        loss: The batch's cross entropy or mean squared error.
+    """
+
     loss: float
 
 
@@ -28,9 +34,17 @@ def _stats(outputs: Any) -> CloningStats:
 
 
 class DiscreteBC(QLearner):
-    """`model` maps observations to (B, A) logits, which an agent takes as it would Q-values.
+    """Behaviour cloning for discrete actions: `loss = -mean(log softmax(logits)[a_data])`, over the legal actions.
 
-    The loss is the cross entropy of the data's action among the legal ones. Rewards play no part.
+    Rewards play no part. An agent acts on the logits as it would on Q-values.
+
+    Args:
+        model: Maps (B, ...) observations to (B, A) logits.
+        lr: Adam's learning rate: a number, or a schedule over updates.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     def __init__(
@@ -48,6 +62,14 @@ class DiscreteBC(QLearner):
         )
 
     def loss(self, obs: Tensor, action: Tensor, mask: Tensor | None, weight: Tensor | None) -> Tensor:  # type: ignore[override]
+        """The scalar cross entropy of the logged actions.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B,) indices of the logged actions.
+            mask: (B, A) bools, true for the legal actions. None if all are.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+        """
         return losses.weighted_mean(losses.cql_penalty(self.model(obs), action, mask), weight)
 
     def update(self, batch: Batch) -> CloningStats:  # type: ignore[override]
@@ -55,7 +77,16 @@ class DiscreteBC(QLearner):
 
 
 class BC(Algorithm):
-    """`model.policy` gives (B, A) actions in [-1, 1], and the loss is their mean squared error."""
+    """Behaviour cloning for continuous actions: `loss = mean((pi(s) - a_data)^2)`. Rewards play no part.
+
+    Args:
+        model: Has `policy(obs)`, which gives (B, A) actions in [-1, 1].
+        lr: Adam's learning rate: a number, or a schedule over updates.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
 
     methods: tuple[str, ...] = ("policy",)
     critics, gaussian, gamma = 0, False, 0.0
@@ -79,6 +110,13 @@ class BC(Algorithm):
         self.act = Engine.of(engine).function(self.acting_action)
 
     def loss(self, obs: Tensor, action: Tensor, weight: Tensor | None) -> Tensor:
+        """The scalar mean squared error between the policy's actions and the logged ones.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+        """
         chosen = self.action(obs)
         require(chosen.shape == action.shape, f"The policy gives {chosen.shape}, and the actions are {action.shape}.")
         return losses.weighted_mean((chosen - action).square().mean(axis=1), weight)
@@ -87,16 +125,37 @@ class BC(Algorithm):
         return _stats(self.step(batch.obs, batch.action, batch.weight))
 
     def learn(self, obs: Any, action: Any, *_: Any) -> Tensor:
-        """One update, on tensors or arrays. Returns the loss."""
+        """One update with PARL's arguments, as tensors or arrays. Returns the scalar loss.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+            *_: The rest of a transition, which is ignored.
+        """
         obs, action = (as_array(each).astype(np.float32) for each in (obs, action))
         return paddle.full([], _stats(self.step(obs, action.reshape(len(obs), -1), None)).loss)
 
     def predict(self, obs: Any) -> Tensor:
+        """The policy's actions in [-1, 1], as a tensor with no gradient.
+
+        Args:
+            obs: (B, ...) preprocessed observations, as a tensor or an array.
+        """
         return paddle.to_tensor(self.act(as_array(obs).astype(np.float32, copy=False)))
 
     def action(self, obs: Tensor) -> Tensor:
+        """The policy's (B, A) actions in [-1, 1].
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         return self.model.policy(obs)
 
     def acting_action(self, obs: Tensor) -> Tensor:
+        """`action` with the model in evaluation mode. The agent acts on this.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         with inference(self.model):
             return self.action(obs)

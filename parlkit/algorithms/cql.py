@@ -19,27 +19,66 @@ from parlkit.schedules import Schedule
 
 
 class CQLStats(NamedTuple):
-    loss: float  # the critics', with the penalty
+    """The statistics of one update of continuous CQL.
+
+    Attributes:
+        loss: The critics' loss, with the CQL penalty.
+        q: Mean Q-value of the logged actions.
+        td_error: (B,) TD errors, averaged over the critics.
+        actor_loss: The actor's loss.
+        alpha: The temperature.
+        entropy: The estimate `-mean(log pi(a|s))` of the policy's entropy, in nats.
+        td_loss: The critics' loss, without the CQL penalty.
+        gap: The CQL penalty before its weight, averaged over the critics.
+        multiplier: The Lagrange multiplier, or None without `with_lagrange`.
+    """
+
+    loss: float
     q: float
     td_error: np.ndarray
     actor_loss: float
     alpha: float
     entropy: float
-    td_loss: float  # the critics', without it
-    gap: float  # logsumexp(C) - Q(s, a_data), before its weight, as the mean of the two critics
-    multiplier: float | None  # Lagrange's
+    td_loss: float
+    gap: float
+    multiplier: float | None
 
 
 class CQL(SAC):
-    """Each critic's loss is its squared TD error plus `min_q_weight` * (logsumexp(C) - Q(s, a_data)).
+    """Conservative Q-learning for continuous actions (Kumar, Zhou, Tucker and Levine, 2020), built on SAC.
 
-    C holds Q(s, a) less the log density of a, for `sampled_actions` actions from each of the uniform
-    distribution, pi(s) and pi(s'). With `min_q_version=2` it holds plain values, and Q(s, a_data) too.
+        penalty_i = mean(logsumexp_k (Q_i(s, a_k) - log p(a_k)) - Q_i(s, a_data))
+        critic loss = SAC's critic loss + multiplier * min_q_weight * (penalty_1 + penalty_2)
+        actor loss = SAC's actor loss - cloning_weight * mean(log pi(a_data|s))
 
-    `with_lagrange` multiplies the penalty by a learned number, which grows while `min_q_weight` * gap is above
-    `lagrange_thresh` and shrinks while it is below. For the first `policy_eval_start` updates the actor clones
-    the data's actions, and then its loss keeps `cloning_weight` times that term. The backup has no entropy term
-    unless `backup_entropy`. The rest is as for SAC.
+    The `a_k` are `sampled_actions` draws from each of three distributions p: the uniform one, `pi(s)` and `pi(s')`. The
+    multiplier is 1 without `with_lagrange`. The positional arguments and their defaults are PARL's.
+
+    Args:
+        model: As for DDPG, but `policy` gives a mean and a log standard deviation, and `value` two (B, 1) tensors.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        actor_lr: The actor's learning rate: a number, or a schedule over updates.
+        critic_lr: The critics' learning rate: a number, or a schedule over updates.
+        policy_eval_start: The number of initial updates in which the actor minimises `cloning_loss` instead.
+        with_automatic_entropy_tuning: Whether the temperature is learned. SAC calls it `learn_alpha`.
+        with_lagrange: Whether the multiplier is learned, in log space and with the learning rate `critic_lr`.
+        lagrange_thresh: The multiplier grows while `min_q_weight` times the critics' mean penalty is above this, and
+            shrinks while it is below.
+        min_q_version: 3 for the penalty above. 2 drops `log p(a_k)`, and adds `Q_i(s, a_data)` to the logsumexp.
+        min_q_weight: Weight of the CQL penalty, which the paper calls alpha.
+        alpha: SAC's temperature, or its initial value if it is learned.
+        sampled_actions: The number K of actions drawn from each distribution, for each state.
+        cloning_weight: Weight of the behaviour cloning term in the actor's loss. The paper has none.
+        backup_entropy: Whether the TD target keeps SAC's entropy term.
+        log_space: Whether `log(alpha)` is the learned parameter. If not, alpha itself is, and is kept positive.
+        alpha_lr: The temperature's learning rate, or None for `actor_lr`.
+        target_entropy: The entropy in nats that a learned temperature aims for, or None for -A.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+        seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
     """
 
     skips_guards = True
@@ -114,7 +153,23 @@ class CQL(SAC):
         draws: Tensor,
         strength: Tensor,
     ) -> tuple[Tensor, ...]:
-        """SAC's critic loss and its statistics, with `strength` times each critic's gap added; that loss; the gap."""
+        """The critics' loss: SAC's, plus `strength` times the sum of both critics' CQL penalties.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) logged actions in [-1, 1].
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+            noise: (B, A) standard normal samples, which draw the next action.
+            alpha: (1,) the temperature in the TD target, which is 0 without `backup_entropy`.
+            draws: (3, B, K, A) samples: the first block is uniform in [-1, 1], and the other two are standard normal.
+            strength: (1,) `min_q_weight` times the Lagrange multiplier.
+
+        Returns:
+            The loss, the mean Q-value, the (B,) TD errors, the loss without the penalty, and the mean penalty.
+        """
         values = self.model.value(obs, action)
         target = self.soft_target(reward, discount, next_obs, noise, alpha)
         td_loss, q, error = losses.critic_regression(values, target, weight)
@@ -130,7 +185,13 @@ class CQL(SAC):
         return td_loss + strength.sum() * (gaps[0] + gaps[1]), q, error, td_loss, (gaps[0] + gaps[1]) / 2
 
     def candidates(self, obs: Tensor, next_obs: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        """Actions and their log densities, from (3, B, K, A) draws: uniform in [-1, 1], and twice standard normal."""
+        """The penalty's (B, 3K, A) actions, from the uniform, `pi(s)` and `pi(s')`, and their (B, 3K) log densities.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            draws: (3, B, K, A) samples: the first block is uniform in [-1, 1], and the other two are standard normal.
+        """
         actions, densities = [draws[0]], [paddle.full([*draws.shape[1:3], 1], -draws.shape[3] * math.log(2))]
         for state, noise in ((obs, draws[1]), (next_obs, draws[2])):
             mean, log_std = self.model.policy(state)
@@ -140,13 +201,27 @@ class CQL(SAC):
         return paddle.concat(actions, axis=1), paddle.concat(densities, axis=1).squeeze(2)
 
     def cloning_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """SAC's actor loss with the log density of the data's action in place of Q, and the entropy."""
+        """The actor's loss at first, `mean(alpha * log pi(b|s) - log pi(a_data|s))` for `b ~ pi(s)`, and the entropy.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            noise: (B, A) standard normal samples, which draw the policy's action.
+            alpha: (1,) the temperature.
+            action: (B, A) logged actions in [-1, 1].
+        """
         mean, log_std = self.model.policy(obs)
         log_prob = losses.squashed_gaussian(mean, log_std, noise)[1]
         return (alpha * log_prob - losses.squashed_log_density(mean, log_std, action)).mean(), -log_prob.mean()
 
     def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Any, ...]:
-        """SAC's actor loss, less `cloning_weight` times the log density of the data's action, and the entropy."""
+        """SAC's actor loss minus `cloning_weight * mean(log pi(a_data|s))`, and the entropy.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            noise: (B, A) standard normal samples, which draw the policy's action.
+            alpha: (1,) the temperature.
+            action: (B, A) logged actions in [-1, 1].
+        """
         loss, *rest = self.actor_loss(obs, noise, alpha)
         if self.cloning_weight:
             mean, log_std = self.model.policy(obs)
@@ -154,6 +229,11 @@ class CQL(SAC):
         return loss, *rest
 
     def update(self, batch: Batch) -> CQLStats:  # type: ignore[override]
+        """A gradient step each of the critics, the actor and any learned multipliers, and then a soft update.
+
+        Args:
+            batch: B transitions with actions in [-1, 1].
+        """
         shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
         multiplier = None if self.lagrange is None else self.lagrange.value
         strength = np.array([self.min_q_weight * (multiplier or 1)], np.float32)
@@ -174,7 +254,18 @@ class CQL(SAC):
         return extended(CQLStats._make([loss.item(), q.item(), error, *numbers, multiplier]), extras | more)
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
-        """PARL's update. Returns the critics' loss, its squared-error part, the actor's loss and the penalty."""
+        """One update with PARL's arguments, as tensors or arrays.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) logged actions in [-1, 1].
+            reward: (B,) or (B, 1) rewards.
+            next_obs: (B, ...) observations one step later.
+            terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
+
+        Returns:
+            The critics' loss, its squared-error part, the actor's loss and the weighted CQL penalty.
+        """
         stats = self.update(self._parl_batch(obs, action, reward, next_obs, terminal))
         values = (stats.loss, stats.td_loss, stats.actor_loss, stats.loss - stats.td_loss)
         return tuple(paddle.full([], value) for value in values)

@@ -15,11 +15,28 @@ from parlkit.schedules import Schedule
 
 
 class DDPG(ActorCriticLearner):
-    """`model` has `policy(obs)`, `value(obs, action)`, `get_actor_params()` and `get_critic_params()`.
+    """Deep deterministic policy gradient (Lillicrap et al., 2016).
 
-    Every `sync_every` updates, the target moves a share `tau` of the way. `target_clip` is the (low, high)
-    range of possible returns. `action_penalty` weights mean(action^2) in the actor's loss. With
-    `bootstrap_terminals`, an episode's end is treated as a time limit is.
+        y = r + discount * Q'(s', pi'(s'))
+        critic loss = mean((y - Q(s, a))^2)
+        actor loss = -mean(Q(s, pi(s))) + action_penalty * mean(pi(s)^2)
+
+    `target_clip` and `action_penalty` come from hindsight experience replay (Andrychowicz et al., 2017).
+
+    Args:
+        model: Has `policy(obs)`, `value(obs, action)`, `get_actor_params()` and `get_critic_params()`.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        actor_lr: The actor's learning rate: a number, or a schedule over updates.
+        critic_lr: The critic's learning rate: a number, or a schedule over updates.
+        sync_every: The number of updates between soft updates of the target networks.
+        target_clip: The (low, high) range of possible returns, to which y is clipped. None for no clipping.
+        action_penalty: Weight of the mean squared action in the actor's loss.
+        bootstrap_terminals: Whether y bootstraps after a terminal too, as it does after a time limit.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     skips_guards = True
@@ -57,6 +74,16 @@ class DDPG(ActorCriticLearner):
     def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean squared TD error, the mean Q-value and the (B,) TD errors.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+        """
         with paddle.no_grad():
             next_q = self.target_model.value(next_obs, self.target_model.policy(next_obs))
             target = losses.td_target(reward, discount, next_q)
@@ -65,10 +92,20 @@ class DDPG(ActorCriticLearner):
         return losses.critic_regression([self.model.value(obs, action)], target, weight)
 
     def actor_loss(self, obs: Tensor) -> Tensor:
+        """The scalar `-mean(Q(s, pi(s))) + action_penalty * mean(pi(s)^2)`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         action = self.model.policy(obs)
         return -self.model.value(obs, action).mean() + self.action_penalty * action.square().mean()
 
     def update(self, batch: Batch) -> ActorCriticStats:
+        """A gradient step of the critic, then one of the actor, and a soft update if one is due.
+
+        Args:
+            batch: B transitions with actions in [-1, 1].
+        """
         discount = batch.discount
         if self.bootstrap_terminals:
             discount = np.full_like(discount, self.gamma) ** (1 if batch.length is None else batch.length)

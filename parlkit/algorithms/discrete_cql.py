@@ -17,17 +17,41 @@ from parlkit.schedules import Schedule
 
 
 class DiscreteCQLStats(NamedTuple):
+    """The statistics of one update of discrete CQL.
+
+    Attributes:
+        loss: The batch's loss, with the CQL penalty.
+        q: Mean Q-value of the logged actions.
+        td_error: (B,) TD errors.
+        gap: Mean CQL penalty, before `min_q_weight`.
+    """
+
     loss: float
     q: float
     td_error: np.ndarray
-    gap: float  # logsumexp_a Q(s, a) - Q(s, a_data), before its weight
+    gap: float
 
 
 class DiscreteCQL(QLearner):
-    """The TD loss, plus `min_q_weight` times the mean of logsumexp_a Q(s, a) - Q(s, a_data) over legal actions.
+    """Conservative Q-learning for discrete actions (Kumar, Zhou, Tucker and Levine, 2020, equation 4).
 
-    If `model` gives (B, A, N) quantiles, the TD loss is QR-DQN's and Q is their mean. If it gives (B, A), it is
-    DQN's Huber loss. The former grows with N, so a weight doesn't carry over between them.
+        loss = mean(td_loss + min_q_weight * (logsumexp_a Q(s, a) - Q(s, a_data)))
+
+    The logsumexp is over the legal actions. With quantiles, `td_loss` is QR-DQN's and Q is their mean. Otherwise it is
+    DQN's Huber loss. The quantile loss grows with N, so a `min_q_weight` doesn't carry over between the two.
+
+    Args:
+        model: Maps (B, ...) observations to (B, A, N) quantiles or to (B, A) Q-values.
+        gamma: Discount factor per env step, from 0 to 1.
+        lr: Adam's learning rate: a number, or a schedule over updates.
+        min_q_weight: Weight of the CQL penalty, which the paper calls alpha.
+        double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
+        kappa: The Huber loss's threshold, above 0.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     def __init__(
@@ -62,6 +86,21 @@ class DiscreteCQL(QLearner):
         weight: Tensor | None,
         mask: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
+        """The TD loss plus the weighted CQL penalty.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B,) indices of the logged actions.
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+            mask: (B, A) bools, true for the legal actions. None if all are.
+
+        Returns:
+            The fields of `DiscreteCQLStats`: the loss, the mean Q-value, the (B,) TD errors and the mean penalty.
+        """
         output = self.model(obs)
         with paddle.no_grad():
             next_output = self.target_model(next_obs)

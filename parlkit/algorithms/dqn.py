@@ -12,10 +12,25 @@ from parlkit.schedules import Schedule
 
 
 class DQN(QLearner):
-    """`model` maps observations to (B, A) Q-values.
+    """Deep Q-learning (Mnih et al., 2015).
 
-    The loss is the mean squared TD error, or with `huber` the Huber loss with threshold `kappa`.
-    `lr` is a number or a schedule over updates. The caller, usually the agent, calls `sync_target`.
+        y = r + discount * Q'(s', a*),  a* = argmax_a Q'(s', a) over the legal actions
+        loss = mean((y - Q(s, a))^2)
+
+    The caller, usually the agent, calls `sync_target`.
+
+    Args:
+        model: Maps (B, ...) observations to (B, A) Q-values.
+        gamma: Discount factor per env step, from 0 to 1.
+        lr: Adam's learning rate: a number, or a schedule over updates.
+        double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
+        huber: Whether the Huber loss replaces the squared error.
+        kappa: The Huber loss's threshold, above 0.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     def __init__(

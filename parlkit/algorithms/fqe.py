@@ -13,13 +13,20 @@ from parlkit.schedules import Schedule
 
 
 class FittedQ(Bootstrapping):
-    """Fits Q(s, a, h) = r + gamma * Q(s', pi(s'), h - 1) for a fixed policy pi, where h steps are left.
+    """Fitted Q evaluation of a fixed policy: `Q(s, a, h) <- r + discount * Q'(s', pi(s'), h - 1)`, with h steps left.
 
-    A transition is as true with any number of steps left, so each update draws that afresh. The result can be
-    set beside returns that a time limit cut short, and needs no discount below 1.
+    A transition is valid for any h, so each update draws h at random. The estimate is therefore comparable with returns
+    that a time limit truncated, and gamma may be 1.
 
-    `model(obs, extra)` gives (B, A) for discrete actions, or (B, 1) where `extra` holds the action too. Targets
-    are kept within what rewards in `reward_range` could add up to.
+    Args:
+        model: `model(obs, extra)` gives (B, A) for discrete actions, where `extra` is two features of h. For continuous
+            actions it gives (B, 1), and `extra` starts with the action.
+        gamma: Discount factor per env step, from 0 to 1.
+        horizon: The largest h, in env steps.
+        reward_range: The lowest and the highest reward. `Q'` is clipped to the returns that those allow.
+        lr: Adam's learning rate: a number, or a schedule over updates.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+        rng: The generator that draws h.
     """
 
     def __init__(
@@ -36,7 +43,7 @@ class FittedQ(Bootstrapping):
         self.horizon, self.reward_range, self.rng, self.optimizer = horizon, reward_range, rng, Adam(lr)
         self.step = self.engine.minimize(self.loss, model.parameters(), self.optimizer)
         self._value = self.engine.function(self.value)
-        # For each number of steps left: their total discount, and the two features that the model sees.
+        # For each number of steps left h: the sum of gamma^t for t < h, and the two time features that the model sees.
         self._spans = np.append(0, np.cumsum(gamma ** np.arange(horizon))).astype(np.float32)
         logs = np.log1p(np.arange(horizon + 1, dtype=np.float32))
         self._clocks = 4 * np.column_stack([self._spans / self._spans[-1], logs / logs[-1]]) - 2

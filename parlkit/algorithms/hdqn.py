@@ -10,16 +10,22 @@ from parlkit.models import Model
 
 
 class HDQN(Algorithm):
-    """Two Q-learners, each with its own Model, target and optimiser.
+    """Hierarchical DQN (Kulkarni, Narasimhan, Saeedi and Tenenbaum, 2016): two Q-learners with separate Models.
 
-    `meta` values subgoals. Its transition is an option: the k steps for which the controller pursued one.
+    The meta-controller values subgoals. Its transition is an option: the k steps in which one subgoal was pursued.
 
-        Q(s, g) <- r_0 + gamma r_1 + ... + gamma^(k-1) r_(k-1) + gamma^k max over g' of Q(s_k, g')
+        Q(s, g) <- r_0 + gamma * r_1 + ... + gamma^(k-1) * r_(k-1) + gamma^k * max_g' Q'(s_k, g')
 
-    With `discount_steps=False`, as in the paper, the rewards are summed as they are and gamma applies once.
-    `controller` values actions, given a subgoal. It gets 1 for reaching that, which ends its bootstrapping.
+    The controller values actions, given a subgoal. Reaching it pays an intrinsic reward of 1, and is terminal.
 
-        Q(s, g, a) <- 1 if s' reaches g, else gamma max over a' of Q(s', g, a')
+        Q(s, g, a) <- 1 if s' reaches g, else gamma * max_a' Q'(s', g, a')
+
+    A `HierarchicalAgent` updates each learner from a replay memory of its own.
+
+    Args:
+        meta: The meta-controller. Its model has one output for each subgoal.
+        controller: The controller. Its model takes the observation and the subgoal, and has one output for each action.
+        discount_steps: If false, as in the paper, an option's rewards are summed undiscounted and gamma applies once.
     """
 
     def __init__(self, meta: QLearner, controller: QLearner, *, discount_steps: bool = True) -> None:
@@ -33,16 +39,25 @@ class HDQN(Algorithm):
 
     @property
     def gamma(self) -> float:
-        """The discount of the env's rewards."""
+        """The discount factor of the env's rewards, which is the meta-controller's."""
         return self.meta.gamma
 
     def option_outcome(self, rewards: Sequence[float]) -> tuple[float, int]:
-        """From the env's rewards during an option, the meta-controller's reward and the power of its discount."""
+        """The meta-controller's reward for an option, and the exponent k of its discount `gamma^k`.
+
+        Args:
+            rewards: The env's reward at each step of the option.
+        """
         if not self.discount_steps:
             return sum(rewards), 1
         return sum(self.gamma**step * reward for step, reward in enumerate(rewards)), len(rewards)
 
     def sync_target(self, decay: float | None = None) -> None:
+        """Soft (Polyak) update of both learners' target networks.
+
+        Args:
+            decay: Weight kept by the old target, from 0 to 1. 0 is a hard update, and None means `1 - tau`.
+        """
         self.meta.sync_target(decay)
         self.controller.sync_target(decay)
 

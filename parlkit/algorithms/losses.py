@@ -1,6 +1,6 @@
-"""Pure batched functions. Each knows no network or optimiser, and returns a value for each sample.
+"""Losses and their parts, as pure functions of tensors. None of them knows a network or an optimiser.
 
-B is the batch size, A the number of actions or of their dimensions, and N the number of quantiles.
+B is the batch size, A the number of actions or of action dimensions, and N the number of quantiles.
 """
 
 import math
@@ -13,7 +13,13 @@ from parlkit.errors import require
 
 
 def check_ranks(**tensors: tuple[Tensor, int]) -> None:
-    """Refuse a shape that would broadcast silently."""
+    """Raise a `UsageError` unless each tensor has its rank and all have the same batch size.
+
+    This catches shapes that would broadcast silently, such as (B, 1) with (B,).
+
+    Args:
+        **tensors: `name=(tensor, rank)` for each tensor. The name appears in the error.
+    """
     sizes = {name: tuple(tensor.shape) for name, (tensor, _) in tensors.items()}
     for name, (tensor, rank) in tensors.items():
         require(tensor.ndim == rank, f"{name} must have {rank} axes, but its shape is {sizes[name]}.")
@@ -21,18 +27,33 @@ def check_ranks(**tensors: tuple[Tensor, int]) -> None:
 
 
 def greedy(q: Tensor, mask: Tensor | None = None) -> Tensor:
-    """(B,) the best legal action in (B, A). Where none is legal, action 0."""
+    """The (B,) indices `argmax_a q[a]` over the legal actions. Where no action is legal, it is action 0.
+
+    Args:
+        q: (B, A) Q-values.
+        mask: (B, A) bools, true for the legal actions. None if all are.
+    """
     return (q if mask is None else paddle.where(mask, q, paddle.full_like(q, -3e38))).argmax(axis=1)
 
 
 def at_action(values: Tensor, action: Tensor) -> Tensor:
-    """(B,) from (B, A), or (B, N) from (B, A, N)."""
+    """Select each row's action: (B,) from (B, A), or (B, N) from (B, A, N).
+
+    Args:
+        values: (B, A) Q-values or (B, A, N) quantiles.
+        action: (B,) action indices, from 0.
+    """
     index = action.reshape([-1] + [1] * (values.ndim - 1))
     return values.take_along_axis(index, axis=1).squeeze(1)
 
 
 def huber(error: Tensor, kappa: float) -> Tensor:
-    """error^2 / 2 within kappa of zero, and kappa * (|error| - kappa / 2) beyond."""
+    """The elementwise Huber loss: `error^2 / 2` if `|error| <= kappa`, else `kappa * (|error| - kappa / 2)`.
+
+    Args:
+        error: Errors, of any shape.
+        kappa: The threshold between the quadratic and the linear part, above 0.
+    """
     slope = error.detach().clip(-kappa, kappa)  # this is the gradient too, so none need flow through it
     return slope * (error - 0.5 * slope)
 
@@ -46,9 +67,18 @@ def td_error(
     selector: Tensor,
     next_mask: Tensor | None = None,
 ) -> Tensor:
-    """(B,) Q-learning's error (Mnih et al., 2015). `selector` picks the next action, and `next_q` values it.
+    """The (B,) TD error of Q-learning (Mnih et al., 2015). No gradient flows through the target.
 
-    Pass the online network's values as `selector` for double Q (van Hasselt et al., 2016).
+        reward + discount * next_q[argmax_a selector[a]] - q[action]
+
+    Args:
+        q: (B, A) Q-values.
+        action: (B,) action indices, from 0.
+        reward: (B,) discounted sum of the rewards in each n-step window.
+        discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+        next_q: (B, A) the target network's Q-values in the next state.
+        selector: (B, A) values that pick the next action: `next_q`, or the online network's for double Q-learning.
+        next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
     """
     check_ranks(q=(q, 2), action=(action, 1), reward=(reward, 1), discount=(discount, 1), next_q=(next_q, 2))
     target = reward + discount * at_action(next_q, greedy(selector, next_mask))
@@ -58,17 +88,33 @@ def td_error(
 def quantile_target(
     reward: Tensor, discount: Tensor, next_quantiles: Tensor, selector: Tensor, next_mask: Tensor | None = None
 ) -> Tensor:
-    """(B, N) samples of the return. The next action is the one with the highest mean in `selector`."""
+    """The (B, N) target quantiles of QR-DQN, `reward + discount * next_quantiles[a*]`, with no gradient.
+
+    `a*` is the legal action whose quantiles in `selector` have the highest mean.
+
+    Args:
+        reward: (B,) discounted sum of the rewards in each n-step window.
+        discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+        next_quantiles: (B, A, N) the target network's quantiles in the next state.
+        selector: (B, A, N) `next_quantiles`, or the online network's for double Q-learning.
+        next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
+    """
     check_ranks(reward=(reward, 1), discount=(discount, 1), next_quantiles=(next_quantiles, 3), selector=(selector, 3))
     chosen = at_action(next_quantiles, greedy(selector.mean(axis=2), next_mask))
     return (reward.unsqueeze(1) + discount.unsqueeze(1) * chosen).detach()
 
 
 def quantile_huber(quantiles: Tensor, target: Tensor, kappa: float) -> Tensor:
-    """(B,) equation 10 of Dabney et al. (2018): sum_i mean_j |tau_i - 1[d_ij < 0]| huber(d_ij).
+    """The (B,) quantile Huber loss (Dabney et al., 2018, equation 10).
 
-    Here d_ij = target_j - quantiles_i and tau_i = (i + 0.5) / N. As in the paper, it is not divided by
-    kappa, and kappa = 0 is plain quantile regression, with |d_ij|.
+        sum_i mean_j |tau_i - 1[d_ij < 0]| * huber(d_ij, kappa)
+
+    Here `d_ij = target_j - quantiles_i` and `tau_i = (i + 0.5) / N`. As in the paper, it is not divided by kappa.
+
+    Args:
+        quantiles: (B, N) predicted quantiles of the action taken.
+        target: (B, N') samples of the target distribution.
+        kappa: The Huber threshold. 0 gives plain quantile regression, with `|d_ij|`.
     """
     check_ranks(quantiles=(quantiles, 2), target=(target, 2))
     count = quantiles.shape[1]
@@ -79,13 +125,28 @@ def quantile_huber(quantiles: Tensor, target: Tensor, kappa: float) -> Tensor:
 
 
 def td_target(reward: Tensor, discount: Tensor, next_q: Tensor) -> Tensor:
-    """(B,) from a critic's (B, 1) values."""
+    """The (B,) TD target of a critic, `reward + discount * next_q`, with no gradient.
+
+    Args:
+        reward: (B,) discounted sum of the rewards in each n-step window.
+        discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+        next_q: (B, 1) value of the next state.
+    """
     check_ranks(reward=(reward, 1), discount=(discount, 1), next_q=(next_q, 2))
     return (reward + discount * next_q.squeeze(1)).detach()
 
 
 def critic_regression(values: Sequence[Tensor], target: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """For critics' (B, 1) values: the sum of their mean squared errors, the mean value and the (B,) mean error."""
+    """The critics' loss: the sum over critics of `mean(weight * (target - Q_i)^2)`.
+
+    Args:
+        values: One (B, 1) tensor of `Q_i(s, a)` for each critic.
+        target: (B,) TD targets.
+        weight: (B,) importance weights from prioritised replay, or None for equal weights.
+
+    Returns:
+        The scalar loss, the scalar mean of all values, and the (B,) TD error averaged over the critics.
+    """
     q = paddle.concat(list(values), axis=1)
     check_ranks(q=(q, 2), target=(target, 1))
     require(q.shape[1] == len(values), f"A critic must return (batch, 1), not {tuple(values[0].shape)}.")
@@ -94,7 +155,18 @@ def critic_regression(values: Sequence[Tensor], target: Tensor, weight: Tensor |
 
 
 def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-    """The (B, A) action tanh(mean + std * noise), and its (B, 1) log density (Haarnoja et al., 2018, appendix C)."""
+    """Sample a tanh-squashed Gaussian by reparameterisation (Haarnoja et al., 2018, appendix C).
+
+        u = mean + std * noise,  a = tanh(u),  log pi(a) = sum(log N(u; mean, std) - log(1 - tanh(u)^2))
+
+    Args:
+        mean: (B, A) mean of the Gaussian, before tanh.
+        log_std: (B, A) log of its standard deviation.
+        noise: (B, A) standard normal samples.
+
+    Returns:
+        The (B, A) actions and their (B, 1) log densities.
+    """
     u = mean + log_std.exp() * noise
     gaussian = -0.5 * noise.square() - log_std - 0.5 * math.log(2 * math.pi)
     log_slope = 2 * (math.log(2) - u - paddle.nn.functional.softplus(-2 * u))  # log(1 - tanh(u)^2), without overflow
@@ -102,7 +174,13 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
 
 
 def squashed_log_density(mean: Tensor, log_std: Tensor, action: Tensor) -> Tensor:
-    """(B, 1) the log density of given actions under that policy. Those at a bound are moved just inside it."""
+    """The (B, 1) log density of given actions under a tanh-squashed Gaussian.
+
+    Args:
+        mean: (B, A) mean of the Gaussian, before tanh.
+        log_std: (B, A) log of its standard deviation.
+        action: (B, A) actions in [-1, 1]. They are clipped to [-0.999, 0.999], so that atanh is finite.
+    """
     inside = action.clip(-0.999, 0.999)
     u = 0.5 * ((1 + inside).log() - (1 - inside).log())
     gaussian = -0.5 * ((u - mean) * (-log_std).exp()).square() - log_std - 0.5 * math.log(2 * math.pi)
@@ -110,9 +188,14 @@ def squashed_log_density(mean: Tensor, log_std: Tensor, action: Tensor) -> Tenso
 
 
 def cql_penalty(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor:
-    """(B,) logsumexp over the legal actions of (B, A), less the given action's value.
+    """The (B,) CQL penalty, `logsumexp_a q[a] - q[action]` over the legal actions (Kumar et al., 2020, equation 4).
 
-    On Q-values it is CQL's penalty (Kumar et al., 2020, equation 4), and on logits the cross entropy.
+    On logits, the same formula is the cross entropy.
+
+    Args:
+        q: (B, A) Q-values or logits.
+        action: (B,) indices of the logged actions.
+        mask: (B, A) bools, true for the legal actions. None if all are.
     """
     check_ranks(q=(q, 2), action=(action, 1))
     legal = q if mask is None else paddle.where(mask, q, paddle.full_like(q, -1e30))
@@ -120,17 +203,27 @@ def cql_penalty(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor
 
 
 def sampled_cql_penalty(scores: Tensor, q: Tensor) -> Tensor:
-    """(B,) the same for continuous actions (appendix F there), from (B, K) scores of sampled ones and the (B, 1) Q."""
+    """The (B,) CQL penalty for continuous actions, `logsumexp_k scores[k] - q` (Kumar et al., 2020, appendix F).
+
+    Args:
+        scores: (B, K) Q-values of K sampled actions, minus their log densities for importance sampling.
+        q: (B, 1) Q-value of the logged action.
+    """
     check_ranks(scores=(scores, 2), q=(q, 2))
     return scores.logsumexp(axis=1) - q.squeeze(1)
 
 
 def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
-    """The batch's loss, with importance weights if there are any."""
+    """The scalar loss of a batch, `mean(weight * losses)`.
+
+    Args:
+        losses: (B,) loss of each transition.
+        weight: (B,) importance weights from prioritised replay, or None for equal weights.
+    """
     if weight is None:
         return losses.mean()
     check_ranks(losses=(losses, 1), weight=(weight, 1))
     return (losses * weight).mean()
 
 
-softmax_gap, sampled_gap = cql_penalty, sampled_cql_penalty  # their first names
+softmax_gap, sampled_gap = cql_penalty, sampled_cql_penalty  # aliases, kept for programs that use them

@@ -1,4 +1,4 @@
-"""A learned positive number that enforces a constraint, such as SAC's temperature."""
+"""A learned Lagrange multiplier, such as SAC's temperature."""
 
 import math
 
@@ -15,10 +15,15 @@ _MIN_VALUE, _MAX_VALUE = 1e-8, 1e6
 
 
 class Multiplier(Algorithm):
-    """Takes Adam's steps on the loss `parameter * slack`, where the parameter is the value or its log.
+    """A positive number, learned by Adam on the loss `parameter * slack`.
 
-    So it shrinks while the constraint has slack, and grows while it is violated. Losses take `value` as an
+    It shrinks while its constraint has slack, and grows while the constraint is violated. Losses take `value` as an
     input. The gradient is the slack itself, so no engine is needed.
+
+    Args:
+        value: The initial value. Values are kept from 1e-8 to 1e6.
+        lr: Adam's learning rate: a number, or a schedule over updates.
+        log_space: Whether the parameter is the log of the value, and not the value itself.
     """
 
     def __init__(self, value: float, lr: float | Schedule, log_space: bool) -> None:

@@ -1,4 +1,4 @@
-"""What DQN and QR-DQN share: everything but the loss."""
+"""The base class of Q-learning algorithms for discrete actions: everything but the loss."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -18,9 +18,17 @@ from parlkit.models import Model
 
 
 class QStats(NamedTuple):
+    """The statistics of one Q-learning update. Extra outputs of a loss are added as further fields.
+
+    Attributes:
+        loss: The batch's loss.
+        q: Mean Q-value of the batch's actions.
+        td_error: (B,) TD errors. Their magnitudes are the replay priorities.
+    """
+
     loss: float
-    q: float  # the mean value of the batch's actions
-    td_error: np.ndarray  # (B,) its magnitude is the transition's priority
+    q: float
+    td_error: np.ndarray
 
 
 _loss_inputs = attrgetter("obs", "action", "reward", "discount", "next_obs", "next_mask", "weight")
@@ -32,7 +40,17 @@ def _stats(outputs: Any) -> QStats:
 
 
 class QLearner(Bootstrapping):
-    """A Q network, its target and its optimiser. A subclass writes `loss`."""
+    """A Q network, its target network and its optimiser. A subclass writes `loss`.
+
+    `update` leaves the target network alone. The caller, usually the agent, calls `sync_target`.
+
+    Args:
+        model: Maps (B, ...) observations to (B, A) Q-values, or to anything that `q_values` reduces to those.
+        gamma: Discount factor per env step, from 0 to 1.
+        optimizer: The optimiser of all the model's parameters.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
 
     def __init__(self, model: Model, gamma: float, optimizer: Adam, tau: float, engine: Engine | str) -> None:
         super().__init__(model, gamma, tau, engine)
@@ -52,22 +70,56 @@ class QLearner(Bootstrapping):
         next_mask: Tensor | None,
         weight: Tensor | None,
     ) -> tuple[Any, ...]:
-        """The fields of `QStats`, for the fields of a `Batch`."""
+        """The loss to minimise on one batch, written in Paddle.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B,) action indices, from 0.
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+
+        Returns:
+            The scalar loss, the scalar mean Q-value and the (B,) TD errors. Further tensors, or a dict of them, are
+            logged by their means.
+        """
         raise NotImplementedError
 
     def q_values(self, obs: Tensor) -> Tensor:
-        """(B, A)"""
+        """The online network's (B, A) Q-values. Override it if the model's output is something else.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         return self.model(obs)
 
     def output_shape(self, actions: int) -> tuple[int | str, ...]:
-        """What the model must return, in its errors. Names stand for any size, in brackets an optional one."""
+        """The shape that the model must return, for shape checks and their messages.
+
+        A string stands for an axis of any size, and a string in brackets for an optional axis.
+
+        Args:
+            actions: The number of actions.
+        """
         return "batch", actions
 
     def acting_values(self, obs: Tensor) -> Tensor:
+        """`q_values` with the model in evaluation mode. The agent acts on these.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         with inference(self.model):
             return self.q_values(obs)
 
     def update(self, batch: Batch) -> QStats:
+        """Take one gradient step on `loss`.
+
+        Args:
+            batch: B transitions with discrete actions.
+        """
         return _stats(self.step(*_loss_inputs(batch)))
 
     def update_many(self, batches: Sequence[Batch]) -> list[Any]:
@@ -76,7 +128,11 @@ class QLearner(Bootstrapping):
         return list(map(_stats, self.step.each(map(_loss_inputs, batches))))
 
     def predict(self, obs: Any) -> Tensor:
-        """The Q-values of a batch, or of one observation."""
+        """The Q-values as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation.
+
+        Args:
+            obs: (B, ...) preprocessed observations or a single one, as a tensor or an array.
+        """
         return paddle.to_tensor(self._predict(as_array(obs).astype(np.float32, copy=False)))
 
     def learn(
@@ -92,10 +148,18 @@ class QLearner(Bootstrapping):
         next_mask: Any = None,
         weight: Any = None,
     ) -> Tensor:
-        """PARL's update, on tensors or arrays. Returns the loss.
+        """One update with PARL's arguments, as tensors or arrays. Returns the scalar loss.
 
-        `terminal` marks true ends only, never time limits. With `n_step` (one number, or one for each
-        row), `reward` is the discounted sum over that many steps and `next_obs` lies that far ahead.
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B,) or (B, 1) action indices, from 0.
+            reward: (B,) or (B, 1) rewards. With `n_step`, each is the discounted sum over that many steps.
+            next_obs: (B, ...) observations `n_step` steps later.
+            terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
+            n_step: The number of steps in each transition: one number, or (B,).
+            mask: (B, A) bools, true for the legal actions. None if all are.
+            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
         """
         size = len(obs)
         given = per_row(action, "action", size)

@@ -14,10 +14,26 @@ from parlkit.schedules import Schedule
 
 
 class QRDQN(QLearner):
-    """`model` maps observations to (B, A, N): N quantiles of each action's return, whose mean is Q.
+    """Quantile regression DQN (Dabney, Rowland, Bellemare and Munos, 2018).
 
-    The target network picks the next action, as in the paper, or with `double_q` the online one.
-    `kappa` is the Huber threshold; 0 gives plain quantile regression.
+    The model gives N quantiles `theta_i(s, a)` of each action's return, at `tau_i = (i + 0.5) / N`. Q is their mean.
+
+        y_j = r + discount * theta'_j(s', a*),  a* = argmax_a Q'(s', a) over the legal actions
+        loss = sum_i mean_j |tau_i - 1[d_ij < 0]| * huber(d_ij),  d_ij = y_j - theta_i(s, a)
+
+    The loss is averaged over the batch. The TD error, for priorities, is `mean_j y_j - Q(s, a)`.
+
+    Args:
+        model: Maps (B, ...) observations to (B, A, N) quantiles.
+        gamma: Discount factor per env step, from 0 to 1.
+        lr: Adam's learning rate: a number, or a schedule over updates.
+        double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
+        kappa: The Huber loss's threshold. 0 gives plain quantile regression.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     def __init__(
@@ -66,9 +82,19 @@ class QRDQN(QLearner):
         return "batch", actions, "quantiles"
 
     def histograms(self, obs: np.ndarray) -> dict[str, np.ndarray]:
+        """The greedy action's N quantiles in the first observation, as "return_distribution".
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         quantiles = self.distribution(obs)[0]  # (A, N)
         return {"return_distribution": quantiles[quantiles.mean(axis=1).argmax()]}
 
     def acting_quantiles(self, obs: Tensor) -> Tensor:
+        """The (B, A, N) quantiles, with the model in evaluation mode.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         with inference(self.model):
             return self.model(obs)

@@ -20,11 +20,29 @@ from parlkit.schedules import Schedule
 
 
 class SAC(ActorCriticLearner):
-    """`model` is as for DDPG, but `policy` gives a Gaussian's mean and log deviation, and `value` two values.
+    """Soft actor-critic (Haarnoja et al., 2018). The policy is a Gaussian squashed by tanh.
 
-    `alpha` is the temperature. With `learn_alpha` it is only the first, and moves at the rate `alpha_lr` (by
-    default the actor's) to hold the policy's entropy at `target_entropy` (by default minus the number of
-    action dimensions). `log_space` learns log alpha; otherwise alpha itself is learned, and kept positive.
+        y = r + discount * (min(Q1'(s', a'), Q2'(s', a')) - alpha * log pi(a'|s')),  a' ~ pi(s')
+        critic loss = mean((y - Q1(s, a))^2) + mean((y - Q2(s, a))^2)
+        actor loss = mean(alpha * log pi(b|s) - min(Q1(s, b), Q2(s, b))),  b ~ pi(s)
+        temperature loss = log(alpha) * (entropy - target_entropy)
+
+    Args:
+        model: As for DDPG, but `policy` gives a mean and a log standard deviation, and `value` two (B, 1) tensors.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        alpha: The temperature, which weights the entropy. With `learn_alpha`, its initial value.
+        actor_lr: The actor's learning rate: a number, or a schedule over updates.
+        critic_lr: The critics' learning rate: a number, or a schedule over updates.
+        learn_alpha: Whether the temperature is learned.
+        log_space: Whether `log(alpha)` is the learned parameter. If not, alpha itself is, and is kept positive.
+        alpha_lr: The temperature's learning rate, or None for `actor_lr`.
+        target_entropy: The entropy in nats that a learned temperature aims for, or None for -A.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+        seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
     """
 
     critics, gaussian = 2, True
@@ -60,6 +78,7 @@ class SAC(ActorCriticLearner):
 
     @property
     def alpha(self) -> float:
+        """The current temperature. It can be assigned to."""
         return self._fixed_alpha if self.temperature is None else self.temperature.value
 
     @alpha.setter
@@ -79,10 +98,31 @@ class SAC(ActorCriticLearner):
         noise: Tensor,
         alpha: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """The sum of both critics' mean squared errors against `soft_target`, the mean Q-value and the (B,) TD errors.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+            noise: (B, A) standard normal samples, which draw the next action.
+            alpha: (1,) the temperature.
+        """
         target = self.soft_target(reward, discount, next_obs, noise, alpha)
         return losses.critic_regression(self.model.value(obs, action), target, weight)
 
     def soft_target(self, reward: Tensor, discount: Tensor, next_obs: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
+        """The (B,) target `r + discount * (min(Q1', Q2') - alpha * log pi(a'|s'))`, with no gradient.
+
+        Args:
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            noise: (B, A) standard normal samples, which draw the next action `a'`.
+            alpha: (1,) the temperature.
+        """
         with paddle.no_grad():
             mean, log_std = self.model.policy(next_obs)
             next_action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
@@ -90,13 +130,24 @@ class SAC(ActorCriticLearner):
             return losses.td_target(reward, discount, next_q - alpha * log_prob)
 
     def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss, and the policy's entropy."""
+        """The scalar `mean(alpha * log pi - min(Q1, Q2))`, and the entropy estimate `-mean(log pi)`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            noise: (B, A) standard normal samples, which draw the policy's action.
+            alpha: (1,) the temperature.
+        """
         mean, log_std = self.model.policy(obs)
         action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
         q = paddle.minimum(*self.model.value(obs, action))
         return (alpha * log_prob - q).mean(), -log_prob.mean()
 
     def update(self, batch: Batch) -> ActorCriticStats:
+        """A gradient step each of the critics, the actor and a learned temperature, and then a soft update.
+
+        Args:
+            batch: B transitions with actions in [-1, 1].
+        """
         shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
         (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight, self.noise(shape), alpha), 3)
         (actor_loss, entropy), more = split(self.actor_step(batch.obs, self.noise(shape), alpha), 2, "actor_extra")
@@ -106,10 +157,20 @@ class SAC(ActorCriticLearner):
         return extended(stats, extras | more)
 
     def adjust_temperature(self, entropy: float, act_dim: int) -> None:
+        """Take one gradient step on the temperature loss, if the temperature is learned.
+
+        Args:
+            entropy: The policy's entropy on the batch, in nats.
+            act_dim: The number of action dimensions. The default target entropy is `-act_dim`.
+        """
         if self.temperature is not None:
             self.temperature.descend(entropy - (-act_dim if self.target_entropy is None else self.target_entropy))
 
     def sample(self, obs: Any) -> tuple[Tensor, Tensor]:
-        """Actions drawn from the policy, and their (B, 1) log densities."""
+        """Draw (B, A) actions from the policy, and return them with their (B, 1) log densities.
+
+        Args:
+            obs: (B, ...) preprocessed observations, as a tensor or an array.
+        """
         mean, log_std = self.gaussian_of(as_array(obs).astype(np.float32, copy=False))
         return losses.squashed_gaussian(*map(paddle.to_tensor, (mean, log_std, self.noise(mean.shape))))

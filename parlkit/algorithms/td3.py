@@ -16,10 +16,27 @@ from parlkit.schedules import Schedule
 
 
 class TD3(ActorCriticLearner):
-    """`model` is as for DDPG, but `value` gives two critics' values and `Q1(obs, action)` the first's.
+    """Twin delayed DDPG (Fujimoto, van Hoof and Meger, 2018).
 
-    The target's action gets Gaussian noise of deviation `policy_noise`, clipped to `noise_clip`. The actor
-    and the targets move once in `policy_freq` updates, and `actor_lr` counts those.
+        a' = clip(pi'(s') + clip(policy_noise * N(0, 1), -noise_clip, noise_clip), -1, 1)
+        y = r + discount * min(Q1'(s', a'), Q2'(s', a'))
+        critic loss = mean((y - Q1(s, a))^2) + mean((y - Q2(s, a))^2)
+        actor loss = -mean(Q1(s, pi(s)))
+
+    Args:
+        model: As for DDPG, but `value` gives two (B, 1) tensors, and `Q1(obs, action)` gives the first alone.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        actor_lr: The actor's learning rate: a number, or a schedule over the actor's own gradient steps.
+        critic_lr: The critics' learning rate: a number, or a schedule over updates.
+        policy_noise: Standard deviation of the target policy smoothing noise, for actions in [-1, 1].
+        noise_clip: Upper bound on the magnitude of that noise.
+        policy_freq: The number of critic updates for each update of the actor and the target networks.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+        seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
     """
 
     methods, critics = (*ActorCriticLearner.methods, "Q1"), 2
@@ -60,6 +77,17 @@ class TD3(ActorCriticLearner):
         weight: Tensor | None,
         noise: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
+        """The sum of both critics' mean squared TD errors, the mean Q-value and the (B,) TD errors.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+            noise: (B, A) standard normal samples, for target policy smoothing.
+        """
         with paddle.no_grad():
             smoothing = (self.policy_noise * noise).clip(-self.noise_clip, self.noise_clip)
             next_action = (self.target_model.policy(next_obs) + smoothing).clip(-1.0, 1.0)
@@ -68,9 +96,19 @@ class TD3(ActorCriticLearner):
         return losses.critic_regression(self.model.value(obs, action), target, weight)
 
     def actor_loss(self, obs: Tensor) -> Tensor:
+        """The scalar `-mean(Q1(s, pi(s)))`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         return -self.model.Q1(obs, self.model.policy(obs)).mean()
 
     def update(self, batch: Batch) -> ActorCriticStats:
+        """A gradient step of the critics. Every `policy_freq` updates, also one of the actor and a soft update.
+
+        Args:
+            batch: B transitions with actions in [-1, 1].
+        """
         outputs = self.critic_step(*batch[:5], batch.weight, self.noise(batch.action.shape))
         (loss, q, error), extras = split(outputs, 3)
         stats = ActorCriticStats(loss.item(), q.item(), error)
@@ -81,5 +119,13 @@ class TD3(ActorCriticLearner):
         return extended(stats, extras)
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Tensor:
-        """PARL's update, on tensors or arrays. Returns the critics' loss."""
+        """One update with PARL's arguments, as tensors or arrays. Returns the critics' loss.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+            reward: (B,) or (B, 1) rewards.
+            next_obs: (B, ...) observations one step later.
+            terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
+        """
         return paddle.full([], self.update(self._parl_batch(obs, action, reward, next_obs, terminal)).loss)

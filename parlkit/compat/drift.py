@@ -1,4 +1,4 @@
-"""Brings back three habits of PARL's day that NumPy and Paddle have since dropped."""
+"""Restores three behaviours that PARL programs rely on, and that NumPy and Paddle have since dropped."""
 
 from collections.abc import Callable, Iterator
 from typing import Any

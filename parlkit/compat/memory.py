@@ -17,7 +17,13 @@ _D4RL = ("observations", "actions", "rewards", "next_observations", "terminals")
 
 
 class ReplayMemory:
-    """`act_dim` is 0 for discrete actions. Batches are drawn with NumPy's global generator, as PARL's are."""
+    """PARL's replay memory. Batches are drawn with NumPy's global generator, as PARL's are.
+
+    Args:
+        max_size: The number of transitions that it holds.
+        obs_dim: The number of features in an observation, or its shape.
+        act_dim: The number of continuous action dimensions, or 0 for discrete actions.
+    """
 
     _curr_size: int
     _curr_pos: int

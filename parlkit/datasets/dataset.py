@@ -17,25 +17,42 @@ from parlkit.envs import Spaces
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """`len(data)` transitions, episode after episode. `datasets.load` makes one.
+    """N logged transitions, episode after episode, in the env's own units. `datasets.load` makes one.
 
-    Observations are batched as Gymnasium batches them. Large ones are lazy: index them for their rows.
+    `len(data)` is N, and `str(data)` is the report that `parlkit inspect` prints. Observations are batched as Gymnasium
+    batches them. Large ones stay on the disk, and are read when they are indexed.
+
+    Attributes:
+        spaces: The observation and action spaces.
+        obs: N raw observations.
+        action: (N, ...) actions, in the action space.
+        reward: (N,) rewards, or (N, n) from a file of n-step windows.
+        next_obs: N raw observations, one step or `length` steps later. At a terminal that has none in the file, `obs`.
+        terminal: (N,) bools, true where the episode reached a terminal state.
+        truncated: (N,) bools, true at the last row of every other episode.
+        length: (N,) the number of steps in each window, or None if the rows are single steps.
+        mask: (N, A) bools, true for the actions that are legal in `obs`. None if all are.
+        next_mask: (N, A) the same for `next_obs`.
+        returns: Each episode's undiscounted return, dropped rows included. NaN if the file lacks part of the episode.
+        dropped: The number of rows in the files that gave no transition.
+        notes: Each assumption that was made in reading.
+        sources: Each file's name, layout and origin.
     """
 
     spaces: Spaces
     obs: Any
     action: np.ndarray
-    reward: np.ndarray  # (N,); or (N, n) from a file of n-step windows, and then next_obs is `length` steps ahead
-    next_obs: Any  # at a terminal for which the file has none, the same as obs
-    terminal: np.ndarray  # (N,) bool: nothing follows
-    truncated: np.ndarray  # (N,) bool: the last row of any other episode
+    reward: np.ndarray
+    next_obs: Any
+    terminal: np.ndarray
+    truncated: np.ndarray
     length: np.ndarray | None
-    mask: np.ndarray | None  # (N, A) bool
+    mask: np.ndarray | None
     next_mask: np.ndarray | None
-    returns: np.ndarray  # for each episode, dropped rows included; NaN if the file doesn't hold all of it
-    dropped: int  # rows that gave no transition
-    notes: tuple[str, ...]  # each assumption made
-    sources: tuple[str, ...]  # each file's name, layout and origin
+    returns: np.ndarray
+    dropped: int
+    notes: tuple[str, ...]
+    sources: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.action)
@@ -62,7 +79,7 @@ class Dataset:
 
     @cached_property
     def bounds(self) -> np.ndarray:
-        """Episode i is the rows from `bounds[i]` up to `bounds[i + 1]`."""
+        """The episodes' boundaries: episode i is the rows `bounds[i]:bounds[i + 1]`."""
         return np.append(0, np.flatnonzero(self.terminal | self.truncated) + 1)
 
     @cached_property
@@ -76,16 +93,29 @@ class Dataset:
         return checksum
 
     def held_out(self, share: float) -> np.ndarray:
-        """That share of the whole episodes, evenly spread. It leaves at least one episode to learn from."""
+        """The indices of evenly spaced complete episodes, for validation. At least one episode is left to learn from.
+
+        Args:
+            share: The fraction of the complete episodes to hold out, from 0 to 1. The count is rounded up.
+        """
         whole = np.flatnonzero(np.isfinite(self.returns))
         count = min(int(np.ceil(share * len(whole))), len(self.returns) - 1)
         return whole[((np.arange(count) + 0.5) * len(whole) / max(1, count)).astype(int)]
 
     def rows_of(self, episodes: np.ndarray) -> np.ndarray:
+        """The indices of all rows in these episodes, in ascending order.
+
+        Args:
+            episodes: Episode indices.
+        """
         return np.flatnonzero(np.isin(np.arange(len(self.returns)), episodes).repeat(np.diff(self.bounds)))
 
     def steps(self, rows: np.ndarray | None = None) -> Iterator[Step]:
-        """These rows, or all, a modest number at a time, as steps of one env."""
+        """Iterate over rows as the steps of one env, many rows to a `Step`, so that RAM use stays small.
+
+        Args:
+            rows: Row indices, or None for all rows.
+        """
         rows = np.arange(len(self)) if rows is None else rows
         for piece in lazy.pieces(rows, 8 * sum(map(lazy.nbytes, leaves(self.obs))) // len(self)):
             at = rows[piece]

@@ -38,12 +38,20 @@ def load(
     num_actions: int | None = None,
     action_bounds: Sequence[float] = (),
 ) -> Dataset:
-    """The transitions in a file, or in several from one env. Print the result to see what was understood.
+    """Read the transitions in a file, or in several files from one env. Print the result to see what was understood.
 
-    `env` gives the spaces and the time limit. Without one, they come from the file, or from `time_limit`
-    (0 for none), `actions` (discrete or continuous), `num_actions` and `action_bounds`. What is still
-    unknown is assumed, and listed in the result's `notes`. `columns` names a table's columns, as in
-    `{"obs": ["level", "flow"], "action": "valve"}`.
+    A file is recognised by its content. The spaces and the time limit come from the arguments, or else from the file.
+    What is still unknown is assumed, and listed in the result's `notes`. An option that has no effect gives a warning.
+
+    Args:
+        path: An HDF5, .npz, CSV, TSV or Parquet file, a Minari data set's folder, or a list of those.
+        env: An env id, a function that builds an env, or an `EnvSource`. It gives the spaces and the time limit.
+        env_kwargs: Keyword arguments with which to build `env`.
+        columns: A table's column names for each role, as in `{"obs": ["level", "flow"], "action": "valve"}`.
+        time_limit: The number of steps after which episodes were truncated, or 0 for none. It overrides the env's.
+        actions: Without `env`: "discrete", "continuous", or "auto" to decide from the logged actions.
+        num_actions: Without `env`: the number of discrete actions, which count from 0.
+        action_bounds: Without `env`: the (low, high) of continuous actions, once or for each dimension in turn.
     """
     require(actions in ("auto", "discrete", "continuous"), f"actions is discrete or continuous, not {actions!r}.")
     require(min(time_limit or 0, num_actions or 0) >= 0, "time_limit and num_actions can't be negative.")
@@ -71,7 +79,14 @@ def load_into(
     columns: Mapping[str, Any] | None = None,
     time_limit: int | None = None,
 ) -> Dataset:
-    """`load`, for spaces that are settled already."""
+    """`load`, for spaces that are already known.
+
+    Args:
+        path: The files.
+        spaces: The spaces, or an `EnvSource` that gives them and the time limit.
+        columns: As for `load`.
+        time_limit: As for `load`.
+    """
     return _fitted(_read_all(path, columns), spaces, time_limit)
 
 

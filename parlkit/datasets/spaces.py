@@ -1,4 +1,4 @@
-"""Settles a data set's spaces, and fits each log's values to them."""
+"""Infers a data set's spaces, and checks and converts each log's values to fit them."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from parlkit.errors import UsageError, require
 
 _MAX_GUESSED_ACTIONS = 1_000
 _LARGEST = float(np.finfo(np.float32).max)
-_ROUNDING = 1e-4  # the share of its range by which a continuous action may pass a bound
+_ROUNDING = 1e-4  # the fraction of its range by which a continuous action may pass a bound
 
 
 def check_finite(log: Log) -> None:

@@ -51,10 +51,10 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _check_size(path: Path, size: int) -> None:
-    most = ram.memory_limit() // _RAM_PER_BYTE
+    limit = ram.memory_limit() // _RAM_PER_BYTE
     require(
-        size <= most,
-        f"{path} holds {ram.gigabytes(size)}, and a table is read whole, so the limit here is {ram.gigabytes(most)}. "
+        size <= limit,
+        f"{path} holds {ram.gigabytes(size)}, and a table is read whole, so the limit here is {ram.gigabytes(limit)}. "
         "Save it as HDF5, which is read in pieces.",
     )
 

@@ -16,16 +16,27 @@ MAX_STEPS = 27_000  # the customary 30 minutes of play, at 4 frames a step
 
 @dataclass(frozen=True)
 class AtariOptions:
-    """The last two apply in training only: evaluation plays whole games for the unclipped score."""
+    """The preprocessing of an Atari game. Scores are always those of whole games, with unclipped rewards.
+
+    Attributes:
+        frame_size: The height and width of a greyscale frame, in pixels.
+        frame_stack: The number of frames in an observation.
+        life_loss: Whether a lost life is a terminal for learning. The game itself goes on.
+        clip_rewards: Whether rewards are clipped to [-1, 1] for learning.
+    """
 
     frame_size: int = 84
     frame_stack: int = 4
-    life_loss: bool = True  # a lost life stops bootstrapping, and the game goes on
+    life_loss: bool = True
     clip_rewards: bool = True
 
     @staticmethod
     def giving(spaces: Spaces) -> "AtariOptions":
-        """The options that give observations of this shape, if it is a stack of frames."""
+        """The options that produce observations of this shape, or the defaults if they are not images.
+
+        Args:
+            spaces: Spaces whose observation may be a (frames, size, size) stack.
+        """
         shape = spaces.observations.shape
         return AtariOptions(frame_size=shape[1], frame_stack=shape[0]) if len(shape) == 3 else AtariOptions()
 

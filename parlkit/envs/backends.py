@@ -35,7 +35,7 @@ class Backend:
     spaces: Spaces
     size: int
     autoreset = AutoresetMode.DISABLED
-    steps_per_seed = 0  # the least number of steps between two seeded resets
+    steps_per_seed = 0  # the minimum number of steps between two seeded resets
     can_restore = True
     fps = 30.0  # steps in a second of video
 

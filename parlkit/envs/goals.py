@@ -1,4 +1,4 @@
-"""What a goal env would have paid, and whether it would have ended, had its goal been another."""
+"""A goal env's reward and termination as functions of any goal, for hindsight relabelling."""
 
 from __future__ import annotations
 
@@ -23,10 +23,15 @@ def has_goals(spaces: Spaces) -> bool:
 
 
 class Goals:
-    """Rewards and terminations for any pair of goals. Build it with `of` or `within`.
+    """A goal env's reward and termination, for any achieved and desired goal. Build it with `of` or `within`.
 
-    With no `terminated` function, goals end episodes once the env has been seen to terminate at one, that
-    is, where the reward is that of a perfect match.
+    Without a `terminated` function, reaching a goal is terminal once the env has been seen to terminate with the reward
+    of a perfect match.
+
+    Args:
+        spaces: Spaces whose observation is a Dict with the keys `achieved_goal` and `desired_goal`.
+        reward: `reward(achieved_goal, desired_goal, info)`, for batches or for single goals. `info` is empty.
+        terminated: `terminated(achieved_goal, desired_goal, info)`, true if the episode ends there. It may be None.
     """
 
     def __init__(self, spaces: Spaces, reward: GoalFunction, terminated: GoalFunction | None = None) -> None:
@@ -37,10 +42,13 @@ class Goals:
 
     @classmethod
     def of(cls, env: gymnasium.Env[Any, Any], threshold: float | None = None) -> Goals:
-        """From the env's `compute_reward(achieved_goal, desired_goal, info)`, and its `compute_terminated` if any.
+        """Use the env's `compute_reward(achieved_goal, desired_goal, info)`, and its `compute_terminated` if any.
 
         They may take batches or single goals. `info` is empty, so they must depend on the goals alone.
-        A `threshold` stands in for `compute_reward`, as in `within`.
+
+        Args:
+            env: A goal env. The methods may be on any of its wrappers.
+            threshold: If given, the sparse reward of `within` replaces `compute_reward`.
         """
         spaces = Spaces.of(env)
         achieved, desired = (np.zeros(leaf.space.shape, leaf.space.dtype) for leaf in _goal_leaves(spaces))
@@ -58,7 +66,13 @@ class Goals:
 
     @classmethod
     def within(cls, spaces: Spaces, threshold: float, terminated: GoalFunction | None = None) -> Goals:
-        """0 within this Euclidean distance of the goal, else -1. It replaces the env's reward in learning."""
+        """A sparse reward: 0 within a distance of the goal, else -1. It replaces the env's reward in learning.
+
+        Args:
+            spaces: Spaces whose observation is a Dict with the keys `achieved_goal` and `desired_goal`.
+            threshold: The Euclidean distance, in the goal's own units.
+            terminated: `terminated(achieved_goal, desired_goal, info)`, true if the episode ends there. It may be None.
+        """
         require(threshold >= 0, f"The goal's threshold must be zero or positive, not {threshold}.")
         rank = len(_goal_leaves(spaces)[0].space.shape)
 
@@ -71,14 +85,26 @@ class Goals:
         return goals
 
     def outcome(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(B,) rewards, and (B,) bools for whether the goal ends the episode, from batches of raw goals."""
+        """The (B,) rewards, and (B,) bools that are true where the goal terminates the episode.
+
+        Args:
+            achieved: (B, ...) raw achieved goals.
+            desired: (B, ...) raw desired goals.
+        """
         reward = self._reward(achieved, desired)
         if self._terminated is not None:
             return reward, self._terminated(achieved, desired).astype(bool)
         return reward, reward >= self._reward(desired, desired) if self._ends_at_goal else np.zeros(len(reward), bool)
 
     def reconcile(self, step: Step) -> Step:
-        """Check a raw step against the goal functions, and give it as a memory should keep it."""
+        """Check that a real step agrees with the goal functions, and return it with the reward to learn from.
+
+        Args:
+            step: A step in the env's own units.
+
+        Raises:
+            UsageError: The env's reward or termination differs from what the functions give.
+        """
         achieved, desired = self.achieved.read(step.next_obs), self.desired.read(step.obs)
         if self._terminated is None and step.terminated.any() and not self._ends_at_goal:
             at_goal = self._reward(achieved, desired) >= self._reward(desired, desired)
@@ -106,9 +132,15 @@ class Goals:
         return step
 
     def get_state(self) -> State:
+        """Whether the env has been seen to terminate at a goal."""
         return {"ends_at_goal": self._ends_at_goal}
 
     def set_state(self, state: State) -> None:
+        """Restore a saved state.
+
+        Args:
+            state: What `get_state` returned.
+        """
         self._ends_at_goal = state["ends_at_goal"]
 
 

@@ -32,10 +32,12 @@ _ROBOTS = ("Fetch", "Hand", "Adroit", "AntMaze", "PointMaze", "FrankaKitchen")  
 
 
 class EnvSource:
-    """A way to build as many separate copies of an env as training and evaluation need.
+    """Builds as many separate copies of an env as training and evaluation need.
 
-    `env` is an id (`module:Id-v0` imports the module first), or a function that returns a new env or
-    vector env. `kwargs` go to `gymnasium.make` or to that function.
+    Args:
+        env: A Gymnasium id, or a function that returns a new env or vector env. `module:Id-v0` imports the module.
+        kwargs: Keyword arguments for `gymnasium.make` or that function. For Atari they go to `AtariVectorEnv`.
+        atari: The preprocessing if the id is an Atari game's, or None for the defaults.
     """
 
     def __init__(
@@ -57,7 +59,7 @@ class EnvSource:
 
     @cached_property
     def spaces(self) -> Spaces:
-        """Builds and resets one env, so that what is wrong with it shows before any work is done."""
+        """One env's spaces. The first use builds and resets an env, so that its faults show before any work is done."""
         with self.open(1, seed=0) as envs:
             envs.spaces.actions  # noqa: B018  (it refuses an unusable space)
             envs.reset()
@@ -75,10 +77,11 @@ class EnvSource:
 
     @property
     def clips_rewards(self) -> bool:
+        """Whether steps carry rewards that are clipped to [-1, 1], which is only so for Atari."""
         return self.is_atari and self._atari_options.clip_rewards
 
     def unshaped(self) -> EnvSource:
-        """The same envs, with steps that keep a game's own rewards and ends."""
+        """A source of the same envs without Atari's reward clipping and life-loss terminals."""
         source = copy.copy(self)
         source._first = self._first
         source._atari_options = replace(self._atari_options, life_loss=False, clip_rewards=False)
@@ -86,7 +89,7 @@ class EnvSource:
 
     @property
     def new_channels(self) -> int:
-        """How many channels of an image each step brings: all, unless it is known to be a stack of frames."""
+        """The number of an image's channels that each step adds: all, unless it is known to be a frame stack."""
         channels, env = self.spaces.observations.shape[0], self._first
         while isinstance(env, gymnasium.Wrapper):
             if isinstance(env, FrameStackObservation):  # a wrapper around it may have mixed the channels
@@ -95,13 +98,21 @@ class EnvSource:
         return 1 if self.is_atari else channels
 
     def attribute(self, name: str) -> Any:
-        """That of the env or one of its wrappers, or None."""
+        """An attribute of the env or of one of its wrappers, or None if there is none.
+
+        Args:
+            name: The attribute's name.
+        """
         self.spaces  # noqa: B018  (it builds the first env)
         env = getattr(self._first.unwrapped, "envs", [None])[0] if isinstance(self._first, VectorEnv) else self._first
         return env.get_wrapper_attr(name) if env is not None and env.has_wrapper_attr(name) else None
 
     def goals(self, threshold: float | None = None) -> Goals:
-        """The env's own goal functions, on a copy that is kept for the purpose. See `Goals.of`."""
+        """The env's goal functions, as from `Goals.of`, on a separate copy of the env.
+
+        Args:
+            threshold: If given, the sparse reward of `Goals.within` replaces the env's `compute_reward`.
+        """
         spaces = self.spaces  # first, because it explains an env that can't be built
         env = self._make(**self.kwargs)
         if isinstance(env, VectorEnv):
@@ -129,7 +140,17 @@ class EnvSource:
         max_steps: int | None = None,
         render: bool = False,
     ) -> Envs:
-        """`size` new envs, not yet reset. A factory that gives a vector env decides the number itself."""
+        """Build new envs, which are not yet reset. Use the result in a `with` statement, which closes them.
+
+        Args:
+            size: The number of envs. A function that returns a vector env decides the number itself.
+            seed: The seed from which the seeds of all resets are derived.
+            family: One of four disjoint sets of reset seeds: 0 for training, 1 validation, 2 test and 3 collection.
+            subprocesses: Whether each env runs in a process of its own. Atari uses threads instead.
+            threads: The largest number of threads that step Atari games.
+            max_steps: The length in steps at which an episode is ended if the env has not ended it, or None.
+            render: Whether an env that is built from an id can draw RGB frames, for `Envs.render`.
+        """
         try:
             return Envs(self._backend(size, subprocesses, threads, render), seed, family, max_steps)
         except UsageError:

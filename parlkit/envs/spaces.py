@@ -22,13 +22,23 @@ OLD_API = (
 
 @dataclass(frozen=True)
 class Spaces:
-    """What one env observes and accepts, and what that makes of a network's input and output."""
+    """One env's observation and action spaces, and the sizes of a network's input and output that follow from them.
+
+    Attributes:
+        observation: A Gymnasium Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those.
+        action: A Gymnasium Discrete, MultiDiscrete or MultiBinary, or a Box with finite bounds.
+    """
 
     observation: spaces.Space[Any]
     action: spaces.Space[Any]
 
     @staticmethod
     def of(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Spaces:
+        """The spaces of an env.
+
+        Args:
+            env: A Gymnasium env, or a vector env, for which they are those of a single env.
+        """
         if isinstance(env, VectorEnv):
             return Spaces(env.single_observation_space, env.single_action_space)
         if not isinstance(env, Env):
@@ -39,10 +49,12 @@ class Spaces:
 
     @cached_property
     def observations(self) -> ObservationLayout:
+        """The observation's layout. Its `pack` turns a batch of raw observations into the array that memories store."""
         return ObservationLayout(self.observation)
 
     @cached_property
     def actions(self) -> DiscreteActions | BoxActions:
+        """Converts batches of actions, with `to_env` and `from_env`, between the env's and indices or [-1, 1]."""
         return action_layout(self.action)
 
     @property
@@ -58,10 +70,18 @@ class Spaces:
 
     @property
     def discrete(self) -> bool:
+        """Whether the actions are discrete."""
         return isinstance(self.actions, DiscreteActions)
 
     def check_within(self, other: Spaces, kind: str) -> None:
-        """Refuse an env or a data set whose observations an agent can't take, or that lacks one of its actions."""
+        """Raise a `UsageError` unless an agent with these spaces can run on `other`.
+
+        The network's input must have the same size, and each of the agent's actions must be in `other`'s action space.
+
+        Args:
+            other: The spaces of an env or a data set.
+            kind: What `other` belongs to, for the message, such as "env".
+        """
         ours, theirs = self.actions, other.actions
         fits = (
             self.obs_dim == other.obs_dim and self.discrete == other.discrete and ours.space.shape == theirs.space.shape
@@ -77,10 +97,16 @@ class Spaces:
         )
 
     def to_json(self) -> dict[str, Any]:
+        """Both spaces as plain data that JSON can hold."""
         return {"observation": _to_json(self.observation), "action": _to_json(self.action)}
 
     @staticmethod
     def from_json(content: dict[str, Any]) -> Spaces:
+        """Rebuild saved spaces.
+
+        Args:
+            content: What `to_json` returned.
+        """
         return Spaces(_from_json(content["observation"]), _from_json(content["action"]))
 
 

@@ -21,22 +21,48 @@ T = TypeVar("T")
 
 
 class Episode(NamedTuple):
+    """The result of one finished episode.
+
+    Attributes:
+        env: The index of the env that ran it.
+        total_reward: Its undiscounted return, in the env's own unclipped rewards.
+        length: Its number of steps.
+        success: `info["is_success"]` at its last step, or None if the env doesn't report that.
+        capped: Whether `max_steps` ended it, and not the env.
+    """
+
     env: int
     total_reward: float
     length: int
-    success: bool | None  # info["is_success"] at the last step, if the env reports it
-    capped: bool = False  # we cut it off, because the env had not ended it
+    success: bool | None
+    capped: bool = False
 
 
 class Envs:
-    """`obs` and `mask` are what to act on. Call `send` with the actions, then `receive`."""
+    """N envs that step together and reset themselves. `EnvSource.open` builds them.
+
+    Call `reset` once. Then choose actions for `obs` and `mask`, `send` them, and `receive` the step. Every row that
+    comes out is a real transition, whatever the autoreset mode.
+
+    Args:
+        backend: The adapter around a single env, a vector env or Atari games.
+        seed: The seed from which the seeds of all resets are derived.
+        family: One of four disjoint sets of reset seeds: 0 for training, 1 validation, 2 test and 3 collection.
+        max_steps: The length in steps at which an episode is ended if the env has not ended it, or None.
+
+    Attributes:
+        spaces: The spaces of one env.
+        size: The number of envs, N.
+        obs: The N raw observations to act on.
+        mask: (N, A) bools, true for the actions that are legal now. None if all are.
+        lengths: The number of steps so far in each env's episode.
+    """
 
     def __init__(self, backend: Backend, seed: int, family: int, max_steps: int | None = None) -> None:
         self.spaces, self.size, self.fps = backend.spaces, backend.size, backend.fps
         self.obs: Any = None
         self.mask: np.ndarray | None = None
         self.lengths = [0] * self.size
-        """The steps so far in each env's episode."""
         self._backend, self._seed, self._family, self._max_steps = backend, seed, family, max_steps
         self._everyone = np.arange(self.size)
         self._returns = [0.0] * self.size
@@ -53,7 +79,11 @@ class Envs:
         self._backend.close()
 
     def reset(self, from_seed: int | None = None) -> None:
-        """Start a new episode in every env. `from_seed` goes back to that one of each env's reset seeds."""
+        """Start a new episode in every env.
+
+        Args:
+            from_seed: The position to go to in each env's sequence of reset seeds, or None to go on. 0 starts it again.
+        """
         if from_seed is not None:
             self._seedings = [from_seed] * self.size
         self.lengths, self._returns = [0] * self.size, [0.0] * self.size
@@ -62,11 +92,20 @@ class Envs:
         self._reset(np.ones(self.size, bool), force_seed=True)
 
     def send(self, actions: np.ndarray) -> None:
+        """Start a step. Envs in other threads or processes run while the caller goes on.
+
+        Args:
+            actions: (N, ...) actions, in the env's action space.
+        """
         self._actions = actions
         self._guarded(self._backend.send, actions)
 
     def receive(self) -> tuple[Step, list[Episode]]:
-        """The step, and the episodes that it ended."""
+        """Finish the step that `send` started, and update `obs` and `mask`.
+
+        Returns:
+            The step, and the episodes that it ended. The step has no row for an env that only reset.
+        """
         outcome = self._guarded(self._backend.receive)
         next_mask = self._masks(outcome.infos)
         ending = True in outcome.terminated.tolist()
@@ -86,7 +125,7 @@ class Envs:
         return step, episodes
 
     def render(self) -> Any:
-        """The first env's picture, or None if it can't draw one."""
+        """The first env's RGB frame, or None if it can't draw one."""
         try:
             return self._backend.render()
         except DependencyNotInstalled as error:
@@ -95,6 +134,7 @@ class Envs:
             return None
 
     def get_state(self) -> State:
+        """The seeds used so far and the actions since each env was last seeded, from which it can be replayed."""
         return {
             "steps": self._steps,
             "seedings": list(self._seedings),
@@ -105,7 +145,14 @@ class Envs:
         }
 
     def set_state(self, state: State) -> bool:
-        """Replay the envs to where they were. If that fails, start new episodes and return False."""
+        """Put the envs back where they were, by replaying their actions from their last seeds.
+
+        Args:
+            state: What `get_state` returned.
+
+        Returns:
+            Whether that reproduced the saved observations. If not, new episodes have been started.
+        """
         self._steps, self._seedings = state["steps"], list(state["seedings"])
         if self._backend.can_restore and max(map(len, state["actions"])) < MAX_REPLAY:
             seeds = [self._seed_of(env, count - 1) for env, count in enumerate(self._seedings)]

@@ -19,7 +19,12 @@ Range = tuple[float, float]
 
 
 class Subgoals:
-    """`names` is their number, or their names. `reached(obs, index)` says whether one raw observation reaches one."""
+    """The subgoals that h-DQN chooses among, defined by a function. `len(subgoals)` is their number, G.
+
+    Args:
+        names: Their names, or their number, at most 1,000.
+        reached: `reached(obs, index)`, which says whether one raw observation reaches the subgoal with that index.
+    """
 
     def __init__(self, names: int | Sequence[str], reached: Callable[[Any, int], bool]) -> None:
         counted = isinstance(names, int | np.integer)
@@ -39,7 +44,12 @@ class Subgoals:
         return f"{len(self)} subgoal{'s' * (len(self) > 1)}: {'; '.join(shown)}"
 
     def reached(self, observations: Any, indices: np.ndarray) -> np.ndarray:
-        """(N, K) bools: whether each of a batch of N observations reaches each subgoal in its row of `indices`."""
+        """(N, K) bools: whether each observation reaches each of the subgoals in its row of `indices`.
+
+        Args:
+            observations: N raw observations, batched as Gymnasium batches them.
+            indices: (N, K) subgoal indices.
+        """
         answers = np.zeros(indices.shape, bool)
         for row, own in enumerate(indices.tolist()):
             obs = map_batch(lambda part, row=row: part[row].copy() if part.ndim > 1 else part[row].item(), observations)
@@ -47,10 +57,15 @@ class Subgoals:
         return answers
 
     def holding(self, observations: Any) -> np.ndarray:
-        """(N, G) bools: the same for all subgoals."""
+        """(N, G) bools: whether each observation reaches each of all the subgoals.
+
+        Args:
+            observations: N raw observations, batched as Gymnasium batches them.
+        """
         return self.reached(observations, np.tile(np.arange(len(self)), (len(leaves(observations)[0]), 1)))
 
     def get_state(self) -> State:
+        """What a saved policy records of the subgoals: their names. A function is never saved."""
         return {"names": self.names}
 
     def _ask(self, obs: Any, index: int) -> bool:
@@ -70,10 +85,13 @@ class Subgoals:
 
 
 class Regions(Subgoals):
-    """Subgoals that are boxes in the observation's space. They are data, so a saved policy carries them.
+    """Subgoals that are boxes in the observation space. They are data, so a saved policy carries them.
 
-    Each region maps some features, by their index in the flattened observation, to a value or to a (low, high)
-    range that includes both ends: `Regions(space, {"hilltop": {0: (0.4, 0.6)}})`.
+    Features are indices in the flattened observation: numbers before categories, and Dict keys in sorted order.
+
+    Args:
+        space: The env's observation space, which must not be an image.
+        regions: For each name, a map from features to a value or an inclusive range: `{"top": {0: (0.4, 0.6)}}`.
     """
 
     def __init__(self, space: spaces.Space[Any], regions: Mapping[str, Mapping[int, float | Range]]) -> None:
@@ -87,13 +105,24 @@ class Regions(Subgoals):
 
     @classmethod
     def states(cls, space: spaces.Discrete) -> Regions:
-        """Each state of a Discrete space."""
+        """One subgoal for each state.
+
+        Args:
+            space: A Discrete observation space.
+        """
         require(isinstance(space, spaces.Discrete), f"Regions.states takes a Discrete space, not {space}.")
         return cls.grid(space, [0])
 
     @classmethod
     def grid(cls, space: spaces.Space[Any], features: Sequence[int], bins: int = 4) -> Regions:
-        """The cells of a grid over these features. A bounded number has `bins` slices, and any other has two."""
+        """One subgoal for each cell of a grid over some features.
+
+        Args:
+            space: The env's observation space, which must not be an image.
+            features: The indices of the features that are the grid's axes.
+            bins: The number of equal slices of a number with two bounds. Any other number has 2, and a category one for
+                each value.
+        """
         layout, features = _layout(space), list(dict.fromkeys(features))
         require(features, "A grid of subgoals needs at least one feature.")
         axes = [_slices(layout, feature, bins) for feature in features]
@@ -103,7 +132,13 @@ class Regions(Subgoals):
 
     @classmethod
     def slices(cls, space: spaces.Space[Any], bins: int = 4) -> Regions:
-        """The same slices of every feature, each on its own."""
+        """One subgoal for each slice of each feature, whatever the other features are.
+
+        Args:
+            space: The env's observation space, which must not be an image.
+            bins: The number of equal slices of a number with two bounds. Any other number has 2, and a category one for
+                each value.
+        """
         layout = _layout(space)
         _check_count(layout.shape[0])
         each = ((feature, _slices(layout, feature, bins)) for feature in range(layout.shape[0]))
@@ -114,11 +149,18 @@ class Regions(Subgoals):
         return ((values >= self._low[indices]) & (values <= self._high[indices])).all(axis=2)
 
     def get_state(self) -> State:
+        """The names and ranges, from which `from_state` rebuilds the regions."""
         regions = [[[feature, *span] for feature, span in region.items()] for region in self._regions.values()]
         return {"names": self.names, "regions": [np.array(region, float) for region in regions]}
 
     @classmethod
     def from_state(cls, space: spaces.Space[Any], state: State) -> Regions:
+        """Rebuild saved regions.
+
+        Args:
+            space: The env's observation space, which must not be an image.
+            state: What `get_state` returned.
+        """
         regions = ({int(feature): (low, high) for feature, low, high in rows.tolist()} for rows in state["regions"])
         return cls(space, dict(zip(state["names"], regions, strict=True)))
 

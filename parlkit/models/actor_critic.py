@@ -13,11 +13,18 @@ _LOG_STD_RANGE = (-20.0, 2.0)
 
 
 class ActorCritic(Model):
-    """An actor and one or two critics, which share no weights, behind PARL's method names.
+    """An actor and one or two critics, with PARL's method names. The networks share no weights.
 
-    `policy` gives (B, act_dim) actions in [-1, 1], or with `gaussian` the mean and log deviation of a
-    Gaussian that is yet to be squashed. `value` gives (B, 1), or with `twin` two of those. The action
-    enters a critic's first dense layer.
+    Each is an MLP, after convolutions if the observation is an image. The action enters a critic's first dense layer.
+
+    Args:
+        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
+        act_dim: The number of action dimensions, A.
+        hidden: The width of each hidden dense layer.
+        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
+        twin: Whether there are two critics, as TD3 and SAC need.
+        gaussian: Whether the policy is a Gaussian, as SAC needs.
+        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
     """
 
     def __init__(
@@ -37,27 +44,63 @@ class ActorCritic(Model):
         self.critics = nn.LayerList([Critic(obs_dim, int(act_dim), hidden, activation, conv) for _ in range(1 + twin)])
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        """The same as `policy`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         return self.actor(obs)
 
     def policy(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        """The actor's output.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+
+        Returns:
+            (B, A) actions in [-1, 1]. With `gaussian`, the (B, A) mean before tanh and the (B, A) log standard
+            deviation, which is clipped to [-20, 2].
+        """
         return self.actor(obs)
 
     def value(self, obs: Tensor, action: Tensor) -> Tensor | tuple[Tensor, ...]:
+        """The critic's (B, 1) Q-values. With `twin`, a tuple of both critics'.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+        """
         values = tuple(critic(obs, action) for critic in self.critics)
         return values if len(values) > 1 else values[0]
 
     def Q1(self, obs: Tensor, action: Tensor) -> Tensor:
+        """The first critic's (B, 1) Q-values.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+        """
         return self.critics[0](obs, action)
 
     def get_actor_params(self) -> list[Tensor]:
+        """The parameters that the actor's optimiser updates."""
         return self.actor.parameters()
 
     def get_critic_params(self) -> list[Tensor]:
+        """The parameters that the critics' optimiser updates."""
         return self.critics.parameters()
 
 
 class Actor(Model):
-    """An `ActorCritic`'s deterministic actor on its own, for cloning. Its weights have the same names."""
+    """A deterministic actor with no critic, for behaviour cloning. Its weights are named as an `ActorCritic`'s.
+
+    Args:
+        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
+        act_dim: The number of action dimensions, A.
+        hidden: The width of each hidden dense layer.
+        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
+        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
+    """
 
     def __init__(
         self,
@@ -72,9 +115,20 @@ class Actor(Model):
         self.actor = _Actor(obs_dim, int(act_dim), hidden, activation, conv, gaussian=False)
 
     def forward(self, obs: Tensor) -> Tensor:
+        """The same as `policy`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
         return self.actor(obs)
 
-    policy = forward
+    def policy(self, obs: Tensor) -> Tensor:
+        """The (B, A) actions in [-1, 1].
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
+        return self.actor(obs)
 
 
 class _Actor(nn.Layer):

@@ -9,11 +9,16 @@ from parlkit.models.model import Model
 
 
 class QModel(Model):
-    """Maps observations to (B, act_dim) Q-values, or with `quantiles` to (B, act_dim, quantiles).
+    """A Q network: an MLP, after convolutions if the observation is an image.
 
-    It is an MLP if `obs_dim` is a number. If that is (channels, height, width), the convolutions named
-    by `conv` come first: nature, wide, small or board. `dueling` splits the output into a state value
-    and advantages with mean zero (Wang et al., 2016).
+    Args:
+        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
+        act_dim: The number of actions, A.
+        hidden: The width of each hidden dense layer.
+        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
+        dueling: Whether the output is `V(s) + Adv(s, a) - mean_a Adv(s, a)` (Wang et al., 2016).
+        quantiles: The number N of quantiles for each action, or None for plain Q-values.
+        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
     """
 
     def __init__(
@@ -35,6 +40,11 @@ class QModel(Model):
         self.value_head = dense(width, quantiles or 1) if dueling else None
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        """The (B, A) Q-values, or the (B, A, N) quantiles.
+
+        Args:
+            obs: (B, ...) preprocessed observations. For a single one, the result has no batch axis either.
+        """
         if self.takes_images and obs.ndim == 3:
             return self.forward(obs.unsqueeze(0)).squeeze(0)
         features = self.torso(obs)

@@ -1,4 +1,8 @@
-"""Replay memories. NumPy only."""
+"""Replay memories, in NumPy only.
+
+A memory stores packed observations: one array each, which is a float32 row or a (channels, height, width) image. The
+agent packs them before `add`, and normalises them after `sample`.
+"""
 
 import lazy_loader
 

@@ -10,12 +10,19 @@ from parlkit.replay.priorities import Priorities
 
 
 class FrameMemory(ReplayMemory):
-    """Rows hold the serial numbers of their frames, and the frames lie in a ring of their own.
+    """A replay memory for images, which stores each frame of a frame stack once.
 
-    A frame is one channel. `new_channels` is how many of an observation's were not in the one before: 1 for
-    a stack of grey frames, and by default all. That overlap is checked by comparing pixels, so any images
-    are stored rightly. An episode's first observation takes extra frames, for which the ring has 2% to
-    spare. If episodes are so short that this runs out, the oldest rows are no longer drawn.
+    A frame is one channel. Rows hold the serial numbers of their frames, which lie in a ring buffer of their own. The
+    overlap between consecutive stacks is checked by comparing pixels, so any images are stored correctly.
+
+    An episode's first observation takes extra frames, for which the ring has 2% to spare. If episodes are so short that
+    this runs out, the oldest rows are no longer drawn.
+
+    Args:
+        capacity: The number of transitions that it holds, over all envs. The oldest are overwritten.
+        n_step: The largest number of steps in a window, from 1 to 100.
+        priorities: A `Priorities` for prioritised replay, or None to sample uniformly.
+        new_channels: The number of channels that each step adds: 1 for a stack of grey frames, or None for all.
     """
 
     def __init__(
@@ -28,7 +35,11 @@ class FrameMemory(ReplayMemory):
         self._latest: dict[int, list[int]] = {}  # the frames of each env's last observation
 
     def intact(self, rows: np.ndarray) -> np.ndarray:
-        """Which of these rows still have their frames."""
+        """(B,) bools, true for the rows whose frames have not been overwritten.
+
+        Args:
+            rows: (B,) row indices.
+        """
         return self._arrays["obs"][rows, 0] >= self._written - len(self._arrays["frames"])
 
     def get_state(self) -> State:

@@ -15,13 +15,22 @@ MAX_EPISODE = 1_000  # a longer episode is relabelled in pieces of this length
 
 
 class HindsightMemory(ReplayMemory):
-    """For each transition with its real goal, `ratio` are given a goal that their episode achieved.
+    """Hindsight experience replay (Andrychowicz et al., 2017), which relabels transitions as they are sampled.
 
-    That is a later one (`future`), the last (`final`) or any (`episode`). Reward and termination are then
-    recomputed by `goals`, for each step of an n-step window. An episode in progress keeps its real goal.
+    With probability `ratio / (ratio + 1)`, a transition's desired goal is replaced by one that its episode achieved.
+    The reward and termination of each step in its n-step window are then recomputed. An episode in progress keeps its
+    real goal, and one of over 1,000 steps is relabelled in pieces of that length.
 
-    Episodes in which the achieved goal moved further than `moved_distance` are drawn `moved_weight` times
-    as often as the rest: where a robot seldom touches its object, the others teach little.
+    Args:
+        capacity: The number of transitions that it holds, over all envs. The oldest are overwritten.
+        goals: The functions that recompute rewards and terminations.
+        n_step: The largest number of steps in a window, from 1 to 100.
+        priorities: A `Priorities` for prioritised replay, or None to sample uniformly.
+        strategy: Where the new goal is from: this step or a later one ("future"), the last ("final") or any
+            ("episode").
+        ratio: Relabelled transitions for each one that keeps its real goal. The paper calls it k.
+        moved_weight: Sampling weight of episodes in which the achieved goal moved, from 1 to 1,000. The rest have 1.
+        moved_distance: The Euclidean distance from its start beyond which an achieved goal counts as moved.
     """
 
     goals: Goals
@@ -66,7 +75,12 @@ class HindsightMemory(ReplayMemory):
             self._list(self._episodes.pop(env))
 
     def in_hindsight(self, obs: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
-        """Packed observations, with the goal that their step achieved as the desired one."""
+        """A copy of `obs` whose desired goals are the goals achieved in `next_obs`, for the normaliser's statistics.
+
+        Args:
+            obs: (N, features) packed observations.
+            next_obs: (N, features) packed observations, one step later.
+        """
         relabelled = obs.copy()
         relabelled[:, self.goals.desired.columns] = next_obs[:, self.goals.achieved.columns]
         return relabelled

@@ -10,11 +10,14 @@ from parlkit.replay.memory import ReplayMemory
 
 
 class LoggedMemory(ReplayMemory):
-    """Draws n-step windows from a data set, without copying its observations. It takes no new steps.
+    """A read-only replay memory that draws n-step windows from a data set, without copying its observations.
 
-    The `held_out` episodes are never drawn. Rewards are clipped to [-1, 1] if `clip_rewards`, and then
-    multiplied by `reward_scale`. If that is None, those that are not zero get a root mean square of 1, so that
-    settings carry over between tasks whose rewards have other units.
+    Args:
+        data: The logged transitions.
+        n_step: The largest number of steps in a window. A data set of ready-made windows keeps its own.
+        held_out: Indices of episodes that are never drawn, as from `Dataset.held_out`.
+        reward_scale: Multiplies the rewards. None scales the non-zero rewards to a root mean square of 1.
+        clip_rewards: Whether rewards are clipped to [-1, 1] before they are scaled.
     """
 
     def __init__(
@@ -31,20 +34,35 @@ class LoggedMemory(ReplayMemory):
         super().__init__(len(self.rows), n_step if data.length is None else data.reward.shape[1])
         self.added = len(self.rows)
         rewards = data.reward.clip(-1, 1) if clip_rewards else data.reward
-        paid = rewards[rewards != 0].astype(float)
-        self.reward_scale = reward_scale or (float(np.mean(paid**2) ** -0.5) if len(paid) else 1.0)
+        nonzero = rewards[rewards != 0].astype(float)
+        self.reward_scale = reward_scale or (float(np.mean(nonzero**2) ** -0.5) if len(nonzero) else 1.0)
         self.rewards = (rewards * self.reward_scale).astype(np.float32)
         self._ends = data.bounds[1:].repeat(np.diff(data.bounds))  # for each row, the first of the next episode
         self._actions = data.spaces.actions.from_env(data.action)
 
     def allocate(self, spaces: Spaces) -> None:
+        """Check that the agent's spaces are the data set's. There is nothing to allocate.
+
+        Args:
+            spaces: The env's observation and action spaces.
+        """
         require(spaces.to_json() == self.data.spaces.to_json(), "Give the agent the data set's spaces: data.spaces.")
 
     def add(self, step: Step) -> None:
+        """Raise a `UsageError`, because the memory is read-only.
+
+        Args:
+            step: Not used.
+        """
         raise UsageError("A LoggedMemory takes no new steps. To go on online, give the agent a ReplayMemory.")
 
     def get(self, rows: np.ndarray, gamma: float) -> Batch:
-        """The windows that start at these rows of the data set, with packed observations."""
+        """The batch of the windows that start at these rows, with packed observations and scaled rewards.
+
+        Args:
+            rows: (B,) row indices in the data set.
+            gamma: Discount factor per env step.
+        """
         data, base, pack = self.data, np.float32(gamma), self.data.spaces.observations.pack
         if data.length is None:
             length = np.minimum(self._ends[rows] - rows, self.n_step)
@@ -67,10 +85,15 @@ class LoggedMemory(ReplayMemory):
         )
 
     def get_state(self) -> State:
+        """An empty state, because a resumed run reads the data set again."""
         return {}
 
     def set_state(self, state: State) -> None:
-        """There is none: the data set is read again."""
+        """Do nothing, because there is no state to restore.
+
+        Args:
+            state: What `get_state` returned.
+        """
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return self.rows[super()._draw(size, rng)]

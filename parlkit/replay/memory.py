@@ -35,10 +35,22 @@ class _ParlMethod:
 
 
 class ReplayMemory:
-    """Keeps the last `capacity` transitions from any number of envs.
+    """A ring buffer of transitions from any number of envs, with n-step returns.
 
-    Each row starts a window of up to `n_step` steps, which grows as its env goes on and never spans two
-    episodes. Rewards are kept undiscounted, so gamma lives in the algorithm alone.
+    Each row starts a window of up to `n_step` steps, which grows as its env goes on and never spans two episodes.
+    Rewards are stored undiscounted, so gamma belongs to the algorithm alone. `len(memory)` is the number of rows held.
+
+    PARL's memory, with `append` and `sample_batch`, is `parl.utils.ReplayMemory` under `parlkit.compat`.
+
+    Args:
+        capacity: The number of transitions that it holds, over all envs. The oldest are overwritten.
+        n_step: The largest number of steps in a window, from 1 to 100.
+        priorities: A `Priorities` for prioritised replay, or None to sample uniformly.
+
+    Attributes:
+        added: The number of transitions ever added.
+        nbytes: The RAM that it takes when full, in bytes. It is 0 before `allocate`.
+        goals: The `Goals` with which it relabels transitions, or None if it doesn't.
     """
 
     goals: Goals | None = None
@@ -67,7 +79,6 @@ class ReplayMemory:
         self.capacity, self.n_step, self.priorities = int(capacity), n_step, priorities
         self.added = 0
         self.nbytes = 0
-        """The RAM that it takes when full. Known once an agent has it."""
         self._arrays: dict[str, np.ndarray] = {}
         self._open: dict[int, list[int]] = {}  # for each env, the serial numbers of its growing windows
         self._exponents = np.arange(n_step, dtype=np.float32)
@@ -76,7 +87,13 @@ class ReplayMemory:
         return min(self.added, self.capacity)
 
     def allocate(self, spaces: Spaces) -> None:
-        """Make room for these spaces. The agent calls this; pages are touched only as they fill."""
+        """Allocate the arrays, or refuse if they can't fit in RAM. The agent calls this, once.
+
+        The system provides the RAM only as the memory fills.
+
+        Args:
+            spaces: The env's observation and action spaces.
+        """
         require(not self._arrays, "This memory already belongs to an agent. Give each agent its own.")
         columns = self._columns(spaces)
         self.nbytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in columns.values())
@@ -86,7 +103,11 @@ class ReplayMemory:
             self.priorities.allocate(self.capacity)
 
     def add(self, step: Step) -> None:
-        """Store a step whose observations are packed and whose actions are in the network's units."""
+        """Store one transition for each row of a step, and extend each env's open n-step windows.
+
+        Args:
+            step: A step whose observations are packed, and whose actions are indices or in [-1, 1].
+        """
         arrays = self._arrays
         if step.mask is not None or step.next_mask is not None or "mask" in arrays:
             step = self._with_masks(step)
@@ -112,21 +133,37 @@ class ReplayMemory:
                 self.priorities.admit(row)
 
     def stretch_newest(self, steps: int) -> None:
-        """Discount the newest transition as that many steps. It is for options, in a memory whose n_step is 1."""
+        """Give the newest transition the discount `gamma^steps`. It is for options, in a memory whose `n_step` is 1.
+
+        Args:
+            steps: The number of env steps that the transition stands for.
+        """
         self._arrays["length"][(self.added - 1) % self.capacity] = steps
 
     def end_episodes(self) -> None:
-        """Close every growing window, because the envs have been reset without finishing."""
+        """Close every open n-step window. Call it when envs are reset in the middle of their episodes."""
         self._open.clear()
 
     def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
+        """Draw a batch with replacement, uniformly or by priority. Its observations are packed, not yet normalised.
+
+        Args:
+            size: The batch size, B.
+            gamma: Discount factor per env step.
+            rng: The generator to draw with.
+        """
         require(len(self), "The replay memory is empty. Call agent.observe before agent.update.")
         rows = self._draw(size, rng)
         batch = self.get(rows, gamma)
         return batch._replace(weight=self.priorities.weights(rows)) if self.priorities else batch
 
     def get(self, rows: np.ndarray, gamma: float) -> Batch:
-        """The transitions in these rows, with packed observations."""
+        """The batch of the windows that start at these rows, with packed observations and no importance weights.
+
+        Args:
+            rows: (B,) row indices, below `len(memory)`.
+            gamma: Discount factor per env step.
+        """
         arrays, base = self._arrays, np.float32(gamma)
         last, length = arrays["last"].take(rows), arrays["length"].take(rows)
         masked = "mask" in arrays
@@ -143,6 +180,7 @@ class ReplayMemory:
         )
 
     def get_state(self) -> State:
+        """The filled rows, open windows and priorities. The arrays are views, so save them before the next `add`."""
         return {
             "added": self.added,
             "arrays": {name: array[: self._filled(name)] for name, array in self._arrays.items()},
@@ -151,6 +189,11 @@ class ReplayMemory:
         }
 
     def set_state(self, state: State) -> None:
+        """Restore a saved state, into an allocated memory that was built with the same arguments.
+
+        Args:
+            state: What `get_state` returned.
+        """
         if "mask" in state["arrays"]:
             self._allocate_masks(state["arrays"]["mask"].shape[1])
         self.added = state["added"]

@@ -11,10 +11,16 @@ _EPSILON = 1e-6  # so that a transition with no error can still be drawn
 
 
 class Priorities:
-    """Draws row i in proportion to |TD error| ** alpha, and weights it by (N * P(i)) ** -beta.
+    """Proportional prioritised replay (Schaul et al., 2016), on a sum tree. Give each memory its own.
 
-    Weights are divided by the batch's largest. `beta` may be a schedule over the count of updates.
+        P(i) = p_i / sum_j p_j,  p_i = (|td_error_i| + 1e-6)^alpha
+        weight_i = (N * P(i))^-beta, divided by the largest weight in the batch
+
     New rows get the highest priority seen so far.
+
+    Args:
+        alpha: The priority exponent. 0 is uniform sampling.
+        beta: The importance sampling exponent, from 0 to 1: a number, or a schedule over updates.
     """
 
     def __init__(self, alpha: float = 0.6, beta: float | Schedule = 0.4) -> None:
@@ -25,15 +31,31 @@ class Priorities:
         self._highest, self._updates = 1.0, 0
 
     def allocate(self, capacity: int) -> None:
+        """Build the sum tree. The memory calls this, once.
+
+        Args:
+            capacity: The number of rows in the memory.
+        """
         while not self._levels or len(self._levels[-1]) > _FAN_OUT:
             capacity = -(-capacity // _FAN_OUT)
             self._levels.append(np.zeros(capacity * _FAN_OUT))
 
     def admit(self, row: int) -> None:
+        """Give a new transition the highest priority seen so far.
+
+        Args:
+            row: Its index in the memory.
+        """
         self._levels[0][row] = self._highest
         self._admitted.append(row)
 
     def update(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
+        """Set priorities from an update's TD errors, and advance the schedule of beta by one.
+
+        Args:
+            rows: (B,) row indices in the memory.
+            td_errors: (B,) their TD errors.
+        """
         priorities = (np.abs(td_errors, dtype=float) + _EPSILON) ** self.alpha
         self._highest = max(self._highest, float(priorities.max()))
         self._updates += 1
@@ -41,10 +63,21 @@ class Priorities:
         self._resum(rows)
 
     def exclude(self, rows: np.ndarray) -> None:
+        """Set priorities to 0, so that these rows are not drawn until they are overwritten.
+
+        Args:
+            rows: (B,) row indices in the memory.
+        """
         self._levels[0][rows] = 0
         self._resum(rows)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw (B,) row indices with replacement, each with probability `P(i)`.
+
+        Args:
+            size: The batch size, B.
+            rng: The generator to draw with.
+        """
         if self._admitted:
             self._resum(np.array(self._admitted))
             self._admitted.clear()
@@ -56,13 +89,24 @@ class Priorities:
         return nodes
 
     def weights(self, rows: np.ndarray) -> np.ndarray:
+        """The (B,) importance weights of a batch. The largest is 1.
+
+        Args:
+            rows: (B,) row indices in the memory.
+        """
         priorities = self._levels[0].take(rows)
         return ((priorities.min() / priorities) ** self._beta(self._updates)).astype(np.float32)
 
     def get_state(self) -> State:
+        """The priorities, the highest one seen, and the number of updates."""
         return {"leaves": self._levels[0], "highest": self._highest, "updates": self._updates}
 
     def set_state(self, state: State) -> None:
+        """Restore a saved state, after `allocate`.
+
+        Args:
+            state: What `get_state` returned.
+        """
         self._levels[0][:] = state["leaves"]
         self._highest, self._updates, self._admitted = state["highest"], state["updates"], []
         for level, above in zip(self._levels, self._levels[1:], strict=False):

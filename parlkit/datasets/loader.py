@@ -93,7 +93,8 @@ def load_into(
 def _fitted(logs: list[Log], spaces: Spaces | EnvSource, time_limit: int | None) -> Dataset:
     given = time_limit
     if isinstance(spaces, EnvSource):
-        spaces, time_limit = spaces.spaces, spaces.time_limit if given is None else given
+        time_limit = spaces.time_limit if given is None else given
+        spaces = spaces.spaces
     for log in logs:
         conform(log, spaces)
     if given is not None and all(causes := [ignores_time_limit(log, given) for log in logs]):

@@ -13,9 +13,8 @@ from report import publish
 from waiting import Waiting
 
 import parlkit
-from parlkit import recipes
 from parlkit.distributed import cluster
-from parlkit.distributed.player import Player, pack_for_play
+from parlkit.distributed.rollout_worker import RolloutWorker, pack_for_rollouts
 
 WAIT, LEAST_GAIN, SECONDS = 0.010, 6, 8
 PRESETS = [("dqn", "CartPole-v1"), ("ddpg", "FetchPush-v4"), ("qrdqn", "PongNoFrameskip-v4")]
@@ -52,13 +51,13 @@ def timed(algorithm: str, env: object, actors: int) -> tuple[Stopwatch, parlkit.
 
 def costs(algorithm: str, env: str) -> list[object]:
     watch, run = timed(algorithm, env, actors=1)
-    settings, player = run.settings, Player()
-    packed = pack_for_play(run.agent, recipes.env_source(settings), np.random.SeedSequence(0))
-    player.start(parlkit.__version__, packed, 0, 1.0, {"size": settings.num_envs, "seed": 0})
+    settings, worker = run.settings, RolloutWorker()
+    packed = pack_for_rollouts(run.agent, settings.make_source(), np.random.SeedSequence(0))
+    worker.start(parlkit.__version__, packed, 0, 1.0, {"size": settings.num_envs, "seed": 0})
     late = settings.steps  # when the schedules have ended, and nearly every action needs the network
-    player.play(settings.actor_batch, late, None)
+    worker.rollout(settings.actor_batch, late, None)
     started, steps = time.process_time(), 30 * settings.actor_batch
-    sent = sum(len(player.play(settings.actor_batch, late, None)) for _ in range(30)) / steps
+    sent = sum(len(worker.rollout(settings.actor_batch, late, None)) for _ in range(30)) / steps
     actor, learner = (time.process_time() - started) / steps, watch.cpu_seconds / watch.steps
     weights = len(pickle.dumps(run.agent.get_policy()))
     row = [f"{algorithm}, {env}", f"{1e3 * actor:.2f}", f"{1e3 * learner:.2f}", f"{sent:,.0f}", f"{weights:,}"]

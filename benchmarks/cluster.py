@@ -112,7 +112,7 @@ def faults(second: int) -> None:
         return folder.metrics.exists() and int([{"step": 0}, *read_metrics(folder.metrics)][-1]["step"])
 
     def players() -> list[int]:
-        return [len(on_node(member, "ray::Player")) for member in (here, second)]
+        return [len(on_node(member, "ray::RolloutWorker")) for member in (here, second)]
 
     def survives(what: str, victims: list[psutil.Process], losses: int) -> None:
         before = step()
@@ -125,7 +125,7 @@ def faults(second: int) -> None:
     learner = start()
     until(lambda: step() >= 1_500)
     check("Two actors", f"{players()[0]} on the first node and {players()[1]} on the second", players() == [1, 1])
-    survives("An actor killed", on_node(here, "ray::Player"), losses=1)
+    survives("An actor killed", on_node(here, "ray::RolloutWorker"), losses=1)
     until(lambda: step() >= 4_000)
     lost = 1 + players()[1]
     survives("The second node killed", [each for each in on_node(second) if each.pid != second], lost)
@@ -150,7 +150,7 @@ def faults(second: int) -> None:
     )
     score = parlkit.evaluate(parlkit.load("run"), ENV, 300, seed=EVALUATION_SEED).mean
     check(f"Its return over 300 episodes, target {LEAST}", f"{score:.1f}", score >= LEAST)
-    ours = [each for title in ("ray::Player", "ray::Host", "-m parlkit") for each in on_node(here, title)]
+    ours = [each for title in ("ray::RolloutWorker", "ray::Host", "-m parlkit") for each in on_node(here, title)]
     left = psutil.wait_procs(ours, 30)[1]
     check("Our processes left behind", str(len(left) or "none"), not left)
 

@@ -16,7 +16,7 @@ from statistics import median
 
 import psutil
 from peers import chart
-from peers.cases import CASES, D3RLPY, LIMIT, OURS, PEERS, SB3, SBX, SOLVED, UNSOLVED
+from peers.cases import CASES, D3RLPY, OURS, PEERS, ROOFLINE, SB3, SBX, SOLVED, UNSOLVED
 from peers.workers import on_case, started
 from report import IMAGES, ROOT, publish
 
@@ -42,7 +42,7 @@ def rates_of(name: str, cores: int, venvs: Path) -> tuple[dict[str, list[float]]
     """The libraries take turns, and each waits while another runs. Also gives the share of their time stolen."""
     with ExitStack() as stack:
         workers = []
-        for library in (OURS, *CASES[name].peers, LIMIT):
+        for library in (OURS, *CASES[name].peers, ROOFLINE):
             workers.append(stack.enter_context(on_case(library, name, cores, venvs)))
             workers[-1].ready()
         before, start = psutil.cpu_times().steal, time.perf_counter()
@@ -58,14 +58,14 @@ def loops(venvs: Path) -> list[str]:
             rates, stolen = rates_of(name, cores, venvs)
             ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
             peers = [f"{spread(rates[peer])}, **{ratios[peer]:.2f}x**" if peer in rates else "" for peer in PEERS]
-            shares = f"{ratios[LIMIT]:.0%}", f"{stolen:.0%}"
-            rows.append([case.title, cores, spread(rates[OURS]), *peers, spread(rates[LIMIT]), *shares])
+            shares = f"{ratios[ROOFLINE]:.0%}", f"{stolen:.0%}"
+            rows.append([case.title, cores, spread(rates[OURS]), *peers, spread(rates[ROOFLINE]), *shares])
             print(*rows[-1], sep=" | ", flush=True)
             slow = [peer for peer in case.peers if ratios[peer] < least_ratio(name, peer)]
             misses += [f"{case.title} on {cores}: {least_ratio(name, peer):.2g} times {peer}" for peer in slow]
             medians[case.title, cores] = {library: median(own) for library, own in rates.items()}
     chart.draw(medians, IMAGES / "compare.png")
-    publish("loops", ["Case", "Cores", OURS, *PEERS, "The limit", "Our share of it", "Stolen"], rows)
+    publish("loops", ["Case", "Cores", OURS, *PEERS, "Roofline", "Our share of it", "Stolen"], rows)
     return misses
 
 

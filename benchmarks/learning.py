@@ -22,10 +22,10 @@ from suites import SUITES, Suite, Task
 
 import parlkit
 from parlkit.cli import parse_settings
-from parlkit.recipes.catalogue import ALGORITHMS
-from parlkit.training.folder import describe
+from parlkit.recipes.registry import BUILT_IN
+from parlkit.training.config import recorded_settings
 from parlkit.training.metrics import read_metrics
-from parlkit.training.plotting import draw
+from parlkit.training.plots import draw
 
 EVALUATION_SEED = 2_000  # no run has it as its seed, so these episodes are new to every policy
 
@@ -46,9 +46,9 @@ def train(task: Task, out: Path, workers: int) -> list[Path]:
     parlkit_command(*command, f"--workers={workers}", f"--logdir={sweep}", "--resume")
     runs = [sweep / "trial-000" / f"seed-{seed}" for seed in task.seeds]
     for seed, run in zip(task.seeds, runs, strict=True):
-        now = parse_settings(ALGORITHMS[task.algorithm], ["--env", task.env, *task.flags, f"--seed={seed}"])
+        now = parse_settings(BUILT_IN[task.algorithm], ["--env", task.env, *task.flags, f"--seed={seed}"])
         then = type(now)(**json.loads((run / "config.json").read_text())["settings"])
-        if describe(then, {}) != describe(now, {}):
+        if recorded_settings(then) != recorded_settings(now):
             sys.exit(f"The settings have changed since {run} was trained. Remove {sweep}, or use another --out.")
     return runs
 
@@ -59,7 +59,7 @@ def judge(task: Task, runs: list[Path]) -> Verdict:
     row: dict[str, object] = {
         "Env": task.env,
         "Algorithm": task.label,
-        ALGORITHMS[task.algorithm].unit.title(): f"{results[0]['steps']:,}",
+        BUILT_IN[task.algorithm].unit.title(): f"{results[0]['steps']:,}",
         "Seconds": f"{median(result['seconds'] for result in results):,.0f}",
         "Seeds": f"{task.seeds[0]} to {task.seeds[-1]}" if len(task.seeds) > 1 else task.seeds[0],
         **task.facts,

@@ -11,8 +11,7 @@ import pytest
 
 import parlkit
 from parlkit.envs.bitflip import BitFlip
-from parlkit.recipes.catalogue import ALGORITHMS
-from parlkit.training.export import export
+from parlkit.recipes.registry import BUILT_IN
 
 from support import (
     COMPILES,
@@ -22,12 +21,13 @@ from support import (
     fuse_everything,
     needs_compiler,
     needs_onednn,
+    recipe_of,
     short_run,
 )
 from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
 
-ONLINE = [name for name, cls in ALGORITHMS.items() if cls.unit == "steps"]
-OFFLINE = [f"{name}-{kind}" for name in ALGORITHMS if name not in ONLINE for kind in ("discrete", "continuous")]
+ONLINE = [name for name, cls in BUILT_IN.items() if cls.unit == "steps"] + ["munchausen"]
+OFFLINE = [f"{name}-{kind}" for name in BUILT_IN if name not in ONLINE for kind in ("discrete", "continuous")]
 
 
 @pytest.fixture(params=ONLINE + OFFLINE)
@@ -36,7 +36,17 @@ def algorithm(request):
 
 
 def resume(algorithm, env=None, **settings):
-    return parlkit.train(algorithm.partition("-")[0], env, resume=True, quiet=True, **settings)
+    return parlkit.train(recipe_of(algorithm), env, resume=True, quiet=True, **settings)
+
+
+def load(run, **options):
+    name = run.settings.algorithm
+    return parlkit.load(run.path, algorithm=None if name in BUILT_IN else recipe_of(name), **options)
+
+
+def soft_updates(algorithm):
+    """Cloning has no target network."""
+    return {} if algorithm.startswith("bc") else {"tau": 0.5}
 
 
 @pytest.fixture(params=["compiled", "eager"])
@@ -47,9 +57,9 @@ def engine(request):
 @pytest.fixture
 def train(algorithm, engine):
     """100 steps with 20 updates, or offline 40 updates. Eager ones are slow, and few are enough to compare."""
-    length = {"steps": 100, "warmup": 16, "update_every": 4} if algorithm in ONLINE else {"steps": 40}
-    length |= {"updates_per_round": 1, "mem_size": 60, "eval_every": 30, "log_every": 10}
-    length |= {"cloning_updates": 15} if algorithm in OFFLINE else {}
+    online = {"steps": 100, "warmup": 16, "update_every": 4, "updates_per_round": 1, "mem_size": 60}
+    length = (online if algorithm in ONLINE else {"updates": 40}) | {"eval_every": 30, "log_every": 10}
+    length |= {"cloning_updates": 15} if algorithm == "cql-continuous" else {}
     return partial(short_run, algorithm=algorithm, engine=engine, eval_max_steps=50, **length)
 
 
@@ -61,15 +71,19 @@ def first_action(agent, obs, mask=None):
 def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     train = partial(short_run, algorithm=algorithm, engine=engine, eval_every=0)
     if algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
-        run = train(Corridor, steps=1200, gamma=0.7, lr=0.02, prioritized=True, mem_size=1200, final_episodes=10)
-        agent = parlkit.load(run.path)
+        own = {"updates": 1200} if algorithm in OFFLINE else {"steps": 1200, "prioritized": True, "mem_size": 1200}
+        run = train(Corridor, gamma=0.7, lr=0.02, final_episodes=10, **own)
+        agent = load(run)
         assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
         assert run.result["success_rate"] == 1
     else:
-        own = {"steps": 600, "cloning_updates": 50, "cloning_weight": 0} if algorithm in OFFLINE else {"steps": 1000}
-        run = train(Dial, warmup=400, hidden=(32, 32), lr=0.02, actor_lr=5e-3, prioritized=True, mem_size=1000, **own)
+        own = {
+            "bc-continuous": {"updates": 600},
+            "cql-continuous": {"updates": 600, "actor_lr": 5e-3, "cloning_updates": 50, "cloning_weight": 0},
+        }.get(algorithm, {"steps": 1000, "warmup": 400, "actor_lr": 5e-3, "prioritized": True, "mem_size": 1000})
+        run = train(Dial, hidden=(32, 32), lr=0.02, **own)
         for sign, (first, second) in Dial.settings.items():
-            action = parlkit.load(run.path).predict(np.float32([sign]))
+            action = load(run).predict(np.float32([sign]))
             assert action.tolist() == [pytest.approx(first, abs=1.5), pytest.approx(second, abs=0.1)]
     assert run.result["engine"] == run.settings.engine
 
@@ -100,8 +114,9 @@ def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     own = {"kappa": 10} if algorithm in Q_LEARNERS else {"tau": 0.2}
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
     own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
-    own |= {"min_q_weight": 0, "cloning_updates": 0} if algorithm in OFFLINE else {}
-    run = short_run(env, algorithm, steps=3000, gamma=0.9, lr=0.03, n_step=1, update_every=1, eval_every=0, **own)
+    own |= {"cloning_updates": 0} if algorithm == "cql-continuous" else {}
+    own |= {"updates": 3000, "min_q_weight": 0} if algorithm in OFFLINE else {"steps": 3000, "update_every": 1}
+    run = short_run(env, algorithm, gamma=0.9, lr=0.03, n_step=1, eval_every=0, **own)
     assert run.agent.update().q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
 
 
@@ -124,9 +139,11 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
     if algorithm in OFFLINE and num_envs > 1:
         pytest.skip("an offline run steps no envs")
     env = goal_env(algorithm) if num_envs > 1 else None
-    options = {"env": env, "num_envs": num_envs, "prioritized": num_envs > 1, "tau": 0.5, "hold_exponent": 1.5}
-    options |= {"epsilon_steps": 80} if algorithm in Q_LEARNERS else {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
-    options |= {"lagrange_thresh": 1} if algorithm in OFFLINE else {}
+    options = {"env": env} | soft_updates(algorithm) | ({"lagrange_thresh": 1} if algorithm == "cql-continuous" else {})
+    if algorithm in ONLINE:
+        options |= {"num_envs": num_envs, "prioritized": num_envs > 1, "hold_exponent": 1.5}
+        noise = {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
+        options |= {"epsilon_steps": 80} if algorithm in Q_LEARNERS else noise
     whole = train(logdir="whole", **options)
     first, *later = (whole.steps * percent // 100 for percent in (10, 27, 46, 67, 89, 100))
     train(logdir="parts", hooks=[StopAt(first)], **options)
@@ -140,7 +157,7 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
 @needs_onednn
 @pytest.mark.parametrize("engine", ["compiled"])
 def test_on_onednn_it_learns_the_same_and_resumes_exactly(train, algorithm, monkeypatch):
-    options = {"lr": 1e-4, "tau": 0.5, "threads": 2}
+    options = {"lr": 1e-4, "threads": 2} | soft_updates(algorithm)
     plain = train(**options)
     staged = fuse_everything(monkeypatch)
     whole = train(**options)
@@ -168,16 +185,16 @@ def exported(path, inputs):
 
 def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train):
     run = train(lr=0.01)
-    agent, env = parlkit.load(run.path, engine=run.settings.engine), gymnasium.make(run.settings.env)
+    agent, env = load(run, engine=run.settings.engine), gymnasium.make(run.settings.env)
     observations = np.random.default_rng(0).normal(0, 0.2, (100, agent.spaces.obs_dim)).astype(np.float32)
     run.agent.reset()
     expected = run.agent.act(observations)
     np.testing.assert_allclose([first_action(agent, obs) for obs in observations], expected, atol=1e-5)
     assert all(env.action_space.contains(agent.sample(obs)) for obs in observations)
     if not COMPILES:  # which ONNX needs
-        assert "agrees with the agent" in export(agent, Path("policy"), "paddle")
+        assert all(path.exists() for path in parlkit.export(agent, "policy", "paddle"))
         return
-    export(agent, Path("policy.onnx"))
+    parlkit.export(agent, "policy.onnx")
     if run.settings.algorithm == "hdqn":
         subgoals = exported("policy.meta.onnx", {"obs": observations, "mask": ~agent.subgoals.holding(observations)})
         actions = exported("policy.controller.onnx", {"obs.state": observations, "obs.subgoal": subgoals})

@@ -4,11 +4,13 @@ import re
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from parlkit.cli.commands import build_parser
+from parlkit.engine import Engine
 
-from support import COMPILES, ROOT, assert_compiled, run_cli, run_python
+from support import COMPILES, ROOT, assert_compiled, needs_compiler, run_cli, run_python
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALKS = [ROOT / "README.md", ROOT / "docs/tutorial.md"]  # each of their steps builds on those before
@@ -31,12 +33,19 @@ SNIPPETS = {
 
 
 @pytest.mark.parametrize("name", SNIPPETS)
-def test_a_snippet_runs_compiled(name, capsys):
+def test_a_snippet_runs_compiled(name):
     if "parlkit.compat" in SNIPPETS[name]:  # it changes the whole process
-        assert_compiled(run_python("-c", SNIPPETS[name])[1])
-    else:
+        run_python("-c", f"import support\nwith support.assert_compiled(): exec({SNIPPETS[name]!r})")
+        return
+    with assert_compiled():
         exec(compile(SNIPPETS[name], name, "exec"), {"__name__": "__main__"})
-        assert_compiled(capsys.readouterr().err)
+
+
+@needs_compiler
+def test_that_check_notices_a_function_that_runs_eagerly():
+    with pytest.raises(AssertionError, match="1 of 2 functions"), assert_compiled():
+        for mode in ("eager", "compiled"):
+            Engine(mode).function(lambda x: x + 1)(np.ones(2))
 
 
 @pytest.mark.parametrize("page", WALKS, ids=lambda page: page.name)
@@ -53,10 +62,11 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, capsys):
 
 
 def test_every_command_in_the_manual_parses():
-    lines, parser = [words for page in PAGES for _, code in blocks(page) for words in commands(code)], build_parser()
+    Path("examples").symlink_to(ROOT / "examples")
+    lines = [words for page in PAGES for _, code in blocks(page) for words in commands(code)]
     assert len(lines) > 30
     for words in lines:
-        assert "--help" in words or parser.parse_args(words).action
+        assert "--help" in words or build_parser(words).parse_args(words).run_command
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,3 +58,16 @@ def test_the_shipped_pong_policy_is_small_and_wins():
     path = ROOT / "examples" / "qrdqn" / "pong.safetensors"
     assert path.stat().st_size < 2e6
     assert parlkit.evaluate(parlkit.load(path), "PongNoFrameskip-v4", 2).mean >= 15
+
+
+@pytest.mark.parametrize("saved", sorted(FORMATS.glob("v*/sweep")), ids=lambda saved: saved.parent.name)
+def test_a_saved_sweep_keeps_its_finished_run_and_does_the_rest(saved):
+    shutil.copytree(saved, "sweep")
+    settings = {"steps": 64, "warmup": 16, "hidden": 4, "batch_size": 4, "mem_size": 40, "eval_every": 32}
+    settings |= {"eval_episodes": 1, "final_episodes": 1, "env_kwargs": {"sutton_barto_reward": False}}
+    plan = {"seeds": [0], "grid": {"n_step": [1, 2]}, "logdir": "sweep", "resume": True}
+    standings = parlkit.sweep("dqn", "CartPole-v1", **plan, **settings)
+    assert {each.folder.name: each.scores for each in standings} == {"trial-000": {0: 10}, "trial-001": {0: 10}}
+    assert (
+        Path("sweep/trial-000/seed-0/result.json").read_text() == (saved / "trial-000/seed-0/result.json").read_text()
+    )

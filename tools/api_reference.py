@@ -44,8 +44,10 @@ class Entry(NamedTuple):
 
 
 def modules() -> list[ModuleType]:
-    packages = [f"parlkit.{each.name}" for each in pkgutil.iter_modules(parlkit.__path__) if each.ispkg]
-    names = sorted([*packages, "parlkit.schedules", "parlkit.algorithms.losses"])
+    packages = [
+        f"parlkit.{each.name}" for each in pkgutil.iter_modules(parlkit.__path__) if each.ispkg and each.name != "api"
+    ]
+    names = sorted([*packages, "parlkit.schedules", "parlkit.algorithms.losses", "parlkit.recipes.groups"])
     return [module for module in map(importlib.import_module, ["parlkit", *names]) if exports(module)]
 
 

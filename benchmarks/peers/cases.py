@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-OURS, SB3, SBX, D3RLPY, LIMIT = "parlkit", "Stable-Baselines3", "SBX", "d3rlpy", "limit"
+OURS, SB3, SBX, D3RLPY, ROOFLINE = "parlkit", "Stable-Baselines3", "SBX", "d3rlpy", "roofline"
 PEERS = SB3, SBX, D3RLPY
 PONG = "PongNoFrameskip-v4"
 WARMUP, MEMORY, LR, EPSILON, SYNC_EVERY = 512, 20_000, 3e-4, 0.05, 250  # the last in updates

@@ -10,21 +10,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from peers.cases import D3RLPY, LIMIT, OURS, SB3, SBX
+from peers.cases import D3RLPY, OURS, ROOFLINE, SB3, SBX
 from peers.venvs import python_of
 
-_MODULES = {OURS: "on_parlkit", SB3: "on_sb3", SBX: "on_sb3", D3RLPY: "on_d3rlpy", LIMIT: "on_limit"}
+_MODULES = {OURS: "on_parlkit", SB3: "on_sb3", SBX: "on_sb3", D3RLPY: "on_d3rlpy", ROOFLINE: "on_roofline"}
+
+
+def started(library: str, arguments: Sequence[object], cores: int, venvs: Path) -> AbstractContextManager["Process"]:
+    """The library's own Python, with these arguments."""
+    python = python_of(OURS if library == ROOFLINE else library, venvs)
+    variables = os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parent.parent), "PYTHONDONTWRITEBYTECODE": ""}
+    return started_with(library, [python, *arguments], cores, variables)
 
 
 @contextmanager
-def started(library: str, arguments: Sequence[object], cores: int, venvs: Path) -> Iterator["Process"]:
-    """The library's Python with these arguments, held to that many cores, in a folder of its own."""
-    python = python_of(OURS if library == LIMIT else library, venvs)
-    variables = os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parent.parent), "PYTHONDONTWRITEBYTECODE": ""}
+def started_with(library: str, command: Sequence[object], cores: int, variables: dict[str, str]) -> Iterator["Process"]:
+    """The command, held to that many cores, in a folder of its own."""
     allowed = sorted(os.sched_getaffinity(0))[-cores:]
     with tempfile.TemporaryDirectory() as folder, Path(folder, "output").open("w") as output:
         process = subprocess.Popen(
-            [python, *map(str, arguments)],
+            list(map(str, command)),
             cwd=folder,
             env=variables,
             text=True,

@@ -3,49 +3,53 @@
 python examples/ddpg/train.py --env Pendulum-v1
 """
 
-from parlkit import cli, distributed, recipes
+from parlkit import cli, distributed, training
 from parlkit.agents import ContinuousAgent
 from parlkit.algorithms import DDPG
-from parlkit.training import train_online
+from parlkit.models import ActorCritic
+from parlkit.recipes import DDPGSettings
+from parlkit.replay import ReplayMemory
 
 
 @cli.command
 def main() -> None:
-    settings = cli.parse_settings(recipes.DDPGSettings)
-    source = recipes.env_source(settings)
+    settings = cli.parse_settings(DDPGSettings)
+    source = settings.make_source()
+    spaces = source.spaces
 
-    # The Model is two networks: an actor that chooses an action, and a critic that values it.
-    model = recipes.actor_critic(settings, source.spaces)
+    # The Model is an actor, which chooses an action, and a critic, which values it; or it is your --model.
+    model = settings.build_model(ActorCritic, spaces)
 
-    # The Algorithm is their losses, their optimisers and their targets.
+    # The Algorithm is their losses, their optimisers and their target networks.
     algorithm = DDPG(
         model,
-        gamma=settings.gamma,
-        tau=settings.tau,
-        actor_lr=recipes.actor_learning_rate(settings),
-        critic_lr=recipes.learning_rate(settings),
         sync_every=settings.sync_every,
         target_clip=settings.target_clip,
         action_penalty=settings.action_penalty,
         bootstrap_terminals=settings.bootstrap_terminals,
-        clip_norm=settings.clip_norm,
-        clip_value=settings.clip_value,
-        adam_epsilon=settings.adam_epsilon,
-        engine=recipes.engine(settings),
+        **settings.actor_critic_options(),  # gamma, tau, both learning rates, gradient clipping and the engine
     )
 
-    # The Agent adds noise, maps actions to the env's bounds, and feeds the Algorithm from its memory.
-    agent = ContinuousAgent(
-        algorithm,
-        source.spaces,
-        memory=recipes.replay_memory(settings, source),
-        exploration=recipes.action_noise(settings),
-        batch_size=settings.batch_size,
-        normalize=recipes.scaling(settings),
-        seed=settings.seed,
-    )
+    # The memory keeps transitions. Goals get a HindsightMemory, and images a FrameMemory.
+    if settings.uses_hindsight(spaces) or spaces.observations.image_axes:
+        memory = settings.make_memory(source)
+    else:
+        memory = ReplayMemory(settings.mem_size, settings.n_step, settings.make_priorities())
 
-    print(train_online(agent, source, settings, experience=distributed.experience))
+    # The Agent adds noise, maps actions to the env's bounds, and feeds the Algorithm from the memory.
+    exploration = settings.make_exploration()
+    agent = ContinuousAgent(algorithm, spaces, memory=memory, exploration=exploration, **settings.agent_options())
+
+    # The run brings the folder, resuming and Ctrl-C. `going` evaluates, logs and saves when that is due.
+    with training.start(agent, source, settings, experience=distributed.experience) as run:
+        while run.going():
+            if not settings.actors:  # Ray's actors choose their own actions
+                run.envs.send(agent.act(run.envs.obs, explore=True, mask=run.envs.mask))
+            run.record_updates(agent.update_many(run.updates_due()))  # while envs in other processes step
+            step, episodes = run.envs.receive()
+            agent.observe(step)
+            run.record_step(step, episodes)
+    print(run)
 
 
 if __name__ == "__main__":

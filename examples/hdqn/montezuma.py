@@ -42,7 +42,7 @@ PLACES = {
 
 
 class MontezumaRoom(gymnasium.Env):
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAMES}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 60 // FRAMES}
     subgoals = Regions(SPACE, PLACES)
 
     def __init__(self, render_mode: str | None = None) -> None:

@@ -6,11 +6,13 @@ python examples/hdqn/train.py --env MountainCar-v0 --subgoals examples/hdqn/trai
 It takes the flags and presets of `parlkit train hdqn`, and gives the same weights.
 """
 
-from parlkit import Model, cli, distributed, recipes
+from parlkit import cli, distributed, training
 from parlkit.agents import HierarchicalAgent
 from parlkit.algorithms import DQN, HDQN
-from parlkit.envs import Regions, Subgoals
-from parlkit.training import train_online
+from parlkit.envs import Regions, Spaces, Subgoals
+from parlkit.models import QModel
+from parlkit.recipes import HDQNSettings
+from parlkit.replay import FrameMemory, ReplayMemory
 
 # Subgoals may be regions, here of KeyDoor's row (feature 0) and column (feature 1). A saved policy carries them.
 PLACES = {
@@ -32,41 +34,53 @@ def on_hill(obs, subgoal: int) -> bool:
 HILLS = Subgoals(["far left", "left", "right", "far right", "top"], on_hill)
 
 
-def dqn(model: Model, settings: recipes.HDQNSettings) -> DQN:
-    names = ("gamma", "double_q", "huber", "kappa", "tau", "clip_norm", "clip_value", "adam_epsilon")
-    options = {name: getattr(settings, name) for name in names}
-    return DQN(model, lr=recipes.learning_rate(settings), engine=recipes.engine(settings), **options)
+def learner(level: HDQNSettings, spaces: Spaces) -> tuple[DQN, ReplayMemory]:
+    """One level of the hierarchy is an ordinary DQN, with a Model and a memory of its own."""
+    model = level.build_model(QModel, spaces)
+    algorithm = DQN(model, double_q=level.double_q, huber=level.huber, kappa=level.kappa, **level.learner_options())
+    kind = FrameMemory if spaces.observations.image_axes else ReplayMemory
+    return algorithm, kind(level.mem_size, level.n_step, level.make_priorities())
 
 
 @cli.command
 def main() -> None:
-    settings = cli.parse_settings(recipes.HDQNSettings)
-    source = recipes.env_source(settings)
+    settings = cli.parse_settings(HDQNSettings)
+    source = settings.make_source()
     own = Regions(source.spaces.observation, PLACES) if settings.env == "parlkit/KeyDoor-v0" else None
-    subgoals = recipes.subgoals(settings, source, own)
+    subgoals = settings.make_subgoals(source, own)
 
-    # Two ordinary Q-learners. The one above values subgoals, and the one below values actions, given a subgoal.
-    above, below = recipes.levels(settings)
-    meta_model, model = recipes.level_models(settings, source.spaces, len(subgoals))
-    meta_memory, memory = recipes.level_memories(settings, source.spaces)
+    # The meta-controller, above, values subgoals. The controller, below, values actions, given a subgoal.
+    above, below = settings.levels()
+    meta_spaces, controller_spaces = HierarchicalAgent.level_spaces(source.spaces, subgoals)
+    meta, meta_memory = learner(above, meta_spaces)
+    controller, memory = learner(below, controller_spaces)
+
+    # The Agent turns each env step into transitions for the controller, and each option into one for the other.
     agent = HierarchicalAgent(
-        HDQN(dqn(meta_model, above), dqn(model, below), discount_steps=settings.discount_steps),
+        HDQN(meta, controller, discount_steps=settings.discount_steps),
         source.spaces,
         subgoals,
         memory=memory,
         meta_memory=meta_memory,
-        exploration=recipes.epsilon_greedy(below),
-        meta_exploration=recipes.epsilon_greedy(above),
+        exploration=below.make_exploration(),
+        meta_exploration=above.make_exploration(),
         option_steps=settings.option_steps,
         other_subgoals=settings.other_subgoals,
         failing_epsilon=settings.failing_epsilon,
-        batch_size=settings.batch_size,
         sync_every=settings.sync_every,
-        normalize=recipes.scaling(settings),
-        seed=settings.seed,
+        **settings.agent_options(),
     )
 
-    print(train_online(agent, source, settings, experience=distributed.experience))
+    # The run brings the folder, resuming and Ctrl-C. `going` evaluates, logs and saves when that is due.
+    with training.start(agent, source, settings, experience=distributed.experience) as run:
+        while run.going():
+            if not settings.actors:  # Ray's actors choose their own actions
+                run.envs.send(agent.act(run.envs.obs, explore=True, mask=run.envs.mask))
+            run.record_updates(agent.update_many(run.updates_due()))  # while envs in other processes step
+            step, episodes = run.envs.receive()
+            agent.observe(step)
+            run.record_step(step, episodes)
+    print(run)
 
 
 if __name__ == "__main__":

@@ -3,48 +3,53 @@
 python examples/qrdqn/train.py --env PongNoFrameskip-v4
 """
 
-from parlkit import cli, distributed, recipes
+from parlkit import cli, distributed, training
 from parlkit.agents import QAgent
 from parlkit.algorithms import QRDQN
-from parlkit.training import train_online
+from parlkit.models import QModel
+from parlkit.recipes import QRDQNSettings
+from parlkit.replay import ReplayMemory
 
 
 @cli.command
 def main() -> None:
-    settings = cli.parse_settings(recipes.QRDQNSettings)
-    source = recipes.env_source(settings)
+    settings = cli.parse_settings(QRDQNSettings)
+    source = settings.make_source()
+    spaces = source.spaces
 
-    # The Model is the network: observations in, quantiles of each action's return out.
-    model = recipes.q_model(settings, source.spaces)
+    # The Model maps observations to each action's quantiles: QModel(obs_dim, act_dim, ...), or your --model.
+    model = settings.build_model(QModel, spaces)
 
     # The Algorithm is the loss, the optimiser and the target network.
-    algorithm = QRDQN(
-        model,
-        gamma=settings.gamma,
-        lr=recipes.learning_rate(settings),
-        double_q=settings.double_q,
-        kappa=settings.kappa,
-        tau=settings.tau,
-        clip_norm=settings.clip_norm,
-        clip_value=settings.clip_value,
-        adam_epsilon=settings.adam_epsilon,
-        engine=recipes.engine(settings),
-    )
+    options = settings.learner_options()  # gamma, tau, the learning rate, gradient clipping and the engine
+    algorithm = QRDQN(model, double_q=settings.double_q, kappa=settings.kappa, **options)
 
-    # The Agent explores, scales observations, and feeds the Algorithm from its memory.
+    # The memory keeps transitions. Goals get a HindsightMemory, and images a FrameMemory.
+    if settings.uses_hindsight(spaces) or spaces.observations.image_axes:
+        memory = settings.make_memory(source)
+    else:
+        memory = ReplayMemory(settings.mem_size, settings.n_step, settings.make_priorities())
+
+    # The Agent explores epsilon-greedily, normalises observations, and feeds the Algorithm from the memory.
     agent = QAgent(
         algorithm,
-        source.spaces,
-        memory=recipes.replay_memory(settings, source),
-        exploration=recipes.epsilon_greedy(settings),
-        batch_size=settings.batch_size,
+        spaces,
+        memory=memory,
+        exploration=settings.make_exploration(),
         sync_every=settings.sync_every,
-        normalize=recipes.scaling(settings),
-        seed=settings.seed,
+        **settings.agent_options(),
     )
 
-    # The loop acts, observes and updates, with evaluation, logs and checkpoints on the side.
-    print(train_online(agent, source, settings, experience=distributed.experience))
+    # The run brings the folder, resuming and Ctrl-C. `going` evaluates, logs and saves when that is due.
+    with training.start(agent, source, settings, experience=distributed.experience) as run:
+        while run.going():
+            if not settings.actors:  # Ray's actors choose their own actions
+                run.envs.send(agent.act(run.envs.obs, explore=True, mask=run.envs.mask))
+            run.record_updates(agent.update_many(run.updates_due()))  # while envs in other processes step
+            step, episodes = run.envs.receive()
+            agent.observe(step)
+            run.record_step(step, episodes)
+    print(run)
 
 
 if __name__ == "__main__":

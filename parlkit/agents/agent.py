@@ -21,7 +21,11 @@ PathLike = str | os.PathLike[str]
 
 
 class Agent:
-    """PARL's Agent. Write `sample`, `predict` and `learn`, and call them from your own loop."""
+    """PARL's Agent. Write `sample`, `predict` and `learn`, and call them from your own loop.
+
+    Args:
+        algorithm: the Algorithm that it feeds, kept as `alg`.
+    """
 
     def __init__(self, algorithm: Algorithm) -> None:
         require(isinstance(algorithm, Algorithm), f"An Agent takes an Algorithm, not {type(algorithm).__name__}.")
@@ -29,12 +33,30 @@ class Agent:
         self.training = True
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
+        """Update the algorithm on a batch. A subclass writes this.
+
+        Args:
+            *args: whatever your subclass takes.
+            **kwargs: likewise.
+        """
         raise NotImplementedError
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """The greedy action for an observation. A subclass writes this.
+
+        Args:
+            *args: whatever your subclass takes.
+            **kwargs: likewise.
+        """
         raise NotImplementedError
 
     def sample(self, *args: Any, **kwargs: Any) -> Any:
+        """An exploring action for an observation. A subclass writes this.
+
+        Args:
+            *args: whatever your subclass takes.
+            **kwargs: likewise.
+        """
         raise NotImplementedError
 
     def train(self) -> None:
@@ -43,29 +65,51 @@ class Agent:
         self.training = True
 
     def eval(self) -> None:
+        """Put the model in evaluation mode."""
         self.alg.model.eval()
         self.training = False
 
     def get_weights(self) -> dict[str, np.ndarray]:
+        """A copy of the model's weights, by their paths in it."""
         return self.alg.get_weights()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Set the weights of the model and of its target network.
+
+        Args:
+            weights: what `get_weights` gave.
+        """
         self.alg.set_weights(weights)
 
     def get_policy(self) -> State:
-        """All that acting needs."""
+        """All that acting needs: the weights, and in a subclass the normaliser and the state of exploration."""
         return {"weights": dict(self.get_weights())}
 
     def set_policy(self, policy: State) -> None:
+        """Act as the agent that gave this policy did.
+
+        Args:
+            policy: what `get_policy` gave.
+        """
         self.set_weights(policy["weights"])
 
     def save(self, save_path: PathLike, model: Model | None = None) -> None:
-        """Write the policy, or the weights of `model`, to exactly this path, making its folders."""
+        """Write the policy to a safetensors file.
+
+        Args:
+            save_path: exactly the file to write. Its folders are made.
+            model: write just this Model's weights instead.
+        """
         policy = self.get_policy() if model is None else {"weights": dict(model.get_weights())}
         storage.save(Path(save_path), {"policy": policy})
 
     def restore(self, save_path: PathLike, model: Model | None = None) -> None:
-        """Read what `save` wrote, or a run's policy or checkpoint. The target network gets the weights too."""
+        """Read a saved policy. The target network gets the weights too.
+
+        Args:
+            save_path: a file that `save` wrote, or a run's policy or checkpoint.
+            model: set just this Model's weights instead.
+        """
         saved = storage.load(Path(save_path), keys=["policy"])
         require("policy" in saved, f"{save_path} holds no policy. Give a file that Agent.save or a run wrote.")
         if model is None:
@@ -80,7 +124,14 @@ class Agent:
         input_dtype_list: Sequence[str],
         model: Model | None = None,
     ) -> None:
-        """Write the model's `forward` for Paddle Inference, as `save_path` plus .json and .pdiparams."""
+        """Write the model's `forward` for Paddle Inference.
+
+        Args:
+            save_path: the start of the files' names, which end in .json and .pdiparams.
+            input_shape_list: the shape of each input, with None for the batch.
+            input_dtype_list: the dtype of each input, such as `float32`.
+            model: write this Model instead.
+        """
         require(len(input_shape_list) == len(input_dtype_list), "Give one dtype for each input shape.")
         specs = [paddle.static.InputSpec(*spec) for spec in zip(input_shape_list, input_dtype_list, strict=True)]
         save_for_inference(copy.deepcopy(self.alg.model if model is None else model), specs, Path(save_path))

@@ -3,28 +3,32 @@
 import numpy as np
 import paddle
 
-from parlkit.agents.encoder import Scaling
 from parlkit.agents.exploration import ActionNoise
-from parlkit.agents.probing import probe
+from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.replay_agent import ReplayAgent
+from parlkit.agents.shape_checks import check_algorithm, probe
 from parlkit.algorithms import BC, ActorCriticLearner
 from parlkit.envs import Spaces
-from parlkit.envs.actions import BoxActions
-from parlkit.errors import UsageError, require
+from parlkit.errors import require
 from parlkit.replay import ReplayMemory
 
-
-def box_actions(spaces: Spaces) -> BoxActions:
-    if not isinstance(spaces.actions, BoxActions):
-        raise UsageError(
-            f"An actor-critic needs continuous actions, and this env's are discrete: {spaces.action}. Use dqn or qrdqn."
-        )
-    return spaces.actions
+_NEEDS = ("model", "gamma", "act", "action", "update", "gaussian", "critics", "methods")
 
 
 class ContinuousAgent(ReplayAgent):
-    """Acts with the actor, in the env's own units. To explore, it adds `exploration` to the actor's action,
-    or with SAC to a draw from the policy. By default that is noise of 0.1, or with SAC nothing.
+    """The agent for continuous actions. It maps the actor's actions from [-1, 1] to the env's bounds.
+
+    To explore, it adds `exploration` to the actor's action, or to a sample if the algorithm's policy is `gaussian`.
+
+    Args:
+        algorithm: an `ActorCriticLearner`, such as `SAC`; `BC`; or anything with their methods.
+        spaces: the env's spaces.
+        memory: the replay memory. With none, the agent can act but not learn.
+        exploration: by default Gaussian noise of 0.1, or none for a Gaussian policy.
+        batch_size: transitions in each gradient update.
+        normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
+            policy.
+        seed: the random seed of exploration and of sampling batches.
     """
 
     def __init__(
@@ -35,14 +39,11 @@ class ContinuousAgent(ReplayAgent):
         memory: ReplayMemory | None = None,
         exploration: ActionNoise | None = None,
         batch_size: int = 128,
-        normalize: str | Scaling = "auto",
+        normalize: str | Normalization = "auto",
         seed: int | None = None,
     ) -> None:
-        require(
-            isinstance(algorithm, ActorCriticLearner | BC),
-            f"A ContinuousAgent takes an ActorCriticLearner or BC, not {type(algorithm).__name__}.",
-        )
-        self._actions = box_actions(spaces)
+        check_algorithm(algorithm, _NEEDS, "A ContinuousAgent takes an ActorCriticLearner or BC")
+        self._actions = spaces.box_actions()
         row, value = ("batch", spaces.act_dim), ("batch", 1)
         probe(algorithm.model, "policy", spaces, [row] * (1 + algorithm.gaussian))
         if algorithm.critics:

@@ -25,20 +25,36 @@ class EnvAgent(Agent):
 
     @property
     def engine(self) -> str:
-        """How the algorithm has run so far: compiled if all of it has, else eager."""
+        """`compiled` if all of the algorithm has run compiled so far, and else `eager`."""
         used = self.alg.compiled_parts()
         return "compiled" if used and all(used) else "eager"
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> np.ndarray:
-        """Env actions for a batch of raw observations, one from each env. `mask` is (N, A) bools."""
+        """The env's actions for a batch of observations.
+
+        Args:
+            observations: one from each of N envs, batched as Gymnasium batches them.
+            explore: add exploration. Otherwise the actions are greedy.
+            mask: (N, A) bools: the legal actions, if the envs mask some.
+        """
         raise NotImplementedError
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
-        """The greedy action for one raw observation, ready for `env.step`."""
+        """The greedy action for one observation, ready for `env.step`.
+
+        Args:
+            obs: one observation, as the env gives it.
+            mask: (A,) bools: the legal actions, if the env masks some.
+        """
         return self._act_once(obs, False, mask)
 
     def sample(self, obs: Any, mask: Any = None) -> Any:
-        """The same with exploration."""
+        """An exploring action for one observation, ready for `env.step`.
+
+        Args:
+            obs: one observation, as the env gives it.
+            mask: (A,) bools: the legal actions, if the env masks some.
+        """
         return self._act_once(obs, True, mask)
 
     def reset(self) -> None:
@@ -46,10 +62,18 @@ class EnvAgent(Agent):
         raise NotImplementedError
 
     def reset_greedy(self, env: int) -> None:
-        """Mark the start of an episode of greedy play, in one env of a batch. Training is not touched."""
+        """Mark the start of an evaluation episode. Training is not touched.
+
+        Args:
+            env: the env's index in the batch.
+        """
 
     def observe(self, step: Step) -> None:
-        """Take one step of the envs into the memory and the normaliser."""
+        """Store one step of the envs in the memory, and add it to the normaliser's statistics.
+
+        Args:
+            step: in the envs' own units. `Step.single` makes one from a plain env's step.
+        """
         raise NotImplementedError
 
     def abandon_episodes(self) -> None:
@@ -57,33 +81,52 @@ class EnvAgent(Agent):
         raise NotImplementedError
 
     def explorations(self) -> list[Any]:
-        """Those that `act` uses, so that a copy of the agent that plays elsewhere can explore in its own way."""
+        """The exploration objects that `act` uses, so that each Ray actor can scale its own."""
         return []
 
     def intents(self, step: Step) -> np.ndarray | None:
-        """What the agent that took this step knows of it and `observe` needs, with a row for each of its rows."""
+        """What only the acting agent knows of a step and `observe` needs, such as h-DQN's subgoals; a row for each env.
+
+        Args:
+            step: the step that this agent has just taken, in a Ray actor.
+        """
         return None
 
     def assume(self, step: Step, intents: np.ndarray | None) -> None:
-        """Get ready to observe a step that a copy of the agent took."""
+        """Get ready to observe a step that a Ray actor's copy of the agent took.
+
+        Args:
+            step: that step.
+            intents: what the copy's `intents` gave for it.
+        """
 
     def update(self) -> Any:
-        """Draw a batch and learn from it. Returns a NamedTuple of statistics."""
+        """Take one gradient update on a batch from the memory, and return its statistics."""
         raise NotImplementedError
 
     def update_many(self, count: int) -> list[Any]:
+        """Take several gradient updates, and return the statistics of each. It is faster than calling `update` for
+        each.
+
+        Args:
+            count: how many; 0 does nothing.
+        """
         return [self.update() for _ in range(count)]
 
     def scalars(self) -> dict[str, float]:
-        """Current values worth a curve."""
+        """The current values that get a curve, such as epsilon."""
         return {}
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
-        """What the agent believes about these raw observations, as samples for a histogram."""
+        """Samples to draw as histograms, such as QR-DQN's quantiles, by name.
+
+        Args:
+            observations: a batch, as the envs give them.
+        """
         return {}
 
     def policies(self) -> dict[str, Any]:
-        """The agents with no state of their own that an export writes, by what they add to the file's name."""
+        """The stateless agents that an export writes, by what each adds to the file's name."""
         raise NotImplementedError
 
     def get_state(self) -> State:
@@ -91,6 +134,11 @@ class EnvAgent(Agent):
         raise NotImplementedError
 
     def set_state(self, state: State) -> None:
+        """Go on exactly from a checkpoint.
+
+        Args:
+            state: what `get_state` gave.
+        """
         raise NotImplementedError
 
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:

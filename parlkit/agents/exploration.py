@@ -12,12 +12,7 @@ from parlkit.schedules import Schedule, as_schedule
 
 
 class _Epsilon:
-    """With probability `epsilon`, a uniformly random action. A schedule counts exploring steps.
-
-    With `hold_exponent` it is temporally extended (Dabney, Ostrovski and Barreto, 2020): the random
-    action is held for min(zipf(hold_exponent), max_hold) steps, or until it becomes illegal or the
-    episode ends. That gets far from the start where single random steps only jitter.
-    """
+    """The random actions that both kinds of exploration take."""
 
     def __init__(
         self, epsilon: float | Schedule = 0.1, *, hold_exponent: float | None = None, max_hold: int = 100
@@ -27,27 +22,41 @@ class _Epsilon:
         require(hold_exponent is None or hold_exponent > 1, f"hold_exponent must be above 1, not {hold_exponent}.")
         require(max_hold >= 1, f"max_hold must be at least 1, not {max_hold}.")
         self.steps = 0
-        self.boldness = 1.0
-        """Above 1 it explores more: epsilon is raised to the inverse of this, and noise is multiplied by it."""
+        self.scale = 1.0
+        """The exploration scale of a Ray actor: epsilon is raised to 1 / scale, and noise is multiplied by scale."""
         self.floors: dict[int, float] = {}
         """For the envs that it names, the least epsilon. Whoever sets it does so before each step."""
         self._held: dict[int, tuple[Any, int]] = {}  # for each env, an action and the steps it has left
 
+    boldness = property(lambda self: self.scale, lambda self, value: setattr(self, "scale", value))  # its first name
+
     @property
     def epsilon(self) -> float:
-        return self._schedule(self.steps) ** (1 / self.boldness)
+        """The probability of a random action now."""
+        return self._schedule(self.steps) ** (1 / self.scale)
 
     def end_episode(self, env: int | None = None) -> None:
-        """Let go of one env's held action, or of all."""
+        """Drop any repeated action or correlated noise.
+
+        Args:
+            env: the index of the env whose episode ended, or None for all.
+        """
         self._held = {other: held for other, held in self._held.items() if env not in (None, other)}
 
     def scalars(self) -> dict[str, float]:
+        """The current values that get a curve."""
         return {"epsilon": self.epsilon}
 
     def get_state(self) -> State:
+        """The count of steps, and any repeated action or correlated noise."""
         return {"steps": self.steps, "held": [[env, *held] for env, held in self._held.items()]}
 
     def set_state(self, state: State) -> None:
+        """Go on from a saved state.
+
+        Args:
+            state: what `get_state` gave.
+        """
         self.steps, self._held = state["steps"], {env: (action, left) for env, action, left in state["held"]}
 
     def _random_actions(
@@ -70,10 +79,27 @@ class _Epsilon:
 
 
 class EpsilonGreedy(_Epsilon):
-    __doc__ = _Epsilon.__doc__
+    """With probability epsilon, a uniformly random legal action.
+
+    With `hold_exponent` it is temporally extended (Dabney, Ostrovski and Barreto, 2020): the action is repeated,
+    until it becomes illegal or the episode ends at the latest. That gets far from the start, where single random
+    steps only jitter.
+
+    Args:
+        epsilon: a number, or a schedule over exploring steps.
+        hold_exponent: repeat each random action for min(zipf(this), `max_hold`) steps; None takes it just once.
+        max_hold: the most steps for which a random action is repeated.
+    """
 
     def choose(self, envs: int, actions: int, mask: np.ndarray | None, rng: np.random.Generator) -> dict[int, int]:
-        """For each env that acts at random now, in order, a legal action's index."""
+        """Count a step, and give a random action's index for each env that explores in it.
+
+        Args:
+            envs: the number of envs, N.
+            actions: the number of actions, A.
+            mask: (N, A) bools: the legal actions; or None.
+            rng: the agent's generator.
+        """
 
         def draw(env: int) -> int:
             legal = range(actions) if mask is None else np.flatnonzero(mask[env])
@@ -83,11 +109,18 @@ class EpsilonGreedy(_Epsilon):
 
 
 class ActionNoise(_Epsilon):
-    """Noise of deviation `sigma` on actions in [-1, 1], and with probability `epsilon` a uniform action.
+    """Noise on actions in [-1, 1], and with probability epsilon a uniformly random action.
 
-    Each step the noise forgets a share `theta` of itself: 1 gives independent Gaussian noise, and less an
-    Ornstein-Uhlenbeck process with the same long-run deviation, which starts each episode at 0. The first
-    `uniform_steps` actions are all uniform. A uniform action may be held, as in `EpsilonGreedy`.
+    The noise is sigma * n, with n <- (1 - theta) * n + sqrt(1 - (1 - theta)^2) * N(0, 1) at each step, from n = 0 at
+    the start of an episode.
+
+    Args:
+        sigma: the noise's long-run standard deviation: a number, or a schedule over exploring steps.
+        theta: 1 gives independent Gaussian noise, and less an Ornstein-Uhlenbeck process.
+        epsilon: a number, or a schedule over exploring steps.
+        uniform_steps: so many first actions are all uniformly random.
+        hold_exponent: repeat each random action for min(zipf(this), `max_hold`) steps; None takes it just once.
+        max_hold: the most steps for which a random action is repeated.
     """
 
     def __init__(
@@ -102,19 +135,24 @@ class ActionNoise(_Epsilon):
     ) -> None:
         super().__init__(epsilon, hold_exponent=hold_exponent, max_hold=max_hold)
         self._sigma, self.theta, self.uniform_steps = as_schedule(sigma), theta, uniform_steps
-        require(self._sigma(0) >= 0, f"The noise's deviation must be zero or positive, not {self._sigma(0)}.")
+        require(self._sigma(0) >= 0, f"The noise's standard deviation must be zero or positive, not {self._sigma(0)}.")
         require(0 < theta <= 1, f"theta must be above 0 and at most 1, not {theta}.")
-        self._noise = np.zeros((0, 0))  # (envs, act_dim), in deviations
+        self._noise = np.zeros((0, 0))  # (envs, act_dim), in standard deviations
 
     @property
     def epsilon(self) -> float:
         return 1.0 if self.steps < self.uniform_steps else super().epsilon
 
     def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """(N, A) in [-1, 1], from the policy's actions for N envs."""
+        """Count a step, and give the (N, A) exploring actions, in [-1, 1].
+
+        Args:
+            actions: (N, A) the policy's actions for N envs, in [-1, 1].
+            rng: the agent's generator.
+        """
         kept, before = 1 - self.theta, self._noise if self._noise.shape == actions.shape else 0.0
         self._noise = kept * before + math.sqrt(1 - kept**2) * rng.standard_normal(actions.shape)
-        noisy = (actions + self._sigma(self.steps) * self.boldness * self._noise).clip(-1, 1)
+        noisy = (actions + self._sigma(self.steps) * self.scale * self._noise).clip(-1, 1)
         uniform = self._random_actions(len(noisy), lambda _: rng.uniform(-1, 1, noisy.shape[1]), None, rng)
         for env, action in uniform.items():
             noisy[env] = action
@@ -125,7 +163,6 @@ class ActionNoise(_Epsilon):
         self._noise[slice(None) if env is None else slice(env, env + 1)] = 0
 
     def scalars(self) -> dict[str, float]:
-        """Those that are in use."""
         uses = {"noise": self._sigma, "epsilon": self._schedule}
         now = {"noise": self._sigma(self.steps), "epsilon": self.epsilon}
         return {name: now[name] for name, schedule in uses.items() if schedule(0) or schedule(self.steps)}

@@ -7,12 +7,14 @@ from gymnasium.vector.utils import create_empty_array
 
 from parlkit.agents.checks import check_finite
 from parlkit.agents.conditioning import controller_spaces, meta_spaces, with_subgoals
-from parlkit.agents.encoder import Scaling
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.exploration import EpsilonGreedy
 from parlkit.agents.options import Option, Tally
+from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.q import QAgent
+from parlkit.agents.shape_checks import check_algorithm
 from parlkit.algorithms import HDQN
+from parlkit.algorithms.stats import extended
 from parlkit.data import State, Step, leaves, take
 from parlkit.envs import Spaces, Subgoals
 from parlkit.errors import MismatchError, require
@@ -28,13 +30,37 @@ class HDQNStats(NamedTuple):
     controller_q: float
 
 
-class HierarchicalAgent(EnvAgent):
-    """Two `QAgent`s. `meta` picks a subgoal that doesn't hold yet. `controller` pursues it until it is reached,
-    the episode ends, or `option_steps` have passed.
+def _joined_stats(meta: Any, controller: Any) -> Any:
+    """With any further statistics of either level's loss, under that level's name."""
+    stats = HDQNStats(meta and meta.loss, meta and meta.q, controller.loss, controller.q)
+    levels = {"meta": meta, "controller": controller}
+    extras = {f"{level}_{name}": getattr(own, name) for level, own in levels.items() if own for name in own._fields[3:]}
+    return extended(stats, extras)
 
-    The controller also learns from each step as if it had been pursuing `other_subgoals` others, drawn at random.
-    Both schedules of epsilon count env steps. The controller's epsilon is at least `failing_epsilon` times the share
-    of recent tries at its subgoal that failed. Call `reset` when an episode starts, unless you call `observe`.
+
+class HierarchicalAgent(EnvAgent):
+    """h-DQN's agent, which is two `QAgent`s.
+
+    `meta` picks a subgoal that doesn't hold yet. `controller` pursues it until it is reached, the episode ends, or
+    `option_steps` have passed. Both schedules of epsilon count env steps. Call `reset` when an episode starts,
+    unless you call `observe`.
+
+    Args:
+        algorithm: an `HDQN`.
+        spaces: the env's spaces.
+        subgoals: what the meta-controller chooses from.
+        memory: the controller's replay memory. With none, the agent can act but not learn.
+        meta_memory: the meta-controller's, which holds options. Its `n_step` must be 1.
+        exploration: the controller's.
+        meta_exploration: the meta-controller's.
+        option_steps: env steps after which the controller gives a subgoal up.
+        other_subgoals: the controller also learns each step as if it had pursued this many others, drawn at random.
+        failing_epsilon: the controller's epsilon is at least this times its subgoal's recent failure rate.
+        batch_size: transitions in each gradient update.
+        sync_every: gradient updates between updates of the target network.
+        normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
+            policy.
+        seed: the random seed of exploration and of sampling batches.
     """
 
     def __init__(
@@ -52,10 +78,10 @@ class HierarchicalAgent(EnvAgent):
         failing_epsilon: float = 0.0,
         batch_size: int = 64,
         sync_every: int = 100,
-        normalize: str | Scaling = "auto",
+        normalize: str | Normalization = "auto",
         seed: int | None = None,
     ) -> None:
-        require(isinstance(algorithm, HDQN), f"A HierarchicalAgent takes an HDQN, not {type(algorithm).__name__}.")
+        check_algorithm(algorithm, ("meta", "controller", "option_outcome"), "A HierarchicalAgent takes an HDQN")
         require(isinstance(subgoals, Subgoals), f"Give subgoals as a parlkit.envs.Subgoals, not {subgoals!r}.")
         require(option_steps >= 1 and other_subgoals >= 0, "option_steps must be 1 or more, other_subgoals 0 or more.")
         require(0 <= failing_epsilon <= 1, f"failing_epsilon must be from 0 to 1, not {failing_epsilon}.")
@@ -66,7 +92,7 @@ class HierarchicalAgent(EnvAgent):
         self.other_subgoals = min(other_subgoals, len(subgoals) - 1)
         self.rewards_per_discount = 1 if algorithm.discount_steps else option_steps
         shared: dict[str, Any] = {"batch_size": batch_size, "sync_every": sync_every, "normalize": normalize}
-        above, below = meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals))
+        above, below = self.level_spaces(spaces, subgoals)
         self.controller = QAgent(
             algorithm.controller, below, memory=memory, exploration=exploration, seed=seed, **shared
         )
@@ -79,6 +105,16 @@ class HierarchicalAgent(EnvAgent):
         self._greedy_options: dict[int, Option] = {}
         self._resetting: set[int] = set()  # a vector env may spend a step on that, whose action must start no option
         self._tally = Tally(subgoals.names)
+
+    @staticmethod
+    def level_spaces(spaces: Spaces, subgoals: Subgoals) -> tuple[Spaces, Spaces]:
+        """The spaces of the meta-controller, whose actions are subgoals, and of the controller, which also sees one.
+
+        Args:
+            spaces: the env's spaces.
+            subgoals: the subgoals.
+        """
+        return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals))
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> np.ndarray:
         options, envs = self._options if explore else self._greedy_options, range(len(leaves(observations)[0]))
@@ -98,7 +134,11 @@ class HierarchicalAgent(EnvAgent):
         return self.controller.act(self._joined(observations, pursued), explore, mask)
 
     def subgoal(self, env: int = 0) -> str | None:
-        """The name of the subgoal that the last greedy action was for."""
+        """The name of the subgoal that the last greedy action was for, or None.
+
+        Args:
+            env: the env's index in the batch.
+        """
         return self.subgoals.names[self._greedy_options[env].subgoal] if env in self._greedy_options else None
 
     def reset(self) -> None:
@@ -137,7 +177,7 @@ class HierarchicalAgent(EnvAgent):
         return [self.meta.exploration, self.controller.exploration]
 
     def intents(self, step: Step) -> np.ndarray:
-        """Each row's subgoal, and how many actions have been taken for it."""
+        # Each row's subgoal, and how many actions have been taken for it.
         return np.array([(self._options[env].subgoal, self._options[env].age) for env in step.env.tolist()])
 
     def assume(self, step: Step, intents: np.ndarray | None) -> None:
@@ -148,14 +188,17 @@ class HierarchicalAgent(EnvAgent):
             self._options[env].age = age
 
     def update(self) -> HDQNStats:
-        return self.update_many(1)[0]
+        return self._update_both(1)[0]
 
     def update_many(self, count: int) -> list[Any]:
-        """That many updates of each learner."""
+        overridden = getattr(self.update, "__func__", None) is not HierarchicalAgent.update
+        return super().update_many(count) if overridden else self._update_both(count)
+
+    def _update_both(self, count: int) -> list[Any]:
         below = self.controller.update_many(count)
-        above = self.meta.update_many(count) if self.meta.memory else [(None, None)] * count
+        above = self.meta.update_many(count) if self.meta.memory else [None] * count
         self.updates += count
-        return [HDQNStats(meta[0], meta[1], own.loss, own.q) for meta, own in zip(above, below, strict=True)]
+        return list(map(_joined_stats, above, below))
 
     def scalars(self) -> dict[str, float]:
         return self.controller.scalars() | {"meta_epsilon": self.meta.exploration.epsilon} | self._tally.scalars()

@@ -5,30 +5,31 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.agents.encoder import Scaling
 from parlkit.agents.exploration import EpsilonGreedy
-from parlkit.agents.probing import probe
+from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.replay_agent import ReplayAgent
+from parlkit.agents.shape_checks import check_algorithm, probe
 from parlkit.algorithms import QLearner, losses
 from parlkit.envs import Spaces
-from parlkit.envs.actions import DiscreteActions
-from parlkit.errors import UsageError, require
+from parlkit.errors import require
 from parlkit.replay import ReplayMemory
 
-
-def discrete_actions(spaces: Spaces) -> DiscreteActions:
-    if not isinstance(spaces.actions, DiscreteActions):
-        raise UsageError(
-            f"Q-learning needs discrete actions, and this env's are continuous: {spaces.action}. "
-            "Use sac, td3 or ddpg, or wrap it in gymnasium.wrappers.DiscretizeAction."
-        )
-    return spaces.actions
+_NEEDS = ("model", "gamma", "act", "q_values", "output_shape", "update", "sync_target")
 
 
 class QAgent(ReplayAgent):
-    """Acts epsilon-greedily on Q, and syncs the target every `sync_every` updates.
+    """The agent for discrete actions. It acts epsilon-greedily on Q, and updates the target network when that is due.
 
-    `normalize` is auto, none, bounds, running or a `Scaling`. The scaling is part of the saved policy.
+    Args:
+        algorithm: a `QLearner`, such as `DQN`, or anything with its methods.
+        spaces: the env's spaces.
+        memory: the replay memory. With none, the agent can act but not learn.
+        exploration: by default, epsilon is 0.1.
+        batch_size: transitions in each gradient update.
+        sync_every: gradient updates between updates of the target network.
+        normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
+            policy.
+        seed: the random seed of exploration and of sampling batches.
     """
 
     def __init__(
@@ -40,17 +41,21 @@ class QAgent(ReplayAgent):
         exploration: EpsilonGreedy | None = None,
         batch_size: int = 64,
         sync_every: int = 100,
-        normalize: str | Scaling = "auto",
+        normalize: str | Normalization = "auto",
         seed: int | None = None,
     ) -> None:
-        require(isinstance(algorithm, QLearner), f"A QAgent takes a QLearner, not {type(algorithm).__name__}.")
+        check_algorithm(algorithm, _NEEDS, "A QAgent takes a QLearner")
         require(sync_every >= 1, f"sync_every must be at least 1, not {sync_every}.")
-        self._actions, self.sync_every = discrete_actions(spaces), sync_every
+        self._actions, self.sync_every = spaces.discrete_actions(), sync_every
         probe(algorithm.model, "forward", spaces, [algorithm.output_shape(spaces.act_dim)])
         super().__init__(algorithm, spaces, memory, exploration or EpsilonGreedy(), batch_size, normalize, seed)
 
     def q_values(self, obs: Any) -> np.ndarray:
-        """(N, A) for a batch of raw observations."""
+        """(N, A) the Q-value of each action.
+
+        Args:
+            obs: N observations, as the envs give them.
+        """
         return self.alg.act(self.encoder(self.spaces.observations.pack(obs)))
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:

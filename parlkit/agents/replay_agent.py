@@ -8,14 +8,14 @@ import numpy as np
 import paddle
 
 from parlkit.agents.checks import check_finite
-from parlkit.agents.encoder import Encoder, Scaling
 from parlkit.agents.env_agent import EnvAgent
+from parlkit.agents.preprocessor import Normalization, Preprocessor
 from parlkit.algorithms import Algorithm
 from parlkit.data import Batch, State, Step
 from parlkit.engine.tensors import as_array
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
-from parlkit.replay import HindsightMemory, ReplayMemory
+from parlkit.replay import ReplayMemory
 
 _DRAWN_AT_ONCE = 200_000  # input features; more would not stay in the cache
 _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
@@ -31,13 +31,13 @@ class ReplayAgent(EnvAgent):
         memory: ReplayMemory | None,
         exploration: Any,
         batch_size: int,
-        normalize: str | Scaling,
+        normalize: str | Normalization,
         seed: int | None,
     ) -> None:
         super().__init__(algorithm, spaces, memory)
         require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
         self.exploration, self.batch_size = exploration, batch_size
-        self.encoder = Encoder(spaces.observations, normalize)
+        self.encoder = Preprocessor(spaces.observations, normalize)
         self.rng = np.random.default_rng(seed)
         self.masked = False
         """Whether the env has given action masks."""
@@ -58,7 +58,11 @@ class ReplayAgent(EnvAgent):
                 self.exploration.end_episode(env)
 
     def remember(self, step: Step) -> None:
-        """`observe`, for steps that the agent did not take, and so doesn't count. An env may have several rows."""
+        """Store transitions that the agent did not take itself, without counting them as its steps.
+
+        Args:
+            step: as for `observe`, but an env may have several rows.
+        """
         if self.memory is None:
             raise UsageError(_NO_MEMORY)
         if not len(step.env):
@@ -67,9 +71,10 @@ class ReplayAgent(EnvAgent):
         obs, next_obs = pack(step.obs), pack(step.next_obs)
         check_finite(self.spaces.observations, self.steps, obs, step.reward, next_obs)
         action = self.spaces.actions.from_env(step.action)
-        if isinstance(self.memory, HindsightMemory):
-            step = self.memory.goals.reconcile(step)
-            self.encoder.observe(self.memory.in_hindsight(obs, next_obs))  # the network will see such goals too
+        memory: Any = self.memory
+        if memory.goals is not None:
+            step = memory.goals.reconcile(step)
+            self.encoder.observe(memory.in_hindsight(obs, next_obs))  # the network will see such goals too
         self.memory.add(Step(obs, action, step.reward, next_obs, *step[4:]))
         self.encoder.observe(obs)
         self.masked = self.masked or step.mask is not None or step.next_mask is not None
@@ -93,11 +98,13 @@ class ReplayAgent(EnvAgent):
         return stats
 
     def update_many(self, count: int) -> list[Any]:
-        """That many updates. Where it can, it draws their batches at once, which costs little more than one."""
+        if count < 2:
+            return [self.update()] if count else []
+        # Where it can, it samples all their batches at once, which costs little more than one.
         memory, size, stats = self.memory, self.batch_size, list[Any]()
         most = _DRAWN_AT_ONCE // (size * math.prod(self.spaces.observations.feature_shape))
         overridden = getattr(self.update, "__func__", None) is not ReplayAgent.update
-        if min(count, most) < 2 or memory is None or memory.priorities or overridden:
+        if most < 2 or memory is None or memory.priorities or overridden:
             return [self.update() for _ in range(count)]
         while now := min(count - len(stats), most, self._updates_until_sync()):
             whole = self._draw(memory, now * size)
@@ -107,7 +114,15 @@ class ReplayAgent(EnvAgent):
         return stats
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
-        """PARL's update, on a batch in the env's units from a memory of your own. Returns the loss or losses."""
+        """PARL's update, on a batch from a memory of your own. It returns the loss, or the losses.
+
+        Args:
+            obs: B observations, in the env's units.
+            action: the B actions taken, in the env's units.
+            reward: (B,) rewards.
+            next_obs: the B observations that followed.
+            terminal: (B,) true where the episode terminated; a time limit doesn't count.
+        """
         pack = self.spaces.observations.pack
         packed, actions = pack(obs), self.spaces.actions.from_env(as_array(action))
         self.encoder.observe(packed)
@@ -122,7 +137,11 @@ class ReplayAgent(EnvAgent):
         return {"": self}
 
     def policy_in_paddle(self, inputs: dict[str, paddle.Tensor]) -> paddle.Tensor:
-        """Greedy env actions, from a raw batch for each of the observation's arrays by name, and any `mask`."""
+        """The greedy env actions, computed in Paddle operations alone. An export traces this.
+
+        Args:
+            inputs: a raw batch for each array of the observation, by its name in an export, and any `mask`.
+        """
         raw = [inputs[leaf.name] for leaf in self.spaces.observations.leaves]
         return self._decide(self.encoder.in_paddle(raw), inputs.get("mask"))
 

@@ -1,6 +1,8 @@
 """The base class of Q-learning algorithms for discrete actions: everything but the loss."""
 
+import inspect
 from collections.abc import Sequence
+from itertools import takewhile
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -31,7 +33,7 @@ class QStats(NamedTuple):
     td_error: np.ndarray
 
 
-_loss_inputs = attrgetter("obs", "action", "reward", "discount", "next_obs", "next_mask", "weight")
+_LOSS_INPUTS = ("obs", "action", "reward", "discount", "next_obs", "next_mask", "weight")
 
 
 def _stats(outputs: Any) -> QStats:
@@ -56,6 +58,8 @@ class QLearner(Bootstrapping):
         super().__init__(model, gamma, tau, engine)
         self.optimizer = optimizer
         self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
+        further = list(inspect.signature(self.loss).parameters)[len(_LOSS_INPUTS) :]
+        self._loss_inputs = attrgetter(*_LOSS_INPUTS, *takewhile(Batch._fields.__contains__, further))
         self.act = self.engine.function(self.acting_values)
         self._predict = self.engine.function(self.q_values)
         self._actions = 0  # known after the first `learn`
@@ -120,12 +124,12 @@ class QLearner(Bootstrapping):
         Args:
             batch: B transitions with discrete actions.
         """
-        return _stats(self.step(*_loss_inputs(batch)))
+        return _stats(self.step(*self._loss_inputs(batch)))
 
     def update_many(self, batches: Sequence[Batch]) -> list[Any]:
         if getattr(self.update, "__func__", None) is not QLearner.update:
             return super().update_many(batches)
-        return list(map(_stats, self.step.each(map(_loss_inputs, batches))))
+        return list(map(_stats, self.step.each(map(self._loss_inputs, batches))))
 
     def predict(self, obs: Any) -> Tensor:
         """The Q-values as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation.

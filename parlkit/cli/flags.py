@@ -6,22 +6,24 @@ Only the flags that were given are reported, because a preset or a saved run fil
 from __future__ import annotations
 
 import argparse
-import dataclasses
 import difflib
-import json
+import inspect
 import re
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args, get_origin
 
+from parlkit import recipes
 from parlkit.errors import UsageError
-from parlkit.training.fields import checked, without_none
+from parlkit.training.base_settings import fields_of
+from parlkit.training.fields import Field, as_text, default_of, from_text, kind_of
 
 if TYPE_CHECKING:
-    from parlkit.recipes.resolving import Settings
+    from parlkit.recipes.resolution import R
 
-_WORDS = {"true": True, "false": False, "none": None}
+_TASK = {"steps": ("env", "steps"), "updates": ("data", "env", "updates")}  # by what a run counts
+_FIRST = ("seed", "logdir", "resume", "preset", "config", "model", "hidden", "lr", "gamma", "batch_size")
+_PREFIX = "setting "  # in the parsed namespace, so that no name of a user's setting can collide with ours
 
 
 class Parser(argparse.ArgumentParser):
@@ -51,94 +53,63 @@ def _respelled(word: str) -> str:
     return f"--{name[2:].replace('-', '_')}{equals}{value}" if word.startswith("--") else word
 
 
-def add_settings(parser: argparse.ArgumentParser, cls: Any) -> None:
-    """One group of flags for each class that `cls` inherits from."""
-    added: set[str] = set()
-    by_name = {field.name: field for field in dataclasses.fields(cls)}
-    for owner in reversed(cls.__mro__[:-1]):
-        group = parser.add_argument_group(owner.__doc__)
-        for name in [field.name for field in dataclasses.fields(owner) if field.name not in added]:
-            added.add(name)
-            _add_flag(group, by_name[name])
+def title_of(cls: type) -> str:
+    return (inspect.getdoc(cls) or cls.__name__).partition("\n")[0].rstrip(".")
 
 
-def add_flags(group: Any, cls: Any, names: Sequence[str]) -> None:
+def describe(cls: type) -> dict[str, Any]:
+    """The arguments of a recipe's parser. Its usage line would otherwise list every flag."""
+    note = "Defaults are in brackets. The env's preset overrides them, and your flags override both."
+    return {"usage": "%(prog)s [--FLAG VALUE ...]", "description": f"{title_of(cls)}. {note}"}
+
+
+def add_settings(parser: Any, cls: Any, add_more: Callable[[Any, type], None] | None = None) -> None:
+    """First the flags that a newcomer needs, and then those that each class of `cls` brings, from its own down."""
+    fields = fields_of(cls)
+    first = [name for name in (*_TASK[cls.unit], *_FIRST) if name in fields]
+    add_flags(parser.add_argument_group("Start here"), cls, first)
+    if add_more:
+        add_more(parser, cls)
+    owners = {name: owner for owner in cls.__mro__ for name in fields_of(owner) if name not in first}  # the last wins
+    for owner in cls.__mro__:
+        if names := [name for name in fields if owners.get(name) is owner]:
+            add_flags(parser.add_argument_group(title_of(owner).replace("%", "%%")), cls, names)
+
+
+def add_flags(group: Any, cls: type, names: Sequence[str]) -> None:
+    fields = fields_of(cls)
     for name in names:
-        _add_flag(group, cls.__dataclass_fields__[name])
+        _add_flag(group, fields[name])
 
 
-def _add_flag(group: Any, field: dataclasses.Field[Any]) -> None:
-    kind = without_none(field.type)[0]
-    many = get_origin(kind) in (tuple, dict)
+def _add_flag(group: Any, field: Field) -> None:
+    kind, default = kind_of(field), default_of(field)
+    many = get_origin(kind) is tuple or dict in (kind, get_origin(kind))
     item = get_args(kind)[0] if get_origin(kind) is tuple else kind
     metavar = {int: "N", float: "X", bool: "true|false"}.get(item, "TEXT")
-    metavar = "|".join(get_args(item)) if get_origin(item) is Literal else metavar
-    default = "" if field.default in (dataclasses.MISSING, "", ()) else f" [{as_text(field.default)}]"
-    shared = {"dest": field.name, "default": argparse.SUPPRESS}
+    metavar = "|".join(map(str, get_args(item))) if get_origin(item) is Literal else metavar
+    shared = {"dest": _PREFIX + field.name, "default": argparse.SUPPRESS}
     arity = {"nargs": "?", "const": "true"} if kind is bool else {"nargs": "*"} if many else {}
-    text = (field.metadata["help"] + default).replace("%", "%%")
-    group.add_argument(f"--{field.name}", metavar=metavar, help=text, **shared, **arity)
+    text = field.metadata.get("help", "") + ("" if default in ("", (), {}) else f" [{as_text(default)}]")
+    group.add_argument(f"--{field.name}", metavar=metavar, help=text.replace("%", "%%"), **shared, **arity)
     if kind is bool:
         group.add_argument(f"--no_{field.name}", action="store_const", const="false", help=argparse.SUPPRESS, **shared)
 
 
-def given_settings(found: argparse.Namespace, cls: Any, names: Sequence[str] | None = None) -> dict[str, Any]:
-    texts = {name: text for name, text in vars(found).items() if names is None or name in names}
-    return {field.name: from_text(field, texts[field.name]) for field in dataclasses.fields(cls) if field.name in texts}
+def given_settings(found: argparse.Namespace, cls: type) -> dict[str, Any]:
+    texts = {key.removeprefix(_PREFIX): text for key, text in vars(found).items() if key.startswith(_PREFIX)}
+    return {name: from_text(field, texts[name]) for name, field in fields_of(cls).items() if name in texts}
 
 
-def from_text(field: dataclasses.Field[Any], text: str | Sequence[str]) -> Any:
-    kind, optional = without_none(field.type)
-    words = [text] if isinstance(text, str) else list(text)
-    if get_origin(kind) is dict:
-        return checked(field, keyword_arguments(words, field.name))
-    if get_origin(kind) is tuple:
-        return checked(field, words if get_args(kind)[0] is str else [_scalar(word) for word in words])
-    if kind is str or get_origin(kind) is Literal:
-        return checked(field, None if optional and text == "none" else text)
-    return checked(field, _scalar(words[0]))
-
-
-def as_text(value: Any) -> str:
-    """A value as its flag takes it."""
-    if isinstance(value, tuple | list):
-        return " ".join(map(as_text, value))
-    return value if isinstance(value, str) else "none" if value is None else json.dumps(value)
-
-
-def keyword_arguments(words: Sequence[str], flag: str = "env_kwargs") -> dict[str, Any]:
-    """From JSON objects and name=value pairs."""
-    arguments = {}
-    for word in words:
-        name, equals, value = word.partition("=")
-        pair = equals and name.isidentifier()
-        parsed = {name: _scalar(value)} if pair else _scalar(word)
-        if not isinstance(parsed, dict):
-            raise UsageError(f"--{flag} takes name=value pairs or a JSON object, not {word!r}.")
-        arguments.update(parsed)
-    return arguments
-
-
-def _scalar(word: str) -> Any:
-    if word.lower() in _WORDS:
-        return _WORDS[word.lower()]
-    for parse in (json.loads, float):
-        with suppress(ValueError):
-            return parse(word)
-    return word
-
-
-def parse_settings(cls: type[Settings], argv: Sequence[str] | None = None, *, env: str | None = None) -> Settings:
+def parse_settings(cls: type[R], argv: Sequence[str] | None = None, *, env: str | None = None) -> R:
     """The settings of a script's command line, with the same flags and presets as `parlkit train`.
 
-    `env` is the script's own default, where no flag, preset or resumed run names one.
+    Args:
+        cls: the recipe, such as `DQNSettings`.
+        argv: the flags; by default the process's own.
+        env: the script's own default env, if no flag, preset or resumed run names one.
     """
-    parser = Parser(description=f"Train {cls.__doc__}. {DEFAULTS_NOTE}")
+    parser = Parser(**describe(cls))
     add_settings(parser, cls)
     given = given_settings(parser.parse_args(argv), cls)
-    from parlkit.recipes import resolve
-
-    return resolve(cls, given, default_env=env)
-
-
-DEFAULTS_NOTE = "Defaults are in brackets. The env's preset overrides them, and your flags override both."
+    return recipes.resolve(cls, given, default_env=env)

@@ -7,8 +7,9 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from parlkit import user_code
 from parlkit.compat.old_gym import Adapted, TimeLimit, old_space
-from parlkit.envs.source import find_spec, import_users_module, make_env
+from parlkit.envs.source import find_spec, make_env
 from parlkit.notices import inform
 
 _own: dict[str, EnvSpec] = {}
@@ -24,7 +25,7 @@ def spec(id: str) -> EnvSpec:
     """For a version that Gymnasium has dropped, that of the next one that it has."""
     module, _, name = id.rpartition(":")
     if module:
-        import_users_module(module)
+        user_code.import_module(module)
     if name in _own:
         return _own[name]
     task, version = re.fullmatch(r"(.*?)(?:-v(\d+))?", name).groups()  # type: ignore[union-attr]

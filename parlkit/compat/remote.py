@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from parlkit.compat import install
 from parlkit.distributed import cluster
-from parlkit.distributed.shipping import pack
+from parlkit.distributed.serialization import pack
 from parlkit.errors import require
 from parlkit.notices import inform
 

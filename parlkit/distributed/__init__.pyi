@@ -1,2 +1,3 @@
 from .actors import experience as experience
-from .actors import train as train
+from .aliases import train as train
+from .sweep import Standing as Standing

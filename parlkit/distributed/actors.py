@@ -1,4 +1,4 @@
-"""Ray actors as the online loop's experience. Each plays a batch when asked, and the one learner trains on all."""
+"""Ray actors as the online loop's experience. Each collects a batch when asked, and the one learner trains on all."""
 
 import math
 import pickle
@@ -7,39 +7,41 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import partial, update_wrapper
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from parlkit import __version__, recipes
+from parlkit import __version__
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State, Step
 from parlkit.distributed.cluster import connected
-from parlkit.distributed.player import Played, Player, as_ours, pack_for_play
+from parlkit.distributed.rollout_worker import RolloutWorker, WorkerStep, as_ours, pack_for_rollouts
 from parlkit.envs import EnvSource, Episode
-from parlkit.errors import EnvFailure, require
+from parlkit.errors import EnvFailure, UsageError, require
 from parlkit.notices import inform, warn
-from parlkit.training.experience import Experience, own_play
+from parlkit.training.experience import Experience, own_envs
 from parlkit.training.settings import OnlineSettings
 
-ASKED_AHEAD = 2  # batches that an actor may owe: one to play while the other travels
-_BOLDEST = 1.5  # the actors' boldness runs from the inverse of this to this
+ASKED_AHEAD = 2  # batches that an actor may owe: one to collect while the other travels
+_MOST_EXPLORATION = 1.5  # the actors' exploration scales run from the inverse of this to this
 _MOST_DEATHS = 3  # of one actor, with no batch in between
 _MOMENT, _PATIENCE = 0.25, 120.0  # seconds
 
 
 def experience(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> AbstractContextManager[Experience]:
-    """For `train_online`: the actors that the settings ask for, or with none, the agent's own play."""
-    return (_on_ray if settings.actors else own_play)(agent, source, settings)
+    """Pass this as `experience=` to a loop, so that it obeys `actors`. With no actors, the loop steps its own envs.
 
-
-train = update_wrapper(partial(recipes.train, experience=experience), recipes.train)
+    Args:
+        agent: the learner, of which each actor gets a copy.
+        source: builds each actor's envs.
+        settings: the run's settings.
+    """
+    return (_on_ray if settings.actors else own_envs)(agent, source, settings)
 
 
 @contextmanager
 def _on_ray(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> Iterator[Experience]:
-    pack_for_play(agent, source, np.random.SeedSequence(0))  # what can't travel is refused before Ray starts
+    pack_for_rollouts(agent, source, np.random.SeedSequence(0))  # what can't travel is refused before Ray starts
     with connected(settings.ray_address, settings.actors) as ray, closing(Actors(ray, agent, source, settings)) as team:
         yield team
 
@@ -61,9 +63,9 @@ class Actors:
         cpus = ray.cluster_resources().get("CPU", 0)
         require(cpus, "The Ray cluster offers no CPUs. Add a node to it.")
         share = min(1.0, math.floor(1e4 * cpus / settings.actors) / 1e4)
-        self._player = ray.remote(num_cpus=share, scheduling_strategy="SPREAD")(Player)
+        self._worker = ray.remote(num_cpus=share, scheduling_strategy="SPREAD")(RolloutWorker)
         self._actors: dict[int, _Actor] = {}  # in the order of their turns
-        self._arrived: deque[Played] = deque()
+        self._arrived: deque[WorkerStep] = deque()
         self._lengths = [0] * settings.actors
         self._launches, self._heard = 0, time.monotonic()
 
@@ -71,16 +73,23 @@ class Actors:
     def longest_episode(self) -> int:
         return max(self._lengths)
 
-    def send(self) -> None:
+    @property
+    def envs(self) -> "Actors":
+        return self
+
+    @property
+    def obs(self) -> NoReturn:
+        raise UsageError("Actors choose their own actions. Act in your loop only `if not settings.actors`.")
+
+    def ready(self) -> bool:
         if not self._actors:  # only now, after any checkpoint has been restored
             for index in range(self._settings.actors):
                 self._launch(index, deaths=0)
             nodes = sum(node["Alive"] for node in self._ray.nodes())
             inform(f"Starting {len(self._actors)} actors, on a Ray of {nodes} node{'s' * (nodes > 1)}.")
+        return bool(self._arrived) or self._take_a_batch()
 
-    def receive(self) -> tuple[Step, list[Episode]] | None:
-        if not self._arrived and not self._take_a_batch():
-            return None
+    def receive(self) -> tuple[Step, list[Episode]]:
         step, episodes, intents = self._arrived.popleft()
         self._agent.assume(step, intents)
         return step, episodes
@@ -102,9 +111,9 @@ class Actors:
         seeds = np.random.SeedSequence([settings.seed, self._agent.steps, self._launches])
         opening = {"size": settings.num_envs, "seed": int(seeds.generate_state(1)[0])}
         opening |= {"subprocesses": settings.subprocesses, "threads": settings.threads}
-        boldness = _BOLDEST ** ((2 * index + 1 - settings.actors) / max(1, settings.actors - 1))
-        packed, handle = pack_for_play(self._agent, self._source, seeds), self._player.remote()
-        started = handle.start.remote(__version__, packed, index, boldness, opening)
+        scale = _MOST_EXPLORATION ** ((2 * index + 1 - settings.actors) / max(1, settings.actors - 1))
+        packed, handle = pack_for_rollouts(self._agent, self._source, seeds), self._worker.remote()
+        started = handle.start.remote(__version__, packed, index, scale, opening)
         self._actors[index] = actor = _Actor(handle, started, deaths)
         for _ in range(ASKED_AHEAD):
             self._ask(actor)
@@ -113,7 +122,7 @@ class Actors:
         steps, policy = self._agent.steps, None
         if steps - actor.published_at >= self._settings.publish_every:
             actor.published_at, policy = steps, pickle.dumps(self._agent.get_policy())
-        actor.owed.append(actor.handle.play.remote(self._settings.actor_batch, steps, policy))
+        actor.owed.append(actor.handle.rollout.remote(self._settings.actor_batch, steps, policy))
 
     def _take_a_batch(self) -> bool:
         """From the actor that has waited longest, of those that have one ready."""
@@ -134,7 +143,7 @@ class Actors:
             self._replace(index, error)
             return False
         actor.deaths, self._lengths[index] = 0, delivery.longest_episode
-        self._arrived.extend(delivery.played)
+        self._arrived.extend(delivery.steps)
         for exploration in self._agent.explorations():  # for the logs, and for a resume without actors
             exploration.steps = self._agent.steps
         self._ask(actor)

@@ -1,9 +1,14 @@
 """One run of a sweep, as an ordinary `parlkit train` in a process of its own."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+
+from parlkit.training.folder import RunFolder
+
+IN_A_SWEEP = "PARLKIT_IN_A_SWEEP"  # set in each run's environment
 
 
 class Process(Protocol):
@@ -18,6 +23,8 @@ class Process(Protocol):
 
 def start_training(run: Path, arguments: list[str], folder: Path | None = None) -> subprocess.Popen[bytes]:
     run.mkdir(parents=True, exist_ok=True)
-    command = [sys.executable, "-m", "parlkit", "train", *arguments, f"--logdir={run}", "--resume", "--quiet"]
+    command = [sys.executable, "-m", "parlkit", "train", *arguments, f"--logdir={run}", "--quiet"]
+    command += ["--resume"] * RunFolder(run).config.exists()
     with (run / "output.txt").open("ab") as output:
-        return subprocess.Popen(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT)
+        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
+        return subprocess.Popen(command, cwd=folder, env=os.environ | {IN_A_SWEEP: "1"}, **streams)

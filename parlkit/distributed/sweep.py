@@ -4,8 +4,9 @@ import csv
 import signal
 import time
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import filelock
 
@@ -14,39 +15,51 @@ from parlkit.distributed.processes import Process, start_training
 from parlkit.errors import Interrupted, UsageError, require
 from parlkit.notices import inform, warn
 from parlkit.training.folder import RunFolder
-from parlkit.training.plotting import draw
+from parlkit.training.plots import draw
 from parlkit.training.signals import StopSignals
 from parlkit.training.statistics import bootstrap_interval, interquartile_mean
 
-MAX_RUNS = 10_000
 Start = Callable[[Path, list[str]], Process]  # from a run's folder and its arguments
 
 
 class Trial(NamedTuple):
     label: str  # the settings that vary, as the table shows them
+    settings: dict[str, Any]
     arguments: list[str]  # of `parlkit train`, without the seed and the folder
 
 
 class Standing(NamedTuple):
+    """How one trial of a sweep did.
+
+    Attributes:
+        label: its varied settings, as the ranking shows them.
+        settings: the same by name, which `parlkit.train` takes as they are.
+        folder: holds a run for each seed.
+        scores: the final return of each seed that finished.
+        failed: the other seeds.
+    """
+
     label: str
+    settings: dict[str, Any]
     folder: Path
-    scores: dict[int, float]  # the final return of each seed that finished
+    scores: dict[int, float]
     failed: list[int]
 
     @property
     def score(self) -> float:
+        """The interquartile mean of the scores, or NaN if every run failed."""
         return float(interquartile_mean(list(self.scores.values()))) if self.scores else float("nan")
 
     @property
     def runs(self) -> list[Path]:
+        """The folders of the runs that finished."""
         return [self.folder / f"seed-{seed}" for seed in self.scores]
 
 
-def sweep(
+def run_trials(
     path: Path, trials: Sequence[Trial], seeds: Sequence[int], workers: int, resume: bool, start: Start = start_training
 ) -> list[Standing]:
     """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials."""
-    require(len(trials) * len(seeds) <= MAX_RUNS, f"A sweep has at most {MAX_RUNS:,} runs. Vary fewer settings.")
     try:
         path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(path / ".lock", timeout=0).acquire()
@@ -100,6 +113,7 @@ def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resu
 
 def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
     waiting, running, ended = list(jobs), dict[Path, Process](), 0
+    warn_once = cache(warn)
     with StopSignals() as signals:
         try:
             while (waiting or running) and not signals.received:
@@ -109,7 +123,7 @@ def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
                 time.sleep(0.05)
                 for run in [run for run, process in running.items() if process.poll() is not None]:
                     ended += 1
-                    _report(run, running.pop(run).returncode, f"[{ended}/{len(jobs)}]")
+                    _report(run, running.pop(run).returncode, f"[{ended}/{len(jobs)}]", warn_once)
         finally:
             for process in running.values():
                 process.terminate()  # it saves a checkpoint first
@@ -120,18 +134,21 @@ def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
             raise Interrupted(f"Stopped by {name}. To go on, add --resume and the sweep's --logdir.", signals.received)
 
 
-def _report(run: Path, status: int | None, count: str) -> None:
+def _report(run: Path, status: int | None, count: str, warn_once: Callable[[str], None]) -> None:
+    lines = (run / "output.txt").read_text(errors="replace").strip().splitlines() or ["no output"]
+    for line in lines:
+        if line.startswith("parlkit: warning: --") and " has no effect" in line:
+            warn_once(line.removeprefix("parlkit: warning: "))
     if status == 0:
         inform(f"{count} {run}: return {storage.read_json(RunFolder(run).result)['return_mean']:.5g}")
         return
-    lines = (run / "output.txt").read_text(errors="replace").strip().splitlines() or ["no output"]
     warn(f"{count} {run} failed with status {status}: {lines[-1].removeprefix('parlkit: error: ')}")
 
 
 def _standing(trial: Trial, folder: Path, seeds: Sequence[int]) -> Standing:
     results = {seed: RunFolder(folder / f"seed-{seed}").result for seed in seeds}
     scores = {seed: storage.read_json(result)["return_mean"] for seed, result in results.items() if result.exists()}
-    return Standing(trial.label, folder, scores, [seed for seed in seeds if seed not in scores])
+    return Standing(trial.label, trial.settings, folder, scores, [seed for seed in seeds if seed not in scores])
 
 
 def _write_reports(path: Path, standings: Sequence[Standing]) -> None:

@@ -20,6 +20,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import FrameStackObservation
 
+from parlkit import user_code
 from parlkit.envs.atari import MAX_STEPS, Atari, AtariOptions, is_atari
 from parlkit.envs.backends import Backend, Solo, Vector
 from parlkit.envs.goals import Goals
@@ -74,6 +75,12 @@ class EnvSource:
         self.spaces  # noqa: B018  (it builds the first env)
         spec = getattr(self._first, "spec", None)
         return spec and (spec.max_episode_steps or 0)
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether the factory builds a vector env, which decides the number of envs and their processes itself."""
+        self.spaces  # noqa: B018  (it builds the first env)
+        return isinstance(self._first, VectorEnv)
 
     @property
     def clips_rewards(self) -> bool:
@@ -180,20 +187,10 @@ def wrap(env: Any) -> Backend:
     return Vector(env) if isinstance(env, VectorEnv) else Solo(env)
 
 
-def import_users_module(name: str) -> Any:
-    """Import a module that the user named, from the current folder too, as `python -m` would."""
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
-    try:
-        return importlib.import_module(name)
-    except (ImportError, ValueError, TypeError) as error:
-        raise UsageError(f"Can't import {name!r}: {error}. Install it, or run from its folder.") from error
-
-
 def find_spec(name: str) -> EnvSpec:
     module, _, env_id = name.rpartition(":")
     if module:
-        import_users_module(module)
+        user_code.import_module(module)
     if env_id not in gymnasium.registry:
         importlib.import_module("ale_py")  # registers the Atari ids
     if env_id not in gymnasium.registry:

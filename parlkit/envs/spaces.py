@@ -73,6 +73,24 @@ class Spaces:
         """Whether the actions are discrete."""
         return isinstance(self.actions, DiscreteActions)
 
+    def discrete_actions(self) -> DiscreteActions:
+        """The actions, for an algorithm that needs discrete ones. Continuous ones are refused."""
+        if not isinstance(self.actions, DiscreteActions):
+            raise UsageError(
+                f"Q-learning needs discrete actions, and this env's are continuous: {self.action}. "
+                "Use sac, td3 or ddpg, or wrap it in gymnasium.wrappers.DiscretizeAction."
+            )
+        return self.actions
+
+    def box_actions(self) -> BoxActions:
+        """The actions, for an algorithm that needs continuous ones. Discrete ones are refused."""
+        if not isinstance(self.actions, BoxActions):
+            raise UsageError(
+                f"An actor-critic needs continuous actions, and this env's are discrete: {self.action}. "
+                "Use dqn or qrdqn."
+            )
+        return self.actions
+
     def check_within(self, other: Spaces, kind: str) -> None:
         """Raise a `UsageError` unless an agent with these spaces can run on `other`.
 

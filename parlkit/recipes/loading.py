@@ -1,90 +1,106 @@
 """Rebuilds a saved agent."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from parlkit import user_code
 from parlkit.agents.agent import PathLike
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.engine.tensors import random_state_kept
 from parlkit.envs import EnvSource, Spaces
+from parlkit.envs.source import EnvFactory
 from parlkit.errors import require
-from parlkit.recipes import parts
-from parlkit.recipes.catalogue import settings_class
-from parlkit.recipes.hierarchy import saved_subgoals
-from parlkit.recipes.resolving import names_users_code, saved_settings
-from parlkit.recipes.settings import HDQNSettings, NetworkSettings
-from parlkit.recipes.user_models import find
-from parlkit.recipes.wiring import build_agent, build_hierarchy
+from parlkit.notices import warn
+from parlkit.recipes.recipe import Recipe
+from parlkit.recipes.registry import BUILT_IN, find_recipe
+from parlkit.recipes.resolution import saved_settings
+from parlkit.training import config
+from parlkit.training.base_settings import changed, check_names, fields_of, names_code
 from parlkit.training.folder import read_policy
 
 
 class Saved(NamedTuple):
     agent: EnvAgent
-    settings: NetworkSettings
+    settings: Recipe
     fingerprint: int | None  # of an offline run's data
+    origin: dict[str, str]  # what a data set of its rollouts records
 
-    def env_source(self, env: str | None = None, kwargs: dict[str, Any] | None = None) -> EnvSource:
+    def env_source(self, env: str | EnvFactory | None = None, kwargs: dict[str, Any] | None = None) -> EnvSource:
         """The run's env, or `env` in its place, with the run's preprocessing."""
         own = self.settings.env
-        require(
-            env or own, "This run learned from logged data, and names no env. Give --env, or --data for an estimate."
-        )
-        require(
-            env or not names_users_code(own),
-            f"This run uses your own env, {own}, and code is never imported on a file's say-so. Name it with --env.",
-        )
-        inherited = self.settings.env_kwargs if env in (None, own) else {}
-        settings = replace(self.settings, env=env or own, env_kwargs=inherited | (kwargs or {}))
-        return parts.env_source(settings, spaces=self.agent.spaces)
+        name = own if env is None else user_code.named(env, "env")
+        require(name, "This run learned from logged data, and names no env. Give --env, or --data for an estimate.")
+        inherited = self.settings.env_kwargs if name == own else {}
+        return changed(self.settings, env=name, env_kwargs=inherited | (kwargs or {})).make_source(self.agent.spaces)
 
 
 def load(
     run: PathLike,
     checkpoint: str = "last",
     *,
+    algorithm: str | type[Recipe] | None = None,
     model: Any = None,
     meta_model: Any = None,
     subgoals: Any = None,
     engine: str = "auto",
+    **code: Any,
 ) -> Any:
-    """The agent of a run's folder, or of one policy or checkpoint file. It needs no env.
+    """The agent of a saved run, ready to `predict`. It needs no env, and has no replay memory.
 
-    `checkpoint` is "last", the policy at the end of training or at the newest checkpoint, or "best", the
-    one that scored highest in the run's periodic evaluations. If the run used your own Model, pass its
-    class as `model`: code is never imported on a file's say-so. The same goes for h-DQN's `meta_model`, and for
-    `subgoals` that have a function. The agent has no replay memory.
+    Code is never imported because a file names it, so give again whatever of your own the run used. Each may be
+    the object itself, or its name as `file.py:Name` or `module:Name`.
+
+    Args:
+        run: a run's folder, or one of its policy or checkpoint files.
+        checkpoint: `last`, the policy at the end or at the newest checkpoint; or `best`, the one that scored highest
+            in the periodic evaluations.
+        algorithm: your own recipe.
+        model: your own Model's class.
+        meta_model: the same for h-DQN's meta-controller.
+        subgoals: h-DQN's `Subgoals`, if they have a function.
+        engine: `auto`, `compiled` or `eager`.
+        **code: the settings of your own recipe that have `code=True`.
     """
-    return open_saved(run, checkpoint, {"model": model, "meta_model": meta_model, "subgoals": subgoals}, engine).agent
+    code |= {"model": model, "meta_model": meta_model, "subgoals": subgoals}
+    return open_saved(run, checkpoint, algorithm, code, engine).agent
 
 
-def open_saved(run: PathLike, checkpoint: str, code: Mapping[str, Any], engine: str, device: str = "auto") -> Saved:
-    """`code` has the user's model, meta_model and subgoals: each as an object, by name, or None."""
+def open_saved(
+    run: PathLike,
+    checkpoint: str,
+    algorithm: str | type[Recipe] | None,
+    code: Mapping[str, Any],
+    engine: str = "auto",
+    device: str = "auto",
+) -> Saved:
+    """`code` has what the user gave for settings that name code: each as an object, by name, or None."""
     path = Path(run)
     state = read_policy(path, checkpoint)
-    config = state["config"]
-    cls = settings_class(config["algorithm"])
-    here: dict[str, Any] = {"engine": engine, "device": device, "threads": 1}
-    settings = cls(**saved_settings(cls, config, path) | here)
-    model, meta_model = (_users_model(settings, name, code.get(name)) for name in ("model", "meta_model"))
-    spaces = Spaces.from_json(config["spaces"])
-    agent: EnvAgent
-    with random_state_kept():  # building seeds Paddle, and loading should leave that alone
-        if isinstance(settings, HDQNSettings):
-            subgoals = saved_subgoals(state["policy"], spaces, code.get("subgoals"))
-            agent = build_hierarchy(settings, spaces, subgoals, (meta_model, model), (None, None))
-        else:
-            agent = build_agent(settings, spaces, model, memory=None)
-    agent.set_policy(state["policy"])
-    return Saved(agent, settings, config.get("data_crc32"))
-
-
-def _users_model(settings: NetworkSettings, name: str, given: Any) -> Any:
-    used = getattr(settings, name, None)
+    saved, name = state["config"], state["config"]["algorithm"]
     require(
-        given is not None or not used,
-        f"This run uses your own Model, {used}, and code is never imported on a file's say-so. "
-        f"Pass its class as {name}=, or name it with --{name}.",
+        algorithm or name in BUILT_IN,
+        f"{user_code.never_imported('algorithm', name)} Name its recipe with --algorithm file.py:Class, or pass it as "
+        "algorithm=. If it has no recipe, build the agent and call its restore.",
     )
-    return find(given, f"--{name}") if isinstance(given, str) else given
+    cls = find_recipe(algorithm or name, "--algorithm")
+    fields, values = fields_of(cls), saved_settings(cls, saved, path)
+    for each in names_code(cls, values):  # acting needs no schedule of the learning rate
+        values[each] = user_code.Withheld(values[each], each) if fields[each].metadata["code"] else fields[each].default
+    given = {key: value for key, value in code.items() if value is not None}
+    check_names(cls, given.keys() - {"model", "meta_model", "subgoals"}, cls.algorithm)
+    for key in [key for key in given if key not in fields or not fields[key].metadata.get("code")]:
+        warn(f"--{key} has no effect on a saved {cls.algorithm} run.")
+        del given[key]
+    values |= given | {"engine": engine, "device": device, "threads": 1}
+    settings = cls(**values)
+    with random_state_kept():  # building seeds Paddle, and loading should leave that alone
+        agent = settings.saved_agent(Spaces.from_json(saved["spaces"]), state["policy"])
+    classes = config.classes_of(agent)
+    require(
+        cls.algorithm == name or classes["Algorithm"] == saved.get("classes", {}).get("Algorithm"),
+        f"{path} is a {name} run, not a {cls.algorithm} one. Give --algorithm the recipe that trained it.",
+    )
+    agent.set_policy(state["policy"])
+    config.warn_of_other_classes(saved, classes, "It may act differently. Give your own with --algorithm or --model.")
+    return Saved(agent, settings, saved.get("data_crc32"), {"algorithm": name, "run": path.resolve().name})

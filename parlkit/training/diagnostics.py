@@ -1,18 +1,14 @@
 """Plain-word warnings for the usual reasons that a run doesn't learn."""
 
-from __future__ import annotations
-
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from parlkit.data import State, Step
 from parlkit.notices import warn
-from parlkit.replay import HindsightMemory, LoggedMemory
+from parlkit.replay import LoggedMemory
+from parlkit.training.experience import Experience
 from parlkit.training.hooks import Hook
-
-if TYPE_CHECKING:
-    from parlkit.training.experience import Experience
-    from parlkit.training.run import Run
+from parlkit.training.run import Run
 
 SAME_REWARD_STEPS = 20_000
 ENDLESS_STEPS = 30_000  # above Atari's limit of 27,000
@@ -22,8 +18,8 @@ _Q_MARGIN = 3.0  # Q is "far outside" at this many times the largest possible ma
 class Diagnostics(Hook):
     """Each warning is given once in a process. Checks run when a row is logged, and at the end."""
 
-    def __init__(self, play: Experience) -> None:
-        self._play = play
+    def __init__(self, experience: Experience) -> None:
+        self._experience = experience
         self._lowest, self._highest, self._terminated = math.inf, -math.inf, False
         self._stats: Any = None
         self._bonus = 0.0  # the most that entropy has added to a reward
@@ -38,7 +34,7 @@ class Diagnostics(Hook):
     def on_update(self, run: Run, stats: Any) -> None:
         self._stats = stats
         if alpha := getattr(stats, "alpha", None):
-            self._bonus = max(self._bonus, alpha * abs(stats.entropy))
+            self._bonus = max(self._bonus, alpha * abs(getattr(stats, "entropy", None) or 0.0))
 
     def on_log(self, run: Run) -> None:
         self._check(run, finished=False)
@@ -56,14 +52,14 @@ class Diagnostics(Hook):
     def _check(self, run: Run, finished: bool) -> None:
         # A constant reward other than 0 does teach, once some episode has ended: it makes length matter.
         uninformative = self._lowest == self._highest and (self._lowest == 0 or not self._terminated)
-        hindsight = isinstance(run.agent.memory, HindsightMemory)  # it makes rewards that the env never paid
+        hindsight = getattr(run.agent.memory, "goals", None) is not None  # it makes rewards that the env never paid
         if uninformative and not hindsight and (finished or run.steps >= SAME_REWARD_STEPS):
             self._warn(
                 "reward",
                 f"Every reward in {run.steps:,} steps was {self._lowest:g}, so no action has looked better than "
                 "another. Check the env's reward, or explore further with more steps or --hold_exponent 1.5.",
             )
-        longest = self._play.longest_episode
+        longest = self._experience.longest_episode
         if longest >= ENDLESS_STEPS or (finished and not run.episodes and longest >= 1_000):
             self._warn(
                 "episode",

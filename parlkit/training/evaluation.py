@@ -25,23 +25,32 @@ MAX_STEPS = 30_000
 
 
 class Evaluation(NamedTuple):
+    """The outcome of some episodes.
+
+    Attributes:
+        episodes: each one's return, length and success, in the order of their reset seeds.
+    """
+
     episodes: list[Episode]
 
     @property
     def returns(self) -> list[float]:
+        """The undiscounted return of each episode."""
         return [episode.total_reward for episode in self.episodes]
 
     @property
     def mean(self) -> float:
+        """The mean return."""
         return fmean(self.returns)
 
     @property
     def std(self) -> float:
+        """The standard deviation of the returns."""
         return pstdev(self.returns)
 
     @property
     def success_rate(self) -> float | None:
-        """The share of episodes whose last step reported `is_success`, if the env reports it."""
+        """The fraction of episodes whose last step reported `is_success`, if the env reports it."""
         reports = [episode.success for episode in self.episodes]
         return None if reports.count(None) == len(reports) else fmean(map(bool, reports))
 
@@ -59,11 +68,15 @@ def evaluate(
     max_steps: int = MAX_STEPS,
     video: str | os.PathLike[str] | None = None,
 ) -> Evaluation:
-    """Play `episodes` greedy episodes, from reset seeds that training never uses.
+    """Score an agent's greedy policy, from reset seeds that training never uses.
 
-    `env` is an id, a factory, an `EnvSource`, or an env or vector env that is not in use for training.
-    An episode that reaches `max_steps` is cut off there, with a warning. `video` is an .mp4 or a .gif to
-    record them in; an env that you build yourself then needs render_mode="rgb_array".
+    Args:
+        agent: a trained or loaded agent.
+        env: an id, a function that builds an env, an `EnvSource`, or an env or vector env that training isn't using.
+        episodes: how many to play.
+        seed: decides their reset seeds.
+        max_steps: an episode that lasts this long is cut off, with a warning.
+        video: an .mp4 or a .gif to record them in. An env that you build then needs `render_mode="rgb_array"`.
     """
     require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from parlkit.data import State, Step
-from parlkit.envs import Envs, EnvSource, Episode
+from parlkit.data import State
+from parlkit.envs import Envs, EnvSource
 from parlkit.errors import require
 from parlkit.notices import warn
 from parlkit.training.settings import OnlineSettings
@@ -17,16 +17,18 @@ if TYPE_CHECKING:
 
 
 class Experience(Protocol):
-    """Between `send` and `receive`, envs in other threads or processes step beside the learner."""
+    """The loop's own envs, or workers that play elsewhere."""
+
+    @property
+    def envs(self) -> Any:
+        """What the loop calls `receive` on, for a step and the episodes that it ended."""
 
     @property
     def longest_episode(self) -> int:
         """The most steps that any episode in progress has had."""
 
-    def send(self) -> None: ...
-
-    def receive(self) -> tuple[Step, list[Episode]] | None:
-        """A step and the episodes that it ended, or None if none has come in a moment's wait."""
+    def ready(self) -> bool:
+        """Whether the loop can have a step. It may wait a moment for one."""
 
     def get_state(self) -> State: ...
 
@@ -38,38 +40,34 @@ OpenExperience = Callable[["EnvAgent", EnvSource, OnlineSettings], AbstractConte
 
 
 @contextmanager
-def own_play(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> Iterator[Experience]:
-    require(not settings.actors, "Actors need experience=parlkit.distributed.experience. Pass that to train_online.")
+def own_envs(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> Iterator[Experience]:
+    require(not settings.actors, "Actors need experience=parlkit.distributed.experience. Pass that to the loop.")
     with source.open(
         settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads
     ) as envs:
         envs.reset()
         agent.act(envs.obs, False, envs.mask)  # a Model that can't act fails here, before a folder is made
-        yield _OwnPlay(agent, envs)
+        yield _OwnEnvs(agent, envs)
 
 
-class _OwnPlay:
+class _OwnEnvs:
     def __init__(self, agent: EnvAgent, envs: Envs) -> None:
-        self._agent, self._envs = agent, envs
+        self._agent, self.envs = agent, envs
 
     @property
     def longest_episode(self) -> int:
-        return max(self._envs.lengths)
+        return max(self.envs.lengths)
 
-    def send(self) -> None:
-        envs = self._envs
-        envs.send(self._agent.act(envs.obs, True, envs.mask))
-
-    def receive(self) -> tuple[Step, list[Episode]]:
-        return self._envs.receive()
+    def ready(self) -> bool:
+        return True
 
     def get_state(self) -> State:
-        return self._envs.get_state()
+        return self.envs.get_state()
 
     def set_state(self, state: State) -> None:
         if "seedings" not in state:  # actors played until now
             self._agent.abandon_episodes()
-        elif not self._envs.set_state(state):
+        elif not self.envs.set_state(state):
             self._agent.abandon_episodes()
             warn(
                 "Replaying the env from its seed did not bring it back to where it was, so its episode starts "

@@ -29,9 +29,10 @@ _TIES = 0.01  # the share of discrete actions that rounding may tip over
 Policy = Callable[[dict[str, np.ndarray]], np.ndarray]
 
 
-def export(agent: EnvAgent, out: Path, format: str = "onnx") -> str:
-    """Write each policy, having first reloaded it and compared it with the agent. Returns a summary."""
+def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list[Path], str]:
+    """Write each policy, having first reloaded it and compared it with the agent. Returns the files and a summary."""
     require(format in ("onnx", "paddle"), f"The formats are onnx and paddle, not {format!r}.")
+    require(out.name, "--out must name a file.")
     require(not out.is_dir(), f"{out} is a folder. Give --out a name inside it, such as {out / 'policy'}.")
     files, lines = dict[Path, Path](), []
     with tempfile.TemporaryDirectory() as scratch, inference(agent.alg.model):
@@ -51,7 +52,7 @@ def export(agent: EnvAgent, out: Path, format: str = "onnx") -> str:
         for path, checked in files.items():
             with storage.replacing(path) as partial:
                 shutil.copyfile(checked, partial)
-    return "\n".join(lines)
+    return list(files), "\n".join(lines)
 
 
 def _inputs(agent: ReplayAgent) -> dict[str, Spec]:
@@ -78,7 +79,7 @@ def _write_onnx(agent: ReplayAgent, inputs: dict[str, Spec], path: Path) -> Path
 
     try:
         return attempt(row_by_row=False)
-    except Exception:  # whatever failed with an open batch size, a fixed one either mends it or names it
+    except Exception:  # whatever failed with an open batch size, a fixed one either fixes it or names it
         pass
     try:
         return attempt(row_by_row=True)

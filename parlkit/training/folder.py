@@ -7,13 +7,11 @@ import re
 import shlex
 import time
 from collections.abc import Collection
-from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any
 
 import filelock
 
-from parlkit import __version__, storage
+from parlkit import storage
 from parlkit.data import State
 from parlkit.errors import DamagedFileError, UsageError, require
 from parlkit.notices import warn
@@ -22,7 +20,6 @@ from parlkit.training.settings import RunSettings
 POLICIES = ("last", "best")
 _KEPT_CHECKPOINTS = 2
 _HALF_WRITTEN = (".step-*.partial", ".tmp??????")  # what a kill in mid-save leaves: ours, and safetensors'
-_OF_THE_COMMAND = ("logdir", "resume", "quiet", "ray_address")  # settings that say nothing about the run
 
 
 class RunFolder:
@@ -60,6 +57,11 @@ class RunFolder:
                 f"Restore {folder._checkpoints}, or use another --logdir."
             )
         return folder
+
+    def nothing_to_resume(self, task: str) -> str:
+        bare = RunFolder(Path(str(self.path).strip("'\"")))  # cmd.exe passes single quotes on
+        hint = f"Did you mean {bare.path}, without the quotes?" if bare.config.exists() else "Is --logdir right?"
+        return f"There is nothing to resume in {self.path}, so a new run starts there, on {task}. {hint}"
 
     def release(self) -> None:
         self._lock.release()
@@ -119,6 +121,8 @@ class RunFolder:
 def read_policy(path: Path, which: str = "last") -> State:
     """The config and policy of a run's folder, or of one of its files."""
     require(path.exists(), f"There is no run at {path}. Give a run's folder, or a policy file from one.")
+    if which != "last" and not path.is_dir():
+        warn(f"--checkpoint has no effect on a file. To choose the {which} policy, give the run's folder.")
     state = RunFolder(path).load_policy(which) if path.is_dir() else storage.load(path, ("config", "policy"))
     require("config" in state, f"{path} holds weights but no run's settings. Build the agent and call its restore.")
     return state
@@ -134,36 +138,6 @@ def new_folder(kind: str, env: str) -> Path:
             continue
         return path
     raise AssertionError
-
-
-def describe(settings: RunSettings, spaces: dict[str, Any]) -> dict[str, Any]:
-    """The contents of config.json."""
-    values = {name: value for name, value in asdict(settings).items() if name not in _OF_THE_COMMAND}
-    return {
-        "version": storage.VERSION,
-        "parlkit": __version__,
-        "algorithm": settings.algorithm,
-        "settings": {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()},
-        "spaces": spaces,
-    }
-
-
-def check_resumable(settings: RunSettings, saved: dict[str, Any], config: dict[str, Any] | None = None) -> None:
-    """Refuse, by name, whatever differs from the saved run and can't be honoured."""
-    require(
-        saved.get("algorithm") == settings.algorithm,
-        f"{settings.logdir} is a {saved.get('algorithm')} run, not a {settings.algorithm} one. Use another --logdir.",
-    )
-    now, before = describe(settings, {})["settings"], saved["settings"]
-    changes = [
-        f"--{field.name} (it was {before[field.name]}, and is now {now[field.name]})"
-        for field in fields(settings)
-        if field.metadata["fixed"] and before.get(field.name, now[field.name]) != now[field.name]
-    ]
-    require(not changes, f"A resumed run can't change {', '.join(changes)}. Give the old value, or start a new run.")
-    for key, what in {"data_crc32": "The data has", "spaces": "The env's spaces have"}.items():
-        same = config is None or config.get(key) == saved.get(key)
-        require(same, f"{what} changed since the run began. Restore that, or start a new run.")
 
 
 def visualdl_command(path: Path) -> str:

@@ -1,46 +1,72 @@
 """How code joins the training loop without copying it."""
 
-from __future__ import annotations
+from typing import Any
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
-from parlkit.errors import require
-
-if TYPE_CHECKING:
-    from parlkit.data import Step
-    from parlkit.envs import Episode
-    from parlkit.training.evaluation import Evaluation
-    from parlkit.training.run import Run
+from parlkit.data import Step
+from parlkit.envs import Episode
+from parlkit.training.evaluation import Evaluation
+from parlkit.training.run import Run
 
 
 class Hook:
-    """Override the events that you need. `run` has `agent`, `steps`, `log(name, value)` and `stop()`."""
+    """Override the events that you need. A hook's own attributes are not checkpointed."""
 
     def on_start(self, run: Run) -> None:
-        """Before the first step, and after any checkpoint has been restored."""
+        """Before the first step, and after any checkpoint has been restored.
+
+        Args:
+            run: the run, with its `agent`, `steps`, `log(name, value)` and `stop()`.
+        """
 
     def on_step(self, run: Run, step: Step) -> None:
-        """After the agent has observed a step of the envs."""
+        """After the agent has observed a step of the envs.
+
+        Args:
+            run: the run.
+            step: a row for each env that took a real step, in the envs' units.
+        """
 
     def on_update(self, run: Run, stats: Any) -> None:
-        """For each update, with the algorithm's statistics. A round's updates all come before the first call."""
+        """For each gradient update. Updates that are taken together all come before the first call.
+
+        Args:
+            run: the run.
+            stats: what the algorithm's `update` returned, such as a `QStats`.
+        """
 
     def on_episode(self, run: Run, episode: Episode) -> None:
-        """After each training episode."""
+        """After each training episode.
+
+        Args:
+            run: the run.
+            episode: its return, length and success.
+        """
 
     def on_evaluation(self, run: Run, evaluation: Evaluation) -> None:
-        """After each periodic evaluation."""
+        """After each periodic evaluation.
+
+        Args:
+            run: the run.
+            evaluation: the episodes that the greedy policy played.
+        """
 
     def on_log(self, run: Run) -> None:
-        """Just before a row of the logs is written."""
+        """Just before a row of the logs is written.
+
+        Args:
+            run: the run, whose `log` adds to that row.
+        """
 
     def on_end(self, run: Run) -> None:
-        """When training ends, for any reason."""
+        """When training ends, for any reason.
+
+        Args:
+            run: the run, whose `finished` says whether it reached its end.
+        """
 
     def on_result(self, run: Run) -> None:
-        """When it has finished and been scored, just before `run.result` is written to result.json."""
+        """When the run has finished and been scored, just before result.json is written.
 
-
-def check_hooks(hooks: Sequence[Hook]) -> None:
-    require(all(isinstance(hook, Hook) for hook in hooks), "hooks must be instances of subclasses of parlkit.Hook.")
+        Args:
+            run: the run, whose `result` is that file's contents, and may be added to.
+        """

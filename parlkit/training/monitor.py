@@ -1,25 +1,48 @@
-"""The standard curves and the progress bar, as hooks like any user's."""
-
-from __future__ import annotations
+"""What every run shows, as hooks like any user's: curves, a progress bar, and the settings that had no effect."""
 
 import sys
 import time
 from collections import deque
+from collections.abc import Sequence
 from itertools import groupby
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from tqdm import tqdm
 
+from parlkit.data import Step
+from parlkit.envs import Episode
+from parlkit.errors import require
+from parlkit.notices import warn
+from parlkit.training.base_settings import without_effect
+from parlkit.training.evaluation import Evaluation
 from parlkit.training.hooks import Hook
-
-if TYPE_CHECKING:
-    from parlkit.data import Step
-    from parlkit.envs import Episode
-    from parlkit.training.evaluation import Evaluation
-    from parlkit.training.run import Run
+from parlkit.training.run import Run
+from parlkit.training.settings import RunSettings
 
 _RECENT = 20  # episodes that the bar averages
+
+
+def standard_hooks(settings: RunSettings, total: int, own: Sequence[Hook]) -> list[Hook]:
+    """These, and then the user's own."""
+    require(all(isinstance(hook, Hook) for hook in own), "hooks must be instances of subclasses of parlkit.Hook.")
+    return [Curves(), UnusedSettings(), *([] if settings.quiet else [Bar(total)]), *own]
+
+
+class UnusedSettings(Hook):
+    """It waits for the first updates, because an algorithm may read a setting only as it learns."""
+
+    def on_start(self, run: Run) -> None:
+        self._updates_at_start, self._done = run.agent.updates, False
+
+    def on_log(self, run: Run) -> None:
+        if run.agent.updates > self._updates_at_start:
+            self.on_end(run)
+
+    def on_end(self, run: Run) -> None:
+        for warning in () if self._done else without_effect(run):
+            warn(warning)
+        self._done = True
 
 
 class Curves(Hook):
@@ -48,10 +71,10 @@ class Curves(Hook):
             "train/length": [episode.length for episode in self._episodes],
             "train/success_rate": [episode.success for episode in self._episodes if episode.success is not None],
         }
-        for kind, alike in groupby(self._stats, type):
-            if hasattr(kind, "_fields"):
-                for name, column in zip(kind._fields, zip(*alike, strict=True), strict=True):
-                    series.setdefault(f"train/{name}", []).extend([x for x in column if isinstance(x, float)])
+        for names, alike in groupby(self._stats, _names):
+            rows = [tuple(stats.values()) if isinstance(stats, dict) else stats for stats in alike]
+            for name, column in zip(names, zip(*rows, strict=True) if names else (), strict=True):
+                series.setdefault(f"train/{name}", []).extend(_numbers(column))
         for name, values in series.items():
             if values:
                 run.log(name, fmean(values))
@@ -71,6 +94,7 @@ class Bar(Hook):
         self._loss: float | None = None
 
     def on_start(self, run: Run) -> None:
+        self._offline = run.settings.unit == "updates"
         self._interval = 0.2 if sys.stderr.isatty() else 10.0  # a log file gets few lines
         self._due = time.monotonic() + self._interval
         self._bar = tqdm(
@@ -89,7 +113,7 @@ class Bar(Hook):
         self._show_if_due(run)
 
     def on_update(self, run: Run, stats: Any) -> None:
-        if run.settings.unit == "updates":
+        if self._offline:
             self._loss = getattr(stats, "loss", None)
             self._show_if_due(run)
 
@@ -118,6 +142,17 @@ class Bar(Hook):
             shown["epsilon"] = f"{scalars['epsilon']:.2g}"
         self._bar.set_postfix_str(", ".join(f"{k}={v}" for k, v in (shown | self._evaluation).items()), refresh=False)
         self._bar.update(min(run.steps, self._bar.total) - self._bar.n)
+
+
+def _names(stats: Any) -> tuple[str, ...]:
+    return tuple(stats) if isinstance(stats, dict) else getattr(stats, "_fields", ())
+
+
+def _numbers(column: Sequence[Any]) -> list[float]:
+    """Its single numbers, whether Python's, NumPy's or Paddle's."""
+    if all(type(x) is float for x in column):
+        return list(column)
+    return [float(x) for x in column if isinstance(x, int | float) or getattr(x, "ndim", None) == 0]
 
 
 def _scalars(run: Run) -> dict[str, float]:

@@ -1,39 +1,60 @@
-"""The one offline loop."""
+"""The offline loop, and the run that serves it."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from parlkit.datasets.dataset import concerns
 from parlkit.envs import EnvSource
-from parlkit.errors import require
+from parlkit.errors import UsageError
 from parlkit.notices import inform, warn
 from parlkit.replay import LoggedMemory
 from parlkit.training.diagnostics import OfflineDiagnostics
-from parlkit.training.hooks import Hook, check_hooks
-from parlkit.training.monitor import Bar, Curves
+from parlkit.training.hooks import Hook
+from parlkit.training.monitor import standard_hooks
 from parlkit.training.run import Run
 from parlkit.training.settings import OfflineSettings
-from parlkit.training.updating import Updater
 
 if TYPE_CHECKING:
     from parlkit.agents.replay_agent import ReplayAgent
 
-_SCALING_ROWS = 100_000  # observations from which the normaliser takes its statistics; for images, a twentieth
+_NORMALIZER_ROWS = 100_000  # observations from which the normaliser takes its statistics; for images, a twentieth
 
 
 def train_offline(
     agent: ReplayAgent, source: EnvSource | None, settings: OfflineSettings, hooks: Sequence[Hook] = ()
 ) -> Run:
-    """Train `agent` on its `LoggedMemory`. Envs from `source`, if there is one, are for evaluation only.
+    """Train an agent on logged data with the standard loop, and return the finished run.
 
-    A step of this run is an update.
+    Args:
+        agent: a `QAgent` or `ContinuousAgent` whose memory is a `LoggedMemory`.
+        source: builds envs, which are for evaluation only; or None.
+        settings: an `OfflineSettings`, or an offline recipe.
+        hooks: your own `Hook` objects.
     """
-    check_hooks(hooks)
-    memory = agent.memory
-    require(isinstance(memory, LoggedMemory), "Offline training needs an agent with memory=LoggedMemory(data).")
-    assert isinstance(memory, LoggedMemory)
+    with start_offline(agent, source, settings, hooks) as run:
+        while run.going():
+            run.record_updates(agent.update_many(run.updates_due()))
+    return run
+
+
+@contextmanager
+def start_offline(
+    agent: ReplayAgent, source: EnvSource | None, settings: OfflineSettings, hooks: Sequence[Hook] = ()
+) -> Iterator[Run]:
+    """Open a run for an offline loop of your own, in which a step is a gradient update. The rest is as for `start`.
+
+    Args:
+        agent: a `QAgent` or `ContinuousAgent` whose memory is a `LoggedMemory`.
+        source: builds envs, which are for evaluation only; or None.
+        settings: an `OfflineSettings`, or an offline recipe.
+        hooks: your own `Hook` objects.
+    """
+    hooks, memory = standard_hooks(settings, settings.updates, hooks), agent.memory
+    if not isinstance(memory, LoggedMemory):
+        raise UsageError("Offline training needs an agent with memory=LoggedMemory(data).")
     data = memory.data
     kept = f", with {len(memory.held_out):,} episodes held out" * bool(len(memory.held_out))
     inform(f"Learning from {len(memory):,} transitions{kept}.")
@@ -42,13 +63,15 @@ def train_offline(
     for concern in concerns(data):
         warn(concern)
     layout = data.spaces.observations
-    stride = 1 + len(memory) // (_SCALING_ROWS // 20 if layout.image_axes else _SCALING_ROWS)
+    stride = 1 + len(memory) // (_NORMALIZER_ROWS // 20 if layout.image_axes else _NORMALIZER_ROWS)
     agent.encoder.fit(layout.pack(step.obs) for step in data.steps(memory.rows[::stride]))
     agent.masked = data.mask is not None or data.next_mask is not None
 
-    run, updater = Run(agent, source, settings, data.fingerprint), Updater()
-    hooks = [Curves(), OfflineDiagnostics(memory), *([] if settings.quiet else [Bar(settings.updates)]), *hooks]
-    with run.opened(hooks, {}):
-        while run.going() and agent.updates < settings.updates:
-            updater.update(run, 1, hooks)
-    return run
+    run = _OfflineRun(agent, source, settings, data.fingerprint)
+    with run.opened([OfflineDiagnostics(memory), *hooks], {}):
+        yield run
+
+
+class _OfflineRun(Run):
+    def going(self) -> bool:
+        return super().going() and self.agent.updates < self.settings.updates

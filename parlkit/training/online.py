@@ -1,22 +1,22 @@
-"""The one online loop."""
+"""The online loop, and the run that serves it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from parlkit.data import State
-from parlkit.envs import EnvSource
+from parlkit.data import State, Step
+from parlkit.envs import EnvSource, Episode
 from parlkit.notices import inform, warn
 from parlkit.ram import gigabytes
 from parlkit.training.diagnostics import Diagnostics
-from parlkit.training.experience import Experience, OpenExperience, own_play
-from parlkit.training.hooks import Hook, check_hooks
-from parlkit.training.monitor import Bar, Curves
+from parlkit.training.experience import Experience, OpenExperience, own_envs
+from parlkit.training.hooks import Hook
+from parlkit.training.monitor import standard_hooks
 from parlkit.training.run import Run
 from parlkit.training.settings import OnlineSettings
-from parlkit.training.updating import Updater
 from parlkit.training.warm_start import warm_start
 
 if TYPE_CHECKING:
@@ -31,55 +31,121 @@ def train_online(
     settings: OnlineSettings,
     hooks: Sequence[Hook] = (),
     *,
-    experience: OpenExperience = own_play,
+    experience: OpenExperience = own_envs,
 ) -> Run:
-    """Train `agent` on envs from `source`, with evaluation, logs and checkpoints in the run's folder.
+    """Train an agent with the standard loop, and return the finished run.
 
-    With `experience=parlkit.distributed.experience`, any actors that the settings ask for do the playing.
+    Args:
+        agent: a `QAgent`, `ContinuousAgent` or `HierarchicalAgent`, with a memory.
+        source: builds the envs for training and for evaluation.
+        settings: an `OnlineSettings`, or an online recipe.
+        hooks: your own `Hook` objects.
+        experience: `parlkit.distributed.experience` lets Ray actors play, if the settings ask for some.
     """
-    check_hooks(hooks)
+    with start(agent, source, settings, hooks, experience=experience) as run:
+        envs, plays_here = run.envs, not settings.actors
+        while run.going():
+            if plays_here:
+                envs.send(agent.act(envs.obs, True, envs.mask))
+            if due := run.updates_due():  # meanwhile, envs in other threads or processes step
+                run.record_updates(agent.update_many(due))
+            step, episodes = envs.receive()
+            agent.observe(step)
+            run.record_step(step, episodes)
+    return run
+
+
+@contextmanager
+def start(
+    agent: EnvAgent,
+    source: EnvSource,
+    settings: OnlineSettings,
+    hooks: Sequence[Hook] = (),
+    *,
+    experience: OpenExperience = own_envs,
+) -> Iterator[OnlineRun]:
+    """Open a run for an online loop of your own: its folder, its envs, and with `resume`, its last checkpoint.
+
+    When the block ends, the run is saved and scored. Ctrl-C, SIGTERM or an env's error saves it too.
+
+    Args:
+        agent: a `QAgent`, `ContinuousAgent` or `HierarchicalAgent`, with a memory.
+        source: builds the envs for training and for evaluation.
+        settings: an `OnlineSettings`, or an online recipe.
+        hooks: your own `Hook` objects.
+        experience: `parlkit.distributed.experience` lets Ray actors play, if the settings ask for some.
+    """
+    hooks = standard_hooks(settings, settings.steps, hooks)
     if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
         inform(f"The replay memory will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
     if settings.steps <= settings.warmup:
         warn(f"The run ends before its warm-up of {settings.warmup:,} steps does, so it won't learn. Raise --steps.")
     warm_start(agent, source, settings)
-    run = Run(agent, source, settings)
-    with experience(agent, source, settings) as play:
-        position, diagnostics, updater = _Position(agent, play, settings), Diagnostics(play), Updater()
-        hooks = [Curves(), diagnostics, *([] if settings.quiet else [Bar(settings.steps)]), *hooks]
-        with run.opened(hooks, {"loop": position, "diagnostics": diagnostics}):
-            while run.going() and agent.steps < settings.steps and run.episodes < (settings.max_episodes or math.inf):
-                play.send()
-                if due := position.updates_due():  # meanwhile, envs in other threads or processes step
-                    updater.update(run, due, hooks)
-                if (received := play.receive()) is None:
-                    continue
-                step, episodes = received
-                agent.observe(step)
-                run.episodes += len(episodes)
-                for hook in hooks:
-                    hook.on_step(run, step)
-                    for episode in episodes:
-                        hook.on_episode(run, episode)
-    return run
+    with experience(agent, source, settings) as opened:
+        run, diagnostics = OnlineRun(agent, source, settings, opened), Diagnostics(opened)
+        with run.opened([diagnostics, *hooks], {"loop": run._position, "diagnostics": diagnostics}):
+            yield run
+
+
+class OnlineRun(Run):
+    """The run that `start` gives to an online loop.
+
+    Args:
+        agent: the agent that it trains.
+        source: builds its envs.
+        settings: its settings.
+        experience: the opened envs, or Ray's actors.
+
+    Attributes:
+        envs: the training `Envs`. With `--actors`, the actors choose their own actions, and it has only `receive`.
+    """
+
+    def __init__(self, agent: EnvAgent, source: EnvSource, settings: OnlineSettings, experience: Experience) -> None:
+        super().__init__(agent, source, settings)
+        self.envs, self._experience = experience.envs, experience
+        self._position = _Position(agent, experience, settings)
+        self._last_step, self._last_episode = settings.steps, settings.max_episodes or math.inf
+
+    def going(self) -> bool:
+        while super().going() and self.agent.steps < self._last_step and self.episodes < self._last_episode:
+            if self._experience.ready():
+                return True
+        return False
+
+    def updates_due(self) -> int:
+        due = self._position.updates_due()
+        return due and due * super().updates_due()
+
+    def record_step(self, step: Step, episodes: Sequence[Episode]) -> None:
+        """Pass a step that the agent has observed on to the curves and the hooks.
+
+        Args:
+            step: the step from `envs.receive`.
+            episodes: the episodes that it ended, from the same call.
+        """
+        self.episodes += len(episodes)
+        for hook in self._hooks:
+            hook.on_step(self, step)
+            for episode in episodes:
+                hook.on_episode(self, episode)
 
 
 class _Position:
     """Where the loop is: the envs' episodes, and the steps that have had their updates."""
 
-    def __init__(self, agent: EnvAgent, play: Experience, settings: OnlineSettings) -> None:
-        self._agent, self._play, self._settings = agent, play, settings
-        self._served = agent.steps
+    def __init__(self, agent: EnvAgent, experience: Experience, settings: OnlineSettings) -> None:
+        self._agent, self._experience, self._served = agent, experience, agent.steps
+        self._warmup, self._every, self._each_time = settings.warmup, settings.update_every, settings.updates_per_round
 
     def updates_due(self) -> int:
-        settings, steps = self._settings, self._agent.steps
-        rounds = steps // settings.update_every - max(self._served, settings.warmup) // settings.update_every
+        steps = self._agent.steps
+        times = steps // self._every - max(self._served, self._warmup) // self._every
         self._served = steps
-        return rounds * settings.updates_per_round if rounds > 0 and self._agent.memory else 0
+        return times * self._each_time if times > 0 and self._agent.memory else 0
 
     def get_state(self) -> State:
-        return {"served": self._served, "envs": self._play.get_state()}
+        return {"served": self._served, "envs": self._experience.get_state()}
 
     def set_state(self, state: State) -> None:
         self._served = state["served"]
-        self._play.set_state(state["envs"])
+        self._experience.set_state(state["envs"])

@@ -1,32 +1,29 @@
-"""The book-keeping of a run: evaluations, rows of the logs, checkpoints and the result."""
+"""The services that a training loop gets from its run: evaluations, logs, checkpoints and the result."""
 
 from __future__ import annotations
 
 import re
 import shlex
 import signal
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import paddle
 
 from parlkit import storage
 from parlkit.data import State
-from parlkit.envs import Envs, EnvSource
-from parlkit.envs.stepper import TEST, VALIDATION
+from parlkit.envs import EnvSource
 from parlkit.errors import EnvFailure, Interrupted, require
-from parlkit.notices import inform
-from parlkit.training.evaluation import Evaluation, play, record
-from parlkit.training.folder import RunFolder, check_resumable, describe, visualdl_command
-from parlkit.training.hooks import Hook
+from parlkit.notices import inform, warn
+from parlkit.training import config
+from parlkit.training.folder import RunFolder, visualdl_command
 from parlkit.training.logs import Logs
+from parlkit.training.scoring import Scorer
 from parlkit.training.settings import RunSettings
 from parlkit.training.signals import StopSignals
-from parlkit.training.video import Video
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -42,35 +39,50 @@ class _StopRequested(Exception):
 
 
 class Run:
-    """Hooks may use `agent`, `settings`, `path`, `steps`, `episodes`, `seconds`, `log` and `stop`.
+    """A run in its folder. `start` and `start_offline` give one to a loop, and `parlkit.train` returns it finished.
 
-    After training, `result` holds the contents of result.json. `opened` and `going` are for the loop.
+    It can be passed wherever its folder's path can, as in `parlkit.load(run)`.
+
+    Args:
+        agent: the agent that it trains.
+        source: the envs on which it evaluates, or None.
+        settings: its settings.
+        data: the fingerprint of an offline run's data set.
+
+    Attributes:
+        path: its folder.
+        episodes: the training episodes that have ended.
+        resumed: whether it went on from a checkpoint.
+        result: after training, the contents of result.json.
     """
 
     def __init__(
         self, agent: EnvAgent, source: EnvSource | None, settings: RunSettings, data: int | None = None
     ) -> None:
-        self.agent, self._source = agent, source
+        self.agent, self.source = agent, source
         self.settings: Any = settings
         self.remarks: list[str] = []  # lines that go before the summary
-        self.episodes, self.finished = 0, False
+        self.episodes, self.resumed, self.finished = 0, False, False
         self.result: dict[str, Any] = {}
-        self._config = describe(settings, agent.spaces.to_json())
+        self.unchanged: set[str] = set()  # the settings that a resumed run had already
+        self._config = config.describe(settings, agent)
         if data is not None:
             self._config["data_crc32"] = data
+        self._unit, self._checkpoint_every = settings.unit, settings.checkpoint_every
+        self._stop_value = settings.stop_value
         self._row: dict[str, float] = {}
         self._histograms: dict[str, np.ndarray] = {}
         self._evaluated_at = self._saved_at = self._next_chore = 0
         self._seconds_saving = 0.0
         self._latest: float | None = None
         self._best: list[float] | None = None
-        self._stopped = self._warned_of_cap = False
-        self._validation: Envs | None = None
+        self._stopped, self._eager = False, True
         self._summary = f"{settings.algorithm} on {settings.env or 'logged data'}, not finished"
 
     @property
     def steps(self) -> int:
-        return getattr(self.agent, self.settings.unit)
+        """Env steps so far, or in an offline run, updates."""
+        return getattr(self.agent, self._unit)
 
     @property
     def seconds(self) -> float:
@@ -78,7 +90,12 @@ class Run:
         return time.perf_counter() - self._started
 
     def log(self, name: str, value: float) -> None:
-        """Put a value in the next row of the logs."""
+        """Put a value in the next row of the logs.
+
+        Args:
+            name: the curve's name, such as `train/speed`.
+            value: its value at this step.
+        """
         require(
             _CURVE_NAME.fullmatch(name) and name != "step",
             f"Can't log {name!r}. Name a curve with letters, digits and _ . / -, and not just 'step'.",
@@ -89,18 +106,67 @@ class Run:
         """End training after this step, as if it had reached its last."""
         self._stopped = True
 
+    def going(self) -> bool:
+        """Evaluate, log and save whatever is due between two steps, and say whether to take another."""
+        steps = self.steps
+        if steps >= self._next_chore:
+            self._catch_up(last=False)
+            if self._checkpoint_every and self._crossed(self._saved_at, self._checkpoint_every):
+                self._save()
+            periods = filter(None, (self.settings.log_every, self.settings.eval_every, self._checkpoint_every))
+            self._next_chore = min(steps - steps % period + period for period in periods)
+        if not self._checkpoint_every and time.perf_counter() >= self._save_due:
+            self._save()
+        self.check_signals()
+        goal = self._stop_value
+        return not self._stopped and (goal is None or self._latest is None or self._latest < goal)
+
+    def updates_due(self) -> int:
+        """How many gradient updates to take now. Call it just before them: it seeds what a Model may draw."""
+        if self._eager:  # Paddle's generator has no portable state to save, so dropout is seeded anew each time
+            paddle.seed(self.settings.seed << 31 | self.agent.updates % 2**31)
+        return 1
+
+    def record_updates(self, statistics: Sequence[Any]) -> None:
+        """Pass some updates' statistics on to the curves and the hooks.
+
+        Args:
+            statistics: what `agent.update_many` returned, or a list of what `agent.update` did.
+        """
+        for stats in statistics:
+            for hook in self._hooks:
+                hook.on_update(self, stats)
+        if statistics and self._eager:
+            self._eager = self.agent.engine == "eager"
+
+    def check_signals(self) -> None:
+        """End the run with a checkpoint if Ctrl-C or SIGTERM has come. Call it now and then in a slow hook."""
+        if self._signals.received:
+            raise _StopRequested
+
     def __str__(self) -> str:
         return "\n".join([*self.remarks, self._summary])
 
+    def __fspath__(self) -> str:
+        return str(self.path)
+
     @contextmanager
-    def opened(self, hooks: Sequence[Hook], parts: dict[str, Any]) -> Iterator[None]:
-        """Claim the folder, restore the agent and `parts`, and see that whatever ends the block, saves."""
-        with ExitStack() as self._cleanup:
-            self._camera = None if self.settings.video == "none" else self._open_camera()
+    def opened(self, hooks: Sequence[Any], parts: dict[str, Any]) -> Iterator[None]:
+        """Claim the folder, restore the last checkpoint, and save when the block ends. `start` calls this.
+
+        Args:
+            hooks: every `Hook` of the run, those for the standard curves included.
+            parts: by name, more objects whose `get_state` and `set_state` belong in a checkpoint.
+        """
+        with ExitStack() as cleanup:
+            self._scorer = None
+            if self.source is not None:
+                self._scorer = cleanup.enter_context(Scorer(self.agent, self.source, self.settings, self.check_signals))
+                self._scorer.prepare_video()
             self._folder = RunFolder.claim(self.settings)
-            self._cleanup.callback(self._folder.release)
+            cleanup.callback(self._folder.release)
             self.path, self._hooks, self._parts = self._folder.path, hooks, parts
-            self._signals = self._cleanup.enter_context(StopSignals())
+            self._signals = cleanup.enter_context(StopSignals())
             self._restore()
             try:
                 with ExitStack() as ending:
@@ -120,46 +186,24 @@ class Run:
                     raise Interrupted(f"Stopped by {signal.Signals(number).name}. {advice}", number) from None
                 raise EnvFailure(f"{reason} {advice}") from reason.__cause__
 
-    def going(self) -> bool:
-        """Do what is due between two steps, and say whether to take another."""
-        settings, steps = self.settings, self.steps
-        if steps >= self._next_chore:
-            self._catch_up(last=False)
-            if settings.checkpoint_every and self._crossed(self._saved_at, settings.checkpoint_every):
-                self._save()
-            periods = filter(None, (settings.log_every, settings.eval_every, settings.checkpoint_every))
-            self._next_chore = min(steps - steps % period + period for period in periods)
-        if not settings.checkpoint_every and time.perf_counter() >= self._save_due:
-            self._save()
-        self.check_signals()
-        goal = self.settings.stop_value
-        return not self._stopped and (goal is None or self._latest is None or self._latest < goal)
-
     def _crossed(self, since: int, every: int) -> bool:
         return self.steps // every > since // every
 
-    def check_signals(self) -> None:
-        if self._signals.received:
-            raise _StopRequested
-
     def _catch_up(self, last: bool) -> None:
         every, logged_at = self.settings.eval_every, max(0, self._logs.last_step)
-        evaluating = bool(every and self._source) and self._crossed(self._evaluated_at, 1 if last else every)
-        if evaluating:
-            self._evaluate()
-        if self._crossed(logged_at, 1 if last or evaluating else self.settings.log_every):
+        scorer = self._scorer if every and self._crossed(self._evaluated_at, 1 if last else every) else None
+        if scorer:
+            self._evaluate(scorer)
+        if self._crossed(logged_at, 1 if last or scorer else self.settings.log_every):
             for hook in self._hooks:
                 hook.on_log(self)
             self._logs.write(self.steps, self._row, self._histograms)
             self._row, self._histograms = {}, {}
 
-    def _evaluate(self) -> None:
-        if self._validation is None:
-            self._validation = self._open_envs(VALIDATION, self.settings.eval_episodes)
-        evaluation = self._play(self._validation, self.settings.eval_episodes)
+    def _evaluate(self, scorer: Scorer) -> None:
+        evaluation, histograms = scorer.periodic()
         self._evaluated_at, self._latest = self.steps, evaluation.mean
-        self._validation.reset(from_seed=0)
-        self._histograms = {f"eval/{k}": v for k, v in self.agent.histograms(self._validation.obs).items()}
+        self._histograms = {f"eval/{name}": samples for name, samples in histograms.items()}
         score = [evaluation.success_rate or 0.0, evaluation.mean]
         if self._best is None or score >= self._best:
             self._save_policy("best")
@@ -167,41 +211,15 @@ class Run:
         for hook in self._hooks:
             hook.on_evaluation(self, evaluation)
 
-    def _open_envs(self, family: int, episodes: int) -> Envs:
-        settings = self.settings
-        assert self._source is not None
-        size, subprocesses = getattr(settings, "num_envs", 1), getattr(settings, "subprocesses", False)
-        # An env that has played its share steps on until the slowest has, so open only those that run at once.
-        envs = self._source.open(
-            min(episodes, size, size if subprocesses else settings.threads),
-            seed=settings.seed,
-            family=family,
-            subprocesses=subprocesses,
-            threads=settings.threads,
-            max_steps=settings.eval_max_steps,
-        )
-        return self._cleanup.enter_context(envs)
-
-    def _open_camera(self) -> Envs:
-        """Draws one picture now, so that a video that can't be made is refused before the training."""
-        settings = self.settings
-        assert self._source is not None
-        envs = self._source.open(seed=settings.seed, family=TEST, max_steps=settings.eval_max_steps, render=True)
-        self._cleanup.enter_context(envs).reset()
-        with tempfile.TemporaryDirectory() as scratch, closing(Video(Path(scratch, f"a.{settings.video}"), 1)) as video:
-            video.add(envs.render())
-        return envs
-
-    def _play(self, envs: Envs, episodes: int) -> Evaluation:
-        evaluation = play(self.agent, envs, episodes, self.check_signals, warn_of_cap=not self._warned_of_cap)
-        self._warned_of_cap |= any(episode.capped for episode in evaluation.episodes)
-        return evaluation
-
     def _restore(self) -> None:
         self._started, state = time.perf_counter(), None
         if self._folder.config.exists():
-            check_resumable(self.settings, storage.read_json(self._folder.config), self._config)
+            saved = storage.read_json(self._folder.config)
+            changes = config.changes(self.settings, saved)
+            config.check_same_task(self._config, saved)
             state = self._folder.load_checkpoint(set_aside=True)
+        elif self.settings.resume:
+            warn(self._folder.nothing_to_resume(self.settings.env or "the logged data"))
         if state:
             self.agent.set_state({**state["agent"], "policy": state["policy"]})
             own = state["run"]
@@ -209,7 +227,9 @@ class Run:
             self._latest, self._best, self._saved_at = own["latest"], own["best"], self.steps
             self._started -= own["seconds"]
             self._seconds_saving = own["seconds_saving"]
-            inform(f"Resuming {self.path} from step {self.steps:,}.")
+            self.resumed, self.unchanged = True, saved["settings"].keys() - changes.keys()
+            news = f", with a new {', '.join(changes.values())}" * bool(changes)
+            inform(f"Resuming {self.path} from step {self.steps:,}{news}.")
             for name, part in self._parts.items():
                 part.set_state(state[name])
         storage.write_json(self._folder.config, self._config)
@@ -245,8 +265,7 @@ class Run:
         storage.save(self._folder.policy(which), policy)
 
     def _conclude(self) -> None:
-        episodes = self.settings.final_episodes if self._source else 0
-        final = self._play(self._open_envs(TEST, episodes), episodes) if episodes else None
+        final = self._scorer.final() if self._scorer else None
         self.result = {
             "version": storage.VERSION,
             "steps": self.steps,
@@ -257,7 +276,7 @@ class Run:
             "engine": self.agent.engine,
             "return_mean": final.mean if final else None,
             "return_std": final.std if final else None,
-            "final_episodes": episodes,
+            "final_episodes": len(final.episodes) if final else 0,
             "capped_episodes": sum(episode.capped for episode in final.episodes) if final else 0,
             **({"success_rate": final.success_rate} if final and final.success_rate is not None else {}),
         }
@@ -266,8 +285,5 @@ class Run:
         storage.write_json(self._folder.result, self.result)
         outcome = f"Final {final}" if final else f"Trained for {self.steps:,} updates"
         self._summary = f"{outcome}. Run: {self.path}. Curves: {visualdl_command(self.path)}"
-        if final and self._camera is not None:
-            ranks = [(bool(episode.success), episode.total_reward) for episode in final.episodes]
-            video = self.path / f"best-episode.{self.settings.video}"
-            record(self.agent, self._camera, 1, video, first=ranks.index(max(ranks)))
-            inform(f"The best of the final episodes is in {video}.")
+        if self._scorer and final:
+            self._scorer.record_best(final, self.path)

@@ -20,13 +20,15 @@ from parlkit.training.settings import OnlineSettings
 def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
     if settings.resume and settings.logdir and RunFolder(Path(settings.logdir)).checkpoints():
         return  # the checkpoint holds both
-    if not isinstance(agent, ReplayAgent):
-        require(not settings.init_from and not settings.data, "h-DQN takes no --init_from or --data. Leave them out.")
-        return
+    policies = list(agent.policies().values())
+    require(
+        policies == [agent] or not (settings.init_from or settings.data),
+        f"{settings.algorithm} has several policies, and so takes no --init_from or --data. Leave them out.",
+    )
     if settings.init_from:
-        _take_weights(agent, read_policy(Path(settings.init_from)), settings.init_from)
+        _take_weights(policies[0], read_policy(Path(settings.init_from)), settings.init_from)
     if settings.data:
-        _fill_memory(agent, source, settings)
+        _fill_memory(policies[0], source, settings)
 
 
 def _take_weights(agent: ReplayAgent, saved: State, where: str) -> None:

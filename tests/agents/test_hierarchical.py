@@ -11,14 +11,13 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import parlkit
-from parlkit import Spaces, Step, UsageError
+from parlkit import Spaces, Step, UsageError, export
 from parlkit.agents import EpsilonGreedy, HierarchicalAgent
 from parlkit.agents.conditioning import controller_spaces
 from parlkit.algorithms import DQN, HDQN
 from parlkit.envs import Regions, Subgoals
 from parlkit.models import QModel
 from parlkit.replay import ReplayMemory
-from parlkit.training.export import export
 from parlkit.training.metrics import read_metrics
 
 from support import StopAt, assert_same_weights, needs_compiler, short_run

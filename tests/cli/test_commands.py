@@ -1,4 +1,6 @@
 import json
+import re
+import runpy
 import sys
 from pathlib import Path
 
@@ -9,6 +11,7 @@ from parlkit.cli import parse_settings
 from parlkit.recipes import DQNSettings
 
 from support import AUTO, COMPILES, ROOT, assert_same_weights, flags, remarks, run_cli, run_python, short_run
+from support.logs import log_play
 
 WHY_NOT = "it has a Python branch" if COMPILES else "the compiler reads Paddle"
 
@@ -50,6 +53,23 @@ def test_the_hdqn_script_gives_the_commands_weights_and_its_function_can_be_name
     assert run_cli(capsys, "collect", "hills", "--out", "play", "--transitions", 30, *hills)[0] == 0
     assert "Evaluate it in an env" in run_cli(capsys, "eval", "hills", "--data", "play", *hills)[2]
     assert run_cli(capsys, "export", "command", "--format", "paddle", "--out", "policy")[1].count("Wrote") == 2
+
+
+@pytest.mark.parametrize("example", ["dqn", "qrdqn", "ddpg", "her", "hdqn", "cql"])
+def test_an_examples_own_loop_resumes_exactly(example, monkeypatch):
+    def run(logdir, *words):
+        monkeypatch.setattr(sys, "argv", ["train.py", *map(str, words), "--logdir", logdir])
+        runpy.run_path(str(ROOT / "examples" / example / "train.py"), run_name="__main__")
+
+    unit, own = "steps", {"lr_schedule": "constant", "engine": "eager", "eval_max_steps": 5}
+    own |= {"epsilon_steps": 50} if "dqn" in example else {}
+    if example == "cql":
+        unit, own["data"], own["estimate_updates"] = "updates", log_play("CartPole-v1", steps=99), 0
+    algorithm = {"her": "ddpg", "cql": "cql-discrete"}.get(example, example)
+    run("whole", *flags(algorithm, **own, **{unit: 90}))
+    run("parts", *flags(algorithm, **own, **{unit: 71}))
+    run("parts", "--resume", f"--{unit}", 90)
+    assert_same_weights("whole", "parts")
 
 
 def test_the_custom_model_example_learns_in_its_own_loop():
@@ -103,7 +123,7 @@ def test_flags_go_over_the_preset_in_either_spelling():
         ("train dqn --model support.models:TooWide", "must return one tensor of shape (batch, 3)"),
         ("train dqn --model support.models:Table", "Table(obs_dim, act_dim)"),
         ("train dqn --model support.models:Branching --engine compiled", f"compiled: {WHY_NOT}"),
-        ("train ppo", "invalid choice"),
+        ("train ppo", "There is no algorithm 'ppo'"),
         ("eval nowhere", "There is no run at nowhere"),
         ("eval .", "has no last.safetensors"),
         ("plot . --out a.png", "There is no run"),
@@ -156,3 +176,10 @@ def test_a_models_file_may_import_its_neighbours(capsys, monkeypatch):
     Path("nets/neighbour.py").write_text("from support.models import Net\n")
     Path("nets/net.py").write_text("from neighbour import Net\n")
     assert run_cli(capsys, "train", "dqn", "--model", "nets/net.py:Net", *flags(steps=60))[0] == 0
+
+
+@pytest.mark.parametrize(("algorithm", "first"), [("sac", ["env", "steps"]), ("cql", ["data", "env", "updates"])])
+def test_help_opens_with_the_flags_that_a_newcomer_needs(algorithm, first, capsys):
+    usage, _, rest = run_cli(capsys, "train", algorithm, "--help")[1].partition("Start here:")
+    shown = re.findall(r"^  --(\w+)", rest.partition("\n\n")[0], re.MULTILINE)
+    assert "--lr" not in usage and shown[: len(first)] == first and len(shown) == len(first) + 10

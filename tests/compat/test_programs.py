@@ -20,9 +20,10 @@ def run(monkeypatch, capsys):
     def run(name, *words):
         monkeypatch.syspath_prepend(PROGRAMS)
         monkeypatch.setattr(sys, "argv", [name, *map(str, words)])
-        names = runpy.run_path(str(PROGRAMS / name), run_name="__main__")
-        out, err = capsys.readouterr()
-        assert_compiled(err)
+        with assert_compiled() as functions:
+            names = runpy.run_path(str(PROGRAMS / name), run_name="__main__")
+        assert functions
+        out = capsys.readouterr().out
         return float(out.split("Return ")[-1]), names
 
     return run

@@ -1,6 +1,8 @@
 """The scenes of test_ray.py, which run in a namespace of their own. Each is a function, named as the argument."""
 
+import json
 import os
+import runpy
 import signal
 import sys
 import time
@@ -15,7 +17,7 @@ from parlkit import cli, compat
 from parlkit.distributed import cluster
 from parlkit.errors import EnvFailure
 
-from support import assert_same_weights, flags, short_run
+from support import MUNCHAUSEN, ROOT, assert_same_weights, flags, short_run
 
 
 class Signing(gymnasium.Wrapper):
@@ -58,6 +60,16 @@ def actors():
     steps = max(killing.players.values())
     run = short_run(signing, actors=0, steps=steps + 20, eval_every=0, logdir="run", resume=True)
     assert run.agent.memory.added == steps + 20
+
+
+def own_recipe_and_example():
+    cluster.connect(None, 2)
+    run = short_run(algorithm="munchausen", actors=1, steps=120)
+    assert run.agent.updates > 30 and parlkit.load(run, algorithm=MUNCHAUSEN)
+    sys.argv = ["train.py", *flags(actors=1, steps=120), "--logdir", "example"]
+    runpy.run_path(str(ROOT / "examples/dqn/train.py"), run_name="__main__")
+    assert json.loads(Path("example/result.json").read_text())["updates"] > 30
+    cluster.import_ray().shutdown()
 
 
 def sweep_and_parl():

@@ -6,7 +6,7 @@ import pytest
 
 from parlkit import UsageError
 from parlkit.distributed import cluster
-from parlkit.distributed.mirroring import inputs
+from parlkit.distributed.remote_runs import inputs
 
 from support.isolation import run_isolated
 
@@ -15,6 +15,10 @@ SCENES = Path(__file__).with_name("on_ray.py")
 
 def test_actors_keep_the_update_ratio_outlive_a_kill_and_save_when_the_env_fails():
     assert "was lost at step" in run_isolated(SCENES, "actors")[1]
+
+
+def test_a_users_recipe_and_an_examples_own_loop_have_actors():
+    assert run_isolated(SCENES, "own_recipe_and_example")[1].count("Starting 1 actors") == 2
 
 
 def test_a_private_ray_listens_on_loopback_and_runs_a_sweep_and_parls_remote_classes():
@@ -37,4 +41,6 @@ def test_a_trial_takes_the_files_that_it_names_and_for_code_all_python():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).touch()
     assert inputs(["cql", "--data", "log.csv", "--env=CartPole-v1"]) == [Path("log.csv")]
+    assert inputs(["dqn", '--env_kwargs={"a":1}']) == []
+    assert inputs(["mine/envs.py:Recipe"]) == [Path("mine/envs.py")]
     assert inputs(["dqn", "--env=mine.envs:Tank-v0"]) == [Path("mine/envs.py")]

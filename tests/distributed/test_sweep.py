@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from parlkit.cli import sweeping
+from parlkit.api import sweeps
 
 from support import ROOT, assert_same_weights, flags, run_cli, short_run, start_python, wait_for
 
@@ -52,7 +52,7 @@ def test_a_stopped_sweep_saves_its_runs_and_ends_as_single_runs_would(capsys):
 
 def planned(capsys, monkeypatch, *words):
     plans = []
-    monkeypatch.setattr(sweeping, "sweep", lambda path, trials, *_: plans.append(trials) or [])
+    monkeypatch.setattr(sweeps, "run_trials", lambda path, trials, *_: plans.append(trials) or [])
     run_cli(capsys, *SWEEP, *words)
     return [trial.label for trial in plans[0]]
 

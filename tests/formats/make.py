@@ -10,9 +10,10 @@ import numpy as np
 
 import parlkit
 from parlkit import cli, datasets, storage
-from parlkit.recipes.catalogue import ALGORITHMS
+from parlkit.recipes.registry import BUILT_IN
 
-TINY = {"steps": 64, "updates": 64, "warmup": 16, "hidden": (4,), "batch_size": 4, "mem_size": 40, "eval_every": 32}
+LENGTH = {"steps": {"steps": 64, "warmup": 16, "mem_size": 40}, "updates": {"updates": 64}}
+TINY = {"hidden": (4,), "batch_size": 4, "eval_every": 32}
 TINY |= {"log_every": 16, "eval_episodes": 1, "final_episodes": 1, "eval_max_steps": 5, "lr": 0.02, "quiet": True}
 RUNS = {
     "masks": ("dqn", "Taxi-v4", {"prioritized": True, "hidden": (2,)}),
@@ -37,9 +38,7 @@ def resumed(name):
 
 
 def save_run(name, algorithm, env, settings):
-    cls = ALGORITHMS[algorithm]
-    known = {key: value for key, value in TINY.items() if key in cls.__dataclass_fields__}
-    run = parlkit.train(algorithm, env, logdir=name, **known | settings)
+    run = parlkit.train(algorithm, env, logdir=name, **TINY | LENGTH[BUILT_IN[algorithm].unit] | settings)
     (run.path / ".lock").unlink(missing_ok=True)
     space, agent = run.agent.spaces.observation, parlkit.load(name)
     space.seed(0)

@@ -6,18 +6,17 @@ import pytest
 
 import parlkit
 from parlkit import UsageError, recipes
-from parlkit.recipes.catalogue import ALGORITHMS
-from parlkit.recipes.presets import PRESETS
+from parlkit.recipes.registry import BUILT_IN
 from parlkit.replay import FrameMemory
 
 from support import AUTO, StopAt, assert_same_weights
 from support.logs import log_play
 
 
-@pytest.mark.parametrize(("algorithm", "name"), [(a, name) for a, presets in PRESETS.items() for name in presets])
+@pytest.mark.parametrize(("algorithm", "name"), [(a, name) for a, cls in BUILT_IN.items() for name in cls.presets])
 def test_every_preset_is_valid(algorithm, name):
-    data = {"data": log_play("CartPole-v1", steps=9)} if ALGORITHMS[algorithm].unit == "updates" else {}
-    assert recipes.resolve(ALGORITHMS[algorithm], {"preset": name} | data).preset == name
+    data = {"data": log_play("CartPole-v1", steps=9)} if BUILT_IN[algorithm].unit == "updates" else {}
+    assert recipes.resolve(BUILT_IN[algorithm], {"preset": name} | data).preset == name
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,12 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,9 +16,8 @@ import pytest
 
 import parlkit
 from parlkit import cli
-from parlkit.engine import session, stages
+from parlkit.engine import Function, GradientStep, session, stages
 from parlkit.engine.trace import SUPPORTED_PADDLE
-from parlkit.recipes.catalogue import ALGORITHMS
 
 from support.logs import log_play
 
@@ -25,22 +27,18 @@ needs_compiler = pytest.mark.skipif(not COMPILES, reason=f"the compiled engine n
 FUSES = COMPILES and sys.platform == "linux" and platform.machine() == "x86_64"
 needs_onednn = pytest.mark.skipif(not FUSES, reason="oneDNN comes with Paddle 3.3 for x86-64 Linux")
 AUTO = "compiled" if COMPILES else "eager"  # what the default engine comes to
-SMALL = {
-    "steps": 300,
-    "warmup": 50,
-    "hidden": (16,),
-    "batch_size": 16,
-    "mem_size": 200,
-    "eval_every": 100,
-    "eval_episodes": 1,
-    "final_episodes": 2,
-    "log_every": 50,
-    "quiet": True,
-}
-
+_SMALL = {"hidden": (16,), "batch_size": 16, "eval_every": 100, "eval_episodes": 1, "final_episodes": 2}
+_SMALL |= {"log_every": 50, "quiet": True}
 
 # An offline algorithm is named with its actions' kind.
-Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "cql-discrete", "bc-discrete")
+Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "munchausen", "cql-discrete", "bc-discrete")
+_OUTSIDE = tempfile.TemporaryDirectory()
+MUNCHAUSEN = f"{shutil.copy(ROOT / 'examples/own_algorithm/munchausen.py', _OUTSIDE.name)}:Munchausen"
+
+
+def recipe_of(algorithm):
+    """The name that commands take. The example of a user's recipe is a copy, outside the checkout."""
+    return MUNCHAUSEN if algorithm == "munchausen" else algorithm.partition("-")[0]
 
 
 def fuse_everything(monkeypatch):
@@ -54,18 +52,17 @@ def fuse_everything(monkeypatch):
 
 
 def small(algorithm):
-    return SMALL | ({"sync_every": 7} if algorithm in Q_LEARNERS else {})
+    length = {"updates": 300} if "-" in algorithm else {"steps": 300, "warmup": 50, "mem_size": 200}
+    return _SMALL | length | ({"sync_every": 7} if algorithm in Q_LEARNERS and algorithm != "bc-discrete" else {})
 
 
 def short_run(env=None, algorithm="dqn", **settings):
+    """An offline algorithm learns from a log of that env."""
     env = env or ("CartPole-v1" if algorithm in Q_LEARNERS else "Pendulum-v1")
-    name, _, offline = algorithm.partition("-")
-    settings = small(algorithm) | settings
-    if offline:  # on a log of that env, with the settings that it has
-        log = Path("log.hdf5") if Path("log.hdf5").exists() else log_play(env, expert=0.97 if name == "bc" else 0.3)
-        settings |= {"data": log, "updates": settings["steps"]}
-        settings = {key: value for key, value in settings.items() if key in ALGORITHMS[name].__dataclass_fields__}
-    return parlkit.train(name, env, **settings)
+    if "-" in algorithm:
+        log, expert = Path("log.hdf5"), 0.97 if algorithm.startswith("bc") else 0.3
+        settings = {"data": log if log.exists() else log_play(env, expert=expert)} | settings
+    return parlkit.train(recipe_of(algorithm), env, **small(algorithm) | settings)
 
 
 def flags(algorithm="dqn", **settings):
@@ -117,8 +114,23 @@ def remarks(error_output):
     return [line for line in error_output.splitlines() if COMPILES or "the compiler reads Paddle" not in line]
 
 
-def assert_compiled(error_output):
-    assert not [line for line in remarks(error_output) if "eagerly" in line]
+@contextmanager
+def assert_compiled():
+    """Every function and gradient step that is made and used in the block must be on its compiled path at the end.
+
+    It yields the list of them.
+    """
+    made = []
+
+    def recording(original):
+        return lambda self, *args, **kwargs: made.append(self) or original(self, *args, **kwargs)
+
+    with pytest.MonkeyPatch.context() as patch:
+        for cls in (Function, GradientStep):
+            patch.setattr(cls, "__init__", recording(cls.__init__))
+        yield made
+    eager = [each for each in made if each.compiled is False]
+    assert not eager or not COMPILES, f"{len(eager)} of {len(made)} functions ran eagerly"
 
 
 def assert_same_weights(first, second):

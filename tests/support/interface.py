@@ -13,7 +13,8 @@ from pathlib import Path
 from parlkit import cli, recipes
 
 PACKAGES = "agents algorithms cli compat datasets distributed engine envs models recipes replay schedules training"
-MODULES = ["parlkit", *(f"parlkit.{name}" for name in PACKAGES.split()), "parlkit.algorithms.losses"]
+MODULES = ["parlkit", *(f"parlkit.{name}" for name in PACKAGES.split())]
+MODULES += ["parlkit.algorithms.losses", "parlkit.recipes.groups"]
 ALGORITHMS = ["dqn", "qrdqn", "ddpg", "td3", "sac", "hdqn", "cql", "bc"]
 COMMANDS = [f"{command} {name}" for command in ("train", "sweep") for name in ALGORITHMS]
 COMMANDS += ["eval", "collect", "inspect", "export", "plot"]
@@ -60,15 +61,14 @@ def flags(command):
 
 def preset(algorithm, name, data):
     """The settings of a published preset, or None for one that we may tune. `data` is for an offline algorithm."""
-    cls = getattr(recipes, f"{algorithm.upper()}Settings")
+    cls = recipe(algorithm)
     settings = recipes.resolve(cls, {"preset": name} | ({"data": [str(data)]} if cls.unit == "updates" else {}))
     values = json.loads(json.dumps(dataclasses.asdict(settings) | {"data": []}))
     return values if name.startswith("reference") else None
 
 
-def preset_names(algorithm):
-    cls = getattr(recipes, f"{algorithm.upper()}Settings")
-    return getattr(cls, "presets", None) or importlib.import_module("parlkit.recipes.presets").PRESETS[algorithm]
+def recipe(algorithm):
+    return getattr(recipes, f"{algorithm.upper()}Settings")
 
 
 def describe(data):
@@ -79,7 +79,7 @@ def describe(data):
             names[path] = signature(value)
             for member in members(value) if inspect.isclass(value) else ():
                 names[f"{path}.{member}"] = signature(getattr(value, member))
-    presets = {f"{each} {name}": preset(each, name, data) for each in ALGORITHMS for name in preset_names(each)}
+    presets = {f"{each} {name}": preset(each, name, data) for each in ALGORITHMS for name in recipe(each).presets}
     return {"names": names, "flags": {command: flags(command) for command in COMMANDS}, "presets": presets}
 
 

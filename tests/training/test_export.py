@@ -11,8 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 from gymnasium.vector.utils import batch_space
 
 import parlkit
-from parlkit import UsageError
-from parlkit.training.export import export
+from parlkit import UsageError, export
 
 from support import COMPILES, ROOT, needs_compiler, run_cli, run_python, short_run
 from support.envs import Corridor, Dial, Quiz, Reach
@@ -120,4 +119,4 @@ def test_a_model_with_no_onnx_form_says_why():
 def test_bounds_at_the_largest_float_are_no_obstacle():
     huge = np.finfo(float).max
     agent = short_run(partial(Quiz, Box(-huge, huge, (1,), float), [np.zeros(1), np.ones(1)]), steps=60).agent
-    assert "agrees with the agent" in export(agent, Path("policy.onnx"), FORMAT)
+    assert all(path.exists() for path in export(agent, Path("policy.onnx"), FORMAT))

@@ -10,7 +10,7 @@ import pytest
 from gymnasium.spaces import Discrete
 
 import parlkit
-from parlkit import UsageError
+from parlkit import UsageError, datasets
 from parlkit.training.metrics import read_metrics
 
 from support import COMPILES, ROOT, StopAt, assert_same_weights, run_cli, run_python, short_run
@@ -113,3 +113,9 @@ def test_a_start_that_does_not_fit_is_refused_before_any_folder_is_made():
         with pytest.raises(UsageError, match=fault):
             short_run(logdir="second", **settings)
     assert not Path("second").exists()
+
+
+def test_the_data_is_read_once(monkeypatch):
+    reads, load = [], datasets.load
+    monkeypatch.setattr(datasets, "load", lambda *args, **kwargs: reads.append(args) or load(*args, **kwargs))
+    assert short_run(algorithm="bc-discrete", updates=2).settings.preset == "discrete" and len(reads) == 1

@@ -1,0 +1,29 @@
+from . import agents as agents
+from . import algorithms as algorithms
+from . import cli as cli
+from . import compat as compat
+from . import datasets as datasets
+from . import distributed as distributed
+from . import engine as engine
+from . import envs as envs
+from . import models as models
+from . import recipes as recipes
+from . import replay as replay
+from . import schedules as schedules
+from . import training as training
+from .agents import Agent as Agent
+from .algorithms import Algorithm as Algorithm
+from .api import collect as collect
+from .api import export as export
+from .api import sweep as sweep
+from .api import train as train
+from .data import Batch as Batch
+from .data import Step as Step
+from .envs import Spaces as Spaces
+from .errors import UsageError as UsageError
+from .models import Model as Model
+from .recipes import load as load
+from .training import Hook as Hook
+from .training import evaluate as evaluate
+
+__version__: str

@@ -1,0 +1,177 @@
+"""Turns packed observations into a network's input: scaled numbers and one-hot categories."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import paddle
+from gymnasium.spaces import MultiBinary
+
+from parlkit.data import State
+from parlkit.envs.observations import NO_BOUND, ObservationLayout
+from parlkit.errors import MismatchError, require
+
+MODES = ("auto", "none", "bounds", "running")
+_BOUNDS_RADIUS = 2.0  # bounded features are mapped to [-2, 2]
+_FOLD_EVERY = 64  # observations are folded into the statistics in groups, which is much cheaper
+_BACKGROUND_FRAMES = 8_000  # an image's statistics are fixed after this many
+_CONTRAST = 16  # a centred image is scaled so that the declared range spans this many units
+
+
+@dataclass(frozen=True)
+class Normalization:
+    """How observations are normalised. Each number of each key has statistics of its own.
+
+    - `none`: they stay as they are.
+    - `bounds`: from the declared bounds to [-2, 2], or for an image to [0, 1]. Unbounded numbers stay as they are.
+    - `running`: (x - mean) / std, by running statistics. An image loses its mean frame, which leaves what moves.
+    - `auto`: `bounds` for a bounded image, and else `running`.
+
+    The limits apply to `running`, and not to images.
+
+    Args:
+        mode: one of those four.
+        clip: normalised numbers are clipped to this many standard deviations.
+        raw_clip: raw numbers are first clipped to +/- this, in the env's units.
+        least_std: a lower bound on std, so that a number which seldom moves is not blown up.
+    """
+
+    mode: str = "auto"
+    clip: float = 10.0
+    raw_clip: float | None = None
+    least_std: float = 0.0
+
+    def __post_init__(self) -> None:
+        require(self.mode in MODES, f"There is no normalisation {self.mode!r}. Choose from: {', '.join(MODES)}.")
+        positive = self.clip > 0 and self.least_std >= 0 and (self.raw_clip is None or self.raw_clip > 0)
+        require(positive, f"The limits of a Normalization must be positive, unlike those of {self}.")
+
+
+Scaling = Normalization  # its first name
+
+
+class Preprocessor:
+    """input = clip((packed - shift) * scale), with shift and scale as `scaling` has them."""
+
+    def __init__(self, layout: ObservationLayout, scaling: str | Normalization = "auto") -> None:
+        scaling = Normalization(scaling) if isinstance(scaling, str) else scaling
+        mode, self._least_std = scaling.mode, scaling.least_std
+        self.layout, self._image = layout, bool(layout.image_axes)
+        low, high = layout.bounds()
+        bounded = (low > -NO_BOUND) & (high < NO_BOUND) & (low < high)
+        low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
+        self.mode = mode if mode != "auto" else "bounds" if self._image and bounded.all() else "running"
+        self._range = high - low if bounded.all() else None
+        self._scaled = np.ones(low.shape, bool)
+        for leaf in layout.leaves:
+            if isinstance(leaf.space, MultiBinary):
+                self._scaled[leaf.columns] = False
+        self._running = self.mode == "running" and bool(self._scaled.any())
+        self.scales, self.clips = bool(self._scaled.any()), self._running and not self._image
+        self._clip: float | None = scaling.clip if self.clips else None
+        self._raw_clip: float | None = scaling.raw_clip if self.clips else None
+
+        self.shift, self.scale = np.zeros(low.shape, np.float32), np.ones(low.shape, np.float32)
+        if self.mode != "none" and self._image:
+            self._set(low, 1 / (high - low))
+        elif self.mode == "bounds":
+            self._set(np.where(bounded, (low + high) / 2, 0), np.where(bounded, 2 * _BOUNDS_RADIUS / (high - low), 1))
+        self._count, self._mean, self._variance = 0, np.zeros(low.shape), np.zeros(low.shape)
+        self._waiting: list[np.ndarray] = []
+        self._offsets = layout.numbers + np.cumsum(layout.categories) - layout.categories
+
+    def __call__(self, packed: np.ndarray) -> np.ndarray:
+        """(N, *feature_shape) float32"""
+        if not len(self._offsets):
+            return self._numbers(packed)
+        count = self.layout.numbers
+        features = np.zeros((len(packed), *self.layout.feature_shape), np.float32)
+        if count:
+            features[:, :count] = self._numbers(packed[:, :count])
+        features[np.arange(len(packed))[:, None], packed[:, count:].astype(np.intp) + self._offsets] = 1
+        return features
+
+    def in_paddle(self, raw: list[paddle.Tensor]) -> paddle.Tensor:
+        """Packing and `__call__` as Paddle operations on one raw batch for each leaf, for export."""
+        layout, parts = self.layout, []
+        if layout.image_axes:
+            image = raw[0].astype("float32").transpose(list(layout.image_axes)).reshape([-1, *layout.shape])
+            return (image - paddle.assign(self.shift)) * paddle.assign(self.scale)
+        for leaf, tensor in zip(layout.leaves, raw, strict=True):
+            columns = leaf.columns
+            flat = tensor.astype("float32").reshape([-1, columns.stop - columns.start])
+            if leaf.categorical:
+                for column in range(columns.start, columns.stop):
+                    index, at = column - layout.numbers, column - columns.start
+                    values = (layout.starts[index] + np.arange(layout.categories[index])).astype(np.float32)
+                    parts.append((flat[:, at : at + 1] == paddle.assign(values)).astype("float32"))
+            else:
+                centred = _clipped(flat, self._raw_clip) - paddle.assign(self.shift[columns])
+                parts.append(_clipped(centred * paddle.assign(self.scale[columns]), self._clip))
+        return paddle.concat(parts, axis=1)
+
+    def observe(self, packed: np.ndarray) -> None:
+        """Add training observations to the running statistics."""
+        if not self._running or (self._image and self._count >= _BACKGROUND_FRAMES):
+            return
+        self._waiting.append((packed if self._image else packed[:, : self.layout.numbers]).copy())
+        if len(self._waiting) >= min(_FOLD_EVERY, self._count):
+            self._fold(_clipped(np.concatenate(self._waiting, dtype=float), self._raw_clip))
+            self._waiting.clear()
+
+    def fit(self, pieces: Iterable[np.ndarray]) -> None:
+        """Take the running statistics from all these packed observations at once."""
+        for packed in pieces if self._running else ():
+            self._fold(
+                _clipped((packed if self._image else packed[:, : self.layout.numbers]).astype(float), self._raw_clip)
+            )
+
+    def get_state(self) -> State:
+        moments = {"mean": self._mean, "variance": self._variance, "waiting": list(self._waiting)}
+        scaling = {"mode": self.mode, "shift": self.shift, "scale": self.scale, "count": self._count}
+        return scaling | (moments if self._count else {})
+
+    def set_state(self, state: State) -> None:
+        if state["mode"] != self.mode or state["shift"].shape != self.shift.shape:
+            raise MismatchError(
+                f"The saved agent has normalize={state['mode']!r} over {state['shift'].shape} numbers, and this "
+                f"one {self.mode!r} over {self.shift.shape}. Build it as it was saved."
+            )
+        self.shift, self.scale = state["shift"].copy(), state["scale"].copy()
+        self._count, self._waiting = state["count"], list(state.get("waiting", ()))
+        if self._count:
+            self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
+
+    def _numbers(self, packed: np.ndarray) -> np.ndarray:
+        if len(packed) == 1 and packed.dtype == np.float32 and self._raw_clip is None:
+            numbers = ((packed[0] - self.shift) * self.scale)[None]  # broadcasting costs more than one row does
+        else:
+            numbers = _clipped(packed, self._raw_clip).astype(np.float32)
+            numbers -= self.shift
+            numbers *= self.scale
+        if self._clip is not None:
+            np.minimum(np.maximum(numbers, -self._clip, out=numbers), self._clip, out=numbers)
+        return numbers
+
+    def _fold(self, rows: np.ndarray) -> None:
+        """Chan's parallel update of the mean and variance."""
+        share, gap = len(rows) / (self._count + len(rows)), rows.mean(axis=0) - self._mean
+        self._count += len(rows)
+        self._mean = self._mean + share * gap
+        self._variance = (1 - share) * self._variance + share * rows.var(axis=0) + share * (1 - share) * gap**2
+        if self._image and self._range is not None:
+            self._set(self._mean, _CONTRAST / self._range)
+            return
+        std = np.sqrt(np.full_like(self._variance, self._variance.mean()) if self._image else self._variance)
+        std = np.maximum(std, self._least_std)
+        varies = std > 1e-7 * np.abs(self._mean) + 1e-30  # by more than float32's rounding
+        self._set(self._mean, 1 / np.where(varies, std, 1))
+
+    def _set(self, shift: np.ndarray, scale: np.ndarray) -> None:
+        self.shift = np.where(self._scaled, shift, 0).astype(np.float32)
+        self.scale = np.where(self._scaled, scale, 1).astype(np.float32)
+
+
+def _clipped(values: Any, limit: float | None) -> Any:
+    return values if limit is None else values.clip(-float(limit), float(limit))

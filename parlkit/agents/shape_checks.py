@@ -1,0 +1,54 @@
+"""Tries a Model on a dummy batch, so that a wrong shape is an error before any work is done."""
+
+from collections.abc import Sequence
+
+import paddle
+
+from parlkit.engine.tensors import inference
+from parlkit.envs import Spaces
+from parlkit.errors import UsageError, require
+from parlkit.models import Model
+
+Shape = tuple[int | str, ...]  # it starts with the batch, a name stands for any size, and one in brackets is optional
+_BATCH = 2
+
+
+def check_algorithm(algorithm: object, needs: Sequence[str], wanted: str) -> None:
+    """An agent takes any algorithm that can do what it asks."""
+    lacks = [name for name in needs if not hasattr(algorithm, name)]
+    require(not lacks, f"{wanted}, not {type(algorithm).__name__}, which has no {' or '.join(lacks)}.")
+
+
+def probe(model: Model, method: str, spaces: Spaces, wanted: Sequence[Shape], with_action: bool = False) -> None:
+    """Check that the method returns one tensor for each shape in `wanted`."""
+    shape = spaces.observations.feature_shape
+    inputs = [paddle.zeros([_BATCH, *shape]), *[paddle.zeros([_BATCH, spaces.act_dim])] * with_action]
+    takes = f"{type(model).__name__}.{method} gets float32 observations of shape {_text(('batch', *shape))}"
+    takes += f" and actions of shape (batch, {spaces.act_dim})" * with_action
+    try:
+        with inference(model), paddle.no_grad():
+            output = (model if method == "forward" else getattr(model, method))(*inputs)
+    except (ValueError, RuntimeError, TypeError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"{takes}, and failed on them: {reason} Have it take those, sized by obs_dim and act_dim."
+        ) from error
+    outputs = output if len(wanted) > 1 and isinstance(output, tuple | list) else [output]
+    got = [tuple(each.shape) if isinstance(each, paddle.Tensor) else type(each).__name__ for each in outputs]
+    require(
+        len(got) == len(wanted) and all(map(_fits, got, wanted)),
+        f"{takes}, and must return {'one tensor' if len(wanted) == 1 else 'two tensors'} of shape {_text(wanted[0])}. "
+        f"For a batch of {_BATCH} it returns {' and '.join(map(str, got))}.",
+    )
+
+
+def _fits(got: tuple[int, ...] | str, wanted: Shape) -> bool:
+    if str(wanted[-1]).startswith("[") and len(got) < len(wanted):
+        wanted = wanted[:-1]
+    if isinstance(got, str) or len(got) != len(wanted) or got[0] != _BATCH:
+        return False
+    return all(isinstance(size, str) or size == real for size, real in zip(wanted, got, strict=True))
+
+
+def _text(shape: Shape) -> str:
+    return f"({', '.join(map(str, shape))})"

@@ -1,0 +1,4 @@
+from .policies import collect as collect
+from .policies import export as export
+from .runs import train as train
+from .sweeps import sweep as sweep

@@ -1,0 +1,126 @@
+"""`parlkit.sweep`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from parlkit import user_code
+from parlkit.distributed import search
+from parlkit.distributed.cluster import connected
+from parlkit.distributed.processes import IN_A_SWEEP, start_training
+from parlkit.distributed.remote_runs import RemoteRun
+from parlkit.distributed.sweep import Standing, Start, Trial, run_trials
+from parlkit.errors import RunError, require
+from parlkit.notices import warn
+from parlkit.recipes import Recipe, resolve
+from parlkit.recipes.config_files import with_config
+from parlkit.recipes.registry import BUILT_IN, find_recipe
+from parlkit.training.base_settings import checked_values, fields_of
+from parlkit.training.fields import as_text, checked, recorded
+from parlkit.training.folder import new_folder
+
+
+def sweep(
+    algorithm: str | type[Recipe],
+    env: str | None = None,
+    *,
+    seeds: Sequence[int] = (0, 1, 2),
+    grid: Mapping[str, Sequence[Any]] | None = None,
+    random: Mapping[str, Sequence[Any] | str] | None = None,
+    trials: int | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+    **settings: Any,
+) -> list[Standing]:
+    """`parlkit sweep`, from Python: train over seeds and settings, and return each trial's `Standing`, best first.
+
+    Each run is a new process, which imports the file of any class that you give. So in a script, call this under
+    `if __name__ == "__main__":`.
+
+    Args:
+        algorithm: a name such as `dqn`; or your own recipe, as the class, `file.py:Class` or `module:Class`.
+        env: a Gymnasium id, or `module:Id-v0`.
+        seeds: the seeds with which each trial is run.
+        grid: values by setting, of which every combination is tried, as in `{"n_step": [1, 3]}`.
+        random: by setting, a list of values to draw from, or a range: `"0.9:0.999"` or `"log:1e-4:1e-2"`.
+        trials: how many draws to make from `random`; 10 by default.
+        workers: runs at a time; by default one for each core.
+        cluster: the HOST:PORT of a Ray cluster to run them on, or `local` for a private Ray.
+        **settings: those that all runs share. `logdir` is the sweep's folder, and `resume=True` goes on with it.
+    """
+    require(
+        IN_A_SWEEP not in os.environ,
+        'A run of a sweep imported your file, which started the sweep again. Call it under if __name__ == "__main__".',
+    )
+    cls = find_recipe(algorithm)
+    require("seed" not in settings, "A sweep takes its seeds as --seeds 0 1 2, not --seed.")
+    given = with_config(cls, checked_values(cls, settings | ({} if env is None else {"env": env})))
+    shared = {name: value for name, value in given.items() if name not in search.OF_THE_SWEEP}
+    require(given.get("logdir") or not given.get("resume"), "--resume needs the sweep's folder. Add --logdir.")
+    require(min(1 if x is None else x for x in (trials, workers)) >= 1, "--trials and --workers must be 1 or more.")
+    require(
+        not cluster or not {"actors", "ray_address"} & given.keys(),
+        "With --cluster, each run is one process on one node. Leave out --actors and --ray_address.",
+    )
+    require(given.get("actors") or not given.get("ray_address"), "To run a sweep on Ray, give --cluster ADDRESS.")
+    seeds = list(dict.fromkeys(checked(fields_of(cls)["seed"], seed) for seed in seeds))
+    require(seeds, "A sweep needs at least one seed. Give seeds=[0, 1, 2], for example.")
+    variations = search.variations(cls, grid or {}, random or {}, trials or 10, len(seeds))
+    if trials and not random:
+        warn("--trials has no effect without --random.")
+    if "seed" in given:
+        warn("The seed in --config has no effect on a sweep, which takes --seeds.")
+    for name in [name for name in variations[0] if name in settings]:
+        warn(f"--{name} has no effect, because the sweep varies it.")
+
+    name = algorithm if isinstance(algorithm, str) else _name_of(cls)
+    plan = {_label(varied) or cls.algorithm: (varied, [name, *_flags(shared | varied)]) for varied in variations}
+    task = resolve(cls, shared | variations[0]).env  # a mistake that all trials share shows before any is run
+    require(task, "A sweep ranks its trials by their return in an env. Give --env.")
+    path = Path(given["logdir"]) if given.get("logdir") else new_folder(f"sweep-{cls.algorithm}", task)
+    with _workers(cluster, given.get("threads", 1)) as (room, start):
+        planned = [Trial(label, *rest) for label, rest in plan.items()]
+        standings = run_trials(path, planned, seeds, workers or room, given.get("resume", False), start)
+    if not any(standing.scores for standing in standings):
+        raise RunError(f"Every run failed. Each one's output.txt under {path} says why.")
+    return standings
+
+
+def _name_of(cls: type[Recipe]) -> str:
+    return cls.algorithm if BUILT_IN.get(cls.algorithm) is cls else user_code.importable_name(cls, cls.__name__)
+
+
+def _label(varied: dict[str, Any]) -> str:
+    return " ".join(f"{name}={as_text(value)}" for name, value in varied.items())
+
+
+def _flags(values: dict[str, Any]) -> list[str]:
+    words = []
+    for name, value in sorted(values.items()):
+        if isinstance(value, user_code.Named):
+            require(name != "env", "A sweep's runs are new processes. Register your env, and give module:Id-v0.")
+            value = user_code.importable_name(value.value, f"your {name}")
+        require(
+            not callable(value) or not user_code.is_code(recorded(value)),
+            f"A sweep's runs are new processes, and can't be sent your function for {name}. Use parlkit.schedules.",
+        )
+        words += [f"--{name}", *map(as_text, value)] if isinstance(value, tuple) else [f"--{name}={as_text(value)}"]
+    return words
+
+
+@contextmanager
+def _workers(cluster: str | None, threads: int) -> Iterator[tuple[int, Start]]:
+    """How many runs there is room for, and how to start one."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if not cluster:
+        yield max(1, cores // threads), start_training
+        return
+    with connected(cluster, cores) as ray:
+        cpus = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        require(
+            max(cpus) >= threads, f"No node of the cluster has {threads} CPUs for a run. Lower --threads, or add one."
+        )
+        yield sum(own // threads for own in cpus), partial(RemoteRun, ray, threads)

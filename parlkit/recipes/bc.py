@@ -1,0 +1,34 @@
+"""Behaviour cloning's settings, presets and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import agents, algorithms, models
+from parlkit.recipes import groups
+from parlkit.recipes.offline import IMAGES, OfflineRecipe
+from parlkit.recipes.recipe import setting
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class BCSettings(groups.Optimizer, groups.Network, groups.Normalization, OfflineRecipe):
+    """Behaviour cloning."""
+
+    algorithm = "bc"
+    presets = {"default": {}, "discrete": {}, "continuous": {}, "image-discrete": IMAGES, "image-continuous": IMAGES}
+
+    n_step: int = setting(1, "has no effect, because cloning uses no rewards", ge=1, le=100, fixed=True)
+
+    def make_model(self, spaces: Spaces) -> models.Model:
+        return self.build_model(models.QModel if spaces.discrete else models.Actor, spaces)
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.Algorithm:
+        return (algorithms.DiscreteBC if spaces.discrete else algorithms.BC)(model, **self.optimizer_options())
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent | agents.ContinuousAgent:
+        kind = agents.QAgent if spaces.discrete else agents.ContinuousAgent
+        return kind(algorithm, spaces, memory=memory, **self.agent_options())

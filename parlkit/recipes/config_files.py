@@ -1,0 +1,110 @@
+"""Reads `--config`: settings from TOML, YAML or a run's config.json."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomli
+import yaml
+
+from parlkit import storage
+from parlkit.errors import UsageError, require
+from parlkit.notices import warn
+from parlkit.recipes.recipe import Recipe
+from parlkit.training.base_settings import check_names, checked_values, fields_of, names_code
+from parlkit.training.fields import Field, checked, default_of, from_text, kind_of
+
+MAX_BYTES = 1_000_000
+
+
+def with_config(cls: type[Recipe], given: dict[str, Any]) -> dict[str, Any]:
+    """`given`, over the settings in the file that it names as `config`."""
+    given = dict(given)
+    file, trusted = given.pop("config", None), given.pop("trust_config", False)
+    if file is None:
+        if trusted:
+            warn("--trust_config has no effect without --config.")
+        return given
+    content = _read(Path(file))
+    algorithm = content.pop("algorithm", cls.algorithm)
+    require(
+        algorithm == cls.algorithm, f"{file} is for {algorithm}, not {cls.algorithm}. Train that, or edit the file."
+    )
+    of_a_run = isinstance(content.get("settings"), dict) and "version" in content
+    values = _by_name(storage.read_json(Path(file))["settings"] if of_a_run else content, file)
+    require(not {"config", "trust_config"} & values.keys(), f"{file} can't set config or trust_config. Remove that.")
+    check_names(cls, values, f"{file}: {cls.algorithm}")
+    for name in set(names_code(cls, values)) - given.keys():
+        importable = not values[name].startswith("<")
+        require(
+            trusted and importable,
+            f"{file} names your own {name}, {values[name]}, and code is never imported on a file's say-so. "
+            f"Give --{name} again{', or add --trust_config' * importable}.",
+        )
+    fields = fields_of(cls)
+    try:
+        values = {name: _typed(fields[name], value) for name, value in values.items() if name not in given}
+    except UsageError as error:
+        raise UsageError(f"In {file}, {error}") from None
+    return (_chosen(cls, values, given) if of_a_run else values) | given
+
+
+def _read(path: Path) -> dict[str, Any]:
+    readers: dict[str, Any] = {".toml": tomli.loads, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
+    require(path.is_file(), f"There is no file {path}. Give --config a TOML or YAML file, or a run's config.json.")
+    require(path.suffix.lower() in readers, f"--config takes a {', '.join(readers)} file, not {path.name}. Rename it.")
+    require(path.stat().st_size <= MAX_BYTES, f"{path} has over {MAX_BYTES:,} bytes. Give a file of settings alone.")
+    try:
+        content = readers[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
+    except UnicodeError:
+        raise UsageError(f"{path} is not UTF-8 text. Save it in that encoding.") from None
+    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"Can't read {path}: {' '.join(str(error).split())}. Fix that line.") from error
+    require(isinstance(content, dict), f"{path} must hold settings by name, such as lr and steps.")
+    return content
+
+
+def _yaml(text: str) -> Any:
+    if isinstance(node := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+        _by_name([(key.value, None) for key, _ in node.value], "it")
+    return {} if node is None else yaml.safe_load(text)
+
+
+def _json(text: str) -> Any:
+    return json.loads(text, object_pairs_hook=_unique)
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    _by_name(pairs, "it")
+    return dict(pairs)
+
+
+def _by_name(content: Any, where: str) -> dict[str, Any]:
+    """`batch-size` is `batch_size`, as in a flag. YAML and JSON would keep the last of two values in silence."""
+    values: dict[str, Any] = {}
+    for key, value in content.items() if isinstance(content, dict) else content:
+        name = str(key).replace("-", "_")
+        require(name not in values, f"{where} gives {name} twice")
+        values[name] = value
+    return values
+
+
+def _typed(field: Field, value: Any) -> Any:
+    """Text is read as its flag would read it: TOML has no `none`, and to YAML `1e-3` is text and `off` is false."""
+    if value is False and kind_of(field) is not bool:
+        with suppress(UsageError):
+            return checked(field, "off")
+    texts = value if isinstance(value, list) else [value]
+    if texts and all(isinstance(text, str) for text in texts):
+        return from_text(field, value)
+    return checked(field, value)
+
+
+def _chosen(cls: type[Recipe], recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A run records every setting. Those that its preset or the defaults give anyway were not the user's choice."""
+    beneath = {name: default_of(field) for name, field in fields_of(cls).items()}
+    preset = given.get("preset", recorded.get("preset"))
+    if preset in cls.presets and "preset" not in given:
+        beneath |= checked_values(cls, cls.preset_values(preset, recorded | given))
+    return {name: value for name, value in recorded.items() if value != beneath[name] or (name == "env" and value)}

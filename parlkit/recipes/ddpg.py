@@ -1,0 +1,86 @@
+"""DDPG's settings, presets and wiring."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import algorithms, models
+from parlkit.recipes.continuous import FETCH_TASKS, ActorCriticRecipe
+from parlkit.recipes.recipe import Preset, setting
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+_FETCH: Preset = {"noise": 0.2, "action_penalty": 0.3, "target_clip": (-20, 0)}
+# Intel Coach's Fetch preset, after OpenAI Baselines. It is the same for all four tasks.
+_REFERENCE: Preset = {
+    "env": "FetchPush-v4",
+    "steps": 2_000_000,
+    "hidden": (256, 256, 256),
+    "lr": 1e-3,
+    "lr_schedule": "constant",
+    "batch_size": 256,
+    "gamma": 0.98,
+    "warmup": 0,
+    "update_every": 50,  # an episode
+    "updates_per_round": 40,
+    "sync_every": 40,
+    "tau": 0.05,
+    "bootstrap_terminals": True,
+    "target_clip": (-50, 0),
+    "action_penalty": 1.0,
+    "epsilon": 0.3,
+    "noise": 0.2,
+    "obs_clip": 5,
+    "obs_raw_clip": 200,
+    "mem_size": 1_000_000,
+    "eval_every": 5_000,  # 100 episodes
+    "eval_episodes": 10,
+    "video": "mp4",
+    "log_every": 2_500,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPGSettings(ActorCriticRecipe):
+    """DDPG."""
+
+    algorithm = "ddpg"
+    presets = {
+        **ActorCriticRecipe.presets,
+        **{env: preset | _FETCH for env, preset in FETCH_TASKS.items()},
+        "reference": _REFERENCE,
+    }
+
+    sync_every: int = setting(1, "gradient updates between soft updates of the target networks", ge=1)
+    target_clip: tuple[float, ...] = setting((), "LOW HIGH: clip the critic's target to this range of returns")
+    action_penalty: float = setting(0.0, "the weight of mean(action^2) in the actor's loss", ge=0)
+    bootstrap_terminals: bool = setting(False, "bootstrap at the end of an episode too, as at a time limit")
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.DDPG:
+        return algorithms.DDPG(
+            model,
+            sync_every=self.sync_every,
+            target_clip=self.target_clip,
+            action_penalty=self.action_penalty,
+            bootstrap_terminals=self.bootstrap_terminals,
+            **self.actor_critic_options(),
+        )
+
+    @classmethod
+    def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
+        """A preset's `target_clip` holds for its own discount, and grows with the horizon 1 / (1 - gamma).
+
+        Args:
+            name: the preset's name.
+            given: the user's values.
+        """
+        preset = super().preset_values(name, given)
+        if "target_clip" in preset:
+            tuned_for = cls.presets[name].get("gamma", DDPGSettings.presets.get(name, {}).get("gamma", cls.gamma))
+            gamma = given.get("gamma", preset.get("gamma", cls.gamma))
+            ends = [round(end * (1 - tuned_for) / (1 - gamma), 6) for end in preset["target_clip"] if gamma < 1]
+            preset["target_clip"] = tuple(ends)
+        return preset

@@ -1,0 +1,55 @@
+"""DQN's settings, presets and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from parlkit import algorithms, models
+from parlkit.recipes.discrete import ATARI, PLAIN, QRecipe
+from parlkit.recipes.recipe import Needs, Preset, setting
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+# Paddle's MountainCar example.
+_REFERENCE: Preset = PLAIN | {
+    "max_episodes": 4_000,
+    "steps": 800_000,
+    "normalize": "none",
+    "hidden": (256, 128),
+    "activation": ("relu", "tanh"),
+    "lr": 1e-3,
+    "mem_size": 500_000,
+    "batch_size": 192,
+    "warmup": 1_000,
+    "update_every": 4,
+    "sync_every": 200,
+    "epsilon_end": 0.1,
+    "epsilon_steps": 900_000,
+    "eval_every": 20_000,
+    "log_every": 2_000,
+}
+_HUBER = ("CartPole-v1", "Acrobot-v1", "LunarLander-v3")
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNSettings(QRecipe):
+    """DQN."""
+
+    algorithm = "dqn"
+    presets = {
+        **QRecipe.presets,
+        **{env: QRecipe.presets[env] | {"huber": True} for env in _HUBER},
+        "atari": ATARI | {"huber": True, "adam_epsilon": 1.5e-4},
+        "reference": _REFERENCE,
+    }
+
+    huber: bool = setting(False, "use the Huber loss in place of the squared TD error")
+    kappa: float = setting(
+        1.0, "the Huber loss's threshold", gt=0, needs=Needs("without --huber", lambda run: run.settings.huber)
+    )
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.QLearner:
+        options = self.learner_options()
+        return algorithms.DQN(model, double_q=self.double_q, huber=self.huber, kappa=self.kappa, **options)

@@ -1,0 +1,21 @@
+"""Independent groups of settings. A recipe lists those that it obeys as its base classes, before its kind of recipe."""
+
+from parlkit.recipes.groups.atari import Atari
+from parlkit.recipes.groups.exploration import ActionNoise, EpsilonGreedy
+from parlkit.recipes.groups.learning import ActorCritic, Optimizer, QLearning, Temperature
+from parlkit.recipes.groups.memory import Hindsight, Replay
+from parlkit.recipes.groups.network import Network, Normalization
+
+__all__ = [
+    "ActionNoise",
+    "ActorCritic",
+    "Atari",
+    "EpsilonGreedy",
+    "Hindsight",
+    "Network",
+    "Normalization",
+    "Optimizer",
+    "QLearning",
+    "Replay",
+    "Temperature",
+]

@@ -1,0 +1,83 @@
+"""The settings of exploration."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from parlkit import agents, schedules
+from parlkit.recipes.groups.base import OnlineGroup, with_flag
+from parlkit.training.fields import Needs, setting
+
+if TYPE_CHECKING:
+    pass
+
+
+def _acts_at_random(run: Any) -> bool:
+    return getattr(run.settings, "epsilon", 1) > 0 or (run.settings.warmup > 0 and not run.settings.init_from)
+
+
+EPSILON_DECAY = Needs("with --epsilon_schedule constant", lambda run: run.settings.epsilon_schedule != "constant")
+_NOISE = Needs("with --noise 0", lambda run: run.settings.noise)
+_OU = Needs("without --noise_kind ou", lambda run: run.settings.noise_kind == "ou")
+_RANDOM = Needs("when no action is random, with --epsilon 0 and no random warm-up", _acts_at_random)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _HeldActions(OnlineGroup):
+    """Temporally extended exploration."""
+
+    hold_exponent: float | None = setting(
+        None, "repeat each random action for zipf(this) steps; none takes it just once", gt=1, needs=_RANDOM
+    )
+    max_hold: int = setting(
+        100, "the most steps for which a random action is repeated", ge=1, needs=with_flag("hold_exponent")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpsilonGreedy(_HeldActions):
+    """Epsilon-greedy exploration."""
+
+    epsilon_start: float = setting(1.0, "epsilon, the probability of a random action, at the start", ge=0, le=1)
+    epsilon_end: float = setting(0.02, "epsilon after its decay", ge=0, le=1, needs=EPSILON_DECAY)
+    epsilon_schedule: Literal["linear", "exponential", "constant"] = setting(
+        "linear", "how epsilon decays; constant keeps --epsilon_start"
+    )
+    epsilon_steps: int | None = setting(
+        None, "env steps of epsilon's decay, or its time constant; none is 15% of --steps", ge=1, needs=EPSILON_DECAY
+    )
+    hold_exponent: float | None = 2.0
+
+    def check(self) -> None:
+        super().check()
+        if self.epsilon_steps is None:  # settled now, so that extending the run doesn't raise epsilon again
+            object.__setattr__(self, "epsilon_steps", max(1, round(0.15 * self.steps)))
+
+    def make_exploration(self) -> agents.EpsilonGreedy:
+        """The exploration of a `QAgent`."""
+        epsilon = schedules.named(self.epsilon_schedule, self.epsilon_start, self.epsilon_end, self.epsilon_steps or 1)
+        return agents.EpsilonGreedy(epsilon, hold_exponent=self.hold_exponent, max_hold=self.max_hold)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActionNoise(_HeldActions):
+    """Exploration with continuous actions."""
+
+    noise: float = setting(0.1, "the standard deviation of the noise on actions, which are scaled to [-1, 1]", ge=0)
+    noise_kind: Literal["gaussian", "ou"] = setting(
+        "gaussian", "independent Gaussian noise, or an Ornstein-Uhlenbeck process", needs=_NOISE
+    )
+    ou_theta: float = setting(0.15, "the mean reversion of Ornstein-Uhlenbeck noise", gt=0, le=1, needs=(_NOISE, _OU))
+    epsilon: float = setting(0.0, "the probability of a uniformly random action, after the warm-up", ge=0, le=1)
+
+    def make_exploration(self) -> agents.ActionNoise:
+        """The exploration of a `ContinuousAgent`. Its warm-up is uniformly random, unless it has `--init_from`."""
+        return agents.ActionNoise(
+            self.noise,
+            theta=self.ou_theta if self.noise_kind == "ou" else 1.0,
+            epsilon=self.epsilon,
+            uniform_steps=0 if self.init_from else self.warmup,
+            hold_exponent=self.hold_exponent,
+            max_hold=self.max_hold,
+        )

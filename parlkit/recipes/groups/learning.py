@@ -1,0 +1,99 @@
+"""The settings of the optimiser and of the families of losses."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from parlkit import schedules
+from parlkit.recipes.groups.base import Group, with_flag
+from parlkit.recipes.groups.network import TAKEN
+from parlkit.training.fields import LearningRate, Needs, setting
+
+if TYPE_CHECKING:
+    pass
+
+_NUMBER = Needs("when the learning rate is a schedule of your own")
+_DECAY = Needs("with --lr_schedule constant", lambda run: run.settings.lr_schedule != "constant")
+_FIRST = Needs("once a learned temperature is resumed", lambda run: not (run.resumed and run.settings.learn_alpha))
+_TAU = "the soft (Polyak) update coefficient: target += tau * (online - target); 1 is a hard update"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Optimizer(Group):
+    """The optimiser."""
+
+    lr: LearningRate = setting(1e-3, "the learning rate at the start; from Python, a schedule also works", gt=0, le=1)
+    lr_schedule: Literal["constant", "linear", "cosine"] = setting(
+        "linear", "how the learning rate moves from --lr to --lr_end over the run", needs=_NUMBER
+    )
+    lr_end: float = setting(0.0, "the learning rate at the end of the run", ge=0, le=1, needs=(_DECAY, _NUMBER))
+    adam_epsilon: float = setting(1e-8, "the epsilon in Adam's denominator", gt=0)
+    clip_norm: float | None = setting(None, "clip the gradient to this global norm", gt=0)
+    clip_value: float | None = setting(None, "clip each element of the gradient to +/- this", gt=0)
+
+    def make_lr(self) -> schedules.Schedule:
+        """The learning rate, as a function of the count of updates."""
+        if callable(self.lr):
+            return self.lr
+        return schedules.named(self.lr_schedule, self.lr, self.lr_end, self.planned_updates)
+
+    def optimizer_options(self) -> dict[str, Any]:
+        """The arguments of a built-in algorithm that concern its optimiser, with `lr`, and its `engine`."""
+        options = {"clip_norm": self.clip_norm, "clip_value": self.clip_value, "adam_epsilon": self.adam_epsilon}
+        return {"lr": self.make_lr(), "engine": self.make_engine(), **options}
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLearning(Optimizer):
+    """Q-learning."""
+
+    double_q: bool = setting(True, "double Q-learning: the online network picks the next action")
+    dueling: bool = setting(False, "a dueling network, with value and advantage heads", fixed=True, needs=TAKEN)
+    sync_every: int = setting(100, "gradient updates between updates of the target network", ge=1)
+    tau: float = setting(1.0, _TAU, gt=0, le=1)
+
+    def learner_options(self) -> dict[str, Any]:
+        """The arguments that every Q-learner obeys: `gamma`, `tau` and the `optimizer_options`."""
+        return {"gamma": self.gamma, "tau": self.tau, **self.optimizer_options()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCritic(Optimizer):
+    """The actor and the critics."""
+
+    actor_lr: LearningRate | None = setting(None, "the actor's learning rate at the start; none is --lr", gt=0, le=1)
+    tau: float = setting(0.005, _TAU, gt=0, le=1)
+
+    def make_actor_lr(self, delay: int = 1) -> schedules.Schedule:
+        """The actor's learning rate, as a function of the count of its own updates. It decays as the critics' does.
+
+        Args:
+            delay: the critics' updates for each one of the actor's.
+        """
+        own, critics, scale = self.actor_lr, self.lr, 1.0
+        if callable(own):
+            return own
+        if not callable(critics):
+            scale = (own or critics) / critics
+            own = scale * critics
+        elif own is None:
+            return critics if delay == 1 else lambda count: critics(count * delay)
+        return schedules.named(self.lr_schedule, own, scale * self.lr_end, self.planned_updates // delay)
+
+    def actor_critic_options(self) -> dict[str, Any]:
+        """The arguments that every actor-critic obeys: `gamma`, `tau`, both learning rates and the optimiser's."""
+        options = {"gamma": self.gamma, "tau": self.tau, **self.optimizer_options()}
+        return {"critic_lr": options.pop("lr"), "actor_lr": self.make_actor_lr(), **options}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Temperature(Group):
+    """The entropy temperature."""
+
+    alpha: float = setting(0.2, "the entropy temperature, or its first value if it is learned", ge=0, needs=_FIRST)
+    learn_alpha: bool = setting(True, "learn the temperature, to hold the policy's entropy at a target", fixed=True)
+    log_space: bool = setting(True, "learn log(alpha) and not alpha itself", fixed=True, needs=with_flag("learn_alpha"))
+    target_entropy: float | None = setting(
+        None, "the entropy that the temperature aims at; none is -act_dim", needs=with_flag("learn_alpha")
+    )

@@ -1,0 +1,128 @@
+"""The settings of the replay memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+from parlkit import replay, schedules
+from parlkit.errors import require
+from parlkit.recipes.groups.base import Group, with_flag
+from parlkit.training.fields import Needs, setting
+
+if TYPE_CHECKING:
+    from parlkit.envs import EnvSource, Spaces
+
+N_STEP = "n-step returns: steps of real reward before bootstrapping"
+_GOALS = Needs("without hindsight replay, which needs an env with goals")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replay(Group):
+    """The replay memory."""
+
+    mem_size: int = setting(100_000, "transitions that the replay memory holds", ge=1, fixed=True)
+    n_step: int = setting(3, N_STEP, ge=1, le=100, fixed=True)
+    prioritized: bool = setting(False, "prioritised replay: sample by TD error, with importance weights", fixed=True)
+    priority_alpha: float = setting(
+        0.6,
+        "a transition's priority is |TD error| to this power",
+        ge=0,
+        le=2,
+        fixed=True,
+        needs=with_flag("prioritized"),
+    )
+    priority_beta: float = setting(
+        0.4,
+        "the exponent of the importance weights at the start; it rises to 1",
+        ge=0,
+        le=1,
+        needs=with_flag("prioritized"),
+    )
+
+    def check(self) -> None:
+        super().check()
+        require(
+            self.batch_size <= self.mem_size,
+            f"--batch_size {self.batch_size} is more than the memory holds. Raise --mem_size from {self.mem_size}.",
+        )
+
+    def make_priorities(self) -> replay.Priorities | None:
+        """What makes a memory prioritised, or None without `--prioritized`."""
+        beta = schedules.named("linear", self.priority_beta, 1.0, self.planned_updates)
+        return replay.Priorities(self.priority_alpha, beta) if self.prioritized else None
+
+    def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
+        """A `ReplayMemory`, or for images a `FrameMemory`, which stores each frame once.
+
+        Args:
+            source: the envs.
+        """
+        return self._plain_memory(source.spaces, source.new_channels)
+
+    def _plain_memory(self, spaces: Spaces, new_channels: int | None = None) -> replay.ReplayMemory:
+        if spaces.observations.image_axes:
+            return replay.FrameMemory(self.mem_size, self.n_step, self.make_priorities(), new_channels=new_channels)
+        return replay.ReplayMemory(self.mem_size, self.n_step, self.make_priorities())
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hindsight(Replay):
+    """Hindsight experience replay (HER), for an env with goals."""
+
+    her: Literal["auto", "future", "final", "episode", "off"] = setting(
+        "auto", "the strategy that picks goals to relabel with; auto is future if the env has goals", fixed=True
+    )
+    her_ratio: float = setting(4.0, "relabelled transitions for each real one", ge=0, needs=_GOALS)
+    goal_threshold: float | None = setting(
+        None,
+        "reward 0 within this distance of the goal and -1 beyond, in place of compute_reward",
+        ge=0,
+        fixed=True,
+        needs=_GOALS,
+    )
+    moved_weight: float = setting(
+        1.0, "episodes whose achieved goal moved are sampled this many times as often", ge=1, le=1000, needs=_GOALS
+    )
+    moved_distance: float = setting(
+        0.05,
+        "the distance from which an achieved goal counts as moved",
+        ge=0,
+        fixed=True,
+        needs=(_GOALS, Needs("with --moved_weight 1", lambda run: run.settings.moved_weight > 1)),
+    )
+
+    def check(self) -> None:
+        super().check()
+        require(
+            self.her != "off" or self.goal_threshold is None, "--goal_threshold is for hindsight. Drop it or --her off."
+        )
+
+    def uses_hindsight(self, spaces: Spaces) -> bool:
+        """Whether `--her` asks for it, or is auto and the env has goals.
+
+        Args:
+            spaces: the env's spaces.
+        """
+        from parlkit.envs.goals import has_goals
+
+        return self.her != "off" and (self.her != "auto" or has_goals(spaces))
+
+    def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
+        """A `HindsightMemory` if it `uses_hindsight`, and else a plain memory.
+
+        Args:
+            source: the envs.
+        """
+        if not self.uses_hindsight(source.spaces):
+            return super().make_memory(source)
+        return replay.HindsightMemory(
+            self.mem_size,
+            source.goals(self.goal_threshold),
+            self.n_step,
+            self.make_priorities(),
+            strategy="future" if self.her == "auto" else self.her,
+            ratio=self.her_ratio,
+            moved_weight=self.moved_weight,
+            moved_distance=self.moved_distance,
+        )

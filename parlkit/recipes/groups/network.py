@@ -1,0 +1,116 @@
+"""The settings of the network and of its inputs."""
+
+from __future__ import annotations
+
+import inspect
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from parlkit import agents, models
+from parlkit.errors import UsageError, require
+from parlkit.recipes.groups.base import Group
+from parlkit.training.base_settings import fields_of
+from parlkit.training.fields import Needs, setting
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+
+def _scales_numbers(run: Any) -> bool:
+    return any(policy.encoder.scales for policy in run.agent.policies().values())
+
+
+def _clips(run: Any) -> bool:
+    return any(policy.encoder.clips for policy in run.agent.policies().values())
+
+
+TAKEN = Needs("on this Model, whose constructor is not given it. To pass your own an argument, use --model_kwargs")
+_IMAGE = Needs("on observations that are not an image", lambda run: run.agent.spaces.observations.image_axes)
+_RUNNING = Needs("unless numbers that are not an image are normalised by running statistics", _clips)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(Group):
+    """The network."""
+
+    model: str | None = setting(None, "your own Model, as module:Class or file.py:Class", fixed=True, code=True)
+    model_kwargs: dict[str, Any] = setting({}, "arguments for the Model, as JSON or as name=value ...", fixed=True)
+    hidden: tuple[int, ...] = setting(
+        (64, 64), "the widths of the hidden layers", ge=1, le=16_384, fixed=True, needs=TAKEN
+    )
+    activation: tuple[Literal["relu", "tanh", "elu", "silu", "gelu"], ...] = setting(
+        ("relu",), "the activation of all hidden layers, or of each", fixed=True, needs=TAKEN
+    )
+    conv: Literal["auto", "nature", "wide", "small", "board"] = setting(
+        "auto", "the convolutional network for images; auto goes by their size", fixed=True, needs=(TAKEN, _IMAGE)
+    )
+
+    def check(self) -> None:
+        super().check()
+        require(
+            len(self.activation) in (1, len(self.hidden)),
+            f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
+        )
+
+    def build_model(self, default: Any, spaces: Spaces, **options: Any) -> models.Model:
+        """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
+
+        The class gets `--model_kwargs`, and `hidden` and `quantiles` if its constructor names them. `default` also
+        gets `activation`, `conv` and `dueling` in that way.
+
+        Args:
+            default: the Model's class, such as `QModel`.
+            spaces: the env's spaces.
+            **options: more arguments for `default` alone.
+        """
+        import paddle
+
+        from parlkit.engine.tensors import use_device
+
+        use_device(self.device)
+        cls, offered = self.code("model"), ["hidden", "quantiles"]
+        if cls is None:
+            cls, offered = default, [*offered, "activation", "conv", "dueling"]
+        name = getattr(cls, "__name__", type(cls).__name__)
+        require(callable(cls) and not isinstance(cls, models.Model), f"Give the class {name}, not an instance of it.")
+        signature, arguments = inspect.signature(cls), ({} if self.model else options) | self.model_kwargs
+        for key in {*offered} & signature.parameters.keys() & fields_of(type(self)).keys() - arguments.keys():
+            arguments |= {} if (value := getattr(self, key)) is None else {key: value}
+        try:
+            signature.bind(spaces.obs_dim, spaces.act_dim, **arguments)
+        except TypeError as error:
+            call = ", ".join(["obs_dim", "act_dim", *(f"{key}=..." for key in sorted(arguments))])
+            raise UsageError(
+                f"parlkit builds this Model as {name}({call}), which fails: {error}. Give it that constructor, "
+                "and any further arguments as --model_kwargs name=value."
+            ) from error
+        paddle.seed(self.seed)
+        model = cls(spaces.obs_dim, spaces.act_dim, **arguments)
+        require(isinstance(model, models.Model), f"{name} must be a subclass of parlkit.Model.")
+        return model
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normalization(Group):
+    """Observation normalisation."""
+
+    normalize: Literal["auto", "none", "bounds", "running"] = setting(
+        "auto",
+        "how observations are normalised; auto is bounds for an image, and else running statistics",
+        fixed=True,
+        needs=Needs("on observations that are all discrete", _scales_numbers),
+    )
+    obs_clip: float = setting(
+        10.0, "normalised observations are clipped to this many standard deviations", gt=0, fixed=True, needs=_RUNNING
+    )
+    obs_raw_clip: float | None = setting(
+        None, "raw observations are clipped to +/- this before they are normalised", gt=0, fixed=True, needs=_RUNNING
+    )
+    obs_least_std: float = setting(
+        0.0, "lower bound on the standard deviation that normalises observations", ge=0, fixed=True, needs=_RUNNING
+    )
+
+    def agent_options(self) -> dict[str, Any]:
+        """The arguments that every built-in agent takes: `batch_size`, `normalize` and `seed`."""
+        normalize = agents.Normalization(self.normalize, self.obs_clip, self.obs_raw_clip, self.obs_least_std)
+        return {"batch_size": self.batch_size, "normalize": normalize, "seed": self.seed}

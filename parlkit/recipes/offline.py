@@ -1,0 +1,83 @@
+"""The base of the recipes that learn from logged data."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import recipes, replay, training, user_code
+from parlkit.errors import require
+from parlkit.recipes.recipe import Preset, Recipe
+from parlkit.training.settings import OfflineSettings
+
+if TYPE_CHECKING:
+    from parlkit.datasets import Dataset
+    from parlkit.training.experience import OpenExperience
+
+IMAGES: Preset = {
+    "updates": 50_000,
+    "hidden": (256,),
+    "batch_size": 32,
+    "lr": 5e-4,
+    "normalize": "running",
+    "eval_every": 10_000,
+    "eval_episodes": 2,
+    "final_episodes": 30,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfflineRecipe(Recipe, OfflineSettings):
+    """A recipe that learns from logged data.
+
+    Its presets are named for the data's spaces: `discrete`, `continuous`, and those with `image-` or `reference-`
+    in front.
+    """
+
+    algorithm = "custom"
+
+    batch_size: int = 128
+
+    @property
+    def dataset(self) -> Dataset:
+        """The data set that `--data` names. It is read once."""
+        return read_dataset(self)
+
+    def make_memory(self, source: Dataset) -> replay.LoggedMemory:
+        return replay.LoggedMemory(source, held_out=source.held_out(self.held_out or 0))
+
+    def train(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
+        agent = self.new_agent(self.dataset)
+        source = self.make_source(self.dataset.spaces) if self.env else None
+        return training.train_offline(agent, source, self, [recipes.FQEHook(), *hooks])
+
+    @classmethod
+    def with_preset(cls, given: Mapping[str, Any]) -> Any:
+        draft, name = cls(**given), given.get("preset", "auto")
+        if name not in ("auto", "reference"):
+            return cls(**cls.preset_values(name, given) | dict(given))
+        spaces = draft.dataset.spaces
+        kind = "discrete" if spaces.discrete else "continuous"
+        if name == "reference":
+            name = f"reference-{kind}"
+            require(name in cls.presets, f"{cls.algorithm} has no reference preset. Leave --preset out.")
+        else:
+            name = f"image-{kind}" if spaces.observations.image_axes else kind
+            name = name if name in cls.presets else "default"
+        values: dict[str, Any] = {**cls.preset_values(name, given), **given, "preset": name}
+        settings = cls(**values)
+        vars(settings)["_read"] = vars(draft)["_read"]
+        return settings
+
+
+def read_dataset(settings: OfflineSettings) -> Dataset:
+    """The settings keep it, for as long as those that say how to read it stay the same."""
+    from parlkit import datasets
+
+    options = {name: getattr(settings, name) for name in settings.reading}
+    key, kept = (settings.data, settings.env, options), vars(settings).get("_read")
+    if kept is None or kept[0] != key:
+        data = datasets.load(settings.data, user_code.value_of(settings.env) or None, **options)
+        kept = vars(settings)["_read"] = key, data
+    return kept[1]

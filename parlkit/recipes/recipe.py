@@ -1,0 +1,182 @@
+"""What every recipe says: its settings, its presets, and how its Model, Algorithm, memory and Agent are made."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import user_code
+from parlkit.errors import UsageError, require
+from parlkit.notices import warn
+from parlkit.training.base_settings import Settings, check_names, fields_of
+from parlkit.training.fields import Needs, setting
+from parlkit.training.settings import RunSettings
+
+if TYPE_CHECKING:
+    from parlkit.algorithms import Algorithm
+    from parlkit.data import State
+    from parlkit.engine import Engine
+    from parlkit.envs import EnvSource, Spaces
+    from parlkit.models import Model
+    from parlkit.training import Hook, Run
+    from parlkit.training.experience import OpenExperience
+
+    Mixin = RunSettings  # the loop's settings are there by the time that a recipe is used
+else:
+    Mixin = Settings
+
+__all__ = ["Needs", "Recipe", "setting"]
+Preset = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Mixin):
+    """Learning.
+
+    A recipe is an algorithm as the commands know it: its fields are its settings, and its `make_` methods build its
+    parts. Subclass a built-in recipe, or some `groups` and then `OnlineRecipe` or `OfflineRecipe`.
+
+    Attributes:
+        algorithm: the name that its runs record. A subclass that overrides a method and doesn't set this is named
+            after its class.
+        presets: named changes to the defaults. `--preset auto` takes the one named for the env's id, or else for its
+            kind. A subclass inherits them, apart from the settings to which it gives defaults of its own.
+    """
+
+    gamma: float = setting(0.99, "the discount factor", ge=0, le=1)
+    batch_size: int = setting(64, "transitions in each gradient update", ge=1, le=65_536)
+
+    def __init_subclass__(cls) -> None:
+        own, parent = dict(vars(cls)), super(cls, cls)
+        super().__init_subclass__()
+        methods = {name for name, value in own.items() if hasattr(value, "__get__") and not name.startswith("__")}
+        if "algorithm" not in own and any(hasattr(parent, name) for name in methods - {"check", "planned_updates"}):
+            cls.algorithm = cls.__name__.lower()
+        if "presets" not in own:
+            cls.presets = {name: {k: v for k, v in each.items() if k not in own} for name, each in cls.presets.items()}
+        for name in [name for name in own if name.islower() and name[0] != "_" and not hasattr(parent, name)]:
+            _warn_of_a_slip(cls, name, name in methods)
+
+    def make_model(self, spaces: Spaces) -> Model:
+        """The networks. `groups.Network.build_model` makes one that obeys `--model`, `--seed` and `--device`.
+
+        Args:
+            spaces: the env's spaces, with `obs_dim` and `act_dim`.
+        """
+        raise self._lacks("make_model")
+
+    def make_algorithm(self, model: Model, spaces: Spaces) -> Algorithm:
+        """The losses, optimisers and target networks.
+
+        Args:
+            model: what `make_model` gave.
+            spaces: the env's spaces, for an algorithm that depends on the kind of action.
+        """
+        raise self._lacks("make_algorithm")
+
+    def make_memory(self, source: Any) -> Any:
+        """The memory that the agent learns from. A loaded agent has none.
+
+        Args:
+            source: the `EnvSource` of an online recipe, or the `Dataset` of an offline one. Both have `spaces`.
+        """
+        raise self._lacks("make_memory")
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> Any:
+        """The agent, with its exploration.
+
+        Args:
+            algorithm: what `make_algorithm` gave.
+            spaces: the env's spaces.
+            memory: what `make_memory` gave, or None for an agent that only acts.
+        """
+        raise self._lacks("make_agent")
+
+    def make_source(self, spaces: Spaces | None = None) -> EnvSource:
+        """The envs that `--env` and `--env_kwargs` name.
+
+        Args:
+            spaces: those of a saved agent or a data set, which decide the size of Atari frames.
+        """
+        from parlkit.envs import AtariOptions, EnvSource
+
+        atari = AtariOptions.giving(spaces) if spaces else None
+        return EnvSource(user_code.value_of(self.env), self.env_kwargs, atari)
+
+    def make_engine(self) -> Engine:
+        """The engine that `--engine` and `--threads` name."""
+        from parlkit.engine import Engine
+
+        return Engine(self.engine, self.threads)
+
+    def new_agent(self, source: Any) -> Any:
+        """An agent to train, from the four `make_` methods. A recipe with several learners overrides this.
+
+        Args:
+            source: as for `make_memory`.
+        """
+        algorithm = self.make_algorithm(self.make_model(source.spaces), source.spaces)
+        return self.make_agent(algorithm, source.spaces, self.make_memory(source))
+
+    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+        """The same with no memory, for `load`, which then gives it its policy.
+
+        Args:
+            spaces: the spaces that the run recorded.
+            policy: what the agent's `get_policy` gave, in case its shape depends on that.
+        """
+        return self.make_agent(self.make_algorithm(self.make_model(spaces), spaces), spaces, None)
+
+    def train(self, hooks: Sequence[Hook], experience: OpenExperience) -> Run:
+        """Build an agent and run the loop. `parlkit.train` calls this.
+
+        Args:
+            hooks: the user's hooks.
+            experience: where an online run's steps come from, as for `training.start`.
+        """
+        raise UsageError(f"{type(self).__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
+
+    def code(self, name: str) -> Any:
+        """The user's object that a setting with `code=True` names, or None.
+
+        Args:
+            name: the setting's name, such as `model`.
+        """
+        return user_code.find(value, f"--{name}") if (value := getattr(self, name)) else None
+
+    @classmethod
+    def with_preset(cls, given: Mapping[str, Any]) -> Any:
+        """The settings of a new run: `given`, over the preset that fits its env or data, over the defaults.
+
+        Args:
+            given: the user's values, by name.
+        """
+        raise UsageError(f"{cls.__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
+
+    @classmethod
+    def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
+        """What lies between the defaults and the user's values.
+
+        Args:
+            name: the preset's name.
+            given: the user's values, for a preset that must follow one of them.
+        """
+        presets = {"default": {}, **cls.presets}
+        require(name in presets, f"There is no preset {name!r}. Choose from: auto, {', '.join(presets)}.")
+        check_names(cls, presets[name], f"The preset {name} of {cls.algorithm}")
+        return dict(presets[name])
+
+    def _lacks(self, method: str) -> UsageError:
+        return UsageError(f"{type(self).__name__} has no {method}. Write one, or list a group that has it first.")
+
+
+def _warn_of_a_slip(cls: type[Recipe], name: str, is_method: bool) -> None:
+    """A misspelt method or default would be ignored."""
+    if is_method:
+        hooks = [known for known in dir(cls.__mro__[1]) if known.startswith("make_")]
+        for close in difflib.get_close_matches(name, hooks, n=1, cutoff=0.9):
+            warn(f"Nothing calls {cls.__name__}.{name}. Did you mean {close}?")
+    elif name not in cls.__annotations__ and not any(name in fields_of(base) for base in cls.__bases__):
+        warn(f"{cls.__name__}.{name} is not a setting. To add one, give it a type, as in {name}: float = 1.0.")

@@ -1,0 +1,69 @@
+"""Settles a run's settings: what the user gave, over a file of settings, over the saved run or a preset."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from parlkit import storage, user_code
+from parlkit.envs.source import EnvFactory
+from parlkit.errors import DamagedFileError, require
+from parlkit.recipes.config_files import with_config
+from parlkit.recipes.recipe import Recipe
+from parlkit.training import config
+from parlkit.training.base_settings import checked_values, fields_of, names_code, note_given
+from parlkit.training.folder import RunFolder
+
+R = TypeVar("R", bound=Recipe)
+
+
+def resolve(
+    cls: type[R], given: Mapping[str, Any], factory: EnvFactory | None = None, *, default_env: str | None = None
+) -> R:
+    """A recipe's settings, as `parlkit train` would settle them.
+
+    The user's values override those in `config`, which override the preset, which overrides the defaults. With
+    `resume`, the saved run's settings take the preset's place.
+
+    Args:
+        cls: the recipe, such as `DQNSettings`.
+        given: the user's values, by name.
+        factory: a function that builds the env, in place of the `env` setting.
+        default_env: the env, if neither the user, a preset nor a saved run names one.
+    """
+    values = with_config(cls, checked_values(cls, {**given, **({"env": factory} if factory else {})}))
+    saved = RunFolder(Path(values["logdir"])).config if values.get("resume") and values.get("logdir") else None
+    if saved and saved.exists():
+        settings = _resumed(cls, values, storage.read_json(saved))
+    else:
+        name = values.get("preset", "auto")
+        named = "env" in values or "env" in cls.preset_values(name if name in cls.presets else "default", values)
+        settings = cls.with_preset(values | ({} if named or not default_env else {"env": default_env}))
+    note_given(settings, values.keys() - {"preset"})
+    return settings
+
+
+def saved_settings(cls: type[Recipe], saved: Mapping[str, Any], where: object) -> dict[str, Any]:
+    values = saved.get("settings")
+    if not isinstance(values, dict) or "spaces" not in saved:
+        raise DamagedFileError(f"{where} is damaged: its settings or spaces are missing.")
+    unknown = ", ".join(sorted(values.keys() - fields_of(cls).keys()))
+    require(
+        not unknown,
+        f"{where} has settings that this parlkit's {cls.algorithm} lacks ({unknown}). Name the recipe that trained it, "
+        "as file.py:Class, or upgrade parlkit.",
+    )
+    return values
+
+
+def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:
+    config.check_same_recipe(cls.algorithm, saved, given["logdir"])
+    values = saved_settings(cls, saved, given["logdir"])
+    for name in names_code(cls, values):
+        require(name in given, f"{user_code.never_imported(name, values[name])} Give --{name} again.")
+    if given.get("preset") == "auto" or str(values.get("preset")).startswith(f"{given.get('preset')}-"):
+        del given["preset"]
+    settings = cls(**values | given)
+    config.changes(settings, saved)  # before the env or the data is opened
+    return settings

@@ -1,0 +1,38 @@
+"""SAC's settings, presets and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from parlkit import algorithms, models
+from parlkit.recipes import groups
+from parlkit.recipes.continuous import TWIN_REFERENCE, ActorCriticRecipe
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class SACSettings(groups.Temperature, ActorCriticRecipe):
+    """SAC."""
+
+    algorithm = "sac"
+    presets = {**ActorCriticRecipe.presets, "reference": TWIN_REFERENCE | {"learn_alpha": False}}
+
+    noise: float = 0.0
+
+    def make_model(self, spaces: Spaces) -> models.Model:
+        spaces.box_actions()
+        return self.build_model(models.ActorCritic, spaces, twin=True, gaussian=True)
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.SAC:
+        return algorithms.SAC(
+            model,
+            alpha=self.alpha,
+            learn_alpha=self.learn_alpha,
+            log_space=self.log_space,
+            target_entropy=self.target_entropy,
+            seed=(self.seed, 1),  # a stream apart from the agent's
+            **self.actor_critic_options(),
+        )

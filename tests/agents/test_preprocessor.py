@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Discrete, MultiBinary, Tuple
+
+from parlkit.agents.preprocessor import Normalization, Preprocessor
+from parlkit.envs.observations import ObservationLayout
+
+
+def encoder_for(space, mode="auto"):
+    encoder = Preprocessor(ObservationLayout(space), mode)
+    return encoder, lambda raw: encoder(encoder.layout.pack(raw))
+
+
+def test_bounds_map_to_plus_and_minus_two_and_unbounded_numbers_stay():
+    largest = np.finfo(np.float32).max
+    _, encode = encoder_for(Box(np.float32([-1.2, 0, -largest]), np.float32([0.6, np.inf, largest])), "bounds")
+    np.testing.assert_allclose(encode(np.array([[-1.2, 7, 8], [0.6, 7, 8]])), [[-2, 7, 8], [2, 7, 8]], rtol=1e-6)
+
+
+def test_running_statistics_whiten_any_scale_and_survive_a_constant():
+    encoder, encode = encoder_for(Box(-np.inf, np.inf, (4,)))
+    rows = (np.random.default_rng(0).normal(size=(2000, 4)) * [1e-6, 1e5, 0, 0] + [0, 3e6, 0.1, 0]).astype(np.float32)
+    for row in rows:
+        encoder.observe(row[None])
+    features = encode(rows)
+    np.testing.assert_allclose([features.mean(0), features.std(0)], [[0, 0, 0, 0], [1, 1, 0, 0]], atol=0.03)
+    assert encode(np.full((1, 4), 1e30)).tolist() == [[10] * 4]
+
+
+def test_categories_are_one_hot_and_bits_stay_bits():
+    encoder, encode = encoder_for(Tuple([Discrete(3, start=-1), MultiBinary(2), Discrete(2)]))
+    raw = np.array([-1, 1]), np.array([[1, 0], [1, 1]]), np.array([1, 0])
+    encoder.observe(encoder.layout.pack(raw))
+    assert encode(raw).tolist() == [[1, 0, 1, 0, 0, 0, 1], [1, 1, 0, 0, 1, 1, 0]]
+
+
+@pytest.mark.parametrize(("dtype", "top"), [(np.uint8, 255), (np.float32, 1), (np.float64, 255)])
+@pytest.mark.parametrize(
+    ("shape", "pixel", "seen_shape", "seen_at"),
+    [
+        ((40, 60, 3), (5, 50, 2), (3, 40, 60), (2, 5, 50)),
+        ((3, 40, 60), (2, 5, 50), (3, 40, 60), (2, 5, 50)),
+        ((84, 84), (5, 50), (1, 84, 84), (0, 5, 50)),
+        ((7, 7, 3), (1, 6, 2), (3, 7, 7), (2, 1, 6)),
+        ((7, 7, 20), (1, 6, 12), (20, 7, 7), (12, 1, 6)),
+        ((4, 30, 20, 3), (1, 25, 6, 2), (12, 30, 20), (5, 25, 6)),
+    ],
+)
+def test_a_marked_pixel_lands_in_its_place_scaled_once(shape, pixel, seen_shape, seen_at, dtype, top):
+    image, expected = np.zeros(shape, dtype), np.zeros(seen_shape)
+    image[pixel], expected[seen_at] = top, 1
+    np.testing.assert_allclose(encoder_for(Box(0, top, shape, dtype))[1](image[None])[0], expected, rtol=1e-6)
+
+
+def test_a_running_image_loses_its_background_which_then_stays_fixed():
+    encoder, encode = encoder_for(Box(0, 255, (1, 2, 2), np.uint8), "running")
+    background = np.array([[[[10, 20], [30, 40]]]], np.uint8)
+    encoder.observe(background.repeat(8000, axis=0))
+    for _ in range(200):
+        encoder.observe(background + 100)
+    np.testing.assert_allclose(encode(background + np.uint8([51, 0])), [[[[3.2, 0], [3.2, 0]]]], rtol=1e-6)
+
+
+def test_raw_numbers_are_clipped_then_scaled_by_at_least_the_floor_then_clipped_again():
+    encoder, encode = encoder_for(Box(-np.inf, np.inf, (2,)), Normalization(clip=5, raw_clip=200, least_std=0.01))
+    encoder.observe(np.float32([[-1e9, 0], [1e9, 0]]))
+    np.testing.assert_allclose(encode(np.array([[100, 0.02], [1e6, 1]])), [[0.5, 2], [1, 5]], rtol=1e-6)

@@ -1,0 +1,95 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+import parlkit
+from parlkit import UsageError, cli
+from parlkit.recipes import DQNSettings
+from parlkit.schedules import Linear
+
+from support import assert_same_weights, run_cli, short_run
+
+FLAGS = "--env CartPole-v1 --lr 1e-2 --hidden 8 4 --her off --clip_norm none --no_dueling --env_kwargs a=1 --steps 1e4"
+FILES = {
+    "a.toml": 'algorithm = "dqn"\nenv = "CartPole-v1"\nlr = 1e-2\nhidden = [8, 4]\nher = "off"\nclip-norm = "none"\n'
+    "dueling = false\nsteps = 1e4\n[env_kwargs]\na = 1\n",
+    "a.yaml": "env: CartPole-v1\nlr: 1e-2\nhidden: [8, 4]\nher: off\nclip_norm: null\ndueling: no\nsteps: 1e4\n"
+    "env_kwargs: {a: 1}\n",
+    "a.YML": "\ufeff# mine\r\nenv: CartPole-v1\r\n\r\nlr: 0.01\r\nhidden:\r\n  - 8\r\n  - 4\r\nher: 'off'\r\n"
+    "clip_norm: None\r\ndueling: False\r\nsteps: 10_000\r\nenv_kwargs: a=1\r\n",
+}
+
+
+def parsed(*words):
+    return cli.parse_settings(DQNSettings, list(words))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_gives_what_the_flags_would_and_flags_override_it(name):
+    Path(name).write_bytes(FILES[name].encode())
+    assert parsed("--config", name) == parsed(*FLAGS.split())
+    assert parsed("--config", name, "--lr", "0.5") == parsed(*FLAGS.split(), "--lr", "0.5")
+
+
+def test_a_file_may_hold_a_schedule():
+    Path("a.toml").write_text('lr = { schedule = "linear", start = 0.1, end = 0, steps = 50 }')
+    assert parsed("--config", "a.toml").lr == Linear(0.1, 0, 50)
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "ddpg", "cql-discrete"])
+def test_a_runs_config_repeats_it_with_no_warning(algorithm, capsys):
+    first = short_run(algorithm=algorithm, lr=0.01, engine="eager", **{"updates" if "-" in algorithm else "steps": 60})
+    capsys.readouterr()
+    again = parlkit.train(first.settings.algorithm, config=first.path / "config.json", quiet=True)
+    assert_same_weights(first.agent, again.agent)
+    assert (again.path / "config.json").read_text() == (first.path / "config.json").read_text()
+    assert "no effect" not in capsys.readouterr().err
+
+
+def test_an_edit_of_a_runs_config_is_obeyed_or_named(capsys):
+    config = json.loads((short_run(steps=51).path / "config.json").read_text())
+    config["settings"] |= {"gamma": 0.5, "frame_stack": 8}
+    Path("config.json").write_text(json.dumps(config))
+    assert parlkit.train("dqn", config="config.json", quiet=True).agent.alg.gamma == 0.5
+    assert "--frame_stack has no effect" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("line", ['model = "spy.py:QModel"', 'env = "spy:CartPole-v1"'])
+def test_code_that_a_file_names_is_imported_only_when_that_is_allowed(line, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("spy.py").write_text("from parlkit.models import QModel\nopen('imported', 'w').close()\n")
+    Path("a.toml").write_text(line)
+    with pytest.raises(UsageError, match="again, or add --trust_config"):
+        parlkit.train("dqn", config="a.toml")
+    assert not Path("imported").exists()
+    parlkit.train("dqn", config="a.toml", trust_config=True, steps=2, final_episodes=1, quiet=True)
+    assert Path("imported").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "fault"),
+    [
+        ("a.toml", "gama = 0.5", "has no setting 'gama'. Did you mean gamma?"),
+        ("a.toml", "LR = 0.5", "Did you mean lr?"),
+        ("a.toml", "[dqn]\nlr = 0.5", "has no setting 'dqn'"),
+        ("a.toml", "gamma = 7", "In a.toml, --gamma must be at least 0 and at most 1"),
+        ("a.toml", "lr = 0,5", "line 1"),
+        ("a.toml", 'algorithm = "sac"', "is for sac, not dqn"),
+        ("a.toml", "trust_config = true", "can't set config or trust_config"),
+        ("a.toml", 'lr = { schedule = "wavy" }', "A schedule is written as"),
+        ("a.yaml", "lr: 0.1\nlr: 0.2", "gives lr twice"),
+        ("a.json", '{"lr": 0.1, "lr": 0.2}', "gives lr twice"),
+        ("a.yaml", "batch-size: 8\nbatch_size: 9", "gives batch_size twice"),
+        ("a.yaml", "- lr", "must hold settings by name"),
+        ("a.yaml", "lr: !!python/object/apply:os.getcwd []", "Can't read a.yaml"),
+        ("a.ini", "lr = 0.1", "takes a .toml"),
+        ("a.toml", "#" * 1_000_001, "over 1,000,000 bytes"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_gets_one_line_with_its_cause(name, text, fault, capsys):
+    Path(name).write_text(text)
+    status, _, err = run_cli(capsys, "train", "dqn", "--config", name)
+    assert (status, err.count("\n")) == (2, 1) and fault in err

@@ -10,6 +10,7 @@ import paddle
 
 from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
+from parlkit.engine.recurrent import unrolled
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
 
@@ -48,7 +49,7 @@ def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequ
                 spec and paddle.static.data(f"input_{index}", list(spec[0]), spec[1].name)
                 for index, spec in enumerate(specs)
             ]
-            with graph_tracing_guard(program) as context, _mixed_arithmetic():
+            with graph_tracing_guard(program) as context, _mixed_arithmetic(), unrolled():
                 try:
                     result = fn(*inputs)
                 except Exception as error:  # the guard must end normally, or Paddle's next trace crashes

@@ -1,36 +1,20 @@
-"""Functions of one tensor, element by element."""
+"""Activation functions."""
 
 import math
-from collections.abc import Callable
 
 from parlkit.engine.graph import Value
-from parlkit.engine.ops.table import TABLE, entry, only_if, select, unbroadcast
+from parlkit.engine.ops.table import TABLE, along, entry, select, unbroadcast
+
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
-def _direct(onnx: str) -> Callable[[Value], Value]:
-    return lambda x: x.op(onnx)
+def sigmoid(x: Value) -> Value:
+    """ONNX Runtime's own is exact to 1e-7 only, and so is 0 from -18 down."""
+    return ((-x).op("Exp") + 1).op("Reciprocal")
 
 
-for _name in ("Relu", "Tanh", "Sigmoid", "Exp", "Log", "Sqrt", "Abs", "Sin", "Cos", "Sign", "Floor", "Erf"):
-    TABLE[_name.lower()] = _direct(_name)
-
-
-def _between(x: Value, low: float | Value, high: float | Value) -> Value:
+def _between(x: Value, low: float, high: float) -> Value:
     return x.indicator("Greater", low) * x.indicator("Less", high)
-
-
-def _normal_cdf(x: Value) -> Value:
-    return 0.5 * (1 + (x * math.sqrt(0.5)).op("Erf"))
-
-
-def _silu_slope(x: Value) -> Value:
-    sigmoid = x.op("Sigmoid")
-    return sigmoid * (1 + x * (1 - sigmoid))
-
-
-def _mish_slope(x: Value) -> Value:
-    tanh = x.op("Softplus").op("Tanh")
-    return tanh + x * (1 - tanh * tanh) * x.op("Sigmoid")
 
 
 def _positive(x: Value) -> Value:
@@ -38,71 +22,129 @@ def _positive(x: Value) -> Value:
     return x.op("HardSigmoid", alpha=1e38, beta=0.0)
 
 
-def _leaky(x: Value, slope: float | Value) -> Value:
-    return _positive(x) * (1 - slope) + slope
+def _softplus(x: Value, threshold: float) -> Value:
+    return select(x.test("Greater", threshold), x, (1 + x.op("Exp")).op("Log"))
+
+
+def _silu_slope(x: Value) -> Value:
+    return sigmoid(x) * (1 + x * (1 - sigmoid(x)))
+
+
+def _exponential(x: Value, alpha: float, width: float = 1) -> Value:
+    """ELU, and with a `width`, CELU."""
+    return select(x.test("Less", 0), alpha * ((x if width == 1 else x / width).op("Exp") - 1), x)
+
+
+def _bound(bound: Value | float, x: Value) -> Value | float:
+    return bound.cast(x.dtype).reshape([]) if isinstance(bound, Value) else bound
+
+
+@entry("clip")
+def clip(x: Value, min: Value | float, max: Value | float) -> Value:
+    return x.op("Clip", _bound(min, x), _bound(max, x))
+
+
+@entry("clip_grad")
+def clip_grad(x: Value, out_grad: Value, min: Value, max: Value) -> Value:
+    return select(x.test("Equal", clip(x, min, max)), out_grad, 0)
 
 
 TABLE |= {
+    "relu": lambda x: x.op("ThresholdedRelu", alpha=0.0).meaning("Relu", x),  # 0 for NaN, which Relu passes on
     "relu_grad": lambda out, out_grad: (out_grad * _positive(out)).meaning("relu_grad", out_grad, out),
-    "tanh_grad": lambda out, out_grad: out_grad * (1 - out * out),
+    "sigmoid": sigmoid,
     "sigmoid_grad": lambda out, out_grad: out_grad * out * (1 - out),
-    "exp_grad": lambda out, out_grad: out_grad * out,
-    "log_grad": lambda x, out_grad: out_grad / x,
-    "sqrt_grad": lambda out, out_grad: 0.5 * out_grad / out,
-    "abs_grad": lambda x, out_grad: out_grad * x.op("Sign"),
-    "sin_grad": lambda x, out_grad: out_grad * x.op("Cos"),
-    "cos_grad": lambda x, out_grad: -out_grad * x.op("Sin"),
-    "floor_grad": lambda out_grad: out_grad * 0,
-    "erf_grad": lambda x, out_grad: out_grad * (-x * x).op("Exp") * (2 / math.sqrt(math.pi)),
-    "log1p": lambda x: (1 + x).op("Log"),
-    "log1p_grad": lambda x, out_grad: out_grad / (1 + x),
-    "rsqrt": lambda x: 1 / x.op("Sqrt"),
-    "rsqrt_grad": lambda out, out_grad: -0.5 * out_grad * out * out * out,
-    "square": lambda x: x * x,
-    "square_grad": lambda x, out_grad: 2 * out_grad * x,
-    "reciprocal": lambda x: 1 / x,
-    "reciprocal_grad": lambda out, out_grad: -out_grad * out * out,
-    "silu": lambda x: x * x.op("Sigmoid"),
+    "silu": lambda x: x * sigmoid(x),
     "silu_grad": lambda x, out_grad: out_grad * _silu_slope(x),
-    "mish": lambda x: x * x.op("Softplus").op("Tanh"),
-    "mish_grad": lambda x, out_grad: out_grad * _mish_slope(x),
     "logsigmoid": lambda x: -(-x).op("Softplus"),
-    "logsigmoid_grad": lambda x, out_grad: out_grad * (-x).op("Sigmoid"),
-    "softplus": lambda x, beta: (x * beta).op("Softplus") / beta,
-    "softplus_grad": lambda x, out_grad, beta: out_grad * (x * beta).op("Sigmoid"),
+    "logsigmoid_grad": lambda x, out_grad: out_grad * sigmoid(-x),
     "leaky_relu": lambda x, negative_slope: x.op("LeakyRelu", alpha=float(negative_slope)),
-    "leaky_relu_grad": lambda x, out_grad, negative_slope: out_grad * _leaky(x, negative_slope),
-    "elu": lambda x, alpha: x.op("Elu", alpha=alpha),
-    "elu_grad": lambda x, out, out_grad, alpha: out_grad * _leaky(x, out + alpha),
-    "selu": lambda x, scale, alpha: x.op("Selu", alpha=alpha, gamma=scale),
-    "selu_grad": lambda out, out_grad, scale, alpha: out_grad * scale * _leaky(out, out / scale + alpha),
-    "relu6": lambda x: x.op("Clip", 0, 6),
+    "leaky_relu_grad": lambda x, out_grad, negative_slope: (
+        out_grad * (x.indicator("Less", 0) * negative_slope + x.indicator("GreaterOrEqual", 0))
+    ),
+    "elu": lambda x, alpha: _exponential(x, alpha),
+    "elu_grad": lambda x, out, out_grad, alpha: select(x.test("Greater", 0), out_grad, out_grad * (out + alpha)),
+    "celu": lambda x, alpha: _exponential(x, alpha, alpha),
+    "celu_grad": lambda x, out_grad, alpha: out_grad * (x.op("Min", 0) / alpha).op("Exp"),
+    "selu": lambda x, scale, alpha: scale * _exponential(x, alpha),
+    "selu_grad": lambda out, out_grad, scale, alpha: (
+        out_grad * select(out.test("LessOrEqual", 0), out + scale * alpha, scale)
+    ),
+    "relu6": lambda x: clip(x, 0, 6),
     "relu6_grad": lambda out, out_grad: out_grad * _between(out, 0, 6),
-    "hardtanh": lambda x, t_min, t_max: x.op("Clip", t_min, t_max),
+    "hardtanh": lambda x, t_min, t_max: clip(x, t_min, t_max),
     "hardtanh_grad": lambda x, out_grad, t_min, t_max: out_grad * _between(x, t_min, t_max),
-    "clip": lambda x, min, max: x.op("Clip", min.cast(x.dtype).reshape([]), max.cast(x.dtype).reshape([])),
-    "clip_grad": lambda x, out_grad, min, max: out_grad * _between(x, min.reshape([]), max.reshape([])),
+    "hardsigmoid": lambda x, slope, offset: clip(x * slope + offset, 0, 1),
+    "hardsigmoid_grad": lambda out, out_grad, slope: out_grad * _between(out, 0, 1) * slope,
+    "hardswish": lambda x: clip(x + 3, 0, 6) * x / 6,
+    "hardswish_grad": lambda x, out_grad: (
+        out_grad * (_between(x + 3, 0, 6) * (2 * x + 3) / 6 + (1 - (x + 3).indicator("Less", 6)))
+    ),
+    "softsign": lambda x: x / (1 + x.op("Abs")),
+    "softsign_grad": lambda x, out_grad: out_grad / ((1 + x.op("Abs")) * (1 + x.op("Abs"))),
+    "tanh_shrink": lambda x: x - x.op("Tanh"),
+    "tanh_shrink_grad": lambda x, out_grad: out_grad * (x.op("Tanh") * x.op("Tanh")),
 }
 TABLE |= {"swish": TABLE["silu"], "swish_grad": TABLE["silu_grad"]}
 
 
+@entry("softplus")
+def softplus(x: Value, beta: float, threshold: float) -> Value:
+    return select((x * beta).test("Greater", threshold), x, (x * beta).op("Softplus") / beta)
+
+
+@entry("softplus_grad")
+def softplus_grad(x: Value, out_grad: Value, beta: float, threshold: float) -> Value:
+    return select((x * beta).test("Greater", threshold), out_grad, out_grad * (x * beta).op("Sigmoid"))
+
+
+@entry("mish")
+def mish(x: Value, attributes: dict[str, float]) -> Value:
+    return x * _softplus(x, attributes["lambda"]).op("Tanh")
+
+
+@entry("mish_grad")
+def mish_grad(x: Value, out_grad: Value, attributes: dict[str, float]) -> Value:
+    soft = _softplus(x, attributes["lambda"])
+    tanh = soft.op("Tanh")
+    return out_grad * (tanh + x * (1 - tanh * tanh) * (1 - (-soft).op("Exp")))
+
+
+def _normal_cdf(x: Value, approximate: bool) -> Value:
+    if approximate:
+        return 0.5 * (1 + (_GELU_SCALE * (x + _GELU_CUBIC * x * x * x)).op("Tanh"))
+    return 0.5 * (1 + (x * math.sqrt(0.5)).op("Erf"))
+
+
 @entry("gelu")
 def gelu(x: Value, approximate: bool) -> Value:
-    only_if(not approximate, "the tanh approximation of GELU")
-    return x * _normal_cdf(x)
+    return x * _normal_cdf(x, approximate)
 
 
 @entry("gelu_grad")
-def gelu_grad(x: Value, out_grad: Value) -> Value:
-    return out_grad * (_normal_cdf(x) + x * (-0.5 * x * x).op("Exp") / math.sqrt(2 * math.pi))
+def gelu_grad(x: Value, out_grad: Value, approximate: bool) -> Value:
+    cdf = _normal_cdf(x, approximate)
+    if approximate:
+        return out_grad * (cdf + x * (2 * cdf * (1 - cdf)) * (_GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x)))
+    return out_grad * (cdf + x * (-0.5 * x * x).op("Exp") / math.sqrt(2 * math.pi))
+
+
+def _slopes(x: Value, alpha: Value, data_format: str) -> Value:
+    """PReLU's one slope, or its slope for each channel, in a shape that broadcasts."""
+    return alpha.reshape(
+        along(1 if data_format == "NCHW" else -1, len(x.shape), math.prod(alpha.shape))
+        if len(x.shape) > 1
+        else [1] * len(x.shape)
+    )
 
 
 @entry("prelu")
-def prelu(x: Value, alpha: Value, mode: str) -> Value:
-    only_if(mode == "all" or len(x.shape) == 2, "PReLU with a slope for each channel of an image")
-    return select(x.test("Greater", 0), x, x * alpha)
+def prelu(x: Value, alpha: Value, data_format: str) -> Value:
+    return select(x.test("Greater", 0), x, x * _slopes(x, alpha, data_format))
 
 
 @entry("prelu_grad")
-def prelu_grad(x: Value, alpha: Value, out_grad: Value) -> tuple[Value, Value]:
-    return out_grad * _leaky(x, alpha), unbroadcast(out_grad * x.op("Min", 0), x.shape, alpha.shape)
+def prelu_grad(x: Value, alpha: Value, out_grad: Value, data_format: str) -> tuple[Value, Value]:
+    slopes, positive = _slopes(x, alpha, data_format), x.test("Greater", 0)
+    by_slope = unbroadcast(select(positive, 0, out_grad * x), x.shape, slopes.shape)
+    return select(positive, out_grad, out_grad * slopes), by_slope.reshape(alpha.shape)

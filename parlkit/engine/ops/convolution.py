@@ -1,4 +1,4 @@
-"""Two-dimensional convolution and pooling.
+"""Two-dimensional convolution, which Paddle's one-dimensional layers use too.
 
 ONNX Runtime convolves image by image, and has no weight gradient. For a batch we gather all patches
 into one matrix instead, with the batch as the innermost axis so that the gather copies whole runs.
@@ -7,7 +7,7 @@ A matrix too large for the cache is made and used in bands of output rows.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from operator import add
 from typing import Any, NamedTuple
@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from parlkit.engine.graph import Value
-from parlkit.engine.ops.indexing import scatter_add
 from parlkit.engine.ops.shapes import split_into
 from parlkit.engine.ops.table import entry, only_if
 from parlkit.engine.program import Ref
@@ -24,7 +23,7 @@ _LEAST_BATCH_FOR_PATCHES = 16  # below it the runs are too short, and ONNX Runti
 _MOST_IN_ONE_PIECE, _BAND = 2**20, 2**18  # numbers in the patches
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     """How a kernel slides over an image, in the names of ONNX's attributes."""
 
     kernel_shape: list[int]
@@ -41,7 +40,7 @@ class _Window(NamedTuple):
         ]  # fmt: skip
 
 
-def _window(x: Value, kernel: Any, strides: list[int], dilations: list[int], paddings: list[int], how: str) -> _Window:
+def sliding(x: Value, kernel: Any, strides: list[int], dilations: list[int], paddings: list[int], how: str) -> Window:
     if how == "SAME":
         only_if(dilations == [1, 1], "a dilated convolution with SAME padding")
         totals = [max(0, (-(-n // s) - 1) * s + k - n) for n, k, s in zip(x.shape[2:], kernel, strides, strict=True)]
@@ -50,10 +49,10 @@ def _window(x: Value, kernel: Any, strides: list[int], dilations: list[int], pad
         pads = [0] * 4
     else:
         pads = paddings * 2 if len(paddings) == 2 else paddings[::2] + paddings[1::2]
-    return _Window(list(kernel), strides, dilations, pads)
+    return Window(list(kernel), strides, dilations, pads)
 
 
-def _patches(x: Value, window: _Window, out_shape: Any) -> Iterator[Value]:
+def _patches(x: Value, window: Window, out_shape: Any) -> Iterator[Value]:
     """(channels * kernel places, output places * batch), for each band. Each is gathered only as it is wanted."""
     batch, channels, height, width = x.shape
     top, left, bottom, right = window.pads
@@ -73,77 +72,91 @@ def _patches(x: Value, window: _Window, out_shape: Any) -> Iterator[Value]:
         yield pixels.op("Gather", x.graph.ints(band.reshape(-1)), axis=1).reshape([depth, band[0, 0].size * batch])
 
 
-@entry("conv2d")
-def conv2d(
-    input: Value,
-    filter: Value,
-    strides: list[int],
-    dilations: list[int],
-    paddings: list[int],
-    padding_algorithm: str,
-    groups: int,
-    data_format: str,
-    result: Ref,
-) -> Value:
-    only_if(groups == 1 and data_format == "NCHW", "a grouped or channels-last convolution")
-    window = _window(input, filter.shape[2:], strides, dilations, paddings, padding_algorithm)
-    if input.shape[0] < _LEAST_BATCH_FOR_PATCHES:
-        return input.op("Conv", filter, **window._asdict()).meaning("convolution", input, filter, window=window)
-    assert result.shape is not None
+def channels_first(x: Value, attributes: dict[str, Any]) -> Value:
+    return _reordered(x, (0, 3, 1, 2)) if attributes["data_format"] == "NHWC" else x
+
+
+def as_given(image: Value, attributes: dict[str, Any]) -> Value:
+    """Undoes `channels_first`."""
+    return image.transpose(0, 2, 3, 1) if attributes["data_format"] == "NHWC" else image
+
+
+def _reordered(x: Value, order: tuple[int, ...]) -> Value:
+    return x.transpose(*order).shaped([x.shape[axis] for axis in order])
+
+
+def _window(x: Value, filter: Value, attributes: dict[str, Any]) -> Window:
+    names = "strides", "dilations", "paddings", "padding_algorithm"
+    return sliding(x, filter.shape[2:], *(attributes[name] for name in names))
+
+
+def _convolved(x: Value, filter: Value, window: Window, groups: int, shape: Sequence[int]) -> Value:
+    if groups > 1:
+        return x.op("Conv", filter, group=groups, **window._asdict())
+    if x.shape[0] < _LEAST_BATCH_FOR_PATCHES:
+        return x.op("Conv", filter, **window._asdict()).meaning("convolution", x, filter, window=window)
     kernels = filter.reshape([filter.shape[0], -1])
-    first, *rest = (kernels.op("MatMul", band) for band in _patches(input, window, result.shape))
+    first, *rest = (kernels.op("MatMul", band) for band in _patches(x, window, shape))
     product = first.op("Concat", *rest, axis=1) if rest else first
-    image = product.reshape([*result.shape[1:], result.shape[0]]).transpose(3, 0, 1, 2)
-    return image.meaning("convolution", input, filter, window=window)
+    image = product.reshape([*shape[1:], shape[0]]).transpose(3, 0, 1, 2)
+    return image.meaning("convolution", x, filter, window=window)
 
 
-@entry("conv2d_grad")
-def conv2d_grad(
-    input: Value,
-    filter: Value,
-    out_grad: Value,
-    strides: list[int],
-    dilations: list[int],
-    paddings: list[int],
-    padding_algorithm: str,
-) -> tuple[Value, Value]:
-    window = _window(input, filter.shape[2:], strides, dilations, paddings, padding_algorithm)
+def _spread(out: Value, filter: Value, window: Window, groups: int, x: Value) -> Value:
+    """The transpose of the convolution that takes an image like `x` to one like `out`."""
+    image = out.op("ConvTranspose", filter, group=groups, output_padding=window.leftover(x, out), **window._asdict())
+    return image if groups > 1 else image.meaning("image_grad", out, filter, window=window)
+
+
+def _filter_grad(x: Value, filter: Value, out_grad: Value, window: Window, groups: int) -> Value:
     gradient = out_grad.transpose(1, 2, 3, 0).reshape([filter.shape[0], -1])
-    bands = list(_patches(input, window, out_grad.shape))
+    bands = list(_patches(x, window, out_grad.shape))
     parts = split_into(gradient, [band.shape[1] for band in bands], 1) if len(bands) > 1 else [gradient]
-    transposed = reduce(add, (band.op("Gemm", part, transB=1) for band, part in zip(bands, parts, strict=True)))
-    spread = out_grad.op("ConvTranspose", filter, output_padding=window.leftover(input, out_grad), **window._asdict())
-    return (
-        spread.meaning("image_grad", out_grad, filter, window=window),
-        transposed.transpose(1, 0).reshape(filter.shape).meaning("filter_grad", out_grad, input, window=window),
+    pairs = zip(bands, parts, strict=True)
+    if groups == 1:
+        transposed = reduce(add, (band.op("Gemm", part, transB=1) for band, part in pairs))
+        return transposed.transpose(1, 0).reshape(filter.shape).meaning("filter_grad", out_grad, x, window=window)
+    grouped = ([each.reshape([groups, -1, band.shape[1]]) for each in (band, part)] for band, part in pairs)
+    return reduce(add, (part.op("MatMul", band.transpose(0, 2, 1)) for band, part in grouped)).reshape(filter.shape)
+
+
+def _result(x: Value, result: Ref, attributes: dict[str, Any]) -> Value:
+    """A stand-in that has the result's shape, with its channels first."""
+    return channels_first(x.shaped(result.shape or ()), attributes)
+
+
+@entry("conv2d", "depthwise_conv2d")
+def conv2d(input: Value, filter: Value, groups: int, attributes: dict[str, Any], result: Ref) -> Value:
+    x, shape = channels_first(input, attributes), _result(input, result, attributes).shape
+    return as_given(_convolved(x, filter, _window(x, filter, attributes), groups, shape), attributes)
+
+
+@entry("conv2d_grad", "depthwise_conv2d_grad")
+def conv2d_grad(
+    input: Value, filter: Value, out_grad: Value, groups: int, attributes: dict[str, Any]
+) -> tuple[Value, Value]:
+    x, gradient = channels_first(input, attributes), channels_first(out_grad, attributes)
+    window = _window(x, filter, attributes)
+    return as_given(_spread(gradient, filter, window, groups, x), attributes), _filter_grad(
+        x, filter, gradient, window, groups
     )
 
 
-def _pool_window(x: Value, kernel_size: Value, attributes: dict[str, Any]) -> _Window:
-    kernel, strides = kernel_size.known(), attributes["strides"]
-    only_if(attributes["data_format"] == "NCHW" and not attributes["ceil_mode"], "channels-last or ceil_mode pooling")
-    if attributes["adaptive"]:
-        only_if(x.shape[2] % kernel[0] == x.shape[3] % kernel[1] == 0, "adaptive pooling into uneven cells")
-        kernel = strides = [x.shape[2] // kernel[0], x.shape[3] // kernel[1]]
-    window = _window(x, kernel, strides, [1, 1], attributes["paddings"], attributes["padding_algorithm"])
-    only_if(attributes["pooling_type"] == "max" or not any(window.pads), "average pooling with padding")
-    return window
+@entry("conv2d_transpose", "depthwise_conv2d_transpose")
+def conv2d_transpose(x: Value, filter: Value, groups: int, attributes: dict[str, Any], result: Ref) -> Value:
+    only_if(attributes["padding_algorithm"] != "SAME", "a transposed convolution with SAME padding")
+    out = _result(x, result, attributes)
+    return as_given(
+        _spread(channels_first(x, attributes), filter, _window(out, filter, attributes), groups, out), attributes
+    )
 
 
-@entry("pool2d")
-def pool2d(x: Value, kernel_size: Value, attributes: dict[str, Any]) -> Value:
-    window = _pool_window(x, kernel_size, attributes)
-    kind = "MaxPool" if attributes["pooling_type"] == "max" else "AveragePool"
-    return x.op(kind, kernel_shape=window.kernel_shape, strides=window.strides, pads=window.pads)
-
-
-@entry("pool2d_grad")
-def pool2d_grad(x: Value, out_grad: Value, kernel_size: Value, attributes: dict[str, Any]) -> Value:
-    window = _pool_window(x, kernel_size, attributes)
-    if attributes["pooling_type"] == "max":
-        winners = x.graph.node("MaxPool", [x], results=2, **window._asdict())[1]
-        return scatter_add((math.prod(x.shape),), winners.reshape([-1]), out_grad.reshape([-1]), 0).reshape(x.shape)
-    shares = np.full([1, 1, *window.kernel_shape], 1 / math.prod(window.kernel_shape))
-    planes = out_grad.reshape([-1, 1, *out_grad.shape[2:]])
-    spread = planes.op("ConvTranspose", shares, output_padding=window.leftover(x, out_grad), **window._asdict())
-    return spread.reshape(x.shape)
+@entry("conv2d_transpose_grad", "depthwise_conv2d_transpose_grad")
+def conv2d_transpose_grad(
+    x: Value, filter: Value, out_grad: Value, groups: int, attributes: dict[str, Any]
+) -> tuple[Value, Value]:
+    x, gradient = channels_first(x, attributes), channels_first(out_grad, attributes)
+    window = _window(gradient, filter, attributes)
+    return as_given(_convolved(gradient, filter, window, groups, x.shape), attributes), _filter_grad(
+        gradient, filter, x, window, groups
+    )

@@ -1,11 +1,9 @@
-"""Matrix products, normalisation layers, dropout, and Paddle's fused losses."""
+"""Matrix products, einsum and dropout."""
 
 import math
 
-import numpy as np
-
 from parlkit.engine.graph import Value
-from parlkit.engine.ops.table import entry, only_if, unbroadcast
+from parlkit.engine.ops.table import TABLE, entry, only_if, unbroadcast
 
 
 def _product(x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Value:
@@ -43,101 +41,45 @@ def matmul_grad(
     return unbroadcast(dx, batch + x.shape[-2:], x.shape), unbroadcast(dy, batch + y.shape[-2:], y.shape)
 
 
-def _standardized(rows: Value, epsilon: float) -> tuple[Value, Value]:
-    """Each row at mean 0 and variance 1, and the inverse of its deviation."""
-    centred = rows - rows.reduce("Mean", [-1])
-    inverse = 1 / ((centred * centred).reduce("Mean", [-1]) + epsilon).op("Sqrt")
-    return centred * inverse, inverse
+TABLE |= {
+    "mv": lambda x, vec: matmul(x, vec),
+    "mv_grad": lambda x, vec, out_grad: matmul_grad(x, vec, out_grad),
+    "dot": lambda x, y: (x * y).reduce("Sum", [-1], keep=False),
+    "addmm": lambda input, x, y, alpha, beta: beta * input + alpha * matmul(x, y),
+}
 
 
-def _standardized_grad(rows: Value, gradient: Value, epsilon: float) -> Value:
-    unit, inverse = _standardized(rows, epsilon)
-    return inverse * (gradient - gradient.reduce("Mean", [-1]) - unit * (gradient * unit).reduce("Mean", [-1]))
+@entry("dot_grad")
+def dot_grad(x: Value, y: Value, out_grad: Value) -> tuple[Value, Value]:
+    column = out_grad.reshape([*x.shape[:-1], 1])
+    return column * y, column * x
 
 
-def _affine(x: Value, scale: Value | None, bias: Value | None, shape: list[int]) -> Value:
-    x = x if scale is None else x * scale.reshape(shape)
-    return x if bias is None else x + bias.reshape(shape)
+@entry("addmm_grad")
+def addmm_grad(input: Value, x: Value, y: Value, out_grad: Value, alpha: float, beta: float) -> tuple[Value, ...]:
+    return unbroadcast(out_grad * beta, out_grad.shape, input.shape), *matmul_grad(x, y, out_grad * alpha)
 
 
-@entry("layer_norm")
-def layer_norm(x: Value, scale: Value | None, bias: Value | None, epsilon: float, begin_norm_axis: int) -> Value:
-    rows = x.reshape([-1, math.prod(x.shape[begin_norm_axis:])])
-    return _affine(_standardized(rows, epsilon)[0], scale, bias, [-1]).reshape(x.shape)
+@entry("einsum")
+def einsum(x: list[Value], equation: str) -> tuple[Value, list[Value], list[Value]]:
+    """Its gradient is given the other two results, in place of the operands."""
+    return x[0].op("Einsum", *x[1:], equation=equation), x, x
 
 
-@entry("layer_norm_grad")
-def layer_norm_grad(
-    x: Value, scale: Value | None, out_grad: Value, epsilon: float, begin_norm_axis: int
-) -> tuple[Value, Value, Value]:
-    shape = [-1, math.prod(x.shape[begin_norm_axis:])]
-    rows, gradient = x.reshape(shape), out_grad.reshape(shape)
-    return (
-        _standardized_grad(rows, _affine(gradient, scale, None, [-1]), epsilon).reshape(x.shape),
-        (gradient * _standardized(rows, epsilon)[0]).reduce("Sum", [0], keep=False),
-        gradient.reduce("Sum", [0], keep=False),
-    )
-
-
-def _per_channel(x: Value) -> list[int]:
-    return [-1] + [1] * (len(x.shape) - 2)
-
-
-def _channel_sum(gradient: Value, x: Value) -> Value:
-    return gradient.reduce("Sum", [0, *range(2, len(x.shape))], keep=False)
-
-
-@entry("group_norm")
-def group_norm(
-    x: Value, scale: Value | None, bias: Value | None, epsilon: float, groups: int, data_format: str
-) -> Value:
-    only_if(data_format == "NCHW", "group norm with channels last")
-    unit = _standardized(x.reshape([-1, math.prod(x.shape[1:]) // groups]), epsilon)[0]
-    return _affine(unit.reshape(x.shape), scale, bias, _per_channel(x))
-
-
-@entry("group_norm_grad")
-def group_norm_grad(
-    x: Value, scale: Value | None, y_grad: Value, epsilon: float, groups: int
-) -> tuple[Value, Value, Value]:
-    shape = [-1, math.prod(x.shape[1:]) // groups]
-    rows, scaled = x.reshape(shape), _affine(y_grad, scale, None, _per_channel(x))
-    return (
-        _standardized_grad(rows, scaled.reshape(shape), epsilon).reshape(x.shape),
-        _channel_sum(y_grad * _standardized(rows, epsilon)[0].reshape(x.shape), x),
-        _channel_sum(y_grad, x),
-    )
-
-
-@entry("batch_norm_")
-def batch_norm(
-    x: Value,
-    mean: Value,
-    variance: Value,
-    scale: Value | None,
-    bias: Value | None,
-    epsilon: float,
-    use_global_stats: bool,
-    data_format: str,
-) -> tuple[Value, Value, Value]:
-    only_if(use_global_stats, "batch norm in training mode")
-    only_if(data_format == "NCHW", "batch norm with channels last")
-    shape = _per_channel(x)
-    unit = (x - mean.reshape(shape)) / (variance.reshape(shape) + epsilon).op("Sqrt")
-    return _affine(unit, scale, bias, shape), mean, variance
-
-
-@entry("batch_norm_grad")
-def batch_norm_grad(
-    x: Value, scale: Value | None, mean_out: Value, variance_out: Value, out_grad: Value, epsilon: float
-) -> tuple[Value, Value, Value]:
-    shape = _per_channel(x)
-    scaled = out_grad / (variance_out.reshape(shape) + epsilon).op("Sqrt")
-    return (
-        _affine(scaled, scale, None, shape),
-        _channel_sum(scaled * (x - mean_out.reshape(shape)), x),
-        _channel_sum(out_grad, x),
-    )
+@entry("einsum_grad")
+def einsum_grad(x_shape: list[Value], out_grad: Value, equation: str) -> list[Value]:
+    operands, _, result = equation.partition("->")
+    labelled = list(zip(operands.split(","), x_shape, strict=True))
+    only_if(all(len(set(labels)) == len(labels) for labels, _ in labelled), "the gradient of a diagonal in einsum")
+    gradients = []
+    for at, (labels, x) in enumerate(labelled):
+        others = [(result, out_grad), *labelled[:at], *labelled[at + 1 :]]
+        sizes = [max((y.shape[its.index(one)] for its, y in others if one in its), default=0) for one in labels]
+        shared = "".join(one for one, size in zip(labels, sizes, strict=True) if size)
+        summed = einsum([y for _, y in others], f"{','.join(its for its, _ in others)}->{shared}")[0]
+        full = [max(pair) for pair in zip(sizes, x.shape, strict=True)]
+        gradients.append(unbroadcast(summed.reshape([size or 1 for size in sizes]).expand(full), full, x.shape))
+    return gradients
 
 
 @entry("dropout")
@@ -149,40 +91,3 @@ def dropout(x: Value, p: Value, is_test: bool, mode: str) -> Value:
 @entry("dropout_grad")
 def dropout_grad(out_grad: Value, p: Value, is_test: bool, mode: str) -> Value:
     return dropout(out_grad, p, is_test, mode)
-
-
-@entry("huber_loss")
-def huber_loss(input: Value, label: Value, delta: float) -> tuple[Value, Value]:
-    residual = label - input
-    clipped = residual.op("Clip", -delta, delta)
-    return clipped * (residual - 0.5 * clipped), residual
-
-
-@entry("huber_loss_grad")
-def huber_loss_grad(residual: Value, out_grad: Value, delta: float) -> tuple[Value, Value]:
-    slope = out_grad * residual.op("Clip", -delta, delta)
-    return -slope, slope
-
-
-def _labels(label: Value, scores: Value, soft_label: bool) -> Value:
-    """Class probabilities. An index outside the classes, such as `ignore_index`, gives all zeros."""
-    if soft_label:
-        return label
-    classes = label.graph.constant(np.arange(scores.shape[-1]), label.dtype)
-    return label.reshape([*scores.shape[:-1], 1]).test("Equal", classes).cast(scores.dtype)
-
-
-@entry("cross_entropy_with_softmax")
-def cross_entropy(
-    input: Value, label: Value, soft_label: bool, use_softmax: bool, axis: int, ignore_index: int
-) -> tuple[Value, Value]:
-    plain = use_softmax and axis in (-1, len(input.shape) - 1) and ignore_index < 0
-    only_if(plain, "cross entropy on probabilities, on an inner axis or with an ignored class")
-    logs = input.op("LogSoftmax", axis=-1)
-    return logs.op("Exp"), -(logs * _labels(label, input, soft_label)).reduce("Sum", [-1])
-
-
-@entry("cross_entropy_with_softmax_grad")
-def cross_entropy_grad(label: Value, softmax: Value, loss_grad: Value, soft_label: bool) -> Value:
-    labels = _labels(label, softmax, soft_label)
-    return loss_grad * (softmax * labels.reduce("Sum", [-1]) - labels)

@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import accumulate
+from operator import mul
+
+import numpy as np
 
 from parlkit.engine.graph import Value
+from parlkit.engine.ops.shapes import split_into
 from parlkit.engine.ops.table import TABLE, entry, only_if
 from parlkit.engine.program import Ref
 
 Axis = Value | Sequence[int]  # Paddle gives some operations their axes as an input, others as an attribute
+_LONGEST_PRODUCT = 256  # ONNX has no cumulative product, so each step is a node
 
 
 def _axes(x: Value, axis: Axis) -> list[int]:
@@ -28,21 +34,47 @@ def _reduction(onnx: str) -> Callable[..., Value]:
     return build
 
 
+def _extreme(onnx: str) -> Callable[..., Value]:
+    def build(x: Value, axis: Axis, keepdim: bool) -> Value:
+        extreme = x.reduce(onnx, _axes(x, axis), keepdim)  # which passes over NaN
+        return extreme + x.op("Clip", 0, 0).reduce("Sum", _axes(x, axis), keepdim) if x.dtype.kind == "f" else extreme
+
+    return build
+
+
 TABLE |= {
     "sum": _reduction("Sum"),
     "mean": _reduction("Mean"),
     "mean_all": _reduction("Mean"),
-    "max": _reduction("Max"),
-    "min": _reduction("Min"),
-    "amax": _reduction("Max"),
-    "amin": _reduction("Min"),
+    "max": _extreme("Max"),
+    "min": _extreme("Min"),
+    "amax": _extreme("Max"),
+    "amin": _extreme("Min"),
+    "prod": _reduction("Prod"),
+    "prod_grad": lambda x, out, out_grad, axis: _kept(out_grad, x, axis) * _kept(out, x, axis) / x,
+    "any": lambda x, axis, keepdim: x.cast(bool).cast(np.int32).reduce("Max", _axes(x, axis), keepdim),
+    "all": lambda x, axis, keepdim: x.cast(bool).cast(np.int32).reduce("Min", _axes(x, axis), keepdim),
     "logsumexp": _reduction("LogSumExp"),
     "sum_grad": lambda x, out_grad, axis: _kept(out_grad, x, axis).expand(x.shape),
-    "softmax": lambda x, axis: x.op("Softmax", axis=axis),
     "softmax_grad": lambda out, out_grad, axis: out * (out_grad - (out_grad * out).reduce("Sum", [axis])),
-    "log_softmax": lambda x, axis: x.op("LogSoftmax", axis=axis),
     "log_softmax_grad": lambda out, out_grad, axis: out_grad - out.op("Exp") * out_grad.reduce("Sum", [axis]),
 }
+
+
+def _shifted(x: Value, axis: int) -> Value:
+    """Paddle's softmax takes a logit as at most 64 below the largest, so a masked one stays finite."""
+    return (x - x.reduce("Max", [axis])).op("Max", -64)
+
+
+@entry("log_softmax")
+def floored_log_softmax(x: Value, axis: int) -> Value:
+    shifted = _shifted(x, axis)
+    return shifted - shifted.op("Exp").reduce("Sum", [axis]).op("Log")
+
+
+@entry("softmax")
+def softmax(x: Value, axis: int) -> Value:
+    return _shifted(x, axis).op("Softmax", axis=axis)
 
 
 @entry("numel")
@@ -69,35 +101,52 @@ def logsumexp_grad(x: Value, out: Value, out_grad: Value, axis: Axis) -> Value:
     return _kept(out_grad, x, axis) * (x - _kept(out, x, axis)).op("Exp")
 
 
-def _position(onnx: str) -> Callable[..., Value]:
-    def build(x: Value, axis: Value, flatten: bool, keepdims: bool, result: Ref) -> Value:
-        if flatten:
-            return x.graph.node(onnx, [x.reshape([-1])], dtype="int64")[0].reshape(result.shape or ())
-        return x.graph.node(onnx, [x], dtype="int64", axis=int(axis.known()[0]), keepdims=int(keepdims))[0]
-
-    return build
-
-
-TABLE |= {"argmax": _position("ArgMax"), "argmin": _position("ArgMin")}
-
-
 @entry("p_norm")
 def p_norm(x: Value, porder: float, axis: int, keepdim: bool, asvector: bool) -> Value:
-    only_if(porder == 2 and not asvector, "a norm other than the Euclidean one along one axis")
-    return x.reduce("L2", [axis], keepdim)
+    only_if(porder in (1, 2), "a norm other than the L1 and the L2 norm")
+    return x.reduce(f"L{porder:.0f}", _axes(x, [] if asvector else [axis]), keepdim)
 
 
 @entry("p_norm_grad")
-def p_norm_grad(x: Value, out: Value, out_grad: Value, axis: int, epsilon: float) -> Value:
-    return x * (_kept(out_grad, x, [axis]) / (_kept(out, x, [axis]) + epsilon))
+def p_norm_grad(
+    x: Value, out: Value, out_grad: Value, porder: float, axis: int, epsilon: float, asvector: bool
+) -> Value:
+    axes = [] if asvector else [axis]
+    if porder == 1:
+        return x.op("Sign") * _kept(out_grad, x, axes)
+    return x * (_kept(out_grad, x, axes) / (_kept(out, x, axes) + epsilon))
 
 
 @entry("cumsum")
-def cumsum(x: Value, axis: Value, flatten: bool, exclusive: bool, reverse: bool) -> Value:
-    only_if(not flatten, "cumsum with no axis")
-    return x.op("CumSum", x.graph.ints(axis.known()[0]), exclusive=int(exclusive), reverse=int(reverse))
+def cumsum(x: Value, axis: Value, flatten: bool, exclusive: bool, reverse: bool, result: Ref) -> Value:
+    x, along = (x.reshape([-1]), 0) if flatten else (x, axis.known()[0])
+    return x.cast(result.dtype).op("CumSum", x.graph.ints(along), exclusive=int(exclusive), reverse=int(reverse))
 
 
 @entry("cumsum_grad")
-def cumsum_grad(out_grad: Value, axis: Value, flatten: bool, exclusive: bool, reverse: bool) -> Value:
-    return cumsum(out_grad, axis, flatten, exclusive, not reverse)
+def cumsum_grad(
+    x: Value, out_grad: Value, axis: Value, flatten: bool, exclusive: bool, reverse: bool, result: Ref
+) -> Value:
+    return cumsum(out_grad, axis, flatten, exclusive, not reverse, result).reshape(x.shape)
+
+
+def _joined(parts: Sequence[Value], axis: int) -> Value:
+    return parts[0].op("Concat", *parts[1:], axis=axis)
+
+
+@entry("cumprod")
+def cumprod(x: Value, dim: int, exclusive: bool, reverse: bool) -> Value:
+    only_if(
+        not exclusive and not reverse and 0 < x.shape[dim] <= _LONGEST_PRODUCT,
+        f"cumprod over more than {_LONGEST_PRODUCT} steps",
+    )
+    return _joined(list(accumulate(split_into(x, [1] * x.shape[dim], dim), mul)), dim)
+
+
+@entry("cumprod_grad")
+def cumprod_grad(x: Value, out: Value, out_grad: Value, dim: int) -> Value:
+    """With no division, so that it holds where a factor is 0."""
+    factors, products, gradients = (split_into(each, [1] * x.shape[dim], dim) for each in (x, out, out_grad))
+    for at in reversed(range(len(factors) - 1)):
+        gradients[at] = gradients[at] + gradients[at + 1] * factors[at + 1]
+    return _joined([gradients[0], *map(mul, gradients[1:], products)], dim)

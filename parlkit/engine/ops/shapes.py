@@ -1,19 +1,24 @@
 """Operations that rearrange a tensor without computing anything."""
 
 from collections.abc import Sequence
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
 from parlkit.engine.graph import Value
+from parlkit.engine.ops.indexing import positions, scattered, take
 from parlkit.engine.ops.table import TABLE, entry, only_if, unbroadcast
 from parlkit.engine.program import Ref
 
 
 @entry("reshape", "flatten", "squeeze", "unsqueeze")
-def reshape(x: Value, result: Ref) -> Value:
+def reshape(x: Value, result: Ref, shape: Value | None = None) -> Value:
     assert result.shape is not None
+    if result.shape.count(-1) > 1 and shape is not None:
+        return x.op("Reshape", shape.cast(np.int64))  # 0 and -1 mean the same in ONNX
     only_if(result.shape.count(-1) <= 1, "a shape with several unknown sizes")
-    return x if x.shape == result.shape else x.reshape(result.shape)
+    return x if x.shape == result.shape and -1 not in x.shape else x.reshape(result.shape)
 
 
 @entry("reshape_grad", "flatten_grad", "squeeze_grad", "unsqueeze_grad")
@@ -23,8 +28,19 @@ def reshape_grad(x: Value, out_grad: Value) -> Value:
 
 @entry("expand")
 def expand(x: Value, shape: Value) -> Value:
+    if shape.constant is None:
+        return x.op("Expand", shape.cast(np.int64).op("Abs"))  # Paddle's -1, which keeps a size, is ONNX's 1
     sizes = shape.known()
     return x if tuple(sizes) == x.shape else x.expand(sizes)
+
+
+def _expand_as(x: Value, y: Value) -> Value:
+    return x.op("Expand", y.op("Shape")) if -1 in y.shape else x.expand(y.shape)
+
+
+@entry("broadcast_tensors")
+def broadcast_tensors(input: list[Value]) -> list[Value]:
+    return [reduce(lambda x, y: x.op("Expand", y.op("Shape")), input, each) for each in input]
 
 
 def split_into(x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
@@ -80,23 +96,52 @@ def tile_grad(x: Value, out_grad: Value, repeat_times: Value) -> Value:
     return copies.reduce("Sum", range(0, 2 * len(shape), 2)).reshape(x.shape)
 
 
-def _pads(paddings: Value, mode: str, data_format: str) -> np.ndarray:
-    only_if(mode == "constant" and data_format == "NCDHW", f"{mode} padding in {data_format}")
+def _pads(paddings: Value, data_format: str) -> np.ndarray:
     left, right, top, bottom, front, back = paddings.known()
-    return np.array([0, 0, front, top, left, 0, 0, back, bottom, right])
+    if data_format == "NCDHW":
+        return np.array([0, 0, front, top, left, 0, 0, back, bottom, right])
+    return np.array([0, front, top, left, 0, 0, back, bottom, right, 0])
 
 
 @entry("pad3d")
 def pad3d(x: Value, paddings: Value, mode: str, data_format: str, pad_value: float) -> Value:
-    return x.op("Pad", x.graph.ints(_pads(paddings, mode, data_format)), pad_value)
+    pads = _pads(paddings, data_format)
+    if mode == "constant":
+        return x.op("Pad", x.graph.ints(pads), pad_value)
+    how: Any = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}[mode]
+    for axis, widths in enumerate(pads.reshape(2, -1).T):
+        if widths.any():
+            x = take(x, axis, np.pad(np.arange(x.shape[axis]), widths, how))
+    return x
 
 
 @entry("pad3d_grad")
-def pad3d_grad(out_grad: Value, paddings: Value, mode: str, data_format: str) -> Value:
-    return out_grad.op("Pad", out_grad.graph.ints(-_pads(paddings, mode, data_format)))
+def pad3d_grad(x: Value, out_grad: Value, paddings: Value, mode: str, data_format: str) -> Value:
+    if mode == "constant":
+        return out_grad.op("Pad", x.graph.ints(-_pads(paddings, data_format)))
+    return scattered(x, pad3d(positions(x), paddings, mode, data_format, 0), out_grad)
+
+
+@entry("pad")
+def pad(x: Value, paddings: list[int], pad_value: Value) -> Value:
+    return x.op("Pad", x.graph.ints(paddings[::2] + paddings[1::2]), pad_value.cast(x.dtype).reshape([]))
+
+
+@entry("pad_grad")
+def pad_grad(out_grad: Value, paddings: list[int]) -> Value:
+    return out_grad.op("Pad", out_grad.graph.ints(np.negative(paddings[::2] + paddings[1::2])))
+
+
+@entry("shape64")
+def shape(input: Value) -> Value:
+    return input.graph.node("Shape", [input], dtype=np.int64)[0]
 
 
 TABLE |= {
+    "expand_as": _expand_as,
+    "expand_as_grad": lambda x, out_grad: unbroadcast(out_grad, out_grad.shape, x.shape),
+    "unstack": lambda x, axis: _unstack(x, axis),
+    "unstack_grad": lambda out_grad, axis: stack(out_grad, axis),
     "expand_grad": lambda x, out_grad: unbroadcast(out_grad, out_grad.shape, x.shape),
     "transpose": lambda x, perm: x.transpose(*(axis % len(perm) for axis in perm)),
     "transpose_grad": lambda out_grad, perm: out_grad.transpose(*np.argsort(np.mod(perm, len(perm))).tolist()),

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
+
 from parlkit.engine.graph import Value
 from parlkit.engine.program import NotCompilable
 
@@ -43,5 +45,34 @@ def unbroadcast(gradient: Value, shape: Sequence[int], target: Sequence[int]) ->
     return total.meaning("column_sums", gradient) if len(target) == 1 else total
 
 
-def select(condition: Value, chosen: Value, other: Value) -> Value:
-    return chosen.graph.node("Where", [condition, chosen, other], dtype=chosen.dtype)[0]
+def unbroadcast_both(x: Value, y: Value, out_grad: Value, dx: Value, dy: Value) -> tuple[Value, Value]:
+    """The gradients of the two operands of an element-wise operation."""
+    return unbroadcast(dx, out_grad.shape, x.shape), unbroadcast(dy, out_grad.shape, y.shape)
+
+
+def select(condition: Value, chosen: Value | float, other: Value | float) -> Value:
+    """`where`. One of the two may be a plain number."""
+    graph, dtype = condition.graph, next(x.dtype for x in (chosen, other) if isinstance(x, Value))
+    yes, no = (x if isinstance(x, Value) else graph.constant(x, dtype) for x in (chosen, other))
+    if dtype.kind == "b":  # ONNX Runtime has no Where for these
+        return condition.op("And", yes).op("Or", condition.op("Not").op("And", no))
+    return graph.node("Where", [condition, yes, no], dtype=dtype)[0]
+
+
+def is_nan(x: Value) -> Value:
+    return x.test("Equal", x).op("Not")
+
+
+def scatter_add(shape: Sequence[int], indices: Value, updates: Value, axis: int) -> Value:
+    zeros = updates.graph.constant(0, updates.dtype).expand(shape)
+    return zeros.op("ScatterElements", indices, updates, axis=axis, reduction="add")
+
+
+def unwrapped(index: Value) -> Value:
+    """ONNX counts a negative index from the end. Where Paddle refuses one, this makes the look-up fail too."""
+    return select(index.test("Less", 0), np.iinfo(index.dtype).max, index).shaped(index.shape)
+
+
+def along(axis: int, rank: int, size: int = -1) -> list[int]:
+    """The shape in which a vector broadcasts along one axis."""
+    return [size if at == axis % rank else 1 for at in range(rank)]

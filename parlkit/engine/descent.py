@@ -13,10 +13,10 @@ Parameters = Sequence[tuple[np.ndarray, slice]]  # those that move, flat, each w
 def descent(
     first: np.ndarray, second: np.ndarray, parameters: Parameters, betas: tuple[float, float], threads: int
 ) -> "InNumPy | InOneDNN":
-    """A function of (gradient, rate, epsilon) that sets
+    """A function of (gradient, lr, epsilon) that sets
 
     first = beta1 * first + gradient, second = beta2 * second + gradient^2,
-    parameters -= rate * first / (sqrt(second) + epsilon).
+    parameters -= lr * first / (sqrt(second) + epsilon).
     """
     if onednn.suits_passes(len(first)):
         return InOneDNN(first, second, parameters, betas, threads)
@@ -48,9 +48,9 @@ class InNumPy:
             for block, pieces in _blocks(len(first), self._BLOCK, parameters)
         ]
 
-    def __call__(self, gradient: np.ndarray, rate: float, epsilon: float) -> None:
+    def __call__(self, gradient: np.ndarray, lr: float, epsilon: float) -> None:
         beta1, beta2, step, least = self._scalars
-        step[()], least[()] = rate, epsilon
+        step[()], least[()] = lr, epsilon
         for block, first, second, change, pieces in self._blocks:
             own = gradient[block]
             first *= beta1
@@ -88,7 +88,7 @@ class InOneDNN:
                     change = ("multiply", m[at]), ("multiply", self._step), ("accumulate", 1)
                     self._passes.append(onednn.one_pass(piece, v[at], *scale, *change))
 
-    def __call__(self, gradient: np.ndarray, rate: float, epsilon: float) -> None:
+    def __call__(self, gradient: np.ndarray, lr: float, epsilon: float) -> None:
         if gradient is not self._gradient:
             if gradient.shape != self._gradient.shape:
                 raise ValueError(f"The gradient has shape {gradient.shape}, not {self._gradient.shape}.")
@@ -96,7 +96,7 @@ class InOneDNN:
             for each, block in self._readers:
                 each.replace(self._gradient[block], gradient[block])
             self._gradient = gradient
-        self._step[()], self._least[()] = -rate, epsilon
+        self._step[()], self._least[()] = -lr, epsilon
         with Threads(self._threads):
             for each in self._passes:
                 each()

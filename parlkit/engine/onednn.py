@@ -4,6 +4,7 @@ Make and run its primitives in a block of `openmp.Threads`, with the same number
 """
 
 import ctypes
+import os
 import weakref
 from collections.abc import Mapping, Sequence
 from ctypes import byref, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
@@ -47,7 +48,7 @@ def _library() -> Any:
 
 
 def available() -> bool:
-    return _library() is not None
+    return os.environ.get("PARLKIT_ONEDNN") != "0" and _library() is not None
 
 
 def suits_passes(numbers: int) -> bool:

@@ -18,7 +18,7 @@ X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 
 def pretend_gpu(monkeypatch):
     """Take the path for tensors that NumPy can't see."""
-    for module in ("adam", "soft_update"):
+    for module in ("optimizers", "soft_update"):
         monkeypatch.setattr(f"parlkit.engine.{module}.on_host", lambda _: False)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import paddle
 
-from parlkit.engine.adam import Adam
+from parlkit.engine.optimizers import Optimizer
 from parlkit.engine.runner import Function, GradientStep
 from parlkit.errors import require
 
@@ -19,8 +19,10 @@ MODES = ("auto", "compiled", "eager")
 class Engine:
     """How functions run.
 
-    `eager` is Paddle as it is. `compiled` runs Paddle's traced graph on ONNX Runtime with `threads`
-    threads, and raises an error for what it can't compile. `auto` runs that eagerly, and says why.
+    Args:
+        mode: "eager" is Paddle as it is. "compiled" runs Paddle's traced graph on ONNX Runtime, and raises an
+            error for what it can't compile. "auto" runs that eagerly, and says why.
+        threads: the most threads that a compiled call uses.
     """
 
     mode: str = "auto"
@@ -32,14 +34,31 @@ class Engine:
 
     @staticmethod
     def of(engine: Engine | str) -> Engine:
+        """The Engine that an algorithm's `engine` argument stands for.
+
+        Args:
+            engine: an Engine, or the name of a mode.
+        """
         return engine if isinstance(engine, Engine) else Engine(engine)
 
     def function(self, fn: Callable[..., Any]) -> Function:
-        """Wrap `fn`, which maps tensors to a tensor or a tuple of them."""
+        """Wrap a Paddle function, so that it takes and returns arrays.
+
+        Args:
+            fn: maps tensors to a tensor, or to a tuple of them that may end with a dict of more.
+        """
         return Function(fn, self.mode, self.threads)
 
-    def minimize(self, loss: Callable[..., Any], parameters: Iterable[paddle.Tensor], optimizer: Adam) -> GradientStep:
-        """Wrap `loss`, which returns a scalar or a tuple that starts with one. Each call is one update."""
+    def minimize(
+        self, loss: Callable[..., Any], parameters: Iterable[paddle.Tensor], optimizer: Optimizer
+    ) -> GradientStep:
+        """Wrap a loss, so that each call is one update.
+
+        Args:
+            loss: maps tensors to a scalar, or to a tuple that starts with one and may end with a dict of tensors.
+            parameters: those that the update moves, as from `layer.parameters()`.
+            optimizer: an `Adam`, `AdamW`, `RMSProp` or `SGD` of the engine's, which serves no other parameters.
+        """
         require(
             isinstance(parameters, Iterable), f"Parameters are a list, as from layer.parameters(), not {parameters}."
         )

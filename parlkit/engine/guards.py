@@ -1,168 +1,141 @@
-"""Notices when the Python state that a trace read has changed, so that nothing stays frozen in a graph."""
+"""Notices when the Python state that a function read has changed, so that nothing stays frozen in a graph."""
 
-import gc
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from types import FrameType, ModuleType
-from typing import Any
+from collections.abc import Callable, Container, Iterator
+from gc import get_referents
+from itertools import repeat
+from operator import is_
+from typing import Any, NamedTuple
 
 import numpy as np
-import paddle
 
-from parlkit.engine.trace import layer_tables
+MISSING = object()
+_NUMBERS = (bool, int, float, str, bytes, np.number, np.bool_)
+_MISSINGS = repeat(MISSING)
 
-_MISSING = object()
-_NUMBERS = (bool, int, float, str, np.generic)
+
+class Origin(NamedTuple):
+    """What a guarded value is called, and the user's line that led to it."""
+
+    name: str
+    where: str | None
+
+
+class _Sized(NamedTuple):
+    origin: Origin
+    copy: Any  # of a dict or a list
+    matters: Container[Any] | None  # the new keys that count as a change. None: any change of size does
 
 
 class Guards:
-    """The state that one call read.
-
-    That is every attribute of the layers that ran, and the globals, closure variables and attributes of
-    objects, classes and modules that the other Python code names.
-    """
+    """Checks on the state that one call read. Each kind is kept in flat lists, which C code compares in one go."""
 
     def __init__(self) -> None:
-        self._layers: set[int] = set()
-        self._tables: list[Any] = []  # dicts and lists, all compared with their copies in one call
-        self._copies: list[Any] = []
-        self._empty: list[Any] = []  # most tables are, and that is quicker to check
-        self._entries: dict[tuple[int, str], tuple[Mapping[str, Any], str, Any]] = {}
-        self._cells: list[tuple[Any, Any]] = []
-        self._arrays: dict[int, tuple[np.ndarray, bytes]] = {}
-        self._aside: FrameType | None = None  # a call in progress that is no part of the function
+        self._entries: dict[tuple[int, Any], Origin] = {}
+        self._tables: list[dict[Any, Any]] = []
+        self._keys: list[Any] = []
+        self._values: list[Any] = []
+        self._sized: list[Any] = []
+        self._sizes: list[int] = []
+        self._about_sized: list[_Sized] = []
+        self._holders: list[Any] = []
+        self._held: list[Any] = []
+        self._about_holders: list[tuple[Origin, int]] = []
+        self._readings: list[tuple[Callable[[], Any], Any, Origin]] = []
 
-    @contextmanager
-    def recording(self, fn: Callable[..., Any]) -> Iterator[None]:
-        for cell in getattr(fn, "__closure__", None) or ():
-            self._cells.append((cell, cell.cell_contents))
-            self._add_contents(cell.cell_contents)
-        profiler: Any = sys.getprofile()
-        collecting = gc.isenabled()
-        gc.disable()  # a collection would run finalisers and callbacks that are no part of the function
-        sys.setprofile(self._on_event)
-        try:
-            yield
-        finally:
-            if collecting:
-                gc.enable()
-            sys.setprofile(profiler if callable(profiler) else None)
-            if hasattr(profiler, "enable"):  # cProfile is not a Python function, and puts itself back
-                profiler.enable()
+    def add_entry(self, table: dict[Any, Any], key: Any, origin: Origin) -> None:
+        """Guard what a dict has under one key, or that it has nothing."""
+        if (id(table), key) not in self._entries:
+            self._entries[id(table), key] = origin
+            self._tables.append(table)
+            self._keys.append(key)
+            self._values.append(dict.get(table, key, MISSING))
+
+    def add_size(self, container: Any, origin: Origin, matters: Container[Any] | None = None) -> None:
+        """Guard a container's size. For a dict of attributes, `matters` has the new names that would be read."""
+        copy = dict(dict.items(container)) if isinstance(container, dict) else None
+        self._sized.append(container)
+        self._sizes.append(len(container))
+        self._about_sized.append(_Sized(origin, container[:] if type(container) is list else copy, matters))
+
+    def add_references(self, holder: Any, origin: Origin) -> None:
+        """Guard which objects a container or a cell refers to, and in what order."""
+        held = get_referents(holder)
+        self._holders.append(holder)
+        self._held += held
+        self._about_holders.append((origin, len(held)))
+
+    def add_reference(self, read: Callable[[], Any], origin: Origin) -> None:
+        """Guard which object `read` gives."""
+        before = read()
+        self.add_reading(lambda: same(read(), before), origin)
+
+    def add_reading(self, read: Callable[[], Any], origin: Origin) -> None:
+        """Guard the result of `read`, such as the bytes of an array."""
+        self._readings.append((read, read(), origin))
 
     def unchanged(self) -> bool:
-        try:
-            if any(self._empty) or self._tables != self._copies:
-                return False
-        except (ValueError, RuntimeError, TypeError, AssertionError):  # an array was replaced by another
-            return False
-        for table, name, value in self._entries.values():
-            now = table.get(name, _MISSING)
-            if now is not value and not _same_number(now, value):
-                return False
-        for cell, value in self._cells:
-            if cell.cell_contents is not value and not _same_number(cell.cell_contents, value):
-                return False
-        return not self._arrays or all(array.tobytes() == saved for array, saved in self._arrays.values())
+        held = get_referents(*self._holders)
+        identical = (
+            all(map(is_, map(dict.get, self._tables, self._keys, _MISSINGS), self._values))
+            and list(map(len, self._sized)) == self._sizes
+            and len(held) == len(self._held)
+            and all(map(is_, held, self._held))
+        )
+        return (not self._readings or self.same_readings()) if identical else self.change() is None
+
+    def same_readings(self) -> bool:
+        """The part of `unchanged` that an update of the weights can break."""
+        return not self._readings or all(read() == before for read, before, _ in self._readings)
+
+    def change(self) -> Origin | None:
+        """The first value that has changed. A number that was replaced by its equal has not."""
+        origin = next(self._changes(), None)
+        if origin is None:  # so that the next check is quick again
+            self._values = list(map(dict.get, self._tables, self._keys, _MISSINGS))
+            self._sizes, self._held = list(map(len, self._sized)), get_referents(*self._holders)
+        return origin
+
+    def accept(self, keys: Container[Any]) -> None:
+        """Expect from now on the numbers and strings that are under these keys now."""
+        for index, (table, key) in enumerate(zip(self._tables, self._keys, strict=True)):
+            if key in keys and type(now := dict.get(table, key)) in _NUMBERS:
+                self._values[index] = now
 
     def undo(self) -> None:
-        """Put back what the traced call assigned, since it would hold the tracer's stand-ins."""
-        for table in self._empty:
-            table.clear()
-        for table, copy in zip(self._tables, self._copies, strict=True):
-            table.clear()
-            (table.update if isinstance(table, dict) else table.extend)(copy)
-        for table, name, value in self._entries.values():
-            if isinstance(table, dict) and value is not _MISSING:  # a class's table is read-only
-                table[name] = value
+        """Put back the dicts and lists that a trace has changed, since they may hold its symbolic tensors."""
+        for container, size, (_, copy, matters) in zip(self._sized, self._sizes, self._about_sized, strict=True):
+            if type(container) is list:
+                container[:] = copy
+            elif copy is not None and (len(container) != size or matters is None):
+                for key in [key for key in container if key not in copy and (matters is None or key in matters)]:
+                    del container[key]
+        for table, key, value in zip(self._tables, self._keys, self._values, strict=True):
+            if value is not MISSING and dict.get(table, key, MISSING) is not value:
+                table[key] = value
 
-    def _on_event(self, frame: FrameType, event: str, _: Any) -> None:
-        if event == "return" and frame is self._aside:
-            self._aside = None
-        if event != "call" or self._aside is not None:
-            return
-        code = frame.f_code
-        if _is_import_or_signal(frame):
-            self._aside = frame
-            return
-        if _is_library(frame.f_globals.get("__name__", "")):
-            if code.co_varnames[:1] == ("self",):
-                self._add_layer(frame.f_locals.get("self"))
-            return
-        self._add_table(frame.f_globals, code.co_names, depth=3)
-        for value in list(frame.f_locals.values()):  # at a call: its arguments and closure variables
-            self._add_object(value, code.co_names, depth=3)
-
-    def _add_layer(self, layer: Any) -> None:
-        if not isinstance(layer, paddle.nn.Layer) or id(layer) in self._layers:
-            return
-        self._layers.add(id(layer))
-        tables, tensors = layer_tables(layer)
-        self._empty += [table for table in tables if not table]
-        self._tables += filter(None, tables)
-        self._copies += map(dict, filter(None, tables))
-        for table in tensors:
-            for name in table:
-                self._add_entry(table, name)
-
-    def _add_object(self, owner: Any, names: tuple[str, ...], depth: int) -> None:
-        if isinstance(owner, paddle.Tensor | paddle.pir.Value | Guards) or not depth:
-            return
-        if isinstance(owner, ModuleType):
-            if not _is_library(owner.__name__):
-                self._add_table(vars(owner), names, depth)
-            return
-        for cls in (owner if isinstance(owner, type) else type(owner)).__mro__:
-            if not _is_library(cls.__module__):
-                self._add_table(vars(cls), names, depth)
-        if isinstance(owner, type):
-            return
-        self._add_layer(owner)
-        attributes = getattr(owner, "__dict__", {})
-        for name in names:
-            shadows = name not in attributes and _is_data(getattr(type(owner), name, _MISSING))
-            if (name in attributes or shadows) and id(owner) not in self._layers:
-                self._add_entry(attributes, name)
-            if name in attributes:
-                self._add_contents(attributes[name])
-                self._add_object(attributes[name], names, depth - 1)
-
-    def _add_table(self, table: Mapping[str, Any], names: tuple[str, ...], depth: int) -> None:
-        """Of a module or a class. Its functions and classes are taken to stay."""
-        for name in [name for name in names if name in table]:
-            if _is_data(table[name]):
-                self._add_entry(table, name)
-                self._add_contents(table[name])
-            self._add_object(table[name], names, depth - 1)
-
-    def _add_entry(self, table: Mapping[str, Any], name: str) -> None:
-        self._entries.setdefault((id(table), name), (table, name, table.get(name, _MISSING)))
-
-    def _add_contents(self, value: Any) -> None:
-        """Guard the contents of what can change in place."""
-        if isinstance(value, np.ndarray):
-            self._arrays.setdefault(id(value), (value, value.tobytes()))
-        elif type(value) in (dict, list) and not any(value is table for table in self._tables):
-            self._tables.append(value)
-            self._copies.append(value.copy())
+    def _changes(self) -> Iterator[Origin]:
+        for table, key, before in zip(self._tables, self._keys, self._values, strict=True):
+            if not same(dict.get(table, key, MISSING), before):
+                yield self._entries[id(table), key]
+        for container, size, (origin, copy, matters) in zip(self._sized, self._sizes, self._about_sized, strict=True):
+            if len(container) != size and matters is None:
+                yield origin
+            elif len(container) != size and matters is not None:
+                added = [key for key in list(container) if key not in copy and key in matters]
+                yield from (origin._replace(name=str(key)) for key in added)
+        start = 0
+        for holder, (origin, count) in zip(self._holders, self._about_holders, strict=True):
+            if not same(tuple(get_referents(holder)), tuple(self._held[start : start + count])):
+                yield origin
+            start += count
+        yield from (origin for read, before, origin in self._readings if read() != before)
 
 
-def _is_library(module: str) -> bool:
-    package = module.partition(".")[0]
-    return package in ("paddle", "numpy") or (package in sys.stdlib_module_names and package != "__main__")
-
-
-def _is_data(value: Any) -> bool:
-    code = isinstance(value, ModuleType | type) or hasattr(type(value), "__get__")  # functions and properties
-    return not code and value is not _MISSING
-
-
-def _is_import_or_signal(frame: FrameType) -> bool:
-    if frame.f_globals.get("__name__") in ("importlib._bootstrap", "_frozen_importlib"):
-        return True
-    return any(value is frame.f_back for value in frame.f_locals.values())  # a handler gets the frame it interrupts
-
-
-def _same_number(now: Any, before: Any) -> bool:
-    return type(now) is type(before) and isinstance(now, _NUMBERS) and bool(now == before)
+def same(now: Any, before: Any) -> bool:
+    """The same object, or equal numbers or strings, or tuples of such."""
+    if now is before or type(now) is not type(before):
+        return now is before
+    if type(now) is tuple:
+        return len(now) == len(before) and all(map(same, now, before))
+    plain = type(now) in _NUMBERS or isinstance(now, _NUMBERS[-2:])
+    return plain and bool(now == before) and str(now) == str(before)  # the text tells 0.0 from -0.0

@@ -4,20 +4,27 @@ import inspect
 from dataclasses import replace
 from typing import Any
 
+from parlkit.engine.draws import Draws, random_entry
 from parlkit.engine.graph import Graph, Value
 from parlkit.engine.ops import TABLE
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
 
-_RANDOM = {"gaussian", "uniform", "randint", "bernoulli", "multinomial", "randperm"}
 
+def lower(program: Program, graph: Graph, sources: dict[int, Value], draws: Draws | None = None) -> dict[int, Any]:
+    """Add `program` to `graph`. `sources` and the result map the keys of its refs to values.
 
-def lower(program: Program, graph: Graph, sources: dict[int, Value]) -> dict[int, Any]:
-    """Add `program` to `graph`. `sources` and the result map the keys of its refs to values."""
+    Its random operations become inputs, which are added to `draws`.
+    """
     values: dict[int, Any] = dict(sources)
     for op in program.ops:
         inputs = {name: ref and values.get(ref.key) for name, ref in op.inputs.items()}
+        try:
+            results = _results(op, inputs, graph, draws)
+        except NotCompilable as reason:
+            reason.where = reason.where or op.where
+            raise
         # An entry may leave out trailing results that only Paddle's own kernels read.
-        for ref, value in zip(op.outputs, _results(op, inputs, graph), strict=False):
+        for ref, value in zip(op.outputs, results, strict=False):
             if ref is not None and value is not None:
                 values[ref.key] = value if ref.shape is None else _typed(value, ref)
     return values
@@ -33,18 +40,20 @@ def _typed(value: Value, ref: Ref) -> Value:
     return replace(value.cast(ref.dtype), shape=ref.shape)
 
 
-def _results(op: Op, inputs: dict[str, Any], graph: Graph) -> tuple[Any, ...]:
+def _results(op: Op, inputs: dict[str, Any], graph: Graph, draws: Draws | None) -> tuple[Any, ...]:
     if op.kind == "builtin.combine":
         return (list(inputs.values()),)
     if op.kind == "builtin.split":
         return tuple(inputs["0"])
     if op.kind == "builtin.slice":
         return (inputs["0"][op.attributes["index"]],)
-    if op.kind in _RANDOM:
-        raise NotCompilable("it draws random numbers in Paddle (noise passed as an input compiles)")
-    if op.kind not in TABLE:
+    entry = random_entry(op)
+    if entry and draws is None:
+        raise NotCompilable("it draws random numbers")
+    entry = entry or TABLE.get(op.kind)
+    if entry is None:
         raise NotCompilable(f"the compiler has no entry for the operation {op.kind}")
-    entry = TABLE[op.kind]
     offered = {**op.attributes, **inputs, "graph": graph, "result": op.outputs[0], "attributes": op.attributes}
+    offered["draws"] = draws
     results = entry(**{name: offered[name] for name in inspect.signature(entry).parameters if name in offered})
     return results if isinstance(results, tuple) else (results,)

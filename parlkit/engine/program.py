@@ -1,13 +1,18 @@
 """A traced function as plain data, between Paddle's tracer and the ONNX builder."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 
 class NotCompilable(Exception):
-    """The reason why a function can't be compiled faithfully."""
+    """The reason why a function can't be compiled faithfully, and the user's file and line if they are known."""
+
+    def __init__(self, reason: str, where: str | None = None) -> None:
+        super().__init__(reason)
+        self.where = where
 
 
 class Ref(NamedTuple):
@@ -23,6 +28,7 @@ class Op(NamedTuple):
     inputs: dict[str, Ref | None]
     attributes: dict[str, Any]
     outputs: list[Ref | None]
+    where: str | None = None  # the user's file and line
 
 
 class Program(NamedTuple):
@@ -31,6 +37,8 @@ class Program(NamedTuple):
     captured: list[tuple[Any, Ref]]  # the parameters, buffers and other live tensors that it reads
     outputs: list[Ref]
     gradients: list[Ref | None]  # None for a parameter that the loss doesn't depend on
+    writes: Sequence[tuple[Any, Ref]] = ()  # the captured tensors that it updates, each with its new value
+    peeked: Sequence[Any] = ()  # the live tensors whose values it took into Python, and so holds as constants
 
     def multiplications(self) -> int:
         """Those of the matrix products and convolutions in its forward pass."""

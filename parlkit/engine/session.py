@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.graph import Graph
+from parlkit.engine.draws import Draws
+from parlkit.engine.graph import Graph, Value
 from parlkit.engine.lower import lower, placeholder
 from parlkit.engine.program import NotCompilable, Program
 from parlkit.engine.runtime import Compiled
 from parlkit.engine.stages import Staged
-from parlkit.engine.tensors import HostViews, on_host
+from parlkit.engine.tensors import HostViews, cpu_generator, numpy_dtype, on_host
 
 
 class Session:
@@ -29,22 +30,22 @@ class Session:
         threads: int,
         fuse: bool = False,
     ) -> None:
-        tensors = [tensor for tensor, _ in program.captured]
-        if not on_host(tensors):
-            raise NotCompilable("its weights are not contiguous tensors on the CPU")
+        self._captured = program.captured
+        if not self.fits():
+            raise NotCompilable("a tensor that it holds is not contiguous, or not on the CPU")
         graph = Graph()
         inputs = {ref.key: placeholder(graph, f"input_{i}", ref) for i, ref in enumerate(program.inputs)}
         weights = {ref.key: placeholder(graph, f"weight_{i}", ref) for i, (_, ref) in enumerate(program.captured)}
-        values = lower(program, graph, inputs | weights)
+        draws = Draws(graph)
+        values = lower(program, graph, inputs | weights, draws)
 
-        outputs = {f"output_{i}": values[ref.key] for i, ref in enumerate(program.outputs)}
+        results = [*program.outputs, *(ref for _, ref in program.writes)]
+        outputs = {f"output_{i}": values[ref.key] for i, ref in enumerate(results)}
         if any(size < 0 for value in outputs.values() for size in value.shape):
             raise NotCompilable("the shape of its result depends on the data")
-        arrays = [np.zeros(value.shape, value.dtype) for value in inputs.values()]
-        unused = iter(arrays)
-        self._slots: list[Any] = [(None,) * 3 if x is None else (next(unused), x.shape, x.dtype) for x in arguments]
-        self._outputs = [np.zeros(value.shape, value.dtype) for value in outputs.values()]
-        buffers = dict(zip(outputs, self._outputs, strict=True))
+        self._floats, buffers = _side_by_side(outputs)
+        self._outputs = list(buffers.values())[: len(program.outputs)]
+        self._new_values = list(buffers.values())[len(program.outputs) :]
         self.gradient = np.zeros(sum(math.prod(p.shape) for p in parameters), np.float32)
         start = 0
         for index, (parameter, ref) in enumerate(zip(parameters, program.gradients, strict=True)):
@@ -53,11 +54,27 @@ class Session:
             if ref is not None:  # otherwise the part stays zero
                 outputs[f"gradient_{index}"], buffers[f"gradient_{index}"] = values[ref.key], part
 
-        sources, nodes = [*inputs.values(), *weights.values()], graph.nodes(outputs)
+        given = [*inputs.values(), *(value for value, _ in draws.inputs)]
+        buffers |= {value.name: np.zeros(value.shape, value.dtype) for value in given}
+        unused = (buffers[value.name] for value in inputs.values())
+        self._slots: list[Any] = [(None,) * 3 if x is None else (next(unused), x.shape, x.dtype) for x in arguments]
+        self._draws = [(buffers[value.name], draw) for value, draw in draws.inputs]
+        sources, nodes = [*given, *weights.values()], graph.nodes(outputs)
         self._code = (Staged if fuse else Compiled)(graph, nodes, sources, outputs, threads)
-        self._arrays = buffers | {value.name: array for value, array in zip(inputs.values(), arrays, strict=True)}
-        self._weights = HostViews(tensors)
+        self._arrays, self._weights = buffers, HostViews([tensor for tensor, _ in program.captured])
         self._bound: list[np.ndarray] | None = None
+        self.draws_random = bool(self._draws)
+        self.written = [tensor for tensor, _ in program.writes]
+        self._written: list[np.ndarray] = []  # views of them
+        self._old_values: list[np.ndarray] = []
+        self._old_generator: Any = None
+
+    def fits(self) -> bool:
+        """Whether the tensors that it reads are still laid out as they were traced."""
+        return on_host([tensor for tensor, _ in self._captured]) and all(
+            tuple(tensor.shape) == ref.shape and numpy_dtype(tensor.dtype) == ref.dtype
+            for tensor, ref in self._captured
+        )
 
     def load(self, arguments: Sequence[Any]) -> bool:
         """Copy in the arguments, if they are arrays like those that it was made for."""
@@ -73,10 +90,59 @@ class Session:
     def run(self, steady: bool = False) -> list[np.ndarray]:
         """Return the outputs for what was loaded, and leave the flat gradient in `self.gradient`.
 
-        `steady` says that no weight can have moved in memory since the last run.
+        It draws the program's random numbers, and updates the tensors that it writes. `steady` says that no
+        weight can have moved in memory since the last run.
         """
+        self._old_generator, self._old_values = None, []
         if not steady and (views := self._weights()) is not self._bound:
-            self._call = self._code.bound(self._arrays | {f"weight_{i}": view for i, view in enumerate(views)})
-            self._bound = views
+            self._bind(views)
+        if self._draws:
+            self._old_generator = cpu_generator().get_state()
+            for buffer, draw in self._draws:
+                buffer[...] = draw().numpy()
         self._call()
+        if self._written:
+            self._old_values = list(map(np.ndarray.copy, self._written))
+            for view, new in zip(self._written, self._new_values, strict=True):
+                view[...] = new
         return list(map(np.ndarray.copy, self._outputs))
+
+    def undo(self) -> None:
+        """Take back the draws and the writes of the last run, even if it raised."""
+        if self._old_generator is not None:
+            cpu_generator().set_state(self._old_generator)
+        for view, old in zip(self._written, self._old_values, strict=False):
+            view[...] = old
+        self._old_generator, self._old_values = None, []
+
+    def finite(self) -> bool:
+        """Whether the last run's outputs and writes were all finite."""
+        for floats in self._floats:
+            if not math.isfinite(np.vdot(floats, floats)) and not np.isfinite(floats).all():  # the quick test overflows
+                return False
+        return True
+
+    def has_nan(self) -> bool:
+        return any(np.isnan(floats).any() for floats in self._floats)
+
+    def _bind(self, views: list[np.ndarray]) -> None:
+        if not self.fits():
+            raise NotCompilable("a tensor that it holds has another shape or dtype now")
+        by_tensor = dict(zip(map(id, self._weights.tensors), views, strict=True))
+        self._written = [by_tensor[id(tensor)] for tensor in self.written]
+        if any(view is not other and np.may_share_memory(view, other) for view in self._written for other in views):
+            raise NotCompilable("it writes in place to a tensor whose memory another one shares")
+        self._call = self._code.bound(self._arrays | {f"weight_{i}": view for i, view in enumerate(views)})
+        self._bound = views
+
+
+def _side_by_side(values: dict[str, Value]) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:
+    """An array for each value. Those of one float dtype are parts of one flat array, which is quick to check."""
+    sizes = {name: math.prod(value.shape) for name, value in values.items()}
+    dtypes = {value.dtype for value in values.values()}
+    flats = {dtype: np.zeros(sum(sizes[x] for x in values if values[x].dtype == dtype), dtype) for dtype in dtypes}
+    rests, arrays = dict(flats), {}
+    for name, value in values.items():
+        part, rests[value.dtype] = np.split(rests[value.dtype], [sizes[name]])
+        arrays[name] = part.reshape(value.shape)
+    return [flat for dtype, flat in flats.items() if dtype.kind == "f"], arrays

@@ -12,7 +12,12 @@ from parlkit.engine.tensors import HostViews, on_host
 
 
 class SoftUpdate:
-    """Moves target tensors towards source tensors: target = decay * target + (1 - decay) * source."""
+    """Moves target tensors towards source tensors: target = decay * target + (1 - decay) * source.
+
+    Args:
+        source: the tensors of the network that learns.
+        target: those of its target network, in the same order.
+    """
 
     def __init__(self, source: Sequence[paddle.Tensor], target: Sequence[paddle.Tensor]) -> None:
         self._source, self._target = HostViews(source), HostViews(target)
@@ -28,6 +33,11 @@ class SoftUpdate:
         return SoftUpdate, (self._source.tensors, self._target.tensors), {"threads": self.threads}
 
     def __call__(self, decay: float) -> None:
+        """Take one step.
+
+        Args:
+            decay: the weight of the target's old values, from 0 to 1. With 0 the source is copied.
+        """
         if not self._on_host:
             for new, old in zip(self._source.tensors, self._target.tensors, strict=True):
                 soft = decay and paddle.is_floating_point(old)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -9,11 +10,15 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parlkit.engine.locking import MODEL_LOCK
 from parlkit.errors import UsageError, require
+from parlkit.notices import warn
 
 _NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 _address = paddle.Tensor.data_ptr
+_borrowed_device = ContextVar[str | None]("borrowed_device", default=None)
 is_frozen = attrgetter("stop_gradient")
+cpu_generator = paddle.base.core.default_cpu_generator  # `set_rng_state` can't be given a device in Paddle 2.6
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -49,7 +54,8 @@ class HostViews:
         """The current views: the very same list for as long as no tensor moves."""
         addresses = list(map(_address, self.tensors))
         if addresses != self._addresses:
-            self._addresses, self._views = addresses, [_view(tensor) for tensor in self.tensors]
+            self._views = [_view(tensor) for tensor in self.tensors]
+            self._addresses = addresses
         return self._views
 
     def __reduce__(self) -> tuple[type, tuple[list[paddle.Tensor]]]:
@@ -57,6 +63,11 @@ class HostViews:
 
 
 def _view(tensor: paddle.Tensor) -> np.ndarray:
+    require(
+        on_host([tensor]),
+        "A tensor that was on the CPU has moved to another device, or is no longer contiguous. Move the Model first, "
+        "and then make its Algorithm.",
+    )
     interface = {
         "version": 3,
         "shape": tuple(tensor.shape),
@@ -67,21 +78,83 @@ def _view(tensor: paddle.Tensor) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=tensor.detach()))
 
 
+def assign(tensor: paddle.Tensor, array: np.ndarray) -> None:
+    """Give a tensor new values where it is. `set_value` alone would move it to the default device."""
+    array = array.astype(tensor.numpy().dtype, copy=False)
+    if on_host([tensor]):
+        _view(tensor)[...] = array
+        return
+    with _default_device(f"gpu:{tensor.place.gpu_device_id()}" if tensor.place.is_gpu_place() else "cpu"):
+        tensor.set_value(array)
+
+
 @contextmanager
 def inference(model: paddle.nn.Layer) -> Iterator[None]:
-    """Hold a model in evaluation mode, so that acting draws no dropout and moves no batch statistics."""
-    training = [layer for layer in model.sublayers(include_self=True) if layer.training]
-    for layer in training:
-        vars(layer)["training"] = False
-    try:
-        yield
-    finally:
+    """Hold a model in evaluation mode, so that acting draws no dropout and moves no batch statistics.
+
+    The mode is a flag that threads share, so meanwhile the engine runs no other thread's Python code.
+
+    Args:
+        model: the layer to hold, with all its sublayers.
+    """
+    with MODEL_LOCK:
+        training = [layer for layer in model.sublayers(include_self=True) if layer.training]
         for layer in training:
-            vars(layer)["training"] = True
+            vars(layer)["training"] = False
+        try:
+            yield
+        finally:
+            for layer in training:
+                vars(layer)["training"] = True
 
 
 def use_device(device: str) -> None:
-    """Make `device` (auto, cpu or gpu) the place of all tensors made from now on."""
+    """Make `device` the place of all tensors made from now on.
+
+    Args:
+        device: "cpu", "gpu", or "auto" for a GPU if there is one that works.
+    """
+    paddle.set_device(_usable(device))
+
+
+@contextmanager
+def on_device(device: str) -> Iterator[None]:
+    """Make tensors on `device` within this block only. The engine's functions that are made in it go on using it.
+
+    Args:
+        device: "cpu", "gpu", or "auto" for a GPU if there is one that works.
+    """
+    usable = _usable(device)
+    token = _borrowed_device.set(usable)
+    try:
+        with _default_device(usable):
+            yield
+    finally:
+        _borrowed_device.reset(token)
+
+
+def borrowed_device() -> str | None:
+    """That of the `on_device` block in progress."""
+    return _borrowed_device.get()
+
+
+@contextmanager
+def _default_device(device: str) -> Iterator[None]:
+    with MODEL_LOCK:
+        before = paddle.get_device()
+        if device not in (before, before.partition(":")[0]):
+            paddle.set_device(device)
+        try:
+            yield
+        finally:
+            if paddle.get_device() != before:
+                paddle.set_device(before)
+
+
+def _usable(device: str) -> str:
+    require(device in ("auto", "cpu", "gpu"), f"There is no device {device!r}. Choose from: auto, cpu, gpu.")
+    if device == "cpu":
+        return "cpu"
     has_gpu = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
     require(
         has_gpu or device != "gpu",
@@ -90,15 +163,29 @@ def use_device(device: str) -> None:
         else "This Paddle has no GPU support. Use --device cpu, or run `pip uninstall paddlepaddle` and then, in "
         "parlkit's folder, `PARLKIT_PADDLE=gpu pip install .`, which installs paddlepaddle-gpu.",
     )
-    paddle.set_device("gpu" if has_gpu and device != "cpu" else "cpu")
+    if has_gpu and not _has_cudnn():
+        missing = (
+            f"Paddle sees a GPU, but can't load cuDNN. Install cuDNN {paddle.version.cudnn()} for CUDA "
+            f"{paddle.version.cuda()}, and put its folder on LD_LIBRARY_PATH (on Windows, PATH)."
+        )
+        require(device != "gpu", f"{missing} Or use --device cpu.")
+        warn(f"{missing} Until then, parlkit uses the CPU.")
+        return "cpu"
+    return "gpu" if has_gpu else "cpu"
+
+
+def _has_cudnn() -> bool:
+    try:
+        return bool(paddle.device.get_cudnn_version())
+    except (RuntimeError, OSError, ValueError):  # the kinds that Paddle's loader raises
+        return False
 
 
 @contextmanager
 def random_state_kept() -> Iterator[None]:
-    """Of Paddle's generator for the CPU. `set_rng_state` can't be given a device in Paddle 2.6."""
-    generator = paddle.base.core.default_cpu_generator()
-    state = generator.get_state()
+    """Put Paddle's generator for the CPU back as it was, at the end of this block."""
+    state = cpu_generator().get_state()
     try:
         yield
     finally:
-        generator.set_state(state)
+        cpu_generator().set_state(state)

@@ -1,22 +1,27 @@
-"""Has Paddle trace and differentiate a function. Paddle's private names are used in this file only."""
+"""Has Paddle trace and differentiate a function. With `capture.py`, it holds Paddle's private names."""
 
-import warnings
+import re
+import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import paddle
 
+from parlkit.engine.capture import Capture, quiet
+from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.recurrent import unrolled
+from parlkit.engine.source import users_line
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
 
 SUPPORTED_PADDLE = "3.3."
 _SOURCES = ("pd_op.data", "builtin.parameter")
-_OPERATORS = ("add", "sub", "mul", "truediv", "pow", "matmul", "lt", "le", "gt", "ge")
+_FRAME = re.compile(r'\s*File "(.*)", line (\d+)')
 
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
 
@@ -31,48 +36,79 @@ def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequ
     """Record what `fn` does to inputs of these specs, and the gradients of its first output.
 
     The function runs as it is, with none of `to_static`'s source rewriting: lambdas and classes from a
-    notebook work, and a Python branch on data raises instead of being frozen.
+    notebook work, and a Python branch on data raises instead of being frozen. It runs in a thread of its own,
+    which alone is in Paddle's static mode.
     """
     if reason := other_paddle():
         raise NotCompilable(reason)
-    from paddle.autograd.ir_backward import grad
-    from paddle.base.framework import _dygraph_guard
+    return MODEL_LOCK.run_in_thread(partial(_trace, fn, specs, parameters))
+
+
+def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor]) -> Program:
     from paddle.jit.dy2static.utils import graph_tracing_guard
 
-    failure = None
-    # Not IrGuard: leaving that restarts Paddle's numbering of parameters, so that later layers' names collide.
-    with warnings.catch_warnings(), paddle.enable_grad(), _dygraph_guard(None):
-        warnings.simplefilter("ignore")
+    eager_tracer = paddle.base.framework._dygraph_tracer()
+
+    def eagerly(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        with _tracer(eager_tracer):
+            return method(*arguments, **options)
+
+    with quiet(), paddle.enable_grad(), _tracer(None):
         program = paddle.static.Program()
+        capture = Capture(program, eagerly)
         with paddle.static.program_guard(program, paddle.static.Program()):
             inputs = [
                 spec and paddle.static.data(f"input_{index}", list(spec[0]), spec[1].name)
                 for index, spec in enumerate(specs)
             ]
-            with graph_tracing_guard(program) as context, _mixed_arithmetic(), unrolled():
+            failure = None
+            with graph_tracing_guard(program) as context, unrolled(), capture.active():
                 try:
-                    result = fn(*inputs)
-                except Exception as error:  # the guard must end normally, or Paddle's next trace crashes
+                    outputs = capture.current(Packing.of(fn(*inputs))[1])
+                except BaseException as error:  # the guard must end normally, or Paddle's next trace crashes
                     failure = error
-            if failure is not None:
-                raise failure if isinstance(failure, UsageError) else NotCompilable(_explain(failure))
-            outputs = Packing.of(result)[1]
+            if failure := capture.refusal or failure:
+                raise failure if isinstance(failure, UsageError | NotCompilable) else _explain(failure)
             if not all(isinstance(output, paddle.pir.Value) for output in outputs):
                 raise NotCompilable("it returns something that was not computed by Paddle operations")
             captured = list(zip(*context.get_params_with_values(), strict=True))
-            values = {id(tensor): value for tensor, value in captured if not tensor.stop_gradient}
-            used = [id(parameter) for parameter in parameters if id(parameter) in values]
-            found = {}
-            if used and not outputs[0].stop_gradient:
-                gradients = grad(outputs[0], [values[key] for key in used], allow_unused=True)
-                found = dict(zip(used, gradients, strict=True))
+            gradients = _gradients(outputs[0], parameters, captured)
+        writes = [(tensor, capture.current(value)) for tensor, value in captured if capture.current(value) is not value]
+        if any(id(tensor) in capture.peeked for tensor, _ in writes):
+            raise NotCompilable("it takes the value of a tensor that it also writes out of Paddle")
         return Program(
             ops=[_op(op) for op in program.global_block().ops if op.name() not in _SOURCES],
             inputs=[_known(value) for value in inputs if value is not None],
             captured=[(tensor, _known(value)) for tensor, value in captured],
             outputs=[_known(value) for value in outputs],
-            gradients=[_ref(found.get(id(parameter))) for parameter in parameters],
+            gradients=list(map(_ref, gradients)),
+            writes=[(tensor, _known(value)) for tensor, value in writes],
+            peeked=list(capture.peeked.values()),
         )
+
+
+@contextmanager
+def _tracer(tracer: Any) -> Iterator[None]:
+    """Set this thread's eager tracer. Paddle's own guards would also set the one that new threads start with."""
+    state = vars(paddle.base.framework.global_var)
+    before, state["_dygraph_tracer_"] = state["_dygraph_tracer_"], tracer
+    paddle.base.core._switch_tracer(tracer)
+    try:
+        yield
+    finally:
+        state["_dygraph_tracer_"] = before
+        paddle.base.core._switch_tracer(before)
+
+
+def _gradients(loss: Any, parameters: Sequence[paddle.Tensor], captured: list[Any]) -> list[Any]:
+    from paddle.autograd.ir_backward import grad
+
+    values = {id(tensor): value for tensor, value in captured if not tensor.stop_gradient}
+    used = [id(parameter) for parameter in parameters if id(parameter) in values]
+    found = {}
+    if used and not loss.stop_gradient:
+        found = dict(zip(used, grad(loss, [values[key] for key in used], allow_unused=True), strict=True))
+    return [found.get(id(parameter)) for parameter in parameters]
 
 
 @contextmanager
@@ -92,40 +128,16 @@ def any_batch_size(model: paddle.nn.Layer) -> Iterator[None]:
             vars(layer).update(attributes)
 
 
-def layer_tables(layer: paddle.nn.Layer) -> tuple[list[dict[Any, Any]], list[dict[str, Any]]]:
-    """The dicts that hold a layer's attributes, sublayers and hooks, and those that hold its tensors."""
-    attributes = vars(layer)
-    if "_forward_post_hooks" not in attributes:
-        return [], []  # it is still being constructed
-    attributes["_built"] = True  # tracing would set it, and that is not a change by the user's code
-    others = [attributes[name] for name in ("_sub_layers", "_forward_pre_hooks", "_forward_post_hooks")]
-    return [attributes, *others], [attributes["_parameters"], attributes["_buffers"]]
+def _explain(error: BaseException) -> NotCompilable:
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    text = str(error).strip().partition("\n")[0][:160]
+    return NotCompilable(f"Paddle can't trace it ({type(error).__name__}: {text})", users_line(reversed(frames)))
 
 
-@contextmanager
-def _mixed_arithmetic() -> Iterator[None]:
-    """Let `traced * live` and `live * traced` work: Paddle's functions mix the two, but not its operators."""
-    from paddle.pir.core import _convert_into_value as as_value
-
-    def mixing(original: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda left, right: original(as_value(left), as_value(right))
-
-    with ExitStack() as stack:
-        for name in (f"__{operator}__" for operator in _OPERATORS):
-            method = mixing(getattr(paddle.pir.Value, name))
-            for cls in (paddle.pir.Value, paddle.Tensor):
-                stack.callback(setattr, cls, name, vars(cls)[name])
-                setattr(cls, name, method)
-        yield
-
-
-def _explain(error: Exception) -> str:
-    text = str(error).strip()
-    if "bool(Tensor)" in text:
-        return "it has a Python branch on a tensor's value (paddle.where compiles)"
-    if "numpy" in text or "float(Tensor)" in text or "int(Tensor)" in text:
-        return "it takes a tensor's value out of Paddle"
-    return f"Paddle can't trace it ({type(error).__name__}: {text.partition(chr(10))[0][:160]})"
+def _where(op: Any) -> str | None:
+    """Paddle keeps the Python stack that made each operation, as the lines of a traceback."""
+    found = [_FRAME.match(line) for line in reversed(op.attrs().get("op_callstack", []))]
+    return users_line((frame[1], int(frame[2])) for frame in found if frame)
 
 
 def _op(op: Any) -> Op:
@@ -134,12 +146,13 @@ def _op(op: Any) -> Op:
     try:
         names = op.get_input_names() if family == "pd_op" else [str(index) for index in range(len(operands))]
     except (ValueError, RuntimeError) as error:
-        raise NotCompilable(f"it uses the control flow operation {kind}") from error
+        raise NotCompilable(f"it uses the control flow operation {kind}", _where(op)) from error
     return Op(
         kind if family == "pd_op" else op.name(),
         {name: _ref(value) for name, value in zip(names, operands, strict=True)},
         op.attrs(),
         [_ref(value) for value in op.results()],
+        _where(op),
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 
 from parlkit.engine.soft_update import SoftUpdate
-from parlkit.engine.tensors import as_array
+from parlkit.engine.tensors import as_array, assign
 from parlkit.errors import MismatchError
 
 
@@ -28,7 +28,7 @@ class Model(paddle.nn.Layer):
         own, arrays = self.state_dict(), {name: as_array(value) for name, value in weights.items()}
         self._check_fit(own, arrays)
         for name, tensor in own.items():
-            tensor.set_value(arrays[name].astype(tensor.numpy().dtype))
+            assign(tensor, arrays[name])
 
     def sync_weights_to(self, target_model: Model, decay: float = 0.0) -> None:
         """Set target = decay * target + (1 - decay) * self, for parameters and buffers."""
@@ -62,4 +62,6 @@ class Model(paddle.nn.Layer):
 
 
 def _tensors(model: Model) -> dict[str, paddle.Tensor]:
-    return dict([*model.named_parameters(), *model.named_buffers()])
+    """Its parameters and buffers, but for those with no memory, such as a recurrent layer's `_dropout_state`."""
+    tensors = [*model.named_parameters(), *model.named_buffers()]
+    return {name: tensor for name, tensor in tensors if tensor._is_initialized()}

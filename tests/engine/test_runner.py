@@ -2,7 +2,9 @@
 
 import collections
 import copy
+import functools
 import gc
+import inspect
 import signal
 import types
 
@@ -149,9 +151,9 @@ class Remembers(Net):
         return super().forward(obs)
 
 
-class Sorts(Net):
+class Exotic(Net):
     def forward(self, obs):
-        return super().forward(obs.sort(axis=1))
+        return super().forward(paddle.i0e(obs))
 
 
 class Peeks(Net):
@@ -168,12 +170,10 @@ class Jitters(Net):
     ("kind", "reason"),
     [
         (Branching, "Python branch"),
-        (WithDropout, "dropout in training mode"),
-        (WithBatchNorm, "batch norm in training mode"),
-        (Sorts, "no entry for the operation argsort"),
+        (Exotic, "no entry for the operation i0e"),
         (Peeks, "out of Paddle"),
-        (Remembers, "assigns to an attribute"),
-        (Jitters, "other numbers than eager"),
+        (Remembers, "changes calls as it runs"),
+        (Jitters, "NumPy's random generator"),
     ],
 )
 @needs_compiler
@@ -185,6 +185,9 @@ def test_what_cant_be_compiled_trains_eagerly_and_says_why_once(kind, reason, ca
         step(X)
     lines = capsys.readouterr().err.splitlines()
     assert len(lines) == 1 and reason in lines[0] and "eagerly" in lines[0]
+    source, first = inspect.getsourcelines(kind.forward)
+    culprit = first + (1 if kind is Remembers else len(source) - 1)
+    assert lines[0].endswith(f"at {inspect.getsourcefile(kind)}:{culprit}.")
     assert not np.array_equal(model.get_weights()["second.weight"], before["second.weight"])
     assert getattr(model, "calls", 3) == 3
     with pytest.raises(UsageError, match=reason):
@@ -269,6 +272,35 @@ def test_a_copy_trains_its_own_weights():
     np.testing.assert_equal(dict(original.model.get_weights()), dict(twin.model.get_weights()))
 
 
+class LambdaOwner:
+    def __init__(self, mode, wrap=lambda loss: loss):
+        model = Net()
+        self.step = Engine(mode).minimize(wrap(lambda x: model(x).square().mean()), model.parameters(), Adam(0.1))
+        self.predict = Engine(mode).function(lambda x: self.model(x))
+        self.model = model
+
+
+@pytest.mark.parametrize("mode", [AUTO, "eager"])
+@pytest.mark.parametrize("wrap", [lambda f: f, functools.partial, lambda f: lambda x, f=f: f(x)])
+def test_a_copy_whose_loss_is_a_lambda_trains_its_own_weights(mode, wrap):
+    original = LambdaOwner(mode, wrap)
+    original.step(X)
+    twin, before = copy.deepcopy(original), original.predict(X)
+    twin.step(X)
+    np.testing.assert_array_equal(original.predict(X), before)
+    assert not np.allclose(twin.predict(X), before)
+    original.step(X)
+    np.testing.assert_array_equal(original.predict(X), twin.predict(X))
+
+
+@pytest.mark.parametrize("mode", [AUTO, "eager"])
+def test_a_copy_whose_loss_uses_the_originals_model_is_refused(mode, monkeypatch):
+    monkeypatch.setitem(globals(), "OPTIONS", Net())
+    twin = copy.deepcopy(Engine(mode).minimize(lambda x: OPTIONS(x).mean(), OPTIONS.parameters(), Adam()))
+    with pytest.raises(UsageError, match="still uses the original's parameters"):
+        twin(X)
+
+
 def test_misuse_is_named():
     model = Net()
     with pytest.raises(UsageError, match="one number"):
@@ -280,7 +312,7 @@ def test_misuse_is_named():
 
 
 @needs_compiler
-def test_garbage_collection_and_signals_during_a_trace_are_no_part_of_the_function():
+def test_garbage_collection_and_signals_during_a_trace_are_no_part_of_the_function(monkeypatch):
     class Bystander:
         calls = 0
 
@@ -292,9 +324,12 @@ def test_garbage_collection_and_signals_during_a_trace_are_no_part_of_the_functi
 
     def fn(x):
         [[] for _ in range(5_000)]
-        signal.raise_signal(signal.SIGALRM)
-        return 2 * x
+        return 2 * paddle.ones_like(x) * x
 
+    # Paddle's code is taken to have no side effects, so a signal that arrives in it is not the function's doing.
+    interrupted = {"__name__": "paddle", "signal": signal, "ones_like": paddle.ones_like}
+    exec("def interrupted(x):\n    signal.raise_signal(signal.SIGALRM)\n    return ones_like(x)", interrupted)
+    monkeypatch.setattr(paddle, "ones_like", interrupted["interrupted"])
     bystander, function = Bystander(), COMPILED.function(fn)
     gc.callbacks.append(bystander.note)
     previous = signal.signal(signal.SIGALRM, bystander.handle)

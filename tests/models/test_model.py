@@ -7,7 +7,7 @@ import pytest
 from parlkit.models import QModel
 
 from support import assert_same_weights
-from support.models import Branching, Net, WithBatchNorm
+from support.models import Branching, Net, WithBatchNorm, WithLSTM
 
 
 def test_weights_round_trip_and_are_copies():
@@ -47,6 +47,17 @@ def test_a_sync_blends_parameters_and_batch_statistics():
         np.testing.assert_allclose(weight, 0.25 * old[name] + 0.75 * new[name], atol=1e-6)
     source.sync_weights_to(target)
     assert_same_weights(source, target)
+
+
+@pytest.mark.parametrize("decay", [0.0, 0.25])
+def test_a_recurrent_model_syncs_to_its_copy(decay):
+    source, obs = WithLSTM(), paddle.randn([3, 4])
+    source.eval()
+    target, old = copy.deepcopy(source), source.get_weights()
+    source.set_weights({name: weight + 1 for name, weight in old.items()})
+    source.sync_weights_to(target, decay)
+    source.set_weights({name: weight + 1 - decay for name, weight in old.items()})
+    np.testing.assert_allclose(target(obs), source(obs), rtol=1e-5)
 
 
 def test_a_senseless_sync_is_refused_as_parl_refuses_it():

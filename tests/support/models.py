@@ -35,6 +35,31 @@ class WithBatchNorm(Net):
         return self.second(self.norm(self.first(obs)))
 
 
+class WithLSTM(parlkit.Model):
+    """Reads the observation as a sequence of single numbers."""
+
+    def __init__(self, obs_dim=4, act_dim=2):
+        super().__init__()
+        self.core, self.head = nn.LSTM(1, 8, num_layers=2, dropout=0.2), nn.Linear(8, act_dim)
+
+    def forward(self, obs):
+        return self.head(self.core(obs.unsqueeze(-1))[0][:, -1])
+
+
+class WithAttention(parlkit.Model):
+    """Each number of the observation is a token, which attends to those before it."""
+
+    def __init__(self, obs_dim=4, act_dim=2):
+        super().__init__()
+        self.embed, self.head = nn.Linear(1, 8), nn.Linear(8, act_dim)
+        self.positions = self.create_parameter([obs_dim, 8])
+        self.block = nn.TransformerEncoderLayer(8, 2, 16, dropout=0.1)
+        self.causal = paddle.triu(paddle.full([obs_dim, obs_dim], float("-inf")), 1)
+
+    def forward(self, obs):
+        return self.head(self.block(self.embed(obs.unsqueeze(-1)) + self.positions, self.causal)[:, -1])
+
+
 class CountsItsBatch(Net):
     def forward(self, obs):
         return super().forward(obs.reshape([obs.shape[0], -1]))

@@ -1,0 +1,77 @@
+"""Runs a function, and takes its gradient, in Paddle as it is."""
+
+import copy
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+
+from parlkit.engine.copying import copy_function
+from parlkit.engine.observer import Observer
+from parlkit.engine.outputs import Packing
+from parlkit.engine.tensors import as_input, borrowed_device, on_device
+from parlkit.errors import require
+
+
+class Result(NamedTuple):
+    packing: Packing
+    outputs: list[np.ndarray]
+    gradient: Any  # of the first output, flat. None if there are no parameters
+
+
+class Eager:
+    """A function and the parameters to differentiate it by."""
+
+    def __init__(self, fn: Callable[..., Any], parameters: list[paddle.Tensor]) -> None:
+        self.fn, self.parameters = fn, parameters
+        self._device = borrowed_device()
+        self._originals: list[weakref.ref[paddle.Tensor]] | None = None  # of a copy's parameters, until it is checked
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Eager":
+        twin = memo[id(self)] = copy.copy(self)
+        twin.parameters, twin.fn = copy.deepcopy(self.parameters, memo), copy_function(self.fn, memo)
+        pairs = zip(self.parameters, twin.parameters, strict=True)
+        twin._originals = [*(self._originals or ()), *(weakref.ref(old) for old, new in pairs if old is not new)]
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_originals": None}
+
+    def __call__(self, arrays: Sequence[Any], observer: Observer | None = None) -> Result:
+        if self._device is None:
+            return self._run(arrays, observer)
+        with on_device(self._device):
+            return self._run(arrays, observer)
+
+    def _run(self, arrays: Sequence[Any], observer: Observer | None) -> Result:
+        tensors = [None if x is None else paddle.to_tensor(as_input(x)) for x in arrays]
+        with paddle.set_grad_enabled(bool(self.parameters)):
+            packing, outputs = Packing.of(observer.call(self.fn, tensors) if observer else self.fn(*tensors))
+        require(
+            all(isinstance(output, paddle.Tensor) for output in outputs),
+            "A function on the engine must return a tensor or a tuple of tensors, which may end with a dict of more.",
+        )
+        values = [output.numpy() for output in outputs]
+        return Result(packing, values, self._gradient(outputs[0]) if self.parameters else None)
+
+    def _gradient(self, loss: paddle.Tensor) -> paddle.Tensor:
+        require(math.prod(loss.shape) == 1, f"A loss must be one number, not shape {loss.shape}. Take its mean.")
+        trainable = [parameter for parameter in self.parameters if not parameter.stop_gradient]
+        require(
+            trainable and not loss.stop_gradient,
+            "The loss depends on no trainable parameter. Check for detach, no_grad and stop_gradient.",
+        )
+        originals = [old for ref in self._originals or () if (old := ref()) is not None and not old.stop_gradient]
+        gradients = paddle.grad(loss, trainable + originals, allow_unused=True)
+        require(
+            all(each is None for each in gradients[len(trainable) :]),
+            "This is a deep copy, but its loss still uses the original's parameters, through a global or a stored "
+            "lambda, so it can't learn. Make the loss a method that reaches the Model through self.",
+        )
+        self._originals = None
+        found = dict(zip(map(id, trainable), gradients, strict=False))
+        parts = [paddle.zeros_like(p) if found.get(id(p)) is None else found[id(p)] for p in self.parameters]
+        return paddle.concat([part.reshape([-1]) for part in parts])

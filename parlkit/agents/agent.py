@@ -12,6 +12,7 @@ import paddle
 
 from parlkit import storage
 from parlkit.algorithms import Algorithm
+from parlkit.algorithms.algorithm import other_networks
 from parlkit.data import State
 from parlkit.engine.tensors import inference
 from parlkit.errors import require
@@ -83,7 +84,8 @@ class Agent:
 
     def get_policy(self) -> State:
         """All that acting needs: the weights, and in a subclass the normaliser and the state of exploration."""
-        return {"weights": dict(self.get_weights())}
+        others = {path: kind.get(part) for path, (part, kind) in other_networks(self.alg).items()}
+        return {"weights": dict(self.get_weights())} | ({"other_networks": others} if others else {})
 
     def set_policy(self, policy: State) -> None:
         """Act as the agent that gave this policy did.
@@ -92,6 +94,10 @@ class Agent:
             policy: what `get_policy` gave.
         """
         self.set_weights(policy["weights"])
+        own = other_networks(self.alg)
+        for path, state in policy.get("other_networks", {}).items():
+            if path in own:
+                own[path][1].set(own[path][0], state)
 
     def save(self, save_path: PathLike, model: Model | None = None) -> None:
         """Write the policy to a safetensors file.

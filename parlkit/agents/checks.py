@@ -1,4 +1,4 @@
-"""Stops numbers that would poison a memory."""
+"""Stops numbers that would poison a memory, or give a meaningless action."""
 
 import math
 
@@ -10,6 +10,21 @@ from parlkit.errors import UsageError
 _LARGEST = float(np.finfo(np.float32).max)
 
 
+def check_observations(layout: ObservationLayout, packed: np.ndarray, clipped: bool) -> None:
+    """An infinite number will do only if the normaliser clips it."""
+    if packed.dtype.kind != "f" or math.isfinite(np.vdot(packed, packed)):
+        return
+    rows = packed.reshape(len(packed), -1)
+    for row, column in np.argwhere(np.isnan(rows) if clipped else ~np.isfinite(rows))[:1]:
+        name = _name(layout, column)
+        raise UsageError(f"{name} is {rows[row, column]}, so there is no action for it. Give finite observations.")
+
+
+def _name(layout: ObservationLayout, column: int) -> str:
+    leaf = layout.leaf_at(column)
+    return f"{leaf.name}[{column - leaf.columns.start}]"
+
+
 def check_finite(
     layout: ObservationLayout, steps: int, obs: np.ndarray, reward: np.ndarray, next_obs: np.ndarray
 ) -> None:
@@ -19,8 +34,8 @@ def check_finite(
         return  # the quick test: a NaN or an infinity on either side spreads to the product
     for field, rows in {"obs": obs, "reward": reward, "next_obs": next_obs}.items():
         for row, column in np.argwhere(~(np.abs(rows.reshape(len(rows), -1)) <= _LARGEST))[:1]:
-            leaf, value = layout.leaf_at(column), rows[row].reshape(-1)[column]
-            name = field if field == "reward" else f"{field[:-3]}{leaf.name}[{column - leaf.columns.start}]"
+            value = rows[row].reshape(-1)[column]
+            name = field if field == "reward" else field[:-3] + _name(layout, column)
             raise UsageError(
                 f"The env's {name} is {value} at step {steps + row + 1}. Make the env return finite "
                 "numbers that fit in float32."

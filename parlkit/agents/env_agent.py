@@ -6,6 +6,7 @@ import numpy as np
 
 from parlkit.agents.agent import Agent
 from parlkit.algorithms import Algorithm
+from parlkit.algorithms.algorithm import draws_when_acting, drive_schedulers
 from parlkit.data import State, Step, batch_of_one
 from parlkit.envs import Spaces
 from parlkit.envs.actions import DiscreteActions
@@ -28,6 +29,11 @@ class EnvAgent(Agent):
         """`compiled` if all of the algorithm has run compiled so far, and else `eager`."""
         used = self.alg.compiled_parts()
         return "compiled" if used and all(used) else "eager"
+
+    def _start_run(self) -> bool:
+        """Let a run step the schedulers. Returns whether acting may draw from Paddle's generator."""
+        drive_schedulers(self.alg)
+        return draws_when_acting(self.alg)
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> np.ndarray:
         """The env's actions for a batch of observations.

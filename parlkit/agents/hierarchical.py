@@ -1,5 +1,6 @@
 """The agent for h-DQN."""
 
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,9 +103,13 @@ class HierarchicalAgent(EnvAgent):
         )
         self.meta.masked = True
         self._options: dict[int, Option] = {}  # of each training env
-        self._greedy_options: dict[int, Option] = {}
+        self._greedy_by_thread: dict[int, dict[int, Option]] = {}  # so that each thread can serve its own episodes
         self._resetting: set[int] = set()  # a vector env may spend a step on that, whose action must start no option
         self._tally = Tally(subgoals.names)
+
+    @property
+    def _greedy_options(self) -> dict[int, Option]:
+        return self._greedy_by_thread.setdefault(threading.get_ident(), {})
 
     @staticmethod
     def level_spaces(spaces: Spaces, subgoals: Subgoals) -> tuple[Spaces, Spaces]:

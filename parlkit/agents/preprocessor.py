@@ -1,12 +1,13 @@
 """Turns packed observations into a network's input: scaled numbers and one-hot categories."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import paddle
-from gymnasium.spaces import MultiBinary
+from gymnasium.spaces import Discrete, MultiBinary
 
 from parlkit.data import State
 from parlkit.envs.observations import NO_BOUND, ObservationLayout
@@ -51,10 +52,26 @@ class Normalization:
 Scaling = Normalization  # its first name
 
 
-class Preprocessor:
-    """input = clip((packed - shift) * scale), with shift and scale as `scaling` has them."""
+def input_shape(layout: ObservationLayout, indices: bool) -> tuple[int, ...]:
+    """Of a Model's input for one observation."""
+    if not indices:
+        return layout.feature_shape
+    require(
+        not layout.numbers,
+        f"A Model with takes_indices needs observations that are all Discrete or MultiDiscrete, not {layout.space}. "
+        "Drop takes_indices: a Linear layer with no bias on a one-hot input is an Embedding.",
+    )
+    return () if isinstance(layout.space, Discrete) else layout.shape
 
-    def __init__(self, layout: ObservationLayout, scaling: str | Normalization = "auto") -> None:
+
+class Preprocessor:
+    """input = clip((packed - shift) * scale), with shift and scale as `scaling` has them.
+
+    Categories are one-hot. With `indices`, they are the places of those ones.
+    """
+
+    def __init__(self, layout: ObservationLayout, scaling: str | Normalization = "auto", indices: bool = False) -> None:
+        self.indices, self.shape = indices, input_shape(layout, indices)
         scaling = Normalization(scaling) if isinstance(scaling, str) else scaling
         mode, self._least_std = scaling.mode, scaling.least_std
         self.layout, self._image = layout, bool(layout.image_axes)
@@ -82,7 +99,9 @@ class Preprocessor:
         self._offsets = layout.numbers + np.cumsum(layout.categories) - layout.categories
 
     def __call__(self, packed: np.ndarray) -> np.ndarray:
-        """(N, *feature_shape) float32"""
+        """(N, *shape): float32, or with `indices` int64."""
+        if self.indices:
+            return (packed.astype(np.int64) + self._offsets).reshape(len(packed), *self.shape)
         if not len(self._offsets):
             return self._numbers(packed)
         count = self.layout.numbers
@@ -95,6 +114,14 @@ class Preprocessor:
     def in_paddle(self, raw: list[paddle.Tensor]) -> paddle.Tensor:
         """Packing and `__call__` as Paddle operations on one raw batch for each leaf, for export."""
         layout, parts = self.layout, []
+        if self.indices:
+            parts = [
+                x.astype("int64").reshape([-1, math.prod(leaf.space.shape)])
+                for leaf, x in zip(layout.leaves, raw, strict=True)
+            ]
+            return (paddle.concat(parts, axis=1) + paddle.assign(self._offsets - layout.starts)).reshape(
+                [-1, *self.shape]
+            )
         if layout.image_axes:
             image = raw[0].astype("float32").transpose(list(layout.image_axes)).reshape([-1, *layout.shape])
             return (image - paddle.assign(self.shift)) * paddle.assign(self.scale)

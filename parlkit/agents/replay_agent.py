@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.agents.checks import check_finite
+from parlkit.agents.checks import check_finite, check_observations
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.preprocessor import Normalization, Preprocessor
 from parlkit.algorithms import Algorithm
@@ -37,7 +37,7 @@ class ReplayAgent(EnvAgent):
         super().__init__(algorithm, spaces, memory)
         require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
         self.exploration, self.batch_size = exploration, batch_size
-        self.encoder = Preprocessor(spaces.observations, normalize)
+        self.encoder = Preprocessor(spaces.observations, normalize, algorithm.model.takes_indices)
         self.rng = np.random.default_rng(seed)
         self.masked = False
         """Whether the env has given action masks."""
@@ -45,7 +45,9 @@ class ReplayAgent(EnvAgent):
             memory.allocate(spaces)
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> np.ndarray:
-        return self.spaces.actions.to_env(self._choose(self.spaces.observations.pack(observations), explore, mask))
+        packed = self.spaces.observations.pack(observations)
+        check_observations(self.spaces.observations, packed, self.encoder.clips)
+        return self.spaces.actions.to_env(self._choose(packed, explore, mask))
 
     def reset(self) -> None:
         self.exploration.end_episode()
@@ -102,7 +104,7 @@ class ReplayAgent(EnvAgent):
             return [self.update()] if count else []
         # Where it can, it samples all their batches at once, which costs little more than one.
         memory, size, stats = self.memory, self.batch_size, list[Any]()
-        most = _DRAWN_AT_ONCE // (size * math.prod(self.spaces.observations.feature_shape))
+        most = _DRAWN_AT_ONCE // (size * math.prod(self.encoder.shape))
         overridden = getattr(self.update, "__func__", None) is not ReplayAgent.update
         if most < 2 or memory is None or memory.priorities or overridden:
             return [self.update() for _ in range(count)]

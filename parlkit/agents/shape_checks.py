@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import paddle
 
+from parlkit.agents.preprocessor import input_shape
 from parlkit.engine.tensors import inference
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
@@ -21,17 +22,19 @@ def check_algorithm(algorithm: object, needs: Sequence[str], wanted: str) -> Non
 
 def probe(model: Model, method: str, spaces: Spaces, wanted: Sequence[Shape], with_action: bool = False) -> None:
     """Check that the method returns one tensor for each shape in `wanted`."""
-    shape = spaces.observations.feature_shape
-    inputs = [paddle.zeros([_BATCH, *shape]), *[paddle.zeros([_BATCH, spaces.act_dim])] * with_action]
-    takes = f"{type(model).__name__}.{method} gets float32 observations of shape {_text(('batch', *shape))}"
+    shape, dtype = input_shape(spaces.observations, model.takes_indices), "int64" if model.takes_indices else "float32"
+    inputs = [paddle.zeros([_BATCH, *shape], dtype), *[paddle.zeros([_BATCH, spaces.act_dim])] * with_action]
+    takes = f"{type(model).__name__}.{method} gets {dtype} observations of shape {_text(('batch', *shape))}"
     takes += f" and actions of shape (batch, {spaces.act_dim})" * with_action
     try:
         with inference(model), paddle.no_grad():
             output = (model if method == "forward" else getattr(model, method))(*inputs)
     except (ValueError, RuntimeError, TypeError) as error:
         reason = str(error).strip().partition("\n")[0]
+        could_index = not spaces.observations.numbers and not model.takes_indices
+        hint = " For an Embedding, set takes_indices = True on the Model's class." * could_index
         raise UsageError(
-            f"{takes}, and failed on them: {reason} Have it take those, sized by obs_dim and act_dim."
+            f"{takes}, and failed on them: {reason} Have it take those, sized by obs_dim and act_dim.{hint}"
         ) from error
     outputs = output if len(wanted) > 1 and isinstance(output, tuple | list) else [output]
     got = [tuple(each.shape) if isinstance(each, paddle.Tensor) else type(each).__name__ for each in outputs]

@@ -7,9 +7,9 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.algorithm import Bootstrapping, parl_batch
+from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch
 from parlkit.data import Batch
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Engine, Optimizer
 from parlkit.engine.tensors import as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model
@@ -67,8 +67,8 @@ class ActorCriticLearner(Bootstrapping):
         model: Model,
         gamma: float,
         tau: float,
-        actor_optimizer: Adam,
-        critic_optimizer: Adam,
+        actor_optimizer: Optimizer,
+        critic_optimizer: Optimizer,
         engine: Engine | str,
         seed: Any = None,
     ) -> None:
@@ -153,7 +153,7 @@ class ActorCriticLearner(Bootstrapping):
         Args:
             obs: (B, ...) preprocessed observations or a single one, as a tensor or an array.
         """
-        return paddle.to_tensor(self.act(as_array(obs).astype(np.float32, copy=False)))
+        return paddle.to_tensor(self.act(model_input(self.model, obs)))
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
         """One update with PARL's arguments, as tensors or arrays. Returns the critics' loss and the actor's.
@@ -183,4 +183,4 @@ class ActorCriticLearner(Bootstrapping):
             actions.ndim == 2 and len(actions) == len(obs),
             f"action has shape {actions.shape}. For a batch of {len(obs)} observations, give ({len(obs)}, act_dim).",
         )
-        return parl_batch(obs, actions, reward, next_obs, terminal, self.gamma)
+        return parl_batch(self.model, obs, actions, reward, next_obs, terminal, self.gamma)

@@ -1,23 +1,27 @@
 """The base class of every algorithm."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import paddle
 
+from parlkit.algorithms import checkpoints
 from parlkit.data import Batch, State
-from parlkit.engine import Adam, Engine, Function, GradientStep
+from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
 from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
+from parlkit.notices import warn
 
 
 class Algorithm:
     """The base class of algorithms. An algorithm owns a Model and updates it.
 
-    Models, `Adam` optimisers, NumPy generators and other algorithms that are held as attributes are checkpointed under
-    their attribute names. Override `get_state` and `set_state` to keep anything else.
+    A checkpoint keeps the layers, trainable tensors, optimisers (Paddle's too), schedulers, NumPy generators and other
+    algorithms that it holds, as attributes or in lists, tuples and dicts. Override `get_state` and `set_state` to keep
+    anything else, such as a counter.
 
     Args:
         model: The network to train. A subclass may instead set `self.model` itself and skip this constructor.
@@ -99,20 +103,11 @@ class Algorithm:
 
     def compiled_parts(self) -> list[bool]:
         """For each function and gradient step that has run on the engine, whether it last ran compiled."""
-        parts = vars(self).values()
-        own = [part.compiled for part in parts if isinstance(part, Function | GradientStep)]
-        inner = [compiled for part in parts if isinstance(part, Algorithm) for compiled in part.compiled_parts()]
-        return [compiled for compiled in own if compiled is not None] + inner
+        return [part.compiled for _, part in parts_within(self, Function | GradientStep) if part.compiled is not None]
 
     def get_state(self) -> State:
         """All that an exact resume needs: the state of each Model, optimiser, generator and inner algorithm."""
-        state: State = {}
-        for name, part in self._parts().items():
-            if isinstance(part, Model):
-                state[name] = dict(part.get_weights())
-            else:
-                state[name] = part.bit_generator.state if isinstance(part, np.random.Generator) else part.get_state()
-        return state
+        return {path: kind.get(part) for path, (part, kind) in _stateful(self).items()}
 
     def set_state(self, state: State) -> None:
         """Restore a saved state. One from an algorithm with other parts is refused.
@@ -120,20 +115,56 @@ class Algorithm:
         Args:
             state: What `get_state` returned.
         """
-        parts = self._parts()
-        if parts.keys() != state.keys():
+        parts = _stateful(self)
+        always_saved = (Model, Adam, Algorithm, np.random.Generator)  # as attributes, by every release
+        lost = [path for path in parts if path not in state and isinstance(vars(self).get(path), always_saved)]
+        unknown = [path for path in state if path not in parts]
+        if lost or any("." not in path for path in unknown):
             raise MismatchError(f"The saved algorithm has {sorted(state)}, not {sorted(parts)}. Use the same one.")
-        for name, part in parts.items():
-            if isinstance(part, Model):
-                part.set_weights(state[name])
-            elif isinstance(part, np.random.Generator):
-                part.bit_generator.state = state[name]
-            else:
-                part.set_state(state[name])
+        if fresh := [path for path in parts if path not in state]:
+            warn(f"The checkpoint has no state for {', '.join(fresh)}, which goes on from its first values.")
+        if unknown:
+            warn(f"The algorithm has no {', '.join(unknown)} to restore. Make those in its constructor.")
+        for path, (part, kind) in parts.items():
+            if path in state:
+                kind.set(part, state[path])
 
-    def _parts(self) -> dict[str, Any]:
-        kinds = (Model, Adam, Algorithm, np.random.Generator)
-        return {name: part for name, part in vars(self).items() if isinstance(part, kinds)}
+
+def _stateful(algorithm: Algorithm) -> dict[str, tuple[Any, checkpoints.Kind]]:
+    found = {}
+    for path, part in checkpoints.held(algorithm):
+        if kind := checkpoints.OWN_METHODS if isinstance(part, Algorithm) else checkpoints.kind_of(part):
+            found[path] = part, kind
+    return found
+
+
+def parts_within(algorithm: Algorithm, wanted: Any) -> Iterator[tuple[str, Any]]:
+    """The parts of these classes that it holds, or that its inner algorithms do, by path."""
+    for path, part in checkpoints.held(algorithm):
+        if isinstance(part, Algorithm):
+            yield from ((f"{path}.{inner}", found) for inner, found in parts_within(part, wanted))
+        elif isinstance(part, wanted):
+            yield path, part
+
+
+def other_networks(algorithm: Algorithm) -> dict[str, tuple[Any, checkpoints.Kind]]:
+    """The layers and trainable tensors beside its Model and the target network. Its policy may depend on them."""
+    found = {}
+    for path, part in parts_within(algorithm, paddle.nn.Layer | paddle.Tensor):
+        if path.rpartition(".")[2] not in ("model", "target_model") and (kind := checkpoints.kind_of(part)):
+            found[path] = part, kind
+    return found
+
+
+def drive_schedulers(algorithm: Algorithm) -> None:
+    """Have each Paddle scheduler of its optimisers advance with the updates, unless the user's code steps it."""
+    for _, optimizer in parts_within(algorithm, Optimizer):
+        optimizer.drive_scheduler()
+
+
+def draws_when_acting(algorithm: Algorithm) -> bool:
+    """Whether a function that it has used so far, other than a loss, may draw from Paddle's generator."""
+    return any(part.draws_random for _, part in parts_within(algorithm, Function) if part.compiled is not None)
 
 
 class Bootstrapping(Algorithm):
@@ -175,6 +206,11 @@ def frozen_copy(model: Model) -> Model:
     return target
 
 
+def model_input(model: Model, obs: Any) -> np.ndarray:
+    """Observations in the dtype that this model takes."""
+    return as_array(obs).astype(np.int64 if model.takes_indices else np.float32, copy=False)
+
+
 def per_row(values: Any, name: str, size: int) -> np.ndarray:
     """(B,) from (B,) or (B, 1). Anything else is refused, so that nothing can broadcast to (B, B)."""
     array = as_array(values)
@@ -185,9 +221,11 @@ def per_row(values: Any, name: str, size: int) -> np.ndarray:
     return array.reshape(size)
 
 
-def parl_batch(obs: Any, action: np.ndarray, reward: Any, next_obs: Any, terminal: Any, gamma: Any) -> Batch:
+def parl_batch(
+    model: Model, obs: Any, action: np.ndarray, reward: Any, next_obs: Any, terminal: Any, gamma: Any
+) -> Batch:
     """The Batch that the arguments of PARL's `learn` stand for."""
-    obs, next_obs, size = as_array(obs).astype(np.float32), as_array(next_obs).astype(np.float32), len(action)
+    obs, next_obs, size = model_input(model, obs), model_input(model, next_obs), len(action)
     require(obs.shape == next_obs.shape, f"obs has shape {obs.shape} and next_obs {next_obs.shape}. Make them equal.")
     discount = gamma * (1 - per_row(terminal, "terminal", size).astype(np.float32))
     return Batch(obs, action, per_row(reward, "reward", size).astype(np.float32), discount.astype(np.float32), next_obs)

@@ -7,15 +7,16 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.algorithm import Algorithm
+from parlkit.algorithms.algorithm import Algorithm, model_input
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
 from parlkit.algorithms.qlearner import QLearner
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.engine.tensors import as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 
 class CloningStats(NamedTuple):
@@ -40,9 +41,11 @@ class DiscreteBC(QLearner):
 
     Args:
         model: Maps (B, ...) observations to (B, A) logits.
-        lr: Adam's learning rate: a number, or a schedule over updates.
+        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
@@ -50,16 +53,16 @@ class DiscreteBC(QLearner):
     def __init__(
         self,
         model: Model,
-        lr: float | Schedule = 1e-3,
+        lr: LearningRate = 1e-3,
         *,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
     ) -> None:
-        super().__init__(
-            model, 0.0, Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value), 1, engine
-        )
+        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
+        super().__init__(model, 0.0, own, 1, engine)
 
     def loss(self, obs: Tensor, action: Tensor, mask: Tensor | None, weight: Tensor | None) -> Tensor:  # type: ignore[override]
         """The scalar cross entropy of the logged actions.
@@ -81,9 +84,11 @@ class BC(Algorithm):
 
     Args:
         model: Has `policy(obs)`, which gives (B, A) actions in [-1, 1].
-        lr: Adam's learning rate: a number, or a schedule over updates.
+        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
@@ -94,10 +99,11 @@ class BC(Algorithm):
     def __init__(
         self,
         model: Model,
-        lr: float | Schedule = 1e-3,
+        lr: LearningRate = 1e-3,
         *,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
     ) -> None:
@@ -105,7 +111,9 @@ class BC(Algorithm):
         require(
             callable(getattr(model, "policy", None)), f"BC needs a method policy. Add it to {type(model).__name__}."
         )
-        self.optimizer = Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value)
+        (self.optimizer,) = make_optimizers(
+            optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
+        )
         self.step = Engine.of(engine).minimize(self.loss, model.parameters(), self.optimizer)
         self.act = Engine.of(engine).function(self.acting_action)
 
@@ -132,7 +140,7 @@ class BC(Algorithm):
             action: (B, A) actions in [-1, 1].
             *_: The rest of a transition, which is ignored.
         """
-        obs, action = (as_array(each).astype(np.float32) for each in (obs, action))
+        obs, action = model_input(self.model, obs), as_array(action).astype(np.float32)
         return paddle.full([], _stats(self.step(obs, action.reshape(len(obs), -1), None)).loss)
 
     def predict(self, obs: Any) -> Tensor:
@@ -141,7 +149,7 @@ class BC(Algorithm):
         Args:
             obs: (B, ...) preprocessed observations, as a tensor or an array.
         """
-        return paddle.to_tensor(self.act(as_array(obs).astype(np.float32, copy=False)))
+        return paddle.to_tensor(self.act(model_input(self.model, obs)))
 
     def action(self, obs: Tensor) -> Tensor:
         """The policy's (B, A) actions in [-1, 1].

@@ -9,13 +9,14 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.multiplier import Multiplier
+from parlkit.algorithms.optimizers import OptimizerChoice
 from parlkit.algorithms.sac import SAC
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 
 class CQLStats(NamedTuple):
@@ -76,6 +77,8 @@ class CQL(SAC):
         target_entropy: The entropy in nats that a learned temperature aims for, or None for -A.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
         seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
@@ -88,8 +91,8 @@ class CQL(SAC):
         model: Model,
         gamma: float = 0.99,
         tau: float = 0.005,
-        actor_lr: float | Schedule = 1e-4,
-        critic_lr: float | Schedule = 3e-4,
+        actor_lr: LearningRate = 1e-4,
+        critic_lr: LearningRate = 3e-4,
         policy_eval_start: int = 40_000,
         with_automatic_entropy_tuning: bool = True,
         with_lagrange: bool = False,
@@ -102,10 +105,11 @@ class CQL(SAC):
         cloning_weight: float = 0.0,
         backup_entropy: bool = False,
         log_space: bool = True,
-        alpha_lr: float | Schedule | None = None,
+        alpha_lr: LearningRate | None = None,
         target_entropy: float | None = None,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
         seed: Any = None,
@@ -129,6 +133,7 @@ class CQL(SAC):
             target_entropy=target_entropy,
             clip_norm=clip_norm,
             clip_value=clip_value,
+            optimizer=optimizer,
             adam_epsilon=adam_epsilon,
             engine=engine,
             seed=seed,

@@ -6,12 +6,13 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 
 class DDPG(ActorCriticLearner):
@@ -35,6 +36,8 @@ class DDPG(ActorCriticLearner):
         bootstrap_terminals: Whether y bootstraps after a terminal too, as it does after a time limit.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
@@ -46,8 +49,8 @@ class DDPG(ActorCriticLearner):
         model: Model,
         gamma: float = 0.99,
         tau: float = 0.005,
-        actor_lr: float | Schedule = 1e-3,
-        critic_lr: float | Schedule = 1e-3,
+        actor_lr: LearningRate = 1e-3,
+        critic_lr: LearningRate = 1e-3,
         *,
         sync_every: int = 1,
         target_clip: tuple[float, ...] | None = None,
@@ -55,6 +58,7 @@ class DDPG(ActorCriticLearner):
         bootstrap_terminals: bool = False,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
     ) -> None:
@@ -66,8 +70,8 @@ class DDPG(ActorCriticLearner):
         )
         self.sync_every, self.target_clip = sync_every, target_clip
         self.action_penalty, self.bootstrap_terminals = action_penalty, bootstrap_terminals
-        actor, critic = (
-            Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value) for lr in (actor_lr, critic_lr)
+        actor, critic = make_optimizers(
+            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
 

@@ -7,13 +7,14 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
 from parlkit.algorithms.qlearner import QLearner
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 
 class DiscreteCQLStats(NamedTuple):
@@ -43,13 +44,15 @@ class DiscreteCQL(QLearner):
     Args:
         model: Maps (B, ...) observations to (B, A, N) quantiles or to (B, A) Q-values.
         gamma: Discount factor per env step, from 0 to 1.
-        lr: Adam's learning rate: a number, or a schedule over updates.
+        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         min_q_weight: Weight of the CQL penalty, which the paper calls alpha.
         double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
         kappa: The Huber loss's threshold, above 0.
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
@@ -58,7 +61,7 @@ class DiscreteCQL(QLearner):
         self,
         model: Model,
         gamma: float = 0.99,
-        lr: float | Schedule = 1e-3,
+        lr: LearningRate = 1e-3,
         *,
         min_q_weight: float = 1.0,
         double_q: bool = True,
@@ -66,14 +69,15 @@ class DiscreteCQL(QLearner):
         tau: float = 1.0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
     ) -> None:
         require(min_q_weight >= 0, f"min_q_weight must be zero or positive, not {min_q_weight}.")
         require(kappa > 0, f"CQL's kappa must be positive, not {kappa}.")
         self.min_q_weight, self.double_q, self.kappa = min_q_weight, double_q, kappa
-        optimizer = Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value)
-        super().__init__(model, gamma, optimizer, tau, engine)
+        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
+        super().__init__(model, gamma, own, tau, engine)
 
     def loss(
         self,
@@ -124,7 +128,8 @@ class DiscreteCQL(QLearner):
 
     def q_values(self, obs: Tensor) -> Tensor:
         output = self.model(obs)
-        return output.mean(axis=-1) if output.ndim > (1 if obs.ndim in (1, 3) else 2) else output
+        batched = self.model.takes_indices or obs.ndim not in (1, 3)
+        return output.mean(axis=-1) if output.ndim > 1 + batched else output
 
     def output_shape(self, actions: int) -> tuple[int | str, ...]:
         return "batch", actions, "[quantiles]"

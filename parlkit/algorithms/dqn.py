@@ -4,11 +4,12 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
 from parlkit.algorithms.qlearner import QLearner
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 
 class DQN(QLearner):
@@ -22,13 +23,15 @@ class DQN(QLearner):
     Args:
         model: Maps (B, ...) observations to (B, A) Q-values.
         gamma: Discount factor per env step, from 0 to 1.
-        lr: Adam's learning rate: a number, or a schedule over updates.
+        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
         huber: Whether the Huber loss replaces the squared error.
         kappa: The Huber loss's threshold, above 0.
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
@@ -37,7 +40,7 @@ class DQN(QLearner):
         self,
         model: Model,
         gamma: float = 0.99,
-        lr: float | Schedule = 1e-3,
+        lr: LearningRate = 1e-3,
         *,
         double_q: bool = False,
         huber: bool = False,
@@ -45,13 +48,14 @@ class DQN(QLearner):
         tau: float = 1.0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
     ) -> None:
         require(kappa > 0, f"DQN's kappa must be positive, not {kappa}.")
         self.double_q, self.huber, self.kappa = double_q, huber, kappa
-        optimizer = Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value)
-        super().__init__(model, gamma, optimizer, tau, engine)
+        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
+        super().__init__(model, gamma, own, tau, engine)
 
     def loss(
         self,

@@ -7,9 +7,9 @@ import paddle
 
 from parlkit.algorithms.algorithm import Algorithm
 from parlkit.engine import Adam
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.engine.tensors import HostViews
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 _MIN_VALUE, _MAX_VALUE = 1e-8, 1e6
 
@@ -26,7 +26,7 @@ class Multiplier(Algorithm):
         log_space: Whether the parameter is the log of the value, and not the value itself.
     """
 
-    def __init__(self, value: float, lr: float | Schedule, log_space: bool) -> None:
+    def __init__(self, value: float, lr: LearningRate, log_space: bool) -> None:
         super().__init__(Model())
         self.model.parameter = self.model.create_parameter([1], is_bias=True)  # zeros, so it draws nothing
         self.optimizer, self._log_space = Adam(lr), log_space

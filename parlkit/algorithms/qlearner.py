@@ -10,10 +10,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.algorithm import Bootstrapping, parl_batch, per_row
+from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch, per_row
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Engine, Optimizer
 from parlkit.engine.tensors import as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model
@@ -54,7 +54,7 @@ class QLearner(Bootstrapping):
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
-    def __init__(self, model: Model, gamma: float, optimizer: Adam, tau: float, engine: Engine | str) -> None:
+    def __init__(self, model: Model, gamma: float, optimizer: Optimizer, tau: float, engine: Engine | str) -> None:
         super().__init__(model, gamma, tau, engine)
         self.optimizer = optimizer
         self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
@@ -137,7 +137,7 @@ class QLearner(Bootstrapping):
         Args:
             obs: (B, ...) preprocessed observations or a single one, as a tensor or an array.
         """
-        return paddle.to_tensor(self._predict(as_array(obs).astype(np.float32, copy=False)))
+        return paddle.to_tensor(self._predict(model_input(self.model, obs)))
 
     def learn(
         self,
@@ -168,14 +168,14 @@ class QLearner(Bootstrapping):
         size = len(obs)
         given = per_row(action, "action", size)
         indices = given.astype(np.int64)
-        self._actions = self._actions or self.act(as_array(obs[:1]).astype(np.float32)).shape[-1]
+        self._actions = self._actions or self.act(model_input(self.model, obs[:1])).shape[-1]
         require(
             ((indices == given) & (indices >= 0) & (indices < self._actions)).all(),
             f"Actions must be whole numbers from 0 to {self._actions - 1}, one for each of the model's outputs.",
         )
         steps = as_array(n_step)
         gamma = self.gamma ** (per_row(steps, "n_step", size) if steps.ndim else steps)
-        batch = parl_batch(obs, indices, reward, next_obs, terminal, gamma)._replace(
+        batch = parl_batch(self.model, obs, indices, reward, next_obs, terminal, gamma)._replace(
             mask=None if mask is None else as_array(mask).astype(bool),
             next_mask=None if next_mask is None else as_array(next_mask).astype(bool),
             weight=None if weight is None else per_row(weight, "weight", size).astype(np.float32),

@@ -9,14 +9,15 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.algorithm import model_input
 from parlkit.algorithms.multiplier import Multiplier
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Adam, Engine
-from parlkit.engine.tensors import as_array
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 
 class SAC(ActorCriticLearner):
@@ -40,6 +41,8 @@ class SAC(ActorCriticLearner):
         target_entropy: The entropy in nats that a learned temperature aims for, or None for -A.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
         seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
@@ -54,22 +57,23 @@ class SAC(ActorCriticLearner):
         gamma: float = 0.99,
         tau: float = 0.005,
         alpha: float = 0.2,
-        actor_lr: float | Schedule = 3e-4,
-        critic_lr: float | Schedule = 3e-4,
+        actor_lr: LearningRate = 3e-4,
+        critic_lr: LearningRate = 3e-4,
         *,
         learn_alpha: bool = False,
         log_space: bool = True,
-        alpha_lr: float | Schedule | None = None,
+        alpha_lr: LearningRate | None = None,
         target_entropy: float | None = None,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
         seed: Any = None,
     ) -> None:
         require(0 <= alpha < math.inf and (alpha or not learn_alpha), f"alpha must be positive, not {alpha}.")
-        actor, critic = (
-            Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value) for lr in (actor_lr, critic_lr)
+        actor, critic = make_optimizers(
+            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
         self.target_entropy, self._fixed_alpha = target_entropy, alpha
@@ -172,5 +176,5 @@ class SAC(ActorCriticLearner):
         Args:
             obs: (B, ...) preprocessed observations, as a tensor or an array.
         """
-        mean, log_std = self.gaussian_of(as_array(obs).astype(np.float32, copy=False))
+        mean, log_std = self.gaussian_of(model_input(self.model, obs))
         return losses.squashed_gaussian(*map(paddle.to_tensor, (mean, log_std, self.noise(mean.shape))))

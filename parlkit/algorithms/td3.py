@@ -7,12 +7,13 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Adam, Engine
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
-from parlkit.schedules import Schedule
 
 
 class TD3(ActorCriticLearner):
@@ -34,6 +35,8 @@ class TD3(ActorCriticLearner):
         policy_freq: The number of critic updates for each update of the actor and the target networks.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
         adam_epsilon: The constant that Adam adds to its denominator.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
         seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
@@ -47,14 +50,15 @@ class TD3(ActorCriticLearner):
         model: Model,
         gamma: float = 0.99,
         tau: float = 0.005,
-        actor_lr: float | Schedule = 3e-4,
-        critic_lr: float | Schedule = 3e-4,
+        actor_lr: LearningRate = 3e-4,
+        critic_lr: LearningRate = 3e-4,
         policy_noise: float = 0.2,
         noise_clip: float = 0.5,
         policy_freq: int = 2,
         *,
         clip_norm: float | None = None,
         clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
         seed: Any = None,
@@ -62,8 +66,8 @@ class TD3(ActorCriticLearner):
         require(policy_noise >= 0 and noise_clip >= 0, "policy_noise and noise_clip must be zero or positive.")
         require(policy_freq >= 1, f"policy_freq must be at least 1, not {policy_freq}.")
         self.policy_noise, self.noise_clip, self.policy_freq = policy_noise, noise_clip, policy_freq
-        actor, critic = (
-            Adam(lr, epsilon=adam_epsilon, clip_norm=clip_norm, clip_value=clip_value) for lr in (actor_lr, critic_lr)
+        actor, critic = make_optimizers(
+            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
 

@@ -17,6 +17,9 @@ from parlkit.errors import MismatchError
 class Model(paddle.nn.Layer):
     """A `paddle.nn.Layer` whose weights can be read, written and synced. Any `forward` works."""
 
+    takes_indices = False
+    """Set it to get discrete observations as int64 indices below `obs_dim`, for an Embedding, and not one-hot."""
+
     def get_weights(self) -> OrderedDict[str, np.ndarray]:
         """A copy of every parameter and persistent buffer, by its path in the model."""
         return OrderedDict((name, tensor.numpy()) for name, tensor in self.state_dict().items())

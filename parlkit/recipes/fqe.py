@@ -1,5 +1,6 @@
 """Fitted Q evaluation: judges a policy from logged data alone."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -83,10 +84,13 @@ def estimate(
     memory, rng = LoggedMemory(data, reward_scale=1 / unit), np.random.default_rng([seed, 2])
     size = 32 if data.spaces.observations.image_axes else 256
 
+    features = copy.copy(agent.encoder)
+    features.indices = False  # our own networks take one-hot categories, whatever the agent's does
+
     def draw(memory: LoggedMemory) -> Batch:
         between_updates()
         batch = memory.sample(size, gamma, rng)
-        return batch._replace(obs=agent.encoder(batch.obs), next_obs=agent.encoder(batch.next_obs))
+        return batch._replace(obs=features(batch.obs), next_obs=features(batch.next_obs))
 
     with random_state_kept():
         paddle.seed(seed)
@@ -104,7 +108,7 @@ def estimate(
     firsts = data.bounds[episodes]
     values = unit * np.concatenate(
         [
-            fitted.from_the_start(agent.encoder(memory.get(rows, gamma).obs), _choices(agent, data, rows))
+            fitted.from_the_start(features(memory.get(rows, gamma).obs), _choices(agent, data, rows))
             for rows in np.array_split(firsts, math.ceil(len(firsts) / size))
         ]
     )
@@ -114,7 +118,8 @@ def estimate(
         cloner.update(draw(others))
     rows = data.rows_of(episodes)
     rows = rows[:: math.ceil(len(rows) / _CHECKED_ROWS)]
-    foreign = _share_foreign(cloner, agent, memory.get(rows, gamma), _choices(agent, data, rows))
+    batch = memory.get(rows, gamma)
+    foreign = _share_foreign(cloner, batch._replace(obs=features(batch.obs)), _choices(agent, data, rows))
     margin = 2 * float(np.std(values - to_go[firsts])) / math.sqrt(max(1, len(firsts) - 1))
     summary = float(values.mean()), float(to_go[firsts].mean()), margin, len(firsts), gamma, fitted.horizon
     return Estimate(*summary, _warnings(len(firsts), foreign))
@@ -182,10 +187,10 @@ def _choices(agent: ReplayAgent, data: Dataset, rows: np.ndarray, after: bool = 
     return map_batch(np.concatenate, chosen)
 
 
-def _share_foreign(cloner: BC | DiscreteBC, agent: ReplayAgent, batch: Batch, choices: np.ndarray) -> float:
+def _share_foreign(cloner: BC | DiscreteBC, batch: Batch, choices: np.ndarray) -> float:
     """The share of these states in which the data would hardly ever have done as the policy does."""
-    usual = cloner.act(agent.encoder(batch.obs))
-    if not agent.spaces.discrete:
+    usual = cloner.act(batch.obs)
+    if choices.ndim > 1:  # continuous actions
         std = np.sqrt(np.mean((batch.action - usual) ** 2, axis=0)) + 0.01
         return float(np.mean(np.abs((choices - usual) / std).max(axis=1) > _FAR))
     odds = np.exp(usual - usual.max(axis=1, keepdims=True)) * (1 if batch.mask is None else batch.mask)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from parlkit import user_code
 from parlkit.agents.agent import PathLike
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.engine.tensors import random_state_kept
+from parlkit.engine.tensors import on_device, random_state_kept
 from parlkit.envs import EnvSource, Spaces
 from parlkit.envs.source import EnvFactory
 from parlkit.errors import require
@@ -44,9 +44,10 @@ def load(
     meta_model: Any = None,
     subgoals: Any = None,
     engine: str = "auto",
+    device: str = "auto",
     **code: Any,
 ) -> Any:
-    """The agent of a saved run, ready to `predict`. It needs no env, and has no replay memory.
+    """The agent of a saved run, ready to `predict`. It needs no env, has no replay memory, and threads may share it.
 
     Code is never imported because a file names it, so give again whatever of your own the run used. Each may be
     the object itself, or its name as `file.py:Name` or `module:Name`.
@@ -60,10 +61,11 @@ def load(
         meta_model: the same for h-DQN's meta-controller.
         subgoals: h-DQN's `Subgoals`, if they have a function.
         engine: `auto`, `compiled` or `eager`.
+        device: `cpu`, `gpu`, or `auto` for a GPU if there is one. Paddle's default device stays as it is.
         **code: the settings of your own recipe that have `code=True`.
     """
     code |= {"model": model, "meta_model": meta_model, "subgoals": subgoals}
-    return open_saved(run, checkpoint, algorithm, code, engine).agent
+    return open_saved(run, checkpoint, algorithm, code, engine, device).agent
 
 
 def open_saved(
@@ -94,7 +96,7 @@ def open_saved(
         del given[key]
     values |= given | {"engine": engine, "device": device, "threads": 1}
     settings = cls(**values)
-    with random_state_kept():  # building seeds Paddle, and loading should leave that alone
+    with random_state_kept(), on_device(device):  # building seeds Paddle, and loading should leave that alone
         agent = settings.saved_agent(Spaces.from_json(saved["spaces"]), state["policy"])
     classes = config.classes_of(agent)
     require(

@@ -22,6 +22,7 @@ from parlkit.training.warm_start import warm_start
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
 
+_ACTING = 0x5DEE_CE66_D5DE_ECE6  # sets the seeds of acting apart from those of the updates
 _WORTH_MENTIONING = 100e6  # bytes of replay memory
 
 
@@ -108,6 +109,8 @@ class OnlineRun(Run):
 
     def going(self) -> bool:
         while super().going() and self.agent.steps < self._last_step and self.episodes < self._last_episode:
+            if self._draws_when_acting:
+                self._seed_paddle(self.agent.steps, _ACTING)
             if self._experience.ready():
                 return True
         return False

@@ -76,7 +76,8 @@ class Run:
         self._seconds_saving = 0.0
         self._latest: float | None = None
         self._best: list[float] | None = None
-        self._stopped, self._eager = False, True
+        self._stopped, self._seed = False, settings.seed
+        self._draws_when_acting = agent._start_run()
         self._summary = f"{settings.algorithm} on {settings.env or 'logged data'}, not finished"
 
     @property
@@ -123,8 +124,7 @@ class Run:
 
     def updates_due(self) -> int:
         """How many gradient updates to take now. Call it just before them: it seeds what a Model may draw."""
-        if self._eager:  # Paddle's generator has no portable state to save, so dropout is seeded anew each time
-            paddle.seed(self.settings.seed << 31 | self.agent.updates % 2**31)
+        self._seed_paddle(self.agent.updates)
         return 1
 
     def record_updates(self, statistics: Sequence[Any]) -> None:
@@ -136,8 +136,6 @@ class Run:
         for stats in statistics:
             for hook in self._hooks:
                 hook.on_update(self, stats)
-        if statistics and self._eager:
-            self._eager = self.agent.engine == "eager"
 
     def check_signals(self) -> None:
         """End the run with a checkpoint if Ctrl-C or SIGTERM has come. Call it now and then in a slow hook."""
@@ -185,6 +183,10 @@ class Run:
                 if number := self._signals.received:
                     raise Interrupted(f"Stopped by {signal.Signals(number).name}. {advice}", number) from None
                 raise EnvFailure(f"{reason} {advice}") from reason.__cause__
+
+    def _seed_paddle(self, count: int, stream: int = 0) -> None:
+        """Paddle's generator has no portable state to save, so what dropout and noise draw is seeded by the count."""
+        paddle.seed((self._seed << 31 | count % 2**31) ^ stream)
 
     def _crossed(self, since: int, every: int) -> bool:
         return self.steps // every > since // every

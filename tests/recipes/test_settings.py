@@ -47,6 +47,8 @@ NO_EFFECT = [  # the algorithm, settings that do have an effect, and those that 
     ("dqn", {"huber": False, "hold_exponent": None, "eval_every": 0}, {"kappa": 2, "max_hold": 3, "eval_episodes": 2}),
     ("dqn", {"lr_schedule": "constant", "epsilon_schedule": "constant"}, {"lr_end": 0.1, "epsilon_end": 0.5}),
     ("dqn", {"lr": Linear(0.1, 0, 9)}, {"lr_schedule": "cosine", "lr_end": 0.1}),
+    ("dqn", {}, {"weight_decay": 0.1, "momentum": 0.5}),
+    ("sac", {"optimizer": "sgd", "momentum": 0.5}, {"weight_decay": 0.1, "adam_epsilon": 0.1}),
     ("dqn", {"normalize": "bounds"}, {"obs_clip": 1, "obs_raw_clip": 1, "obs_least_std": 1}),
     ("dqn", {"env": "FrozenLake-v1"}, {"normalize": "running"}),
     ("dqn", {"env": VECTOR}, {"num_envs": 3, "subprocesses": True}),

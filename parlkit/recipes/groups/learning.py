@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 from parlkit import schedules
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     pass
 
 _NUMBER = Needs("when the learning rate is a schedule of your own")
+_ADAM, _ADAMW = Needs("on SGD or RMSProp"), Needs("without --optimizer adamw")
+_MOMENTUM = Needs("without --optimizer sgd or rmsprop")
 _DECAY = Needs("with --lr_schedule constant", lambda run: run.settings.lr_schedule != "constant")
 _FIRST = Needs("once a learned temperature is resumed", lambda run: not (run.resumed and run.settings.learn_alpha))
 _TAU = "the soft (Polyak) update coefficient: target += tau * (online - target); 1 is a hard update"
@@ -28,7 +31,10 @@ class Optimizer(Group):
         "linear", "how the learning rate moves from --lr to --lr_end over the run", needs=_NUMBER
     )
     lr_end: float = setting(0.0, "the learning rate at the end of the run", ge=0, le=1, needs=(_DECAY, _NUMBER))
-    adam_epsilon: float = setting(1e-8, "the epsilon in Adam's denominator", gt=0)
+    optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = setting("adam", "the optimiser", fixed=True)
+    adam_epsilon: float = setting(1e-8, "the epsilon in Adam's denominator", gt=0, needs=_ADAM)
+    weight_decay: float = setting(0.01, "AdamW's decoupled weight decay", ge=0, le=1, needs=_ADAMW)
+    momentum: float = setting(0.0, "the momentum of SGD or RMSProp", ge=0, le=0.9999, needs=_MOMENTUM)
     clip_norm: float | None = setting(None, "clip the gradient to this global norm", gt=0)
     clip_value: float | None = setting(None, "clip each element of the gradient to +/- this", gt=0)
 
@@ -40,7 +46,17 @@ class Optimizer(Group):
 
     def optimizer_options(self) -> dict[str, Any]:
         """The arguments of a built-in algorithm that concern its optimiser, with `lr`, and its `engine`."""
-        options = {"clip_norm": self.clip_norm, "clip_value": self.clip_value, "adam_epsilon": self.adam_epsilon}
+        from parlkit import engine
+
+        options: dict[str, Any] = {"clip_norm": self.clip_norm, "clip_value": self.clip_value}
+        if self.optimizer in ("adam", "adamw"):
+            options["adam_epsilon"] = self.adam_epsilon
+        if self.optimizer == "adamw":
+            options["optimizer"] = partial(engine.AdamW, weight_decay=self.weight_decay)
+        elif self.optimizer != "adam":
+            options["optimizer"] = partial(
+                engine.SGD if self.optimizer == "sgd" else engine.RMSProp, momentum=self.momentum
+            )
         return {"lr": self.make_lr(), "engine": self.make_engine(), **options}
 
 
@@ -78,7 +94,8 @@ class ActorCritic(Optimizer):
             scale = (own or critics) / critics
             own = scale * critics
         elif own is None:
-            return critics if delay == 1 else lambda count: critics(count * delay)
+            stepped = hasattr(critics, "step")  # a Paddle scheduler, which each optimiser steps at its own pace
+            return critics if delay == 1 or stepped else lambda count: critics(count * delay)
         return schedules.named(self.lr_schedule, own, scale * self.lr_end, self.planned_updates // delay)
 
     def actor_critic_options(self) -> dict[str, Any]:

@@ -126,7 +126,10 @@ class _Member(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], index: int, parent: int | None) -> None:
         if multiprocessing.current_process().pid != parent:
-            signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches workers too; the parent saves first
+            for name in {"SIGINT", "SIGTERM", "SIGHUP"} & {*dir(signal)}:
+                signal.signal(
+                    getattr(signal, name), signal.SIG_IGN
+                )  # they reach the whole group; the parent saves first
         super().__init__(make())
         self._index = index
 

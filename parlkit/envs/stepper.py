@@ -231,7 +231,7 @@ class Envs:
             return call(*arguments)
         except UsageError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             dead = self._backend.exit_codes() if isinstance(self._backend, Vector) else {}
             causes = [f"the process of env {index} died with exit code {code}" for index, code in dead.items()]
             cause = ", ".join(causes) or f"{type(error).__name__}: {error}"

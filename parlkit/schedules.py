@@ -124,8 +124,10 @@ def from_json(content: Any) -> Schedule:
         return Constant(float(content))
     ends = [content.get(name) for name in ("start", "end", "steps")]
     require(
-        len(content) == 4 and content.get("schedule") in tuple(_KINDS) and all(type(x) in (int, float) for x in ends),
+        len(content) == 4
+        and content.get("schedule") in ("constant", *_KINDS)
+        and all(type(x) in (int, float) for x in ends),
         f'A schedule is written as {{"schedule": "linear", "start": 0.001, "end": 0, "steps": 5000}}, with one of '
         f"{', '.join(_KINDS)}; not as {content}.",
     )
-    return _KINDS[content["schedule"]](*ends)
+    return Constant(content["start"]) if content["schedule"] == "constant" else _KINDS[content["schedule"]](*ends)

@@ -18,6 +18,9 @@ class Named(str):
 
     value: Any
 
+    def __reduce__(self) -> tuple[type, tuple[str]]:
+        return str, (str(self),)  # a pickle or a deep copy of settings is plain data
+
 
 class Withheld(Named):
     """A name that came from a saved run. Asking for its object is an error, which says how to give it."""
@@ -49,19 +52,28 @@ def named(value: Any, setting: str) -> str:
     if isinstance(value, str):
         return value
     if setting == "env":
-        name = Named(f"<{getattr(value, '__name__', 'factory')}>")
-    elif callable(value):
-        owner = value if hasattr(value, "__qualname__") else type(value)
-        name = Named(f"{owner.__module__}:{owner.__qualname__}")
-    else:
-        name = Named(f"<{setting}>")
-    name.value = value
-    return name
+        return carrying(f"<{getattr(value, '__name__', 'factory')}>", value)
+    if not callable(value):
+        return carrying(f"<{setting}>", value)
+    owner = value if hasattr(value, "__qualname__") else type(value)
+    return carrying(f"{owner.__module__}:{owner.__qualname__}", value)
 
 
 def is_code(value: object) -> bool:
     """Whether a setting's value names code to import, or stands for an object that only the user has."""
     return isinstance(value, str) and (":" in value or value.startswith("<"))
+
+
+def same_name(first: object, second: object) -> bool:
+    """Whether two names end alike. The module's part depends on how its file was imported."""
+    return str(first).rpartition(":")[2] == str(second).rpartition(":")[2]
+
+
+def carrying(name: str, value: Any) -> str:
+    """`name`, for this object."""
+    carrier = Named(name)
+    carrier.value = value
+    return carrier
 
 
 def find(name: str, flag: str) -> Any:

@@ -16,7 +16,7 @@ def main() -> None:
     settings = cli.parse_settings(CQLSettings)
 
     # The data set stands where an env would: it gives the spaces, and its transitions are the memory.
-    data = settings.dataset
+    data = settings.make_dataset()
     memory = LoggedMemory(
         data,
         settings.n_step if data.length is None else 1,  # a file of n-step windows has its own

@@ -50,7 +50,7 @@ def main() -> None:
     subgoals = settings.make_subgoals(source, own)
 
     # The meta-controller, above, values subgoals. The controller, below, values actions, given a subgoal.
-    above, below = settings.levels()
+    above, below = settings.level_settings()
     meta_spaces, controller_spaces = HierarchicalAgent.level_spaces(source.spaces, subgoals)
     meta, meta_memory = learner(above, meta_spaces)
     controller, memory = learner(below, controller_spaces)

@@ -38,4 +38,4 @@ def train(
     """
     code = {"env": env, "model": model, "meta_model": meta_model, "subgoals": subgoals}
     given = settings | {name: value for name, value in code.items() if value is not None}
-    return resolve(find_recipe(algorithm), given).train(hooks, experience)
+    return resolve(find_recipe(algorithm), given).run_loop(hooks, experience)

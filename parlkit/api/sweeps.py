@@ -66,6 +66,7 @@ def sweep(
         "With --cluster, each run is one process on one node. Leave out --actors and --ray_address.",
     )
     require(given.get("actors") or not given.get("ray_address"), "To run a sweep on Ray, give --cluster ADDRESS.")
+    require(not isinstance(seeds, int), "Give the seeds as a list, such as seeds=[0, 1, 2].")
     seeds = list(dict.fromkeys(checked(fields_of(cls)["seed"], seed) for seed in seeds))
     require(seeds, "A sweep needs at least one seed. Give seeds=[0, 1, 2], for example.")
     variations = search.variations(cls, grid or {}, random or {}, trials or 10, len(seeds))

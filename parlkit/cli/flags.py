@@ -73,7 +73,7 @@ def add_settings(parser: Any, cls: Any, add_more: Callable[[Any, type], None] | 
     owners = {name: owner for owner in cls.__mro__ for name in fields_of(owner) if name not in first}  # the last wins
     for owner in cls.__mro__:
         if names := [name for name in fields if owners.get(name) is owner]:
-            add_flags(parser.add_argument_group(title_of(owner).replace("%", "%%")), cls, names)
+            add_flags(parser.add_argument_group(title_of(owner)), cls, names)
 
 
 def add_flags(group: Any, cls: type, names: Sequence[str]) -> None:

@@ -33,7 +33,7 @@ def train(
 ) -> Any:
     code = {"env": env, "model": model, "meta_model": meta_model, "subgoals": subgoals}
     given = settings | {name: value for name, value in code.items() if value is not None}
-    return resolve(find_recipe(algorithm), given).train(hooks, experience)
+    return resolve(find_recipe(algorithm), given).run_loop(hooks, experience)
 
 
 def env_source(settings: Any, factory: Any = None, spaces: Any = None) -> Any:
@@ -96,14 +96,14 @@ def subgoals(settings: Any, source: Any, own: Any = None) -> Any:
 
 
 def levels(settings: Any) -> Any:
-    return settings.levels()
+    return settings.level_settings()
 
 
 def level_models(settings: Any, spaces: Any, count: int, meta_model: Any = None, model: Any = None) -> Any:
-    meta, controller = settings.levels()
+    meta, controller = settings.level_settings()
     above = q_model(meta, meta_spaces(spaces, count), meta_model)
     return above, q_model(controller, controller_spaces(spaces, count), model)
 
 
 def level_memories(settings: Any, spaces: Any) -> Any:
-    return tuple(level._plain_memory(spaces) for level in settings.levels())
+    return tuple(level._plain_memory(spaces) for level in settings.level_settings())

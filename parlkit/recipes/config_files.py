@@ -1,6 +1,7 @@
 """Reads `--config`: settings from TOML, YAML or a run's config.json."""
 
 import json
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,22 @@ from parlkit import storage
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
 from parlkit.recipes.recipe import Recipe
+from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.base_settings import check_names, checked_values, fields_of, names_code
 from parlkit.training.fields import Field, checked, default_of, from_text, kind_of
 
 MAX_BYTES = 1_000_000
 
 
-def with_config(cls: type[Recipe], given: dict[str, Any]) -> dict[str, Any]:
-    """`given`, over the settings in the file that it names as `config`."""
+class _Yaml(yaml.SafeLoader):
+    """It reads `1e-3` as a number, as YAML 1.2 does."""
+
+
+_Yaml.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789"))
+
+
+def with_config(cls: type[Recipe], given: dict[str, Any], whole: bool = False) -> dict[str, Any]:
+    """`given`, over the settings in the file that it names as `config`. `whole` keeps all that a run recorded."""
     given = dict(given)
     file, trusted = given.pop("config", None), given.pop("trust_config", False)
     if file is None:
@@ -44,10 +53,13 @@ def with_config(cls: type[Recipe], given: dict[str, Any]) -> dict[str, Any]:
         )
     fields = fields_of(cls)
     try:
-        values = {name: _typed(fields[name], value) for name, value in values.items() if name not in given}
+        values = {name: _typed(fields[name], value) for name, value in values.items()}
     except UsageError as error:
         raise UsageError(f"In {file}, {error}") from None
-    return (_chosen(cls, values, given) if of_a_run else values) | given
+    own = content.get("classes", {}).get("Algorithm", "parlkit.") if of_a_run else "parlkit."
+    if cls in BUILT_IN.values() and not all(name.startswith("parlkit.") for name in own.split(" + ")):
+        warn(f"The run of {file} was trained with the Algorithm {own}. Give this file to its script or its recipe.")
+    return (_chosen(cls, values) if of_a_run and not whole else values) | given
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -66,9 +78,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _yaml(text: str) -> Any:
-    if isinstance(node := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+    if isinstance(node := yaml.compose(text, _Yaml), yaml.MappingNode):
         _by_name([(key.value, None) for key, _ in node.value], "it")
-    return {} if node is None else yaml.safe_load(text)
+    return {} if node is None else yaml.load(text, _Yaml)
 
 
 def _json(text: str) -> Any:
@@ -91,7 +103,7 @@ def _by_name(content: Any, where: str) -> dict[str, Any]:
 
 
 def _typed(field: Field, value: Any) -> Any:
-    """Text is read as its flag would read it: TOML has no `none`, and to YAML `1e-3` is text and `off` is false."""
+    """Text is read as its flag would read it: TOML has no `none`, and to YAML `off` is false."""
     if value is False and kind_of(field) is not bool:
         with suppress(UsageError):
             return checked(field, "off")
@@ -101,10 +113,12 @@ def _typed(field: Field, value: Any) -> Any:
     return checked(field, value)
 
 
-def _chosen(cls: type[Recipe], recorded: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """A run records every setting. Those that its preset or the defaults give anyway were not the user's choice."""
+def _chosen(cls: Any, recorded: dict[str, Any]) -> dict[str, Any]:
+    """A run records every setting. Those that follow from its preset, the defaults or the others were not chosen."""
+    preset = recorded["preset"] if recorded.get("preset") in cls.presets else "default"
     beneath = {name: default_of(field) for name, field in fields_of(cls).items()}
-    preset = given.get("preset", recorded.get("preset"))
-    if preset in cls.presets and "preset" not in given:
-        beneath |= checked_values(cls, cls.preset_values(preset, recorded | given))
-    return {name: value for name, value in recorded.items() if value != beneath[name] or (name == "env" and value)}
+    beneath |= checked_values(cls, cls.preset_values(preset, recorded))
+    chosen = {name: value for name, value in recorded.items() if value != beneath[name] or (name == "env" and value)}
+    unset = [name for name in chosen if beneath[name] is None and isinstance(chosen[name], int | float)]
+    derived = [name for name in unset if vars(cls(**recorded | {name: None}))[name] == chosen[name]]
+    return {name: value for name, value in chosen.items() if name not in derived} | {"preset": preset}

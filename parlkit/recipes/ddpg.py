@@ -79,7 +79,7 @@ class DDPGSettings(ActorCriticRecipe):
         """
         preset = super().preset_values(name, given)
         if "target_clip" in preset:
-            tuned_for = cls.presets[name].get("gamma", DDPGSettings.presets.get(name, {}).get("gamma", cls.gamma))
+            tuned_for = cls.presets[name].get("gamma", cls.gamma)
             gamma = given.get("gamma", preset.get("gamma", cls.gamma))
             ends = [round(end * (1 - tuned_for) / (1 - gamma), 6) for end in preset["target_clip"] if gamma < 1]
             preset["target_clip"] = tuple(ends)

@@ -112,13 +112,13 @@ class HDQNSettings(DQNSettings):
         None, "env steps of the meta-controller's decay; none is --epsilon_steps", ge=1, needs=EPSILON_DECAY
     )
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         require(not (self.subgoals and self.subgoal_features), "Give --subgoals or --subgoal_features, not both.")
         require(self.her in ("auto", "off") and self.goal_threshold is None, "h-DQN has no --her. Use --subgoals.")
         require(self.batch_size <= self.meta_mem_size, "--batch_size is more than --meta_mem_size. Raise the latter.")
 
-    def levels(self) -> tuple[HDQNSettings, HDQNSettings]:
+    def level_settings(self) -> tuple[HDQNSettings, HDQNSettings]:
         """The meta-controller's settings and the controller's, each as if it were a DQN on its own."""
         meta = changed(
             self,
@@ -147,7 +147,7 @@ class HDQNSettings(DQNSettings):
 
         space = source.spaces.observation
         if self.subgoals:
-            chosen, origin = self.code("subgoals"), "your own" if self.subgoals[0] == "<" else self.subgoals
+            chosen, origin = self.code_of("subgoals"), "your own" if self.subgoals[0] == "<" else self.subgoals
         elif features := self.subgoal_features:
             chosen, origin = Regions.grid(space, features, self.subgoal_bins), "a grid over the chosen features"
         elif own is not None:
@@ -170,13 +170,13 @@ class HDQNSettings(DQNSettings):
 
     def new_agent(self, source: EnvSource) -> agents.HierarchicalAgent:
         subgoals = self.make_subgoals(source)
-        return self._agent(source.spaces, subgoals, [level.make_memory(source) for level in self.levels()])
+        return self._agent(source.spaces, subgoals, [level.make_memory(source) for level in self.level_settings()])
 
     def saved_agent(self, spaces: Spaces, policy: State) -> agents.HierarchicalAgent:
         from parlkit.envs import Regions
 
         if self.subgoals and not isinstance(self.subgoals, user_code.Withheld):
-            return self._agent(spaces, _checked(self.code("subgoals")), [None, None])
+            return self._agent(spaces, _checked(self.code_of("subgoals")), [None, None])
         require(
             "regions" in policy["subgoals"],
             f"{user_code.never_imported('subgoals', 'a function')} Pass subgoals=, or name them with --subgoals.",
@@ -184,9 +184,9 @@ class HDQNSettings(DQNSettings):
         return self._agent(spaces, Regions.from_state(spaces.observation, policy["subgoals"]), [None, None])
 
     def _agent(self, spaces: Spaces, subgoals: Subgoals, memories: list[Any]) -> agents.HierarchicalAgent:
-        above, below = self.levels()
+        above, below = self.level_settings()
         meta, controller = (
-            level.make_algorithm(level.make_model(own), own)
+            level._learner(own)
             for level, own in zip((above, below), agents.HierarchicalAgent.level_spaces(spaces, subgoals), strict=True)
         )
         return agents.HierarchicalAgent(

@@ -14,9 +14,9 @@ from parlkit.errors import require
 from parlkit.notices import warn
 from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN, find_recipe
-from parlkit.recipes.resolution import saved_settings
+from parlkit.recipes.resolution import saved_settings, withheld
 from parlkit.training import config
-from parlkit.training.base_settings import changed, check_names, fields_of, names_code
+from parlkit.training.base_settings import changed, check_names, fields_of
 from parlkit.training.folder import read_policy
 
 
@@ -87,7 +87,7 @@ def open_saved(
     )
     cls = find_recipe(algorithm or name, "--algorithm")
     fields, values = fields_of(cls), saved_settings(cls, saved, path)
-    for each in names_code(cls, values):  # acting needs no schedule of the learning rate
+    for each in withheld(cls, values):  # acting needs no schedule of the learning rate
         values[each] = user_code.Withheld(values[each], each) if fields[each].metadata["code"] else fields[each].default
     given = {key: value for key, value in code.items() if value is not None}
     check_names(cls, given.keys() - {"model", "meta_model", "subgoals"}, cls.algorithm)

@@ -39,17 +39,17 @@ class OfflineRecipe(Recipe, OfflineSettings):
 
     batch_size: int = 128
 
-    @property
-    def dataset(self) -> Dataset:
+    def make_dataset(self) -> Dataset:
         """The data set that `--data` names. It is read once."""
         return read_dataset(self)
 
     def make_memory(self, source: Dataset) -> replay.LoggedMemory:
         return replay.LoggedMemory(source, held_out=source.held_out(self.held_out or 0))
 
-    def train(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
-        agent = self.new_agent(self.dataset)
-        source = self.make_source(self.dataset.spaces) if self.env else None
+    def run_loop(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
+        data = self.make_dataset()
+        agent = self.new_agent(data)
+        source = self.make_source(data.spaces) if self.env else None
         return training.train_offline(agent, source, self, [recipes.FQEHook(), *hooks])
 
     @classmethod
@@ -57,7 +57,7 @@ class OfflineRecipe(Recipe, OfflineSettings):
         draft, name = cls(**given), given.get("preset", "auto")
         if name not in ("auto", "reference"):
             return cls(**cls.preset_values(name, given) | dict(given))
-        spaces = draft.dataset.spaces
+        spaces = draft.make_dataset().spaces
         kind = "discrete" if spaces.discrete else "continuous"
         if name == "reference":
             name = f"reference-{kind}"
@@ -67,7 +67,7 @@ class OfflineRecipe(Recipe, OfflineSettings):
             name = name if name in cls.presets else "default"
         values: dict[str, Any] = {**cls.preset_values(name, given), **given, "preset": name}
         settings = cls(**values)
-        vars(settings)["_read"] = vars(draft)["_read"]
+        settings._kept.update(draft._kept)
         return settings
 
 
@@ -76,8 +76,8 @@ def read_dataset(settings: OfflineSettings) -> Dataset:
     from parlkit import datasets
 
     options = {name: getattr(settings, name) for name in settings.reading}
-    key, kept = (settings.data, settings.env, options), vars(settings).get("_read")
+    key, kept = (settings.data, settings.env, options), settings._kept.get("dataset")
     if kept is None or kept[0] != key:
         data = datasets.load(settings.data, user_code.value_of(settings.env) or None, **options)
-        kept = vars(settings)["_read"] = key, data
+        kept = settings._kept["dataset"] = key, data
     return kept[1]

@@ -31,7 +31,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
 
     algorithm = "custom"
 
-    def train(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
+    def run_loop(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
         source = self.make_source()
         return training.train_online(self.new_agent(source), source, self, hooks, experience=experience)
 
@@ -77,7 +77,7 @@ def _inherited(given: Mapping[str, Any]) -> Preset:
 
     config = read_policy(Path(given["init_from"]))["config"]
     theirs, spaces = config["settings"], Spaces.from_json(config["spaces"])
-    names = _OF_THE_NETWORK + ["model_kwargs"] * bool(given.get("model"))
+    names = _OF_THE_NETWORK + ["model_kwargs"] * (bool(given.get("model")) == bool(theirs.get("model")))
     values = {"dueling": False, "epsilon_start": 0.1} | {n: theirs[n] for n in names if theirs.get(n) is not None}
     atari = AtariOptions.giving(spaces)
     if spaces.observations.image_axes and 8 <= atari.frame_size <= 210 and atari.frame_stack <= 32:

@@ -52,15 +52,13 @@ class Recipe(Mixin):
         own, parent = dict(vars(cls)), super(cls, cls)
         super().__init_subclass__()
         methods = {name for name, value in own.items() if hasattr(value, "__get__") and not name.startswith("__")}
-        if "algorithm" not in own and any(hasattr(parent, name) for name in methods - {"check", "planned_updates"}):
+        if "algorithm" not in own and any(hasattr(parent, name) for name in methods - {"_check", "planned_updates"}):
             cls.algorithm = cls.__name__.lower()
-        if "presets" not in own:
-            cls.presets = {name: {k: v for k, v in each.items() if k not in own} for name, each in cls.presets.items()}
         for name in [name for name in own if name.islower() and name[0] != "_" and not hasattr(parent, name)]:
             _warn_of_a_slip(cls, name, name in methods)
 
     def make_model(self, spaces: Spaces) -> Model:
-        """The networks. `groups.Network.build_model` makes one that obeys `--model`, `--seed` and `--device`.
+        """The networks. `groups.Network.build_model` makes one that obeys `--model` and `--hidden`.
 
         Args:
             spaces: the env's spaces, with `obs_dim` and `act_dim`.
@@ -117,8 +115,7 @@ class Recipe(Mixin):
         Args:
             source: as for `make_memory`.
         """
-        algorithm = self.make_algorithm(self.make_model(source.spaces), source.spaces)
-        return self.make_agent(algorithm, source.spaces, self.make_memory(source))
+        return self.make_agent(self._learner(source.spaces), source.spaces, self.make_memory(source))
 
     def saved_agent(self, spaces: Spaces, policy: State) -> Any:
         """The same with no memory, for `load`, which then gives it its policy.
@@ -127,9 +124,9 @@ class Recipe(Mixin):
             spaces: the spaces that the run recorded.
             policy: what the agent's `get_policy` gave, in case its shape depends on that.
         """
-        return self.make_agent(self.make_algorithm(self.make_model(spaces), spaces), spaces, None)
+        return self.make_agent(self._learner(spaces), spaces, None)
 
-    def train(self, hooks: Sequence[Hook], experience: OpenExperience) -> Run:
+    def run_loop(self, hooks: Sequence[Hook], experience: OpenExperience) -> Run:
         """Build an agent and run the loop. `parlkit.train` calls this.
 
         Args:
@@ -138,7 +135,7 @@ class Recipe(Mixin):
         """
         raise UsageError(f"{type(self).__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
 
-    def code(self, name: str) -> Any:
+    def code_of(self, name: str) -> Any:
         """The user's object that a setting with `code=True` names, or None.
 
         Args:
@@ -166,7 +163,22 @@ class Recipe(Mixin):
         presets = {"default": {}, **cls.presets}
         require(name in presets, f"There is no preset {name!r}. Choose from: auto, {', '.join(presets)}.")
         check_names(cls, presets[name], f"The preset {name} of {cls.algorithm}")
-        return dict(presets[name])
+        author = next((c for c in cls.__mro__[::-1] if vars(c).get("presets", {}).get(name) is presets[name]), cls)
+        newer = {key for later in cls.__mro__ if not issubclass(author, later) for key in vars(later)}
+        return {key: value for key, value in presets[name].items() if key not in newer or key not in fields_of(author)}
+
+    def _learner(self, spaces: Spaces) -> Any:
+        self._seed_networks()
+        return self.make_algorithm(self.make_model(spaces), spaces)
+
+    def _seed_networks(self) -> None:
+        """The layers that are made next get the seed's weights, on the device."""
+        import paddle
+
+        from parlkit.engine.tensors import use_device
+
+        use_device(self.device)
+        paddle.seed(self.seed)
 
     def _lacks(self, method: str) -> UsageError:
         return UsageError(f"{type(self).__name__} has no {method}. Write one, or list a group that has it first.")

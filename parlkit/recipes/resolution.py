@@ -13,6 +13,7 @@ from parlkit.recipes.config_files import with_config
 from parlkit.recipes.recipe import Recipe
 from parlkit.training import config
 from parlkit.training.base_settings import checked_values, fields_of, names_code, note_given
+from parlkit.training.fields import checked, default_of
 from parlkit.training.folder import RunFolder
 
 R = TypeVar("R", bound=Recipe)
@@ -32,16 +33,36 @@ def resolve(
         factory: a function that builds the env, in place of the `env` setting.
         default_env: the env, if neither the user, a preset nor a saved run names one.
     """
-    values = with_config(cls, checked_values(cls, {**given, **({"env": factory} if factory else {})}))
-    saved = RunFolder(Path(values["logdir"])).config if values.get("resume") and values.get("logdir") else None
-    if saved and saved.exists():
-        settings = _resumed(cls, values, storage.read_json(saved))
+    given = checked_values(cls, {**given, **({"env": factory} if factory else {})})
+    values = with_config(cls, given, whole=saved_config(given) is not None)
+    if saved := saved_config(values):
+        settings = _resumed(cls, values, saved)
     else:
         name = values.get("preset", "auto")
         named = "env" in values or "env" in cls.preset_values(name if name in cls.presets else "default", values)
         settings = cls.with_preset(values | ({} if named or not default_env else {"env": default_env}))
     note_given(settings, values.keys() - {"preset"})
     return settings
+
+
+def saved_config(values: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The config.json of the run that these settings resume."""
+    path = RunFolder(Path(values["logdir"])).config if values.get("resume") and values.get("logdir") else None
+    return storage.read_json(path) if path and path.exists() else None
+
+
+def withheld(cls: type[Recipe], values: dict[str, Any]) -> list[str]:
+    """The recorded settings whose code the user must give. Those that the recipe itself holds are filled in."""
+    names = []
+    for name in names_code(cls, values):
+        own = checked(field := fields_of(cls)[name], default_of(field))
+        if callable(own):
+            values[name] = own
+        elif own and user_code.same_name(own, values[name]):
+            values[name] = user_code.carrying(values[name], own.value) if isinstance(own, user_code.Named) else own
+        else:
+            names.append(name)
+    return names
 
 
 def saved_settings(cls: type[Recipe], saved: Mapping[str, Any], where: object) -> dict[str, Any]:
@@ -54,13 +75,13 @@ def saved_settings(cls: type[Recipe], saved: Mapping[str, Any], where: object) -
         f"{where} has settings that this parlkit's {cls.algorithm} lacks ({unknown}). Name the recipe that trained it, "
         "as file.py:Class, or upgrade parlkit.",
     )
-    return values
+    return dict(values)
 
 
 def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:
     config.check_same_recipe(cls.algorithm, saved, given["logdir"])
     values = saved_settings(cls, saved, given["logdir"])
-    for name in names_code(cls, values):
+    for name in withheld(cls, values):
         require(name in given, f"{user_code.never_imported(name, values[name])} Give --{name} again.")
     if given.get("preset") == "auto" or str(values.get("preset")).startswith(f"{given.get('preset')}-"):
         del given["preset"]

@@ -14,40 +14,68 @@ from parlkit.user_code import is_code
 class Settings:
     """A frozen dataclass of `setting` fields. A subclass changes a default by assignment, as in `lr = 3e-4`."""
 
+    __slots__ = ("_given", "_kept", "_read")  # so that `vars` holds the settings alone
+    _given: set[str]
+    _read: set[str]
+    _kept: dict[str, Any]  # what was costly to make from them
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
     def __init_subclass__(cls) -> None:
         """A plain dataclass would ignore `lr = 3e-4`, and drop the help and the limits for `lr: float = 3e-4`."""
-        annotations = dict(inspect.get_annotations(cls, eval_str=True))
+        annotations = _own_annotations(cls)
         inherited = {name: field for base in cls.__mro__[:0:-1] for name, field in fields_of(base).items()}
         for name, field in inherited.items():
             value = getattr(cls, name, field)
             if not isinstance(value, dataclasses.Field) and (name in vars(cls) or value != field.default):
-                annotations.setdefault(name, field.type)
                 setattr(cls, name, with_default(value, field.metadata))
+        for name, value in vars(cls).items():
+            if isinstance(value, dataclasses.Field) and name not in annotations:
+                annotations[name] = inherited[name].type if name in inherited else type(default_of(value))
+        for name in [name for name, kind in annotations.items() if "ClassVar" not in str(kind)]:
+            taken = name not in inherited and any(hasattr(base, name) for base in cls.__bases__)
+            require(not taken, f"{cls.__name__} can't have a setting {name}: its base uses that name. Rename it.")
         cls.__annotations__, cls.__doc__ = annotations, cls.__doc__ or f"{cls.__name__}."
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # a dataclass's own would read every setting
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         fields_of(cls)
-        return super().__new__(cls)
+        self = super().__new__(cls)
+        for name, kind in {"_given": set, "_read": set, "_kept": dict}.items():
+            object.__setattr__(self, name, kind())
+        return self
 
     def __post_init__(self) -> None:
         values, fields = vars(self), fields_of(type(self))
         values.update({name: checked(field, values[name]) for name, field in fields.items()})
         given = {name for name, field in fields.items() if values[name] != default_of(field)}
-        preset = self.presets.get(values.get("preset", ""), {})
-        if applied := {name for name in given & preset.keys() if values[name] == preset[name]}:
-            given -= {"preset", *applied}  # as in a copy of resolved settings
-        self.check()
+        preset = self.presets.get(values.get("preset", ""))
+        applied = {name for name in given & (preset or {}).keys() if preset and values[name] == preset[name]}
+        if applied or preset == {}:  # as in a copy of resolved settings
+            given -= {"preset", *applied}
+        self._check()
+        self._read.clear()
         note_given(self, given)
 
     def __getattribute__(self, name: str) -> Any:
-        if unread := object.__getattribute__(self, "__dict__").get("_unread"):
-            unread.discard(name)
+        object.__getattribute__(self, "_read").add(name)
         return object.__getattribute__(self, name)
 
-    def check(self) -> None:
-        """Raise a `UsageError` for values that don't go together. An override calls `super().check()` first."""
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in values_of(self).items())})"
+
+    def _check(self) -> None:
+        """Refuse values that don't go together. Reading a setting here doesn't count as using it."""
+
+
+def _own_annotations(cls: type) -> dict[str, Any]:
+    """Those of settings are evaluated, if they are text. A ClassVar's may name what only a type checker imports."""
+    written = inspect.get_annotations(cls)
+    of_settings = {name: kind for name, kind in written.items() if "ClassVar" not in str(kind)}
+    holder = type(cls.__name__, (), {"__annotations__": of_settings, "__module__": cls.__module__})
+    return written | inspect.get_annotations(holder, eval_str=True)
 
 
 def fields_of(cls: type) -> dict[str, Field]:
@@ -77,7 +105,7 @@ def checked_values(cls: Any, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def names_code(cls: type[Settings], values: Mapping[str, Any]) -> list[str]:
-    """Those of these recorded settings that stand for the user's own code."""
+    """Those of these recorded settings that stand for code which only the user can give."""
     fields = [field for field in fields_of(cls).values() if field.metadata.get("code") or takes_schedule(field)]
     return [field.name for field in fields if is_code(values.get(field.name))]
 
@@ -87,28 +115,28 @@ def values_of(settings: Settings) -> dict[str, Any]:
     return {name: vars(settings)[name] for name in fields_of(type(settings))}
 
 
-def note_given(settings: Settings, names: Iterable[str]) -> None:
-    """From now on, watch whether anything reads these settings."""
-    given = set(names)
-    vars(settings).update(_given=given, _unread=given.copy())
+def note_given(settings: Any, names: Iterable[str]) -> None:
+    """These are the user's choices, which must each have an effect."""
+    object.__setattr__(settings, "_given", set(names))
 
 
 def changed(settings: Any, **values: Any) -> Any:
-    """A copy with other values, which must be valid. Reading any other setting of it counts for the original."""
-    copy = object.__new__(type(settings))
+    """A copy with other values, which must be valid. Reading a setting of it counts for the original."""
+    copy = Settings.__new__(type(settings))
     vars(copy).update(vars(settings), **values)
+    object.__setattr__(copy, "_read", settings._read)
     return copy
 
 
-def without_effect(run: Any) -> list[str]:
+def without_effect(run: Any) -> dict[str, str]:
     """A warning for each given setting whose conditions fail, or that nothing has read."""
-    settings = run.settings
-    given, unread = (vars(settings).get(name, set()) - run.unchanged for name in ("_given", "_unread"))
-    warnings = []
+    settings, warnings = run.settings, {}
+    given, read = settings._given - run.unchanged, settings._read.copy()
     for name, field in fields_of(type(settings)).items():
         conditions = field.metadata.get("needs", ()) if name in given else ()
-        unmet = [each.otherwise for each in conditions if (not each.holds(run) if each.holds else name in unread)]
-        if unmet or name in unread:
+        unmet = [each.otherwise for each in conditions if not (each.holds(run) if each.holds else name in read)]
+        if unmet or name in given - read:
             reason = f" {unmet[0]}" if unmet else f": {settings.algorithm} doesn't use it with this env and Model"
-            warnings.append(f"--{name} has no effect{reason}.")
+            warnings[name] = f"--{name} has no effect{reason}."
+    settings._read.intersection_update(read)  # the conditions' own reading doesn't count
     return warnings

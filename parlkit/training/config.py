@@ -31,10 +31,12 @@ def describe(settings: RunSettings, agent: EnvAgent) -> Config:
 
 
 def classes_of(agent: EnvAgent) -> dict[str, str]:
-    """The class of each of the three layers, and those of its parts if it has several."""
+    """The class of each of the three layers, with those of its parts, and the kinds of the network's layers."""
     agents = [agent, *agent.policies().values()]
     layers = {"Model": [x.alg.model for x in agents], "Algorithm": [x.alg for x in agents], "Agent": agents}
-    return {layer: " + ".join(dict.fromkeys(class_name(type(x)) for x in parts)) for layer, parts in layers.items()}
+    names = {layer: " + ".join(dict.fromkeys(class_name(type(x)) for x in parts)) for layer, parts in layers.items()}
+    kinds = {type(layer).__name__ for layer in agent.alg.model.sublayers() if not layer.sublayers()}
+    return names | {"layers": ", ".join(sorted(kinds))}
 
 
 def warn_of_other_classes(saved: Config, classes: dict[str, str], remedy: str) -> None:

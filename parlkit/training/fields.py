@@ -11,7 +11,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from parlkit import schedules, user_code
-from parlkit.errors import UsageError
+from parlkit.errors import UsageError, require
 
 Field = dataclasses.Field[Any]
 LearningRate = float | schedules.Schedule
@@ -45,8 +45,8 @@ def setting(
 ) -> Any:
     """Declare a setting of a recipe. It becomes a flag, a keyword of `parlkit.train` and an entry of config.json.
 
-    Its annotation is `bool`, `int`, `float`, `str`, a `Literal`, a `tuple[X, ...]` of one of those, or a `dict`,
-    with or without `| None`.
+    Its annotation is `bool`, `int`, `float`, `str`, a `Literal`, a `tuple[X, ...]` of one of those, or a `dict` that JSON
+    can hold, with or without `| None`.
 
     Args:
         default: its value where neither the user nor a preset gives one.
@@ -56,7 +56,7 @@ def setting(
         le: a number must be at most this.
         fixed: a resumed run can't change it.
         code: it names the user's code, as `module:Name` or `file.py:Name`, or from Python it is the object itself.
-            `Recipe.code` gives that object. The user must give it again to resume or load the run.
+            `Recipe.code_of` gives that object. The user must give it again to resume or load the run.
         needs: the conditions without which it has no effect, so that a user who gives it is warned.
     """
     conditions = (needs,) if isinstance(needs, Needs) else needs
@@ -102,14 +102,19 @@ def checked(field: Field, value: Any) -> Any:
         return value if callable(value) else schedules.from_json(value)
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list | tuple) else [value]
-        return tuple(_checked_one(field, get_args(kind)[0], item) for item in items)
+        kinds = get_args(kind)[:1] * len(items) if ... in get_args(kind) else get_args(kind)
+        require(len(kinds) == len(items), f"--{field.name} takes {len(kinds)} values, not {len(items)}.")
+        return tuple(_checked_one(field, *pair) for pair in zip(kinds, items, strict=True))
     return _checked_one(field, kind, value)
 
 
 def recorded(value: Any) -> Any:
     """A setting's value as JSON holds it. Of a function there is only a name."""
     if callable(value):
-        return schedules.to_json(value) or "<function>"
+        content = schedules.to_json(value)
+        if isinstance(content, float):  # a bare number would follow --lr_schedule
+            return {"schedule": "constant", "start": content, "end": content, "steps": 1}
+        return content or "<function>"
     return list(value) if isinstance(value, tuple) else str(value) if isinstance(value, str) else value
 
 

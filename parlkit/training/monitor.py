@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from itertools import groupby
 from statistics import fmean
 from typing import Any
@@ -14,35 +14,49 @@ from parlkit.data import Step
 from parlkit.envs import Episode
 from parlkit.errors import require
 from parlkit.notices import warn
-from parlkit.training.base_settings import without_effect
+from parlkit.training.base_settings import fields_of, without_effect
 from parlkit.training.evaluation import Evaluation
 from parlkit.training.hooks import Hook
 from parlkit.training.run import Run
 from parlkit.training.settings import RunSettings
+from parlkit.user_code import class_name
 
 _RECENT = 20  # episodes that the bar averages
 
 
 def standard_hooks(settings: RunSettings, total: int, own: Sequence[Hook]) -> list[Hook]:
-    """These, and then the user's own."""
+    """These, with the user's own."""
     require(all(isinstance(hook, Hook) for hook in own), "hooks must be instances of subclasses of parlkit.Hook.")
-    return [Curves(), UnusedSettings(), *([] if settings.quiet else [Bar(total)]), *own]
+    return [Curves(), *([] if settings.quiet else [Bar(total)]), *own, UnusedSettings()]
 
 
 class UnusedSettings(Hook):
-    """It waits for the first updates, because an algorithm may read a setting only as it learns."""
+    """It waits for the first updates, and for the settings that a user's recipe adds, until the end."""
 
     def on_start(self, run: Run) -> None:
-        self._updates_at_start, self._done = run.agent.updates, False
+        self._updates_at_start, self._said = run.agent.updates, set[str]()
+        self._ours = {
+            name
+            for cls in type(run.settings).__mro__
+            if class_name(cls).startswith("parlkit.")
+            for name in fields_of(cls)
+        }
 
     def on_log(self, run: Run) -> None:
-        if run.agent.updates > self._updates_at_start:
-            self.on_end(run)
+        if self._ours and run.agent.updates > self._updates_at_start:
+            self._say(run, self._ours)
 
     def on_end(self, run: Run) -> None:
-        for warning in () if self._done else without_effect(run):
-            warn(warning)
-        self._done = True
+        self._say(run, self._ours)
+
+    def on_result(self, run: Run) -> None:
+        self._say(run, fields_of(type(run.settings)).keys() - self._said)
+
+    def _say(self, run: Run, names: Set[str]) -> None:
+        for name, warning in without_effect(run).items():
+            if name in names:
+                warn(warning)
+        self._said, self._ours = self._said | {*names}, set()
 
 
 class Curves(Hook):
@@ -71,15 +85,18 @@ class Curves(Hook):
             "train/length": [episode.length for episode in self._episodes],
             "train/success_rate": [episode.success for episode in self._episodes if episode.success is not None],
         }
+        scalars = {name if "/" in name else f"train/{name}": value for name, value in _scalars(run).items()}
+        taken = {*series, *scalars}
         for names, alike in groupby(self._stats, _names):
             rows = [tuple(stats.values()) if isinstance(stats, dict) else stats for stats in alike]
             for name, column in zip(names, zip(*rows, strict=True) if names else (), strict=True):
-                series.setdefault(f"train/{name}", []).extend(_numbers(column))
+                curve = f"train/update_{name}" if f"train/{name}" in taken else f"train/{name}"
+                series.setdefault(curve, []).extend(_numbers(column))
         for name, values in series.items():
             if values:
                 run.log(name, fmean(values))
-        for name, value in _scalars(run).items():
-            run.log(name if "/" in name else f"train/{name}", value)
+        for name, value in scalars.items():
+            run.log(name, value)
         steps, started = self._since
         run.log("time/steps_per_second", (run.steps - steps) / (time.perf_counter() - started))
         run.log("time/seconds", run.seconds)

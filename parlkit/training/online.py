@@ -104,7 +104,7 @@ class OnlineRun(Run):
     def __init__(self, agent: EnvAgent, source: EnvSource, settings: OnlineSettings, experience: Experience) -> None:
         super().__init__(agent, source, settings)
         self.envs, self._experience = experience.envs, experience
-        self._position = _Position(agent, experience, settings)
+        self._position, self._paced = _Position(agent, experience, settings), False
         self._last_step, self._last_episode = settings.steps, settings.max_episodes or math.inf
 
     def going(self) -> bool:
@@ -116,7 +116,7 @@ class OnlineRun(Run):
         return False
 
     def updates_due(self) -> int:
-        due = self._position.updates_due()
+        self._paced, due = True, self._position.updates_due()
         return due and due * super().updates_due()
 
     def record_step(self, step: Step, episodes: Sequence[Episode]) -> None:

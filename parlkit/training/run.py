@@ -131,9 +131,10 @@ class Run:
         """Pass some updates' statistics on to the curves and the hooks.
 
         Args:
-            statistics: what `agent.update_many` returned, or a list of what `agent.update` did.
+            statistics: what `agent.update_many` returned, or what `agent.update` did.
         """
-        for stats in statistics:
+        single = type(statistics) is not list and (isinstance(statistics, dict) or hasattr(statistics, "_fields"))
+        for stats in [statistics] if single else statistics:
             for hook in self._hooks:
                 hook.on_update(self, stats)
 

@@ -16,6 +16,7 @@ _THREADS = Needs(
 )
 _SINGLE_ENVS = Needs("on a vector env from your factory", lambda run: not run.source.is_vector)
 _NOT_ATARI = Needs("on Atari, whose games run in --threads threads", lambda run: not run.source.is_atari)
+_PACED = Needs("in a loop that never calls run.updates_due()", lambda run: getattr(run, "_paced", True))
 _NEW_RUN = Needs("on a run that resumes from a checkpoint", lambda run: not run.resumed)
 
 
@@ -47,8 +48,8 @@ class RunSettings(Settings):
     checkpoint_every: int | None = setting(None, "steps between checkpoints; none paces them by time", ge=1)
     quiet: bool = setting(False, "show no progress bar")
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         require(self.logdir or not self.resume, "--resume needs the run's folder. Add --logdir.")
         require(self.eval_every or self.stop_value is None, "--stop_value needs evaluations. Set --eval_every above 0.")
 
@@ -78,8 +79,10 @@ class OnlineSettings(DataSettings):
     num_envs: int = setting(1, "envs that step together", ge=1, le=1024, fixed=True, needs=_SINGLE_ENVS)
     subprocesses: bool = setting(False, "give each env a process of its own", needs=(_SINGLE_ENVS, _NOT_ATARI))
     warmup: int = setting(1_000, "env steps before the first update", ge=0, fixed=True)
-    update_every: int = setting(2, "env steps between updates (the training frequency)", ge=1, fixed=True)
-    updates_per_round: int = setting(1, "gradient steps for every --update_every env steps", ge=1, fixed=True)
+    update_every: int = setting(2, "env steps between updates (the training frequency)", ge=1, fixed=True, needs=_PACED)
+    updates_per_round: int = setting(
+        1, "gradient steps for every --update_every env steps", ge=1, fixed=True, needs=_PACED
+    )
     init_from: str | None = setting(
         None, "start from the weights and the normaliser of this run or policy file", needs=_NEW_RUN
     )
@@ -88,8 +91,8 @@ class OnlineSettings(DataSettings):
     actor_batch: int = setting(32, "transitions that an actor sends at a time", ge=1, le=4096, needs=_ACTORS)
     publish_every: int = setting(200, "env steps after which an actor gets new weights", ge=1, needs=_ACTORS)
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         require(self.actors or not self.ray_address, "--ray_address is where actors run. Add --actors N.")
 
     @property
@@ -131,8 +134,8 @@ class OfflineSettings(DataSettings):
         needs=Needs("with no episodes held out (--held_out)", lambda run: run.settings.held_out),
     )
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         require(self.data, f"{self.algorithm} learns from logged data. Give --data FILE.")
         require(self.env or (self.stop_value is None and self.video == "none"), "--stop_value and --video need --env.")
         if self.held_out is None:

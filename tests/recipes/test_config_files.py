@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 
 import parlkit
-from parlkit import UsageError, cli
-from parlkit.recipes import DQNSettings
-from parlkit.schedules import Linear
+from parlkit import UsageError, cli, storage
+from parlkit.recipes import DDPGSettings, DQNSettings
+from parlkit.schedules import Constant, Linear
+from parlkit.training.config import OF_THE_COMMAND
 
 from support import assert_same_weights, run_cli, short_run
 
@@ -93,3 +94,33 @@ def test_a_bad_file_gets_one_line_with_its_cause(name, text, fault, capsys):
     Path(name).write_text(text)
     status, _, err = run_cli(capsys, "train", "dqn", "--config", name)
     assert (status, err.count("\n")) == (2, 1) and fault in err
+
+
+def recorded(settings, name="config.json"):
+    values = {key: value for key, value in vars(settings).items() if key not in OF_THE_COMMAND}
+    Path(name).write_text(json.dumps({"version": storage.VERSION, "algorithm": settings.algorithm, "settings": values}))
+
+
+def test_what_a_run_derived_follows_the_flags_and_no_preset_is_added_to_a_run_that_had_none():
+    recorded(DQNSettings(env="CartPole-v1", steps=100))
+    again = parsed("--config", "config.json", "--steps", "100000")
+    assert (again.n_step, again.dueling, again.epsilon_steps) == (3, False, 15_000)
+    recorded(cli.parse_settings(DDPGSettings, ["--preset", "FetchReach-v4"]))
+    assert cli.parse_settings(DDPGSettings, ["--config", "config.json", "--gamma", "0.99"]).target_clip == (-100, 0)
+
+
+def test_on_a_resume_a_runs_config_overrides_even_with_a_default():
+    config = json.loads((short_run(steps=2, gamma=0.5, logdir="run").path / "config.json").read_text())
+    config["settings"]["gamma"] = 0.99
+    Path("config.json").write_text(json.dumps(config))
+    assert parsed("--config", "config.json", "--resume", "--logdir", "run").gamma == 0.99
+
+
+def test_a_constant_schedule_stays_constant_and_yaml_reads_exponents_anywhere():
+    short_run(steps=2, lr=Constant(0.25), logdir="run")
+    assert parsed("--resume", "--logdir", "run").make_lr()(10**6) == 0.25
+    Path("a.yaml").write_text(
+        "env_kwargs: {goal_velocity: 1e-3}\nlr: {schedule: linear, start: 1e-3, end: 0, steps: 9}"
+    )
+    settings = parsed("--config", "a.yaml")
+    assert (settings.env_kwargs, settings.lr) == ({"goal_velocity": 0.001}, Linear(0.001, 0, 9))

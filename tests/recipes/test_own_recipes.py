@@ -4,11 +4,14 @@ import ast
 import copy
 import importlib
 import json
+import pickle
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import gymnasium
 import numpy as np
 import paddle
 import pytest
@@ -33,6 +36,7 @@ from support import (
     small,
 )
 from support.logs import log_play
+from support.models import Net
 
 
 def train(recipe, env="CartPole-v1", **settings):
@@ -204,7 +208,7 @@ class Wiring(groups.Optimizer, groups.Network, groups.Normalization):
     critic: str | None = setting(None, "more code of the user's", code=True)
 
     def make_model(self, spaces):
-        return self.build_model(self.code("critic") or models.QModel, spaces)
+        return self.build_model(self.code_of("critic") or models.QModel, spaces)
 
     def make_algorithm(self, model, spaces):
         return Regression(model, self.make_lr())
@@ -312,6 +316,73 @@ def test_a_statistic_with_an_unusable_name_is_refused(name, fault):
         train(with_extras(DQNSettings, DQN, loss=lambda obs: {name: seven(obs)}), engine="eager")
 
 
-def test_settings_can_be_copied():
-    settings = recipes.resolve(DQNSettings, {"model": models.QModel})
-    assert copy.deepcopy(settings) == settings and copy.copy(settings).code("model") is models.QModel
+def test_settings_are_plain_data():
+    settings = recipes.resolve(DQNSettings, {"model": models.QModel, "env": lambda: gymnasium.make("CartPole-v1")})
+    assert DQNSettings(**json.loads(json.dumps(vars(settings)))) == pickle.loads(pickle.dumps(settings)) == settings
+    assert copy.deepcopy(settings) == settings and copy.copy(settings).code_of("model") is models.QModel
+
+
+def test_a_recipes_own_default_beats_the_presets_that_it_inherits_however_it_is_written():
+    class OneStep:
+        n_step = 1
+
+    class Mixed(OneStep, DQNSettings):
+        pass
+
+    class Extended(DQNSettings):
+        n_step = 1
+        presets = DQNSettings.presets | {"Acrobot-v1": {"n_step": 7}}
+
+    steps = [recipes.resolve(cls, {"env": "CartPole-v1"}).n_step for cls in (DQNSettings, Mixed, Extended)]
+    assert steps == [5, 1, 1] and recipes.resolve(Extended, {"env": "Acrobot-v1"}).n_step == 7
+
+
+def test_a_recipes_own_model_is_seeded_and_need_not_be_named_again():
+    class Builds(DQNSettings):
+        def make_model(self, spaces):
+            return Net(spaces.obs_dim, spaces.act_dim)
+
+    class Names(DQNSettings):
+        algorithm, model = "names", Net
+
+    first = train(Builds, steps=2, seed=1).agent
+    train(Names, steps=2, seed=1, logdir="run")
+    parlkit.train(Names, logdir="run", resume=True, quiet=True)
+    assert_same_weights(first, parlkit.load("run", algorithm=Names))
+
+
+def test_a_network_that_a_script_built_otherwise_is_not_loaded_in_silence(capsys):
+    settings = recipes.resolve(DQNSettings, {"steps": 2, "final_episodes": 1, "logdir": "run", "quiet": True})
+    source = settings.make_source()
+    agent = settings.make_agent(
+        DQN(models.QModel(2, 3, activation="tanh")), source.spaces, settings.make_memory(source)
+    )
+    parlkit.training.train_online(agent, source, settings)
+    parlkit.load("run")
+    assert "the layers Linear, Tanh, and now has Linear, ReLU" in capsys.readouterr().err
+
+
+def test_a_statistic_named_like_a_standard_curve_gets_its_own():
+    run = train(with_extras(DQNSettings, DQN, loss=lambda obs: {"length": seven(obs)}), engine="eager")
+    row = read_metrics(run.path / "metrics.csv")[-1]
+    assert row["train/update_length"] == 7 < row["train/length"]
+
+
+def test_a_recipes_own_settings_count_as_used_wherever_it_reads_them(capsys):
+    class Mine(DQNSettings):
+        horizon = setting(100, "sets gamma")
+        late: int = 0
+        never: int = 0
+
+        def __post_init__(self):
+            super().__post_init__()
+            object.__setattr__(self, "gamma", 1 - 1 / self.horizon)
+
+    class Reads(parlkit.Hook):
+        def on_result(self, run):
+            print(run.settings, run.settings.late)
+
+    assert train(Mine, horizon=10, late=1, never=1, hooks=[Reads()], engine="eager").agent.alg.gamma == 0.9
+    assert re.findall(r"--(\w+) has no effect", capsys.readouterr().err) == ["never"]
+    with pytest.raises(UsageError, match="can't have a setting unit"):
+        type("Clash", (DQNSettings,), {"__annotations__": {"unit": str}, "unit": "metres"})

@@ -86,7 +86,7 @@ def test_settings_that_a_script_builds_itself_are_checked_too(capsys):
     training.train_online(agent, source, training.OnlineSettings(engine="compiled", preset="reference", **brief))
     assert warned(capsys.readouterr().err) == {"engine", "preset"}
     copy = replace(recipes.resolve(recipes.DQNSettings, {"env": "CartPole-v1"} | brief), huber=False, kappa=2)
-    copy.train([], parlkit.distributed.experience)
+    copy.run_loop([], parlkit.distributed.experience)
     assert warned(capsys.readouterr().err) == {"kappa"}
 
 

@@ -63,7 +63,7 @@ def preset(algorithm, name, data):
     """The settings of a published preset, or None for one that we may tune. `data` is for an offline algorithm."""
     cls = recipe(algorithm)
     settings = recipes.resolve(cls, {"preset": name} | ({"data": [str(data)]} if cls.unit == "updates" else {}))
-    values = json.loads(json.dumps(dataclasses.asdict(settings) | {"data": []}))
+    values = json.loads(json.dumps(vars(settings) | {"data": []}))
     return values if name.startswith("reference") else None
 
 

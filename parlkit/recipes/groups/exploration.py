@@ -49,8 +49,8 @@ class EpsilonGreedy(_HeldActions):
     )
     hold_exponent: float | None = 2.0
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         if self.epsilon_steps is None:  # settled now, so that extending the run doesn't raise epsilon again
             object.__setattr__(self, "epsilon_steps", max(1, round(0.15 * self.steps)))
 

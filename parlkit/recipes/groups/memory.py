@@ -40,8 +40,8 @@ class Replay(Group):
         needs=with_flag("prioritized"),
     )
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         require(
             self.batch_size <= self.mem_size,
             f"--batch_size {self.batch_size} is more than the memory holds. Raise --mem_size from {self.mem_size}.",
@@ -92,8 +92,8 @@ class Hindsight(Replay):
         needs=(_GOALS, Needs("with --moved_weight 1", lambda run: run.settings.moved_weight > 1)),
     )
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         require(
             self.her != "off" or self.goal_threshold is None, "--goal_threshold is for hindsight. Drop it or --her off."
         )

@@ -45,8 +45,8 @@ class Network(Group):
         "auto", "the convolutional network for images; auto goes by their size", fixed=True, needs=(TAKEN, _IMAGE)
     )
 
-    def check(self) -> None:
-        super().check()
+    def _check(self) -> None:
+        super()._check()
         require(
             len(self.activation) in (1, len(self.hidden)),
             f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
@@ -63,12 +63,7 @@ class Network(Group):
             spaces: the env's spaces.
             **options: more arguments for `default` alone.
         """
-        import paddle
-
-        from parlkit.engine.tensors import use_device
-
-        use_device(self.device)
-        cls, offered = self.code("model"), ["hidden", "quantiles"]
+        cls, offered = self.code_of("model"), ["hidden", "quantiles"]
         if cls is None:
             cls, offered = default, [*offered, "activation", "conv", "dueling"]
         name = getattr(cls, "__name__", type(cls).__name__)
@@ -84,8 +79,16 @@ class Network(Group):
                 f"parlkit builds this Model as {name}({call}), which fails: {error}. Give it that constructor, "
                 "and any further arguments as --model_kwargs name=value."
             ) from error
-        paddle.seed(self.seed)
-        model = cls(spaces.obs_dim, spaces.act_dim, **arguments)
+        self._seed_networks()
+        try:
+            model = cls(spaces.obs_dim, spaces.act_dim, **arguments)
+        except Exception as error:
+            if not self.model_kwargs or isinstance(error, UsageError):
+                raise
+            reason = f"{type(error).__name__}: {error}".partition("\n")[0]
+            raise UsageError(
+                f"{name} could not be built ({reason}). Check --model_kwargs: a list is [32,32]."
+            ) from error
         require(isinstance(model, models.Model), f"{name} must be a subclass of parlkit.Model.")
         return model
 

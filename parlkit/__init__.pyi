@@ -18,6 +18,7 @@ from .api import export as export
 from .api import sweep as sweep
 from .api import train as train
 from .data import Batch as Batch
+from .data import ObsParts as ObsParts
 from .data import Step as Step
 from .envs import Spaces as Spaces
 from .errors import UsageError as UsageError

@@ -48,12 +48,37 @@ def leaves(batch: Any) -> list[Any]:
     return found
 
 
+class ObsParts(dict[str, tuple[int, ...]]):
+    """The shape of each part of a Model's input, by name: (channels, height, width) for an image, else (features,).
+
+    A name is the part's keys joined by dots, such as `sensors.switch`. An observation that has no keys is `obs`.
+
+    Args:
+        places: By name, the columns of each part in one observation's features, and its shape there.
+        frames: How many observations are stacked. That multiplies the first number of each shape.
+    """
+
+    def __init__(self, places: dict[str, tuple[slice, tuple[int, ...]]], frames: int) -> None:
+        super().__init__({name: (frames * shape[0], *shape[1:]) for name, (_, shape) in places.items()})
+        self._columns = {name: (columns.start, columns.stop) for name, (columns, _) in places.items()}
+        self._frames, self._width = frames, max(stop for _, stop in self._columns.values())
+
+    def split(self, obs: Any) -> dict[str, Any]:
+        """Each part, as a (B, *shape) tensor.
+
+        Args:
+            obs: The batch that the Model was given.
+        """
+        frames = obs.reshape([-1, self._frames, self._width])
+        return {name: frames[:, :, a:b].reshape([-1, *self[name]]) for name, (a, b) in self._columns.items()}
+
+
 class Step(NamedTuple):
     """One step of N envs, in the envs' own units. Observations are batched as Gymnasium batches them.
 
     Attributes:
         obs: N raw observations, before the action.
-        action: (N, ...) actions, in the env's action space.
+        action: (N, ...) actions, in the env's units. A Tuple or a Dict is one flat row, with its keys sorted.
         reward: (N,) rewards.
         next_obs: N raw observations, after the action. Where an episode ended, its last one and not the next's first.
         terminated: (N,) bools, true where the episode reached a terminal state, so the target doesn't bootstrap.
@@ -62,6 +87,7 @@ class Step(NamedTuple):
         mask: (N, A) bools, true for the actions that were legal in `obs`. None if all were.
         next_mask: (N, A) the same for `next_obs`.
         success: (N,) bools from `info["is_success"]`. It may be None if no episode terminated.
+        info: The `info` that each row's env gave with the step. None in a step that you build.
     """
 
     obs: Any
@@ -74,6 +100,7 @@ class Step(NamedTuple):
     mask: np.ndarray | None = None
     next_mask: np.ndarray | None = None
     success: np.ndarray | None = None
+    info: list[dict[str, Any]] | None = None
 
     def select(self, rows: Any) -> Step:
         """A Step of some of these rows.
@@ -81,7 +108,8 @@ class Step(NamedTuple):
         Args:
             rows: Indices, a slice or (N,) bools.
         """
-        return Step._make(part if part is None else take(part, rows) for part in self)
+        info = self.info and [self.info[row] for row in np.arange(len(self.info))[rows]]
+        return Step._make([*(part if part is None else take(part, rows) for part in self[:-1]), info])
 
     @classmethod
     def single(

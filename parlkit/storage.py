@@ -19,7 +19,7 @@ from safetensors.numpy import save_file
 from parlkit.data import State
 from parlkit.errors import DamagedFileError, RunError, UsageError
 
-VERSION = 1
+VERSION = 2
 _ARRAY = "$array"
 _MAPPED = 20_000_000  # elements: a larger array is not copied on loading, so that resuming needs no RAM twice
 

@@ -34,11 +34,12 @@ class Withheld(Named):
 
     @property
     def value(self) -> Any:
-        remedy = "Name it" if self.setting == "env" else f"Pass it as {self.setting}=, or name it"
+        remedy = "Name it" if self.setting.endswith("env") else f"Pass it as {self.setting}=, or name it"
         raise UsageError(f"{never_imported(self.setting, self)} {remedy} with --{self.setting}.")
 
 
-def never_imported(setting: str, name: str) -> str:
+def never_imported(setting: str, name: str | list[str]) -> str:
+    name = name if isinstance(name, str) else " ".join(name)
     return f"This run uses your own {setting}, {name}, and code is never imported on a file's say-so."
 
 
@@ -51,7 +52,7 @@ def named(value: Any, setting: str) -> str:
     """What a setting holds for `value`: a name as it is, and an object under a name made for it."""
     if isinstance(value, str):
         return value
-    if setting == "env":
+    if setting.endswith("env"):
         return carrying(f"<{getattr(value, '__name__', 'factory')}>", value)
     if not callable(value):
         return carrying(f"<{setting}>", value)
@@ -61,6 +62,8 @@ def named(value: Any, setting: str) -> str:
 
 def is_code(value: object) -> bool:
     """Whether a setting's value names code to import, or stands for an object that only the user has."""
+    if isinstance(value, list | tuple):
+        return any(map(is_code, value))
     return isinstance(value, str) and (":" in value or value.startswith("<"))
 
 
@@ -83,7 +86,7 @@ def find(name: str, flag: str) -> Any:
     where, _, attribute = name.rpartition(":")
     kind = "NAME" if flag == "--subgoals" else "Class"
     require(where and attribute, f"{flag} must be module:{kind} or file.py:{kind}, not {name!r}.")
-    module = _import_file(Path(where), flag) if where.endswith(".py") else import_module(where)
+    module = import_named(where, flag)
     require(hasattr(module, attribute), f"{where} has no {attribute}. Check the name given to {flag}.")
     return getattr(module, attribute)
 
@@ -106,6 +109,10 @@ def importable_name(value: Any, what: str) -> str:
 def class_name(cls: type) -> str:
     """The same whether the class's file was run as a script, imported, or named by its path."""
     return f"parlkit.{cls.__name__}" if cls.__module__.startswith("parlkit.") else cls.__name__
+
+
+def import_named(where: str, flag: str) -> ModuleType:
+    return _import_file(Path(where), flag) if where.endswith(".py") else import_module(where)
 
 
 def import_module(name: str) -> ModuleType:

@@ -21,7 +21,7 @@ class Net(parlkit.models.QModel):
     pass
 
 def main():
-    settings = json.loads({settings!r}) | {{"lr": Linear(0.01, 0, 9), "model": Net, "frame_stack": 2}}
+    settings = json.loads({settings!r}) | {{"lr": Linear(0.01, 0, 9), "model": Net, "frame_size": 9}}
     plan = {{"seeds": [4], "grid": {{"alpha": [0.5]}}, "logdir": "sweep"}}
     for each in parlkit.sweep(Munchausen, "CartPole-v1", **plan, **settings):
         print(each.settings, list(each.scores), each.runs[0])
@@ -36,7 +36,7 @@ def write_script(ending):
 def test_a_script_sweeps_its_own_classes_and_hears_of_settings_with_no_effect():
     write_script("if __name__ == '__main__':\n    main()\n")
     out, err = run_python("mine.py")
-    assert out == "{'alpha': 0.5} [4] sweep/trial-000/seed-4\n" and err.count("--frame_stack has no effect") == 1
+    assert out == "{'alpha': 0.5} [4] sweep/trial-000/seed-4\n" and err.count("--frame_size has no effect") == 1
     swept = parlkit.load(out.split()[-1], algorithm=MUNCHAUSEN, model="mine.py:Net")
     alone = short_run(algorithm="munchausen", steps=70, seed=4, alpha=0.5, lr=Linear(0.01, 0, 9), model="mine.py:Net")
     assert_same_weights(swept, alone.agent)
@@ -53,7 +53,7 @@ def test_what_a_new_process_cannot_get_is_refused_before_any_run():
 
     for algorithm, options, fault in [
         (Local, {}, "top level of a .py file"),
-        ("dqn", {"env": lambda: None}, "Register your env"),
+        ("dqn", {"env": lambda: None}, "must import your env"),
         ("dqn", {"lr": lambda count: 0.1}, "Use parlkit.schedules"),
         ("dqn", {"grid": {"lr": 0.1}}, "as a list"),
         ("dqn", {"grid": {"lr": [0.1]}, "random": {"lr": "0.1:0.2"}}, "Both --grid and --random"),

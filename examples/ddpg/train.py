@@ -31,7 +31,7 @@ def main() -> None:
     )
 
     # The memory keeps transitions. Goals get a HindsightMemory, and images a FrameMemory.
-    if settings.uses_hindsight(spaces) or spaces.observations.image_axes:
+    if settings.uses_hindsight(spaces) or spaces.has_images:
         memory = settings.make_memory(source)
     else:
         memory = ReplayMemory(settings.mem_size, settings.n_step, settings.make_priorities())

@@ -38,7 +38,7 @@ def learner(level: HDQNSettings, spaces: Spaces) -> tuple[DQN, ReplayMemory]:
     """One level of the hierarchy is an ordinary DQN, with a Model and a memory of its own."""
     model = level.build_model(QModel, spaces)
     algorithm = DQN(model, double_q=level.double_q, huber=level.huber, kappa=level.kappa, **level.learner_options())
-    kind = FrameMemory if spaces.observations.image_axes else ReplayMemory
+    kind = FrameMemory if spaces.has_images else ReplayMemory
     return algorithm, kind(level.mem_size, level.n_step, level.make_priorities())
 
 

@@ -25,7 +25,7 @@ def main() -> None:
     algorithm = QRDQN(model, double_q=settings.double_q, kappa=settings.kappa, **options)
 
     # The memory keeps transitions. Goals get a HindsightMemory, and images a FrameMemory.
-    if settings.uses_hindsight(spaces) or spaces.observations.image_axes:
+    if settings.uses_hindsight(spaces) or spaces.has_images:
         memory = settings.make_memory(source)
     else:
         memory = ReplayMemory(settings.mem_size, settings.n_step, settings.make_priorities())

@@ -1,6 +1,7 @@
 """Stops numbers that would poison a memory, or give a meaningless action."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +11,15 @@ from parlkit.errors import UsageError
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def check_observations(layout: ObservationLayout, packed: np.ndarray, clipped: bool) -> None:
+def check_observations(layout: Any, packed: np.ndarray, clipped: bool) -> None:
     """An infinite number will do only if the normaliser clips it."""
-    if packed.dtype.kind != "f" or math.isfinite(np.vdot(packed, packed)):
-        return
-    rows = packed.reshape(len(packed), -1)
-    for row, column in np.argwhere(np.isnan(rows) if clipped else ~np.isfinite(rows))[:1]:
-        name = _name(layout, column)
-        raise UsageError(f"{name} is {rows[row, column]}, so there is no action for it. Give finite observations.")
+    for piece, own in layout.split(packed):
+        if own.dtype.kind != "f" or math.isfinite(np.vdot(own, own)):
+            continue
+        rows = own.reshape(len(own), -1)
+        for row, column in np.argwhere(np.isnan(rows) if clipped and not piece.image_axes else ~np.isfinite(rows))[:1]:
+            name = _name(piece, column)
+            raise UsageError(f"{name} is {rows[row, column]}, so there is no action for it. Give finite observations.")
 
 
 def _name(layout: ObservationLayout, column: int) -> str:
@@ -25,10 +27,18 @@ def _name(layout: ObservationLayout, column: int) -> str:
     return f"{leaf.name}[{column - leaf.columns.start}]"
 
 
-def check_finite(
+def check_finite(layout: Any, steps: int, obs: np.ndarray, reward: np.ndarray, next_obs: np.ndarray) -> None:
+    """The observations are packed, and `steps` came before them."""
+    if type(layout) is ObservationLayout:
+        _check_piece(layout, steps, obs, reward, next_obs)
+        return
+    for (piece, before), (_, after) in zip(layout.split(obs), layout.split(next_obs), strict=True):
+        _check_piece(piece, steps, before, reward, after)
+
+
+def _check_piece(
     layout: ObservationLayout, steps: int, obs: np.ndarray, reward: np.ndarray, next_obs: np.ndarray
 ) -> None:
-    """The observations are packed, and `steps` came before them."""
     floats = obs.dtype.kind == "f"
     if math.hypot(*reward.tolist()) < _LARGEST and (not floats or abs(float(np.vdot(obs, next_obs))) < _LARGEST):
         return  # the quick test: a NaN or an infinity on either side spreads to the product

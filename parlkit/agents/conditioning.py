@@ -1,5 +1,6 @@
 """Joins a subgoal to an observation, which makes an ordinary observation for the controller."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,15 @@ from parlkit.envs import Spaces
 
 def meta_spaces(spaces: Spaces, subgoals: int) -> Spaces:
     """The meta-controller sees what the env shows, and its action is a subgoal's index."""
-    return Spaces(spaces.observation, Discrete(subgoals))
+    return replace(spaces, action=Discrete(subgoals))
 
 
 def controller_spaces(spaces: Spaces, subgoals: int) -> Spaces:
     """The controller sees {"state": ..., "subgoal": index}, or an image with one more channel for each subgoal."""
     layout = spaces.observations
     if not layout.image_axes:
-        return Spaces(Dict(state=spaces.observation, subgoal=Discrete(subgoals)), spaces.action)
-    (low, high), planes = layout.bounds(), np.zeros((subgoals, *layout.shape[1:]))
+        return replace(spaces, observation=Dict(state=spaces.observation, subgoal=Discrete(subgoals)))
+    (low, high), planes = layout.pieces[0].bounds(), np.zeros((subgoals, *layout.shape[1:]))
     kind: Any = layout.dtype
     low, high = np.concatenate([low, planes]), np.concatenate([high, planes + _lit(kind)])
     return Spaces(Box(low.astype(kind), high.astype(kind), dtype=kind), spaces.action)

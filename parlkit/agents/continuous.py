@@ -67,5 +67,9 @@ class ContinuousAgent(ReplayAgent):
             paddle.assign(np.asarray(array, np.float32).reshape(-1))
             for array in (self._actions.radius, self._actions.centre, space.low, space.high)
         )
-        scaled = (self.alg.action(features) * radius + centre).maximum(low).minimum(high)
+        scaled = self.alg.action(features) * radius + centre
+        if self._actions.whole.any():
+            whole = paddle.assign(self._actions.whole.astype(np.float32).reshape(-1))
+            scaled = whole * (scaled + 0.5).floor() + (1 - whole) * scaled
+        scaled = scaled.maximum(low).minimum(high)
         return scaled.reshape([-1, *space.shape]).astype(np.dtype(space.dtype).name)

@@ -35,7 +35,7 @@ class EnvAgent(Agent):
         drive_schedulers(self.alg)
         return draws_when_acting(self.alg)
 
-    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> np.ndarray:
+    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         """The env's actions for a batch of observations.
 
         Args:
@@ -64,7 +64,7 @@ class EnvAgent(Agent):
         return self._act_once(obs, True, mask)
 
     def reset(self) -> None:
-        """Mark the start of an episode in a loop that doesn't call `observe`. It drops any held action or subgoal."""
+        """Start an episode, in a loop that doesn't call `observe`. It drops stacked frames, held actions, subgoals."""
         raise NotImplementedError
 
     def reset_greedy(self, env: int) -> None:
@@ -150,5 +150,8 @@ class EnvAgent(Agent):
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
         if mask is not None and isinstance(self.spaces.actions, DiscreteActions):
             mask = self.spaces.actions.mask(mask)[None]
-        action = self.act(batch_of_one(obs), explore, mask)[0]
+        actions = self.act(batch_of_one(obs), explore, mask)
+        if nesting := self.spaces.actions.nesting:
+            return nesting.one(nesting.flat(actions)[0])
+        action = actions[0]
         return action if isinstance(action, np.ndarray) else action.item()

@@ -88,6 +88,7 @@ class HierarchicalAgent(EnvAgent):
         require(0 <= failing_epsilon <= 1, f"failing_epsilon must be from 0 to 1, not {failing_epsilon}.")
         require((memory is None) == (meta_memory is None), "To learn, give both a memory and a meta_memory.")
         require(meta_memory is None or meta_memory.n_step == 1, "The meta_memory holds options. Leave its n_step at 1.")
+        require(spaces.options.frame_stack == 1, "h-DQN stacks no frames. Wrap the env in FrameStackObservation.")
         super().__init__(algorithm, spaces, memory)
         self.subgoals, self.option_steps, self.failing_epsilon = subgoals, option_steps, failing_epsilon
         self.other_subgoals = min(other_subgoals, len(subgoals) - 1)
@@ -121,7 +122,7 @@ class HierarchicalAgent(EnvAgent):
         """
         return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals))
 
-    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> np.ndarray:
+    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         options, envs = self._options if explore else self._greedy_options, range(len(leaves(observations)[0]))
         pursued = np.array([options[env].subgoal if env in options else 0 for env in envs])
         reached = self.subgoals.reached(observations, pursued[:, None])[:, 0]

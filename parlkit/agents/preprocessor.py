@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import paddle
-from gymnasium.spaces import Discrete, MultiBinary
+from gymnasium.spaces import MultiBinary
 
 from parlkit.data import State
 from parlkit.envs.observations import NO_BOUND, ObservationLayout
@@ -52,26 +52,16 @@ class Normalization:
 Scaling = Normalization  # its first name
 
 
-def input_shape(layout: ObservationLayout, indices: bool) -> tuple[int, ...]:
-    """Of a Model's input for one observation."""
-    if not indices:
-        return layout.feature_shape
-    require(
-        not layout.numbers,
-        f"A Model with takes_indices needs observations that are all Discrete or MultiDiscrete, not {layout.space}. "
-        "Drop takes_indices: a Linear layer with no bias on a one-hot input is an Embedding.",
-    )
-    return () if isinstance(layout.space, Discrete) else layout.shape
-
-
 class Preprocessor:
     """input = clip((packed - shift) * scale), with shift and scale as `scaling` has them.
 
-    Categories are one-hot. With `indices`, they are the places of those ones.
+    Categories are one-hot. With `indices`, which is then the input's shape, they are the places of those ones.
     """
 
-    def __init__(self, layout: ObservationLayout, scaling: str | Normalization = "auto", indices: bool = False) -> None:
-        self.indices, self.shape = indices, input_shape(layout, indices)
+    def __init__(
+        self, layout: ObservationLayout, scaling: str | Normalization = "auto", indices: tuple[int, ...] | None = None
+    ) -> None:
+        self.indices, self.shape = indices is not None, layout.feature_shape if indices is None else indices
         scaling = Normalization(scaling) if isinstance(scaling, str) else scaling
         mode, self._least_std = scaling.mode, scaling.least_std
         self.layout, self._image = layout, bool(layout.image_axes)
@@ -97,6 +87,10 @@ class Preprocessor:
         self._count, self._mean, self._variance = 0, np.zeros(low.shape), np.zeros(low.shape)
         self._waiting: list[np.ndarray] = []
         self._offsets = layout.numbers + np.cumsum(layout.categories) - layout.categories
+
+    @property
+    def pieces(self) -> list["Preprocessor"]:
+        return [self]
 
     def __call__(self, packed: np.ndarray) -> np.ndarray:
         """(N, *shape): float32, or with `indices` int64."""
@@ -160,6 +154,8 @@ class Preprocessor:
         return scaling | (moments if self._count else {})
 
     def set_state(self, state: State) -> None:
+        if "mode" not in state:
+            raise MismatchError("The saved agent read its observations in another way. Build it as it was saved.")
         if state["mode"] != self.mode or state["shift"].shape != self.shift.shape:
             raise MismatchError(
                 f"The saved agent has normalize={state['mode']!r} over {state['shift'].shape} numbers, and this "

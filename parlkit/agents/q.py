@@ -54,12 +54,12 @@ class QAgent(ReplayAgent):
         """(N, A) the Q-value of each action.
 
         Args:
-            obs: N observations, as the envs give them.
+            obs: N observations, as the envs give them. With stacked frames, each counts as an episode's first.
         """
-        return self.alg.act(self.encoder(self.spaces.observations.pack(obs)))
+        return self.alg.act(self._first_inputs(obs))
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
-        return self.alg.histograms(self.encoder(self.spaces.observations.pack(observations)))
+        return self.alg.histograms(self._first_inputs(observations))
 
     def _choose(self, packed: np.ndarray, explore: bool, mask: np.ndarray | None) -> np.ndarray:
         if mask is not None:

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import threading
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,9 @@ import paddle
 
 from parlkit.agents.checks import check_finite, check_observations
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.agents.preprocessor import Normalization, Preprocessor
+from parlkit.agents.frame_stack import FrameStack
+from parlkit.agents.inputs import make_preprocessor
+from parlkit.agents.preprocessor import Normalization
 from parlkit.algorithms import Algorithm
 from parlkit.data import Batch, State, Step
 from parlkit.engine.tensors import as_array
@@ -37,22 +40,34 @@ class ReplayAgent(EnvAgent):
         super().__init__(algorithm, spaces, memory)
         require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
         self.exploration, self.batch_size = exploration, batch_size
-        self.encoder = Preprocessor(spaces.observations, normalize, algorithm.model.takes_indices)
+        self.encoder = make_preprocessor(spaces, normalize, algorithm.model.takes_indices)
+        self._frames, self._nesting = spaces.options.frame_stack, spaces.actions.nesting
+        self._history, self._unobserved = FrameStack(self._frames), list[np.ndarray]()
+        self._greedy_histories: dict[int, FrameStack] = {}  # by thread, so that each can serve its own episodes
         self.rng = np.random.default_rng(seed)
         self.masked = False
         """Whether the env has given action masks."""
         if memory is not None:
             memory.allocate(spaces)
 
-    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> np.ndarray:
+    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         packed = self.spaces.observations.pack(observations)
         check_observations(self.spaces.observations, packed, self.encoder.clips)
-        return self.spaces.actions.to_env(self._choose(packed, explore, mask))
+        stacks = packed if self._frames == 1 else self._stacked(packed, explore)
+        actions = self.spaces.actions.to_env(self._choose(stacks, explore, mask))
+        return self._nesting.nested(actions) if self._nesting else actions
 
     def reset(self) -> None:
         self.exploration.end_episode()
+        self._forget_frames()
+        self._greedy_histories.pop(threading.get_ident(), None)
+
+    def reset_greedy(self, env: int) -> None:
+        if history := self._greedy_histories.get(threading.get_ident()):
+            history.reset(env)
 
     def observe(self, step: Step) -> None:
+        self._unobserved.clear()
         self.remember(step)
         self.steps += len(step.env)
         if True in step.terminated.tolist() or True in step.truncated.tolist():
@@ -77,12 +92,17 @@ class ReplayAgent(EnvAgent):
         if memory.goals is not None:
             step = memory.goals.reconcile(step)
             self.encoder.observe(memory.in_hindsight(obs, next_obs))  # the network will see such goals too
-        self.memory.add(Step(obs, action, step.reward, next_obs, *step[4:]))
+        before, after = obs, next_obs
+        if self._frames > 1:
+            ended = (step.terminated | step.truncated).tolist()
+            before, after = self._history.transitions(step.env.tolist(), obs, next_obs, ended)
+        self.memory.add(Step(before, action, step.reward, after, *step[4:]))
         self.encoder.observe(obs)
         self.masked = self.masked or step.mask is not None or step.next_mask is not None
 
     def abandon_episodes(self) -> None:
         self.exploration.end_episode()
+        self._forget_frames()
         if self.memory is not None:
             self.memory.end_episodes()
 
@@ -125,8 +145,11 @@ class ReplayAgent(EnvAgent):
             next_obs: the B observations that followed.
             terminal: (B,) true where the episode terminated; a time limit doesn't count.
         """
-        pack = self.spaces.observations.pack
-        packed, actions = pack(obs), self.spaces.actions.from_env(as_array(action))
+        require(
+            self._frames == 1, "This agent stacks the frames of whole episodes. Call observe and update, not learn."
+        )
+        pack, nested = self.spaces.observations.pack, self._nesting and isinstance(action, dict | tuple)
+        packed, actions = pack(obs), self.spaces.actions.from_env(action if nested else as_array(action))
         self.encoder.observe(packed)
         loss = self.alg.learn(self.encoder(packed), actions, reward, self.encoder(pack(next_obs)), terminal)
         self._count_updates(1)
@@ -139,13 +162,24 @@ class ReplayAgent(EnvAgent):
         return {"": self}
 
     def policy_in_paddle(self, inputs: dict[str, paddle.Tensor]) -> paddle.Tensor:
-        """The greedy env actions, computed in Paddle operations alone. An export traces this.
+        """The greedy env actions as one array, computed in Paddle operations alone.
 
         Args:
-            inputs: a raw batch for each array of the observation, by its name in an export, and any `mask`.
+            inputs: a raw batch for each array of the observation, by its name in an export, and any `mask` or `state`.
         """
-        raw = [inputs[leaf.name] for leaf in self.spaces.observations.leaves]
-        return self._decide(self.encoder.in_paddle(raw), inputs.get("mask"))
+        return self._step_in_paddle(inputs)[0]
+
+    def _step_in_paddle(self, inputs: dict[str, paddle.Tensor]) -> tuple[paddle.Tensor, paddle.Tensor | None]:
+        """With the next `state`: a 1, and the features of the frames before. Zeros are the start of an episode."""
+        features = self.encoder.in_paddle([inputs[leaf.name] for leaf in self.spaces.observations.leaves])
+        next_state = None
+        if self._frames > 1:
+            begun, before = inputs["state"][:, :1], inputs["state"][:, 1:]
+            first = paddle.concat([features] * (self._frames - 1), axis=1)
+            features = paddle.concat([begun * before + (1 - begun) * first, features], axis=1)
+            width = math.prod(self.spaces.observations.feature_shape)
+            next_state = paddle.concat([begun * 0 + 1, features[:, width:]], axis=1)
+        return self._decide(features.reshape([-1, *self.encoder.shape]), inputs.get("mask")), next_state
 
     def get_policy(self) -> State:
         return {
@@ -170,6 +204,7 @@ class ReplayAgent(EnvAgent):
             "rng": self.rng.bit_generator.state,
             "steps": self.steps,
             "updates": self.updates,
+            **({"history": self._history.get_state()} if self._frames > 1 else {}),
         }
 
     def set_state(self, state: State) -> None:
@@ -179,6 +214,25 @@ class ReplayAgent(EnvAgent):
             self.memory.set_state(state["memory"])
         self.rng.bit_generator.state = state["rng"]
         self.steps, self.updates = state["steps"], state["updates"]
+        if self._frames > 1:
+            self._history.set_state(state["history"])
+
+    def _stacked(self, packed: np.ndarray, explore: bool) -> np.ndarray:
+        if not explore:
+            return self._greedy_histories.setdefault(threading.get_ident(), FrameStack(self._frames)).push(packed)
+        if self._unobserved:  # a loop that calls `observe` moves the history on there
+            self._history.push(self._unobserved.pop())
+        self._unobserved.append(packed.copy())
+        return self._history.stacked(packed)
+
+    def _forget_frames(self) -> None:
+        self._history.reset()
+        self._unobserved.clear()
+
+    def _first_inputs(self, observations: Any) -> np.ndarray:
+        """The Model's inputs for observations that each start an episode."""
+        packed = self.spaces.observations.pack(observations)
+        return self.encoder(np.concatenate([packed] * self._frames, axis=1))
 
     def _choose(self, packed: np.ndarray, explore: bool, mask: np.ndarray | None) -> np.ndarray:
         """Actions in the network's units."""

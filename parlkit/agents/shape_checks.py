@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import paddle
 
-from parlkit.agents.preprocessor import input_shape
+from parlkit.agents.inputs import input_shape
 from parlkit.engine.tensors import inference
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
@@ -22,7 +22,7 @@ def check_algorithm(algorithm: object, needs: Sequence[str], wanted: str) -> Non
 
 def probe(model: Model, method: str, spaces: Spaces, wanted: Sequence[Shape], with_action: bool = False) -> None:
     """Check that the method returns one tensor for each shape in `wanted`."""
-    shape, dtype = input_shape(spaces.observations, model.takes_indices), "int64" if model.takes_indices else "float32"
+    shape, dtype = input_shape(spaces, model.takes_indices), "int64" if model.takes_indices else "float32"
     inputs = [paddle.zeros([_BATCH, *shape], dtype), *[paddle.zeros([_BATCH, spaces.act_dim])] * with_action]
     takes = f"{type(model).__name__}.{method} gets {dtype} observations of shape {_text(('batch', *shape))}"
     takes += f" and actions of shape (batch, {spaces.act_dim})" * with_action

@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from parlkit.agents.agent import Agent, PathLike
-from parlkit.envs import AtariOptions, EnvSource
-from parlkit.envs.source import EnvFactory
+from parlkit.envs.makers import EnvFactory
 from parlkit.errors import UsageError, require
 from parlkit.notices import inform
 from parlkit.recipes import Recipe
 from parlkit.recipes.loading import open_saved
 from parlkit.training.collection import write_rollouts
+from parlkit.training.evaluation import source_for
 from parlkit.training.export import write_policy
 
 
@@ -82,7 +82,7 @@ def collect(
         raise UsageError("An agent doesn't know its env. Give env=, or the run's folder in the agent's place.")
     else:
         agent, origin = _as_it_is(policy, checkpoint, algorithm, code), {}
-        source = EnvSource(env, env_kwargs, AtariOptions.giving(agent.spaces))
+        source = source_for(agent, env, env_kwargs)
     options: dict[str, Any] = {"epsilon": epsilon, "noise": noise, "seed": seed, "quiet": quiet}
     inform(write_rollouts(agent, source, Path(out), transitions, origin=origin, **options))
     return Path(out)

@@ -5,7 +5,7 @@ from typing import Any
 
 from parlkit import distributed
 from parlkit.envs import Subgoals
-from parlkit.envs.source import EnvFactory
+from parlkit.envs.makers import EnvFactory
 from parlkit.recipes import Recipe, resolve
 from parlkit.recipes.registry import find_recipe
 from parlkit.training import Hook, Run
@@ -19,7 +19,7 @@ def train(
     model: Any = None,
     meta_model: Any = None,
     subgoals: Subgoals | str | None = None,
-    hooks: Sequence[Hook] = (),
+    hooks: Sequence[Hook | str] = (),
     experience: OpenExperience = distributed.experience,
     **settings: Any,
 ) -> Run:
@@ -27,15 +27,19 @@ def train(
 
     Args:
         algorithm: a name such as `dqn`; or your own recipe, as the class, `file.py:Class` or `module:Class`.
-        env: a Gymnasium id, or a function that builds a new env or vector env.
+        env: a Gymnasium id, or a function that builds a new env or vector env, or its name as `module:function`.
         model: your own Model, as the class or its name.
         meta_model: the same for h-DQN's meta-controller.
         subgoals: h-DQN's `Subgoals`, or their name.
-        hooks: your own `Hook` objects.
+        hooks: your own `Hook` objects, or their classes' names.
         experience: where the steps come from: by default the run's own envs, or Ray's actors if it has `actors`.
         **settings: the command's flags, such as `steps=20_000` or `config="tuned.toml"`. A learning rate may be a
             schedule: a function from the count of updates to a number.
     """
     code = {"env": env, "model": model, "meta_model": meta_model, "subgoals": subgoals}
     given = settings | {name: value for name, value in code.items() if value is not None}
-    return resolve(find_recipe(algorithm), given).run_loop(hooks, experience)
+    if names := [hook for hook in hooks if isinstance(hook, str)]:
+        given["hooks"] = names
+    return resolve(find_recipe(algorithm), given).run_loop(
+        [hook for hook in hooks if not isinstance(hook, str)], experience
+    )

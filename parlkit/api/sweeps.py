@@ -25,7 +25,7 @@ from parlkit.training.folder import new_folder
 
 def sweep(
     algorithm: str | type[Recipe],
-    env: str | None = None,
+    env: Any = None,
     *,
     seeds: Sequence[int] = (0, 1, 2),
     grid: Mapping[str, Sequence[Any]] | None = None,
@@ -42,7 +42,7 @@ def sweep(
 
     Args:
         algorithm: a name such as `dqn`; or your own recipe, as the class, `file.py:Class` or `module:Class`.
-        env: a Gymnasium id, or `module:Id-v0`.
+        env: a Gymnasium id, `module:Id-v0`, or a function that builds an env.
         seeds: the seeds with which each trial is run.
         grid: values by setting, of which every combination is tried, as in `{"n_step": [1, 3]}`.
         random: by setting, a list of values to draw from, or a range: `"0.9:0.999"` or `"log:1e-4:1e-2"`.
@@ -98,12 +98,16 @@ def _label(varied: dict[str, Any]) -> str:
     return " ".join(f"{name}={as_text(value)}" for name, value in varied.items())
 
 
+def _importable(setting: str, value: Any) -> Any:
+    return user_code.importable_name(value.value, f"your {setting}") if isinstance(value, user_code.Named) else value
+
+
 def _flags(values: dict[str, Any]) -> list[str]:
     words = []
     for name, value in sorted(values.items()):
-        if isinstance(value, user_code.Named):
-            require(name != "env", "A sweep's runs are new processes. Register your env, and give module:Id-v0.")
-            value = user_code.importable_name(value.value, f"your {name}")
+        value = (
+            tuple(_importable(name, each) for each in value) if isinstance(value, tuple) else _importable(name, value)
+        )
         require(
             not callable(value) or not user_code.is_code(recorded(value)),
             f"A sweep's runs are new processes, and can't be sent your function for {name}. Use parlkit.schedules.",

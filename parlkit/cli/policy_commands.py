@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_origin
 
 import parlkit
 from parlkit.cli.flags import add_flags, given_settings
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from parlkit.recipes.loading import Saved
 
 Recipes = Mapping[str, type]
+_UNUSED = ("env", "eval_env", "hooks")  # code that a saved policy doesn't need, or that --env names
 
 
 def add_eval(parser: Any, recipes: Recipes) -> None:
@@ -85,10 +86,15 @@ def _add_saved_policy(parser: Any, recipes: Recipes) -> None:
     parser.add_argument("--checkpoint", choices=["last", "best"], default="last", help="which policy to take [last]")
     group = parser.add_argument_group("Your own code, which is never imported unless you name it again")
     group.add_argument("--algorithm", metavar="FILE.py:CLASS", help="your own recipe, if the run used one")
-    code = {name: field for cls in recipes.values() for name, field in fields_of(cls).items() if name != "env"}
+    code = {name: field for cls in recipes.values() for name, field in fields_of(cls).items() if name not in _UNUSED}
     code = {name: field for name, field in code.items() if field.metadata.get("code")}
     for name, field in code.items():
-        group.add_argument(f"--{name}", metavar="FILE.py:NAME", help=field.metadata["help"].replace("%", "%%"))
+        group.add_argument(
+            f"--{name}",
+            metavar="FILE.py:NAME",
+            nargs="+" if get_origin(field.type) is tuple else None,
+            help=field.metadata["help"].replace("%", "%%"),
+        )
     parser.set_defaults(code=list(code))
 
 

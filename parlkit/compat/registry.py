@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from parlkit import user_code
 from parlkit.compat.old_gym import Adapted, TimeLimit, old_space
-from parlkit.envs.source import find_spec, make_env
+from parlkit.envs.makers import find_spec, make_env
 from parlkit.notices import inform
 
 _own: dict[str, EnvSpec] = {}

@@ -61,7 +61,11 @@ class Writer:
         if self._is_masked(steps):
             legal = np.ones((1, self._spaces.act_dim), bool)
             steps = [
-                step._replace(**{k: legal for k in ("mask", "next_mask") if getattr(step, k) is None}) for step in steps
+                step._replace(
+                    mask=legal if step.mask is None else step.mask,
+                    next_mask=legal if step.next_mask is None else step.next_mask,
+                )
+                for step in steps
             ]
         names = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "mask", "next_mask")
         block = {

@@ -76,7 +76,7 @@ def conform(log: Log, spaces: Spaces) -> None:
     log.obs = _observations(log, "obs", log.obs, spaces.observation)
     if log.next_obs is not None:
         log.next_obs = _observations(log, "next_obs", log.next_obs, spaces.observation)
-    space: Any = spaces.action
+    space: Any = spaces.actions.space
     require(
         math.prod(log.action.shape[1:]) == math.prod(space.shape),
         f"{log.path} has {math.prod(log.action.shape[1:])} numbers in an action, which doesn't fit {space}. "

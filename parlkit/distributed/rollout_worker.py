@@ -12,6 +12,7 @@ from parlkit.data import Step
 from parlkit.distributed.serialization import pack
 from parlkit.engine.tensors import use_device
 from parlkit.envs import EnvSource, Episode
+from parlkit.envs.infos import picklable
 from parlkit.errors import EnvFailure, UsageError, require
 from parlkit.replay import ReplayMemory
 
@@ -74,7 +75,13 @@ class RolloutWorker:
             intents = agent.intents(step)
             agent.observe(step)
             episodes = [episode._replace(env=episode.env + self._first_env) for episode in episodes]
-            taken.append(WorkerStep(step._replace(env=step.env + self._first_env), episodes, intents))
+            taken.append(
+                WorkerStep(
+                    step._replace(env=step.env + self._first_env, info=list(map(picklable, step.info or ()))),
+                    episodes,
+                    intents,
+                )
+            )
             count -= len(step.env)
         # As one string of bytes: Ray would give each small array a buffer of its own, and make it read-only.
         return pickle.dumps(Delivery(taken, max(envs.lengths)), protocol=4)

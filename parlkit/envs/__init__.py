@@ -5,11 +5,23 @@ import gymnasium
 from parlkit.envs.atari import AtariOptions
 from parlkit.envs.goals import Goals
 from parlkit.envs.source import EnvSource
-from parlkit.envs.spaces import Spaces
+from parlkit.envs.spaces import SpaceOptions, Spaces
 from parlkit.envs.stepper import Envs, Episode
 from parlkit.envs.subgoals import Regions, Subgoals
+from parlkit.envs.wrappers import SumReward
 
-__all__ = ["AtariOptions", "EnvSource", "Envs", "Episode", "Goals", "Regions", "Spaces", "Subgoals"]
+__all__ = [
+    "AtariOptions",
+    "EnvSource",
+    "Envs",
+    "Episode",
+    "Goals",
+    "Regions",
+    "SpaceOptions",
+    "Spaces",
+    "Subgoals",
+    "SumReward",
+]
 
 gymnasium.register("parlkit/BitFlip-v0", "parlkit.envs.bitflip:BitFlip")
 gymnasium.register("parlkit/StochasticChain-v0", "parlkit.envs.chain:StochasticChain")

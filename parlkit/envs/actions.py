@@ -7,27 +7,27 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from parlkit.envs.nesting import Nesting
 from parlkit.errors import UsageError, require
 
 MAX_ACTIONS = 10_000
+_OR_ROUND = " sac, td3 and ddpg take any range of whole numbers."
 
 
 class DiscreteActions:
-    """Numbers every action of a Discrete, MultiDiscrete or MultiBinary space."""
+    """Numbers every action of a Discrete, MultiDiscrete, MultiBinary or integer Box space."""
 
-    def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) -> None:
-        self.space = space
-        if isinstance(space, spaces.MultiBinary):
-            counts, starts = np.full(space.shape, 2), np.zeros(space.shape, int)
-        else:
-            counts = np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
-            starts = np.asarray(space.start)
+    def __init__(self, space: Any, nesting: Nesting | None = None) -> None:
+        self.space, self.nesting = space, nesting
+        starts, counts = _choices(space)
         self._counts = counts.reshape(-1).tolist()
         self.size: int = math.prod(self._counts)
         require(
             self.size <= MAX_ACTIONS,
             f"{space} has {self.size:,} actions, and a Q network needs an output for each. The limit is "
-            f"{MAX_ACTIONS:,}: offer fewer choices, or make them in separate steps.",
+            f"{MAX_ACTIONS:,}: offer fewer choices, or make them in separate steps."
+            + _OR_ROUND
+            * isinstance(space, spaces.Box),
         )
         offsets = np.indices(self._counts).reshape(len(self._counts), -1).T.reshape(self.size, *counts.shape)
         self.table = (offsets + starts).astype(space.dtype)
@@ -37,7 +37,8 @@ class DiscreteActions:
     def to_env(self, indices: np.ndarray) -> np.ndarray:
         return self.table.take(indices, axis=0)
 
-    def from_env(self, actions: np.ndarray) -> np.ndarray:
+    def from_env(self, actions: Any) -> np.ndarray:
+        actions = flattened(actions, self.nesting)
         rows = zip(actions.tolist()) if actions.ndim == 1 else map(tuple, actions.reshape(len(actions), -1).tolist())
         try:
             return np.array(list(map(self._index.__getitem__, rows)))
@@ -57,37 +58,80 @@ class DiscreteActions:
 
 
 class BoxActions:
-    """Maps each dimension of a Box to [-1, 1] by its own bounds."""
+    """Maps each dimension of a Box to [-1, 1] by its own bounds. Those in `whole` are rounded to whole numbers."""
 
-    def __init__(self, space: spaces.Box) -> None:
+    def __init__(self, space: spaces.Box, nesting: Nesting | None = None, whole: np.ndarray | None = None) -> None:
         require(
-            space.is_bounded() and np.abs([space.low, space.high]).max() < 1e30,
+            space.is_bounded() and np.abs([space.low, space.high], dtype=float).max() < 1e30,
             f"The action space {space} has infinite bounds, so there is no range to explore. Declare finite ones.",
         )
-        require(
-            np.issubdtype(space.dtype, np.floating),
-            f"The action space {space} holds integers. Declare it as Discrete or MultiDiscrete.",
-        )
-        self.space = space
+        self.space, self.nesting = space, nesting
+        self.whole = np.full(space.shape, is_integer_box(space)) if whole is None else whole
+        self._rounds = bool(self.whole.any())
         self.size: int = math.prod(space.shape)
         low, high = space.low.astype(float), space.high.astype(float)
-        self.centre, self.radius = (high + low) / 2, (high - low) / 2
+        self.centre, self.radius = (
+            (high + low) / 2,
+            (high - low + self.whole) / 2,
+        )  # each whole number gets a like share
         self._inverse = np.divide(1, self.radius, out=np.zeros_like(self.radius), where=self.radius > 0)
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
-        scaled = (actions.reshape(-1, *self.space.shape) * self.radius + self.centre).astype(self.space.dtype)
-        return np.minimum(np.maximum(scaled, self.space.low), self.space.high)
+        space, scaled = self.space, actions.reshape(-1, *self.space.shape) * self.radius + self.centre
+        if self._rounds:
+            scaled = np.where(self.whole, np.floor(scaled + 0.5), scaled).clip(space.low, space.high)
+        return np.minimum(np.maximum(scaled.astype(space.dtype), space.low), space.high)
 
-    def from_env(self, actions: np.ndarray) -> np.ndarray:
-        unit = (actions.reshape(-1, *self.space.shape) - self.centre) * self._inverse
+    def from_env(self, actions: Any) -> np.ndarray:
+        unit = (flattened(actions, self.nesting).reshape(-1, *self.space.shape) - self.centre) * self._inverse
         return unit.reshape(-1, self.size).astype(np.float32)
 
 
-def action_layout(space: spaces.Space[Any]) -> DiscreteActions | BoxActions:
-    if isinstance(space, spaces.Box):
-        return BoxActions(space)
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        return DiscreteActions(space)
-    raise UsageError(
-        f"parlkit can't act in {space}. Wrap the env so that its actions are Discrete, MultiDiscrete or Box."
+def flattened(actions: Any, nesting: Nesting | None) -> np.ndarray:
+    """A batch of actions as one array, whether it is that already or nested."""
+    return nesting.flat(actions) if nesting and isinstance(actions, dict | tuple) else actions
+
+
+def action_layout(space: spaces.Space[Any], round_actions: bool = False) -> DiscreteActions | BoxActions:
+    """Whole numbers in a Box are choices, unless `round_actions` or they lie beside continuous ones."""
+    nesting = Nesting(space) if isinstance(space, spaces.Tuple | spaces.Dict) else None
+    parts: list[Any] = [part for _, part in nesting.parts] if nesting else [space]
+    require(
+        parts
+        and all(isinstance(x, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) for x in parts),
+        f"parlkit can't act in {space}. Wrap the env so that its actions are Discrete, MultiDiscrete or Box.",
     )
+    boxes = [part for part in parts if isinstance(part, spaces.Box)]
+    if all(map(is_integer_box, boxes)) and not (round_actions and len(boxes) == len(parts)):
+        if not nesting:
+            return DiscreteActions(space)
+        starts, counts = (_joined(each) for each in zip(*map(_choices, parts), strict=True))
+        return DiscreteActions(spaces.MultiDiscrete(counts, start=starts), nesting)
+    require(
+        len(boxes) == len(parts),
+        f"The actions {space} mix discrete and continuous parts, and no algorithm here takes both. For dqn, wrap the "
+        "env so that each Box is a few choices. For sac, td3 or ddpg, make each choice a Box of whole numbers.",
+    )
+    if not nesting:
+        return BoxActions(parts[0])
+    low, high = (_joined([getattr(part, side) for part in parts]).astype(float) for side in ("low", "high"))
+    whole = _joined([np.full(part.shape, is_integer_box(part)) for part in parts])
+    return BoxActions(spaces.Box(low, high, dtype=np.float64), nesting, whole)
+
+
+def is_integer_box(space: Any) -> bool:
+    return isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating)
+
+
+def _choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The first value of each number, and how many values it has."""
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(space.shape, int), np.full(space.shape, 2)
+    if isinstance(space, spaces.Box):
+        span = np.minimum(space.high.astype(float) - space.low, 2**62)
+        return space.low.astype(np.int64), span.astype(np.int64) + 1
+    return np.asarray(space.start), np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+
+
+def _joined(arrays: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(array) for array in arrays])

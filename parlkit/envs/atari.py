@@ -8,9 +8,11 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from parlkit.data import Step
-from parlkit.envs.backends import Backend, Infos, Outcome
+from parlkit.envs.backends import Backend, Outcome
+from parlkit.envs.infos import Infos
 from parlkit.envs.spaces import Spaces
 
+_AS_REGISTERED = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode", "continuous")
 MAX_STEPS = 27_000  # the customary 30 minutes of play, at 4 frames a step
 
 
@@ -41,8 +43,15 @@ class AtariOptions:
         return AtariOptions(frame_size=shape[1], frame_stack=shape[0]) if len(shape) == 3 else AtariOptions()
 
 
-def is_atari(spec: EnvSpec) -> bool:
-    return spec.entry_point == "ale_py.env:AtariEnv"
+def is_atari(spec: EnvSpec, kwargs: dict[str, Any]) -> bool:
+    """Whether it is a game from pixels that the native env can play. Any other is built as it is registered."""
+    own = spec.kwargs | kwargs
+    plain = own.get("obs_type") != "ram" and own.get("mode") is None and own.get("difficulty") is None
+    return spec.entry_point == "ale_py.env:AtariEnv" and plain
+
+
+def time_limit_of(spec: EnvSpec, kwargs: dict[str, Any]) -> int:
+    return kwargs.get("max_episode_steps") or spec.max_episode_steps or MAX_STEPS
 
 
 class Atari(Backend):
@@ -58,16 +67,17 @@ class Atari(Backend):
         ALEInterface.setLoggerMode(LoggerMode.Error)
         game: dict[str, Any] = {
             "game": spec.kwargs["game"],
+            "repeat_action_probability": 0.0,
             "num_envs": size,
             "num_threads": min(size, threads),
-            "repeat_action_probability": spec.kwargs.get("repeat_action_probability", 0.0),
             "frameskip": 4,  # in place of the id's own, so that both kinds of id skip once
             "max_num_frames_per_episode": 4 * MAX_STEPS,
             "reward_clipping": False,
             "img_height": options.frame_size,
             "img_width": options.frame_size,
             "stack_num": options.frame_stack,
-            **kwargs,
+            **{name: spec.kwargs[name] for name in _AS_REGISTERED if name in spec.kwargs},
+            **{name: value for name, value in kwargs.items() if name != "max_episode_steps"},
         }
         self._env = AtariVectorEnv(**game)
         # The native env can't render, so a twin plays the same seeds and actions in colour at full size.
@@ -76,6 +86,7 @@ class Atari(Backend):
         self._screen: Any = None
         self.spaces, self.size, self._options = Spaces.of(self._env), size, options
         self._lives = self._lives_before = np.zeros(size, int)
+        self._lengths, self._time_limit = np.zeros(size, int), time_limit_of(spec, kwargs)
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
         chosen = np.array([-1 if seed is None else seed for seed in seeds])[which]
@@ -83,7 +94,7 @@ class Atari(Backend):
         if self._twin is not None:
             self._screen = self._twin.reset(seed=chosen, options=options)[0]
         obs, info = self._env.reset(seed=chosen, options=options)
-        self._lives = info["lives"].copy()
+        self._lives, self._lengths[which] = info["lives"].copy(), 0
         return obs, [{}] * self.size
 
     def send(self, actions: np.ndarray) -> None:
@@ -94,7 +105,9 @@ class Atari(Backend):
     def receive(self) -> Outcome:
         obs, reward, terminated, truncated, info = self._env.recv()
         self._lives_before, self._lives = self._lives, info["lives"].copy()
-        return Outcome(obs, reward.astype(float), terminated, truncated, [{}] * self.size)
+        self._lengths += 1
+        infos = [{"lives": lives} for lives in self._lives.tolist()]
+        return Outcome(obs, reward.astype(float), terminated, truncated | (self._lengths >= self._time_limit), infos)
 
     def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
         # All envs step together, so each starts its replay just late enough for all to finish at once.

@@ -7,16 +7,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, SupportsFloat
 
+import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from parlkit.data import Step, batch_of_one, map_batch
+from parlkit.envs import infos
+from parlkit.envs.infos import Infos
 from parlkit.envs.spaces import OLD_API, Spaces
+from parlkit.envs.wrappers import scalar_reward
 from parlkit.errors import UsageError, require
 
-Infos = list[dict[str, Any]]
-READ_FROM_INFO = ("action_mask", "is_success")
 _YES, _NO = np.broadcast_to(True, 1), np.broadcast_to(False, 1)  # read-only, and so safe to share
 
 
@@ -37,6 +39,8 @@ class Backend:
     autoreset = AutoresetMode.DISABLED
     steps_per_seed = 0  # the minimum number of steps between two seeded resets
     can_restore = True
+    clips_rewards = False
+    reports_own_reward = False  # in `info`, from under the user's wrappers
     fps = 30.0  # steps in a second of video
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
@@ -56,7 +60,7 @@ class Backend:
 
     def for_learning(self, step: Step) -> Step:
         """The step as the agent should see it. Scores always use the env's own."""
-        return step
+        return step._replace(reward=step.reward.clip(-1, 1)) if self.clips_rewards else step
 
     def render(self) -> Any:
         raise NotImplementedError
@@ -84,8 +88,8 @@ class Solo(Backend):
 
     size = 1
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
-        self.env, self.spaces = env, Spaces.of(env)
+    def __init__(self, env: gymnasium.Env[Any, Any], spaces: Spaces) -> None:
+        self.env, self.spaces = env, spaces
         self.fps = env.metadata.get("render_fps") or self.fps
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
@@ -107,7 +111,7 @@ class Solo(Backend):
         if len(result) != 5:
             raise UsageError(f"The env's step has the old gym API. {OLD_API}")
         obs, reward, terminated, truncated, info = result
-        rewards = np.array([reward]) if type(reward) is float else np.array(reward, np.float64).reshape(1)
+        rewards = np.array([reward if isinstance(reward, float) else scalar_reward(reward)])
         return Outcome(batch_of_one(obs), rewards, _YES if terminated else _NO, _YES if truncated else _NO, [info])
 
     def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
@@ -135,38 +139,50 @@ class _Member(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         obs, info = _replay(self.env, seed, options["replay"][self._index] if options else ())
-        return obs, _needed(info)
+        return obs, infos.sealed(info)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         obs, reward, terminated, truncated, info = self.env.step(_own(action))
-        return obs, np.asarray(reward, float).item(), terminated, truncated, _needed(info)
+        return obs, scalar_reward(reward), terminated, truncated, infos.sealed(info)
 
 
-def _needed(info: dict[str, Any]) -> dict[str, Any]:
-    return {key: info[key] for key in READ_FROM_INFO if key in info}
+def _check_picklable(make: Callable[[], Any]) -> None:
+    try:
+        cloudpickle.dumps(make)
+    except Exception as error:  # whatever the objects' own methods raise
+        raise UsageError(
+            f"With --subprocesses the env's factory is sent to each process, and it can't be: {error}. Make locks, "
+            "files and connections inside the factory, or leave --subprocesses out."
+        ) from error
 
 
 class Vector(Backend):
     """A Gymnasium vector env, in any autoreset mode."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], can_restore: bool = False) -> None:
-        self.env, self.spaces, self.size, self.can_restore = env, Spaces.of(env), env.num_envs, can_restore
+    def __init__(self, env: VectorEnv[Any, Any, Any], spaces: Spaces, can_restore: bool = False) -> None:
+        self.env, self.spaces, self.size, self.can_restore = env, spaces, env.num_envs, can_restore
         # The attribute comes first, because `metadata` can be shared between instances.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.autoreset = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
     @classmethod
-    def build(cls, make: Callable[[], gymnasium.Env[Any, Any]], size: int, subprocesses: bool) -> "Vector":
+    def build(
+        cls, make: Callable[[], gymnasium.Env[Any, Any]], spaces: Spaces, size: int, subprocesses: bool
+    ) -> "Vector":
         members = [partial(_Member, make, index, multiprocessing.current_process().pid) for index in range(size)]
         if subprocesses:  # a fork would inherit the run's lock and the threads of Paddle and ONNX Runtime
-            return cls(AsyncVectorEnv(members, context="spawn", autoreset_mode=AutoresetMode.DISABLED), True)
-        return cls(SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED), True)
+            _check_picklable(make)
+            return cls(AsyncVectorEnv(members, context="spawn", autoreset_mode=AutoresetMode.DISABLED), spaces, True)
+        env = SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED)
+        shared = len({id(member.unwrapped) for member in env.envs}) < size
+        require(not shared, "The factory wraps one and the same env each time. Build a new one, or use --num_envs 1.")
+        return cls(env, spaces, True)
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
         takes_a_list = isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         seed: Any = list(seeds) if takes_a_list else seeds[int(which.argmax())]
         obs, info = self.env.reset(seed=seed, options=None if which.all() else {"reset_mask": which.copy()})
-        return _copied(obs), self._split(info)
+        return _copied(obs), infos.split(info, self.size)
 
     def send(self, actions: np.ndarray) -> None:
         super().send(actions.copy())
@@ -180,25 +196,25 @@ class Vector(Backend):
         )
         outcome = Outcome(
             _copied(obs),
-            np.array(reward, float),
+            np.array(reward, float) if np.ndim(reward) == 1 else np.array(list(map(scalar_reward, reward))),
             np.array(terminated, bool),
             np.array(truncated, bool),
-            self._split(info),
+            infos.split(info, self.size),
         )
         done = np.flatnonzero(outcome.terminated | outcome.truncated)
         if self.autoreset != AutoresetMode.SAME_STEP or not len(done):
             return outcome
-        last_obs, last_infos, final_infos = _copied(obs), list(outcome.infos), self._split(info.get("final_info", {}))
+        last_obs, last_infos = _copied(obs), list(outcome.infos)
         for index in done:
-            last_infos[index] = final_infos[index]
+            last_infos[index] = outcome.infos[index].get("final_info") or {}
             for leaf in self.spaces.observations.leaves:
-                leaf.read(last_obs)[index] = leaf.read(batch_of_one(info["final_obs"][index]))[0]
+                leaf.read(last_obs)[index] = leaf.read(batch_of_one(outcome.infos[index]["final_obs"]))[0]
         return outcome._replace(obs=last_obs, infos=last_infos, restarted=(outcome.obs, outcome.infos))
 
     def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
         seed: Any = list(seeds)
         obs, info = self.env.reset(seed=seed, options={"replay": list(actions)})
-        return _copied(obs), self._split(info)
+        return _copied(obs), infos.split(info, self.size)
 
     def render(self) -> Any:
         frames = self.env.render()
@@ -222,11 +238,6 @@ class Vector(Backend):
         for worker in workers:
             worker.join(0.1)
         return {index: worker.exitcode for index, worker in enumerate(workers) if worker.exitcode}
-
-    def _split(self, info: dict[str, Any]) -> Infos:
-        everyone = [True] * self.size
-        keys = [key for key in READ_FROM_INFO if key in info]
-        return [{key: info[key][i] for key in keys if info.get(f"_{key}", everyone)[i]} for i in range(self.size)]
 
 
 def _copied(batch: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -10,9 +11,12 @@ import numpy as np
 
 from parlkit.data import State, Step
 from parlkit.envs.observations import Leaf
+from parlkit.envs.parts import observation_layout
 from parlkit.envs.spaces import Spaces
 from parlkit.errors import UsageError, require
+from parlkit.notices import warn
 
+_SLOPES = 31  # pairs of steps, from which it is judged whether two rewards are one
 KEYS = ("achieved_goal", "desired_goal")
 GoalFunction = Callable[[Any, Any, Any], Any]  # (achieved_goal, desired_goal, info)
 _ALTERNATIVES = "or give --goal_threshold DISTANCE, or turn hindsight off with --her off"
@@ -39,6 +43,12 @@ class Goals:
         self._reward = _Batched(reward, "compute_reward")
         self._terminated = terminated and _Batched(terminated, "compute_terminated")
         self._ends_at_goal, self._replaces_reward = False, False
+        self._success_from = math.inf  # the lowest reward with which the env has ended an episode on success
+        self._best_going_on = -math.inf  # the highest with which it has not ended one
+        self._slopes: list[float] = []  # of the step's reward against compute_reward's
+        self._previous: tuple[float, float] | None = None
+        self.has_extra_term = False
+        """Whether the env's step has paid something that its `compute_reward` lacks, such as for a crash."""
 
     @classmethod
     def of(cls, env: gymnasium.Env[Any, Any], threshold: float | None = None) -> Goals:
@@ -94,7 +104,8 @@ class Goals:
         reward = self._reward(achieved, desired)
         if self._terminated is not None:
             return reward, self._terminated(achieved, desired).astype(bool)
-        return reward, reward >= self._reward(desired, desired) if self._ends_at_goal else np.zeros(len(reward), bool)
+        ends = reward >= self._success_from
+        return reward, ends | (reward >= self._reward(desired, desired)) if self._ends_at_goal else ends
 
     def reconcile(self, step: Step) -> Step:
         """Check that a real step agrees with the goal functions, and return it with the reward to learn from.
@@ -110,6 +121,8 @@ class Goals:
             at_goal = self._reward(achieved, desired) >= self._reward(desired, desired)
             self._ends_at_goal = bool((at_goal & step.terminated).any())
         reward, ends = self.outcome(achieved, desired)
+        if self._terminated is None:
+            ends = self._learn_success(step, reward, ends)
         require(
             self._terminated is None or not (ends & ~step.terminated).any(),
             "The env's compute_terminated is true at a step that the env did not terminate. Make step use "
@@ -123,17 +136,13 @@ class Goals:
         )
         if self._replaces_reward:
             return step._replace(reward=reward)
-        wrong = np.abs(reward - step.reward) > 1e-4 * (1 + np.abs(reward))
-        if wrong.any():
-            raise UsageError(
-                f"The env's step paid {step.reward[wrong][0]:g} where its compute_reward gives {reward[wrong][0]:g}, "
-                f"so hindsight would teach another task. Make step return compute_reward's value, {_ALTERNATIVES}."
-            )
+        self._compare_rewards(step.reward, reward)
         return step
 
     def get_state(self) -> State:
         """Whether the env has been seen to terminate at a goal."""
-        return {"ends_at_goal": self._ends_at_goal}
+        learned = self._success_from, self._best_going_on, list(self._slopes), self._previous, self.has_extra_term
+        return {"ends_at_goal": self._ends_at_goal, "learned": list(learned)}
 
     def set_state(self, state: State) -> None:
         """Restore a saved state.
@@ -142,6 +151,37 @@ class Goals:
             state: What `get_state` returned.
         """
         self._ends_at_goal = state["ends_at_goal"]
+        if "learned" in state:
+            self._success_from, self._best_going_on, slopes, previous, self.has_extra_term = state["learned"]
+            self._slopes, self._previous = list(slopes), previous and tuple(previous)
+
+    def _learn_success(self, step: Step, reward: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """An env may end on success near enough its goal. That counts while some level of reward tells those apart."""
+        self._best_going_on = float(reward[~step.terminated].max(initial=self._best_going_on))
+        if step.success is not None and (unexplained := step.success & step.terminated & ~ends).any():
+            self._success_from = float(reward[unexplained].min())
+        if self._success_from <= self._best_going_on:
+            self._success_from = math.inf
+        return ends | (reward >= self._success_from)
+
+    def _compare_rewards(self, paid: np.ndarray, computed: np.ndarray) -> None:
+        """They may differ by a term of the step's own. Then the step's reward still moves as compute_reward's does."""
+        wrong = np.abs(computed - paid) > 1e-4 * (1 + np.abs(computed))
+        if len(self._slopes) < _SLOPES:
+            before, self._previous = self._previous, (float(paid[0]), float(computed[0]))
+            if before and abs(computed[0] - before[1]) > 1e-4 * (1 + abs(before[1])):
+                self._slopes.append(float((paid[0] - before[0]) / (computed[0] - before[1])))
+        if not wrong.any():
+            return
+        found = f"The env's step paid {paid[wrong][0]:g} where its compute_reward gives {computed[wrong][0]:g}"
+        require(
+            len(self._slopes) < _SLOPES or 0.5 < np.median(self._slopes) < 2,
+            f"{found}, so hindsight would teach another task. Make step return compute_reward's value, "
+            f"{_ALTERNATIVES}.",
+        )
+        if not self.has_extra_term:
+            self.has_extra_term = True
+            warn(f"{found}. Hindsight keeps the difference for any goal. If it depends on the goal, use --her off.")
 
 
 class _Batched:
@@ -208,7 +248,7 @@ def _goal_leaves(spaces: Spaces) -> tuple[Leaf, Leaf]:
         f"Hindsight needs a Dict observation with the keys achieved_goal and desired_goal, not {spaces.observation}. "
         "Add them, or use --her off.",
     )
-    leaves = {leaf.path: leaf for leaf in spaces.observations.leaves}
+    leaves = {leaf.path: leaf for leaf in observation_layout(spaces.observation, "parts").leaves}
     achieved, desired = (leaves.get((key,)) for key in KEYS)
     if achieved and desired:
         by_shape = not (achieved.categorical or desired.categorical)  # bounds may differ, but categories not

@@ -1,7 +1,7 @@
 """Packs an observation of any supported space into the one array that memories store."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,24 +50,27 @@ class Leaf(NamedTuple):
 class ObservationLayout:
     """An image is packed as (channels, height, width), and anything else as a float32 row.
 
-    In a row the numbers come first, then the categories, counted from 0. Dict keys are sorted.
+    In a row the numbers come first, then the categories, counted from 0. Dict keys are sorted. `layout` is as in
+    `SpaceOptions`. With `only`, it covers just the arrays at those paths.
     """
 
-    def __init__(self, space: spaces.Space[Any]) -> None:
+    def __init__(self, space: spaces.Space[Any], layout: str = "flat", only: Sequence[Any] | None = None) -> None:
         self.space = space
         self.leaves: list[Leaf] = []
         width = 0
-        for path, part in sorted(_walk(space, ()), key=lambda found: _categorical(found[1])):
+        arrays = [(path, part) for path, part in walk(space) if only is None or path in only]
+        for path, part in sorted(arrays, key=lambda found: _categorical(found[1])):
             self.leaves.append(Leaf(path, part, slice(width, width + math.prod(part.shape))))
             width = self.leaves[-1].columns.stop
         require(width, f"The observation space {space} is empty. Give the agent something to observe.")
-        self.image_axes = _image_axes(space)
+        alone = arrays[0][1] if only else space
+        self.image_axes = image_axes(alone, layout)
         """For an image, the order of axes that puts a batch's channels first; else None."""
         categorical = [leaf.space for leaf in self.leaves if leaf.categorical]
         self.categories = np.array([n for part in categorical for n in _counts(part)], np.int64)
         self.starts = np.array([start for part in categorical for start in np.ravel(part.start)], np.int64)
         self.numbers = width - len(self.categories)
-        self.dtype = np.dtype(np.uint8 if self.image_axes and space.dtype == np.uint8 else np.float32)
+        self.dtype = np.dtype(np.uint8 if self.image_axes and alone.dtype == np.uint8 else np.float32)
         if self.image_axes:
             *channels, height, breadth = (self.leaves[0].space.shape[axis - 1] for axis in self.image_axes[1:])
             self.shape: tuple[int, ...] = (math.prod(channels), height, breadth)
@@ -77,7 +80,7 @@ class ObservationLayout:
             require(
                 self.feature_shape[0] <= MAX_FEATURES,
                 f"The observation makes {self.feature_shape[0]:,} inputs, and the limit is {MAX_FEATURES:,}. "
-                "Split large Discrete spaces into MultiDiscrete factors, and give an image on its own.",
+                "Split large Discrete spaces into MultiDiscrete factors. For images, give your Model obs_parts.",
             )
         as_is = isinstance(space, spaces.Box) and space.shape == self.shape and self.image_axes in (None, (0, 1, 2, 3))
         self._packed_as_is = self.shape if as_is else None
@@ -88,8 +91,7 @@ class ObservationLayout:
         if is_array and observations.shape[1:] == self._packed_as_is and observations.dtype == self.dtype:
             return observations
         if self.image_axes:
-            image = self.leaves[0].read(observations).transpose(self.image_axes)
-            return self._cast(image).reshape(-1, *self.shape)
+            return self._channels_first(self.leaves[0].read(observations))
         parts = [self._cast(leaf.read(observations)) for leaf in self.leaves]
         if len(parts) == 1:
             packed = parts[0].reshape(-1, *self.shape)
@@ -105,6 +107,21 @@ class ObservationLayout:
                 raise UsageError(f"{leaf.name} is {leaf.read(observations)}, outside {leaf.space}. Widen the space.")
         return packed
 
+    @property
+    def pieces(self) -> list["ObservationLayout"]:
+        """It is all one piece, unlike a `PartsLayout`."""
+        return [self]
+
+    def split(self, packed: np.ndarray) -> list[tuple["ObservationLayout", np.ndarray]]:
+        return [(self, packed)]
+
+    def feature_columns(self, leaf: Leaf) -> slice:
+        """The leaf's place in a network's input."""
+        if not leaf.categorical:
+            return leaf.columns
+        ends = self.numbers + np.append(0, np.cumsum(self.categories))
+        return slice(int(ends[leaf.columns.start - self.numbers]), int(ends[leaf.columns.stop - self.numbers]))
+
     def unpack(self, leaf: Leaf, columns: np.ndarray) -> np.ndarray:
         """A batch of the leaf's raw values, from its columns of packed rows."""
         values = columns.reshape(-1, *leaf.space.shape)
@@ -114,7 +131,8 @@ class ObservationLayout:
         """The declared low and high of each packed number."""
         if self.image_axes:
             space = self.leaves[0].space
-            return self.pack(space.low[None])[0].astype(float), self.pack(space.high[None])[0].astype(float)
+            low, high = (self._channels_first(bound[None])[0].astype(float) for bound in (space.low, space.high))
+            return low, high
         low, high = np.zeros(self.numbers), np.ones(self.numbers)
         for leaf in self.leaves:
             if isinstance(leaf.space, spaces.Box):
@@ -123,6 +141,9 @@ class ObservationLayout:
 
     def leaf_at(self, column: int) -> Leaf:
         return next(leaf for leaf in self.leaves if column < leaf.columns.stop)
+
+    def _channels_first(self, images: np.ndarray) -> np.ndarray:
+        return self._cast(images.transpose(self.image_axes)).reshape(-1, *self.shape)
 
     def _cast(self, array: np.ndarray) -> np.ndarray:
         if array.dtype == self.dtype:
@@ -142,26 +163,36 @@ def _counts(space: Any) -> np.ndarray:
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
 
 
-def _walk(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def arrays_of(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The path and the space of all that is not itself a Dict or a Tuple."""
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces, key=str):
-            yield from _walk(space[key], (*path, key))
+            yield from arrays_of(space[key], (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            yield from _walk(part, (*path, index))
-    elif isinstance(space, spaces.Box | spaces.MultiBinary) or _categorical(space):
-        yield path, space
+            yield from arrays_of(part, (*path, index))
     else:
-        raise UsageError(
-            f"parlkit can't observe {space}. Wrap the env so that it gives Gymnasium's Box, Discrete, "
-            "MultiDiscrete or MultiBinary, or a Tuple or Dict of those."
-        )
+        yield path, space
 
 
-def _image_axes(space: Any) -> tuple[int, ...] | None:
-    shape = space.shape if isinstance(space, spaces.Box) else ()
+def walk(space: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The same for an observation, whose parts must be numbers."""
+    for path, part in arrays_of(space):
+        if not isinstance(part, spaces.Box | spaces.MultiBinary) and not _categorical(part):
+            in_dict = path and all(isinstance(key, str) for key in path)
+            remedy = f"Leave it out with --drop_keys {'.'.join(path)}, or wrap" if in_dict else "Wrap"
+            raise UsageError(
+                f"parlkit can't observe {part}. {remedy} the env so that it gives Gymnasium's Box, Discrete, "
+                "MultiDiscrete or MultiBinary, or a Tuple or Dict of those."
+            )
+        yield path, part
+
+
+def image_axes(space: Any, layout: str) -> tuple[int, ...] | None:
+    shape = space.shape if isinstance(space, spaces.Box) and layout != "table" else ()
     if len(shape) == 2 and min(shape) >= _MIN_IMAGE_SIDE:
-        return 0, 1, 2
+        bounded = (space.low > -NO_BOUND).all() and (space.high < NO_BOUND).all()
+        return (0, 1, 2) if bounded or layout == "flat" else None
     if len(shape) == 3:
         first, middle, last = shape
         channels_last = middle != last and (first == middle or last < first)

@@ -2,15 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import difflib
-import importlib.util
-import io
-import os
-import sys
-import warnings
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -18,42 +11,66 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import FrameStackObservation
+from gymnasium.wrappers import FrameStackObservation, NormalizeObservation
 
-from parlkit import user_code
-from parlkit.envs.atari import MAX_STEPS, Atari, AtariOptions, is_atari
+from parlkit.envs.atari import Atari, AtariOptions, is_atari, time_limit_of
 from parlkit.envs.backends import Backend, Solo, Vector
+from parlkit.envs.checks import misfits
 from parlkit.envs.goals import Goals
-from parlkit.envs.spaces import OLD_API, Spaces
-from parlkit.envs.stepper import TRAINING, Envs
-from parlkit.errors import UsageError, missing_extra, require
-
-EnvFactory = Callable[..., Any]
-_ROBOTS = ("Fetch", "Hand", "Adroit", "AntMaze", "PointMaze", "FrankaKitchen")  # of gymnasium-robotics
+from parlkit.envs.makers import EnvFactory, call_factory, find_env, make_env
+from parlkit.envs.spaces import SpaceOptions, Spaces
+from parlkit.envs.stepper import TEST, TRAINING, Envs
+from parlkit.envs.wrappers import Wrapper, adapted, with_wrappers
+from parlkit.errors import UsageError, require
+from parlkit.notices import warn
 
 
 class EnvSource:
     """Builds as many separate copies of an env as training and evaluation need.
 
     Args:
-        env: A Gymnasium id, or a function that returns a new env or vector env. `module:Id-v0` imports the module.
+        env: A Gymnasium id, or a function that returns a new env or vector env. `module:Id-v0` imports the module
+            first, and `module:function` or `file.py:function` names such a function.
         kwargs: Keyword arguments for `gymnasium.make` or that function. For Atari they go to `AtariVectorEnv`.
         atari: The preprocessing if the id is an Atari game's, or None for the defaults.
+        options: How an agent reads the env's spaces. Atari's frames are stacked by `atari` instead.
+        wrappers: Functions from an env to an env, such as wrappers' classes. The first is the innermost. Episodes are
+            scored by the reward that the env pays under them.
+        clip_rewards: Whether the rewards that an agent learns from are clipped to [-1, 1]. Atari's are by `atari`.
+        single: Whether only one env may be open at a time, so that a run evaluates on its training env.
+        evaluation: Other envs for a run to evaluate on.
     """
 
     def __init__(
-        self, env: str | EnvFactory, kwargs: dict[str, Any] | None = None, atari: AtariOptions | None = None
+        self,
+        env: str | EnvFactory,
+        kwargs: dict[str, Any] | None = None,
+        atari: AtariOptions | None = None,
+        *,
+        options: SpaceOptions | None = None,
+        wrappers: Sequence[Wrapper] = (),
+        clip_rewards: bool = False,
+        single: bool = False,
+        evaluation: EnvSource | None = None,
     ) -> None:
         require(
             isinstance(env, str) or callable(env),
             "Training and evaluation need separate envs, so pass an id or a function that builds a new one.",
         )
         self.kwargs, self._atari_options = dict(kwargs or {}), atari or AtariOptions()
-        self.spec = find_spec(env) if isinstance(env, str) else None
+        found = find_env(env) if isinstance(env, str) else env
+        self.spec = found if isinstance(found, EnvSpec) else None
         self.name = env if isinstance(env, str) else f"<{getattr(env, '__name__', 'factory')}>"
-        self.is_atari = self.spec is not None and is_atari(self.spec)
-        self._make = partial(make_env, self.spec) if isinstance(env, str) else env
+        self.is_atari = self.spec is not None and is_atari(self.spec, self.kwargs)
+        self.single, self.evaluation = single, evaluation
+        self._make = partial(make_env, found) if isinstance(found, EnvSpec) else partial(call_factory, found)
+        self._options, self._wrappers = options or SpaceOptions(), tuple(wrappers)
+        self._clips, self._shaped = clip_rewards and not self.is_atari, True
         self._first: Any = None
+        require(
+            not (self.is_atari and wrappers),
+            "Atari games run in ale-py's own vector env, which takes no --wrappers. Give a factory as --env instead.",
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_first": None}  # a live env need not pickle
@@ -61,20 +78,19 @@ class EnvSource:
     @cached_property
     def spaces(self) -> Spaces:
         """One env's spaces. The first use builds and resets an env, so that its faults show before any work is done."""
-        with self.open(1, seed=0) as envs:
-            envs.spaces.actions  # noqa: B018  (it refuses an unusable space)
+        with self.open(1, seed=0, family=TEST) as envs:
             envs.reset()
-            envs.spaces.observations.pack(envs.obs)
+            list(misfits(envs.spaces, envs.obs))  # training gives the warnings
             return envs.spaces
 
     @property
     def time_limit(self) -> int | None:
         """The steps after which an episode is cut off. 0 if a registered env has no limit, and None if unknown."""
-        if self.is_atari:
-            return MAX_STEPS
+        if self.spec is not None and self.is_atari:
+            return time_limit_of(self.spec, self.kwargs)
         self.spaces  # noqa: B018  (it builds the first env)
         spec = getattr(self._first, "spec", None)
-        return spec and (spec.max_episode_steps or 0)
+        return self.kwargs.get("max_episode_steps") or (spec and (spec.max_episode_steps or 0))
 
     @property
     def is_vector(self) -> bool:
@@ -84,24 +100,22 @@ class EnvSource:
 
     @property
     def clips_rewards(self) -> bool:
-        """Whether steps carry rewards that are clipped to [-1, 1], which is only so for Atari."""
-        return self.is_atari and self._atari_options.clip_rewards
+        """Whether steps carry rewards that are clipped to [-1, 1]."""
+        return self._atari_options.clip_rewards if self.is_atari else self._clips
 
     def unshaped(self) -> EnvSource:
-        """A source of the same envs without Atari's reward clipping and life-loss terminals."""
+        """A source of the same envs that pay their own rewards, with no clipping and no life-loss terminals."""
         source = copy.copy(self)
-        source._first = self._first
+        source._first, source._clips, source._shaped = self._first, False, False
         source._atari_options = replace(self._atari_options, life_loss=False, clip_rewards=False)
         return source
 
     @property
     def new_channels(self) -> int:
         """The number of an image's channels that each step adds: all, unless it is known to be a frame stack."""
-        channels, env = self.spaces.observations.shape[0], self._first
-        while isinstance(env, gymnasium.Wrapper):
-            if isinstance(env, FrameStackObservation):  # a wrapper around it may have mixed the channels
-                return channels // env.stack_size if env.observation_space == self.spaces.observation else channels
-            env = env.env
+        channels = self.spaces.observations.shape[0]
+        if stack := _stack_in(self._first):
+            return max(1, channels // stack.stack_size)
         return 1 if self.is_atari else channels
 
     def attribute(self, name: str) -> Any:
@@ -115,13 +129,13 @@ class EnvSource:
         return env.get_wrapper_attr(name) if env is not None and env.has_wrapper_attr(name) else None
 
     def goals(self, threshold: float | None = None) -> Goals:
-        """The env's goal functions, as from `Goals.of`, on a separate copy of the env.
+        """The env's goal functions, as from `Goals.of`, on a copy of the env that is kept for them.
 
         Args:
             threshold: If given, the sparse reward of `Goals.within` replaces the env's `compute_reward`.
         """
         spaces = self.spaces  # first, because it explains an env that can't be built
-        env = self._make(**self.kwargs)
+        env = self._first if self.single else self._builder()()
         if isinstance(env, VectorEnv):
             members = getattr(env.unwrapped, "envs", None)
             if not members:
@@ -133,8 +147,9 @@ class EnvSource:
                     "and use --num_envs, or give --goal_threshold DISTANCE."
                 )
             env = members[0]
-        env.reset(seed=0)
-        return Goals.of(env, threshold)
+        if not self.single:  # that one has been reset, and closed
+            env.reset(seed=0)
+        return Goals.of(adapted(env, self._options)[0], threshold)
 
     def open(
         self,
@@ -156,10 +171,10 @@ class EnvSource:
             subprocesses: Whether each env runs in a process of its own. Atari uses threads instead.
             threads: The largest number of threads that step Atari games.
             max_steps: The length in steps at which an episode is ended if the env has not ended it, or None.
-            render: Whether an env that is built from an id can draw RGB frames, for `Envs.render`.
+            render: Whether to ask the env for RGB frames, for `Envs.render`.
         """
         try:
-            return Envs(self._backend(size, subprocesses, threads, render), seed, family, max_steps)
+            backend = self._backend(size, subprocesses, threads, render)
         except UsageError:
             raise
         except Exception as error:
@@ -167,70 +182,72 @@ class EnvSource:
                 raise
             reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}".partition("\n")[0]
             raise UsageError(f"{self.name} could not be built: {reason}. Check --env_kwargs.") from error
+        backend.clips_rewards, backend.reports_own_reward = self._clips, bool(self._wrappers)
+        return Envs(backend, seed, family, max_steps)
 
     def _backend(self, size: int, subprocesses: bool, threads: int, render: bool) -> Backend:
         if self.spec is not None and self.is_atari:
             return Atari(self.spec, size, self._atari_options, self.kwargs, threads, render)
-        make = partial(self._make, **self.kwargs | ({"render_mode": "rgb_array"} if render and self.spec else {}))
-        if self._first is None or isinstance(self._first, VectorEnv) or (size == 1 and not subprocesses):
-            env = make()
-            require(env is not self._first, "The env factory returns the same env twice. Build a new one each call.")
-            self._first = env if self._first is None else self._first
-            backend = wrap(env)
-            if isinstance(env, VectorEnv) or (size == 1 and not subprocesses):
+        build, alone = self._builder(render), size == 1 and not subprocesses
+        if self._first is None or isinstance(self._first, VectorEnv) or alone:
+            env = build()
+            self._examine(env)
+            try:
+                backend = wrap(env, self._options)
+            except UsageError:
+                getattr(env, "close", lambda: None)()
+                raise
+            if isinstance(env, VectorEnv) or alone:
                 return backend
             backend.close()
-        return Vector.build(make, size, subprocesses)
+        spaces = adapted(self._first, self._options)[1]
+        return Vector.build(partial(_build_member, build, self._options), spaces, size, subprocesses)
+
+    def _builder(self, render: bool = False) -> EnvFactory:
+        kwargs = self.kwargs | ({"render_mode": "rgb_array"} if render else {})
+        return partial(_build, self._make, kwargs, self._wrappers, self._shaped)
+
+    def _examine(self, env: Any) -> None:
+        """Note what a new env shows about all of them."""
+        require(env is not self._first, "The env factory returns the same env twice. Build a new one each call.")
+        if self._first is not None:
+            if env.unwrapped is self._first.unwrapped and not self.single:
+                self.single = True
+                warn("The factory wraps one and the same env each time, so it is used as with --single_env.")
+            return
+        self._first = env
+        stack = _stack_in(env) if self._options.layout == "parts" else None
+        if stack is not None and len(stack.env.observation_space.shape or ()) == 1:
+            self._options = self._options._replace(layout="table")  # stacked vectors are no image
+        if self._wrappers and any(isinstance(layer, NormalizeObservation) for layer in _layers(env)):
+            warn(
+                "NormalizeObservation has other statistics in each copy of the env, and they are not saved. Leave it "
+                "out: parlkit normalises observations itself."
+            )
 
 
-def wrap(env: Any) -> Backend:
-    return Vector(env) if isinstance(env, VectorEnv) else Solo(env)
+def wrap(env: Any, options: SpaceOptions) -> Backend:
+    """Around an env that has been built."""
+    env, spaces = adapted(env, options)
+    return Vector(env, spaces) if isinstance(env, VectorEnv) else Solo(env, spaces)
 
 
-def find_spec(name: str) -> EnvSpec:
-    module, _, env_id = name.rpartition(":")
-    if module:
-        user_code.import_module(module)
-    if env_id not in gymnasium.registry:
-        importlib.import_module("ale_py")  # registers the Atari ids
-    if env_id not in gymnasium.registry:
-        _register_robots(env_id)
-    versions = [spec for spec in gymnasium.registry.values() if spec.id.rpartition("-v")[0] == env_id]
-    if env_id not in gymnasium.registry and not versions:
-        known = {known.lower(): known for known in gymnasium.registry}
-        close = difflib.get_close_matches(env_id.lower(), known, n=1, cutoff=0.7)
-        hint = f"Did you mean {known[close[0]]}?" if close else "For your own env, use module:Id-v0."
-        raise UsageError(f"There is no env {env_id!r}. {hint}")
-    return gymnasium.registry.get(env_id) or max(versions, key=lambda spec: spec.version or 0)
+def _build(make: EnvFactory, kwargs: dict[str, Any], wrappers: Sequence[Wrapper], shaped: bool) -> Any:
+    return with_wrappers(make(**kwargs), wrappers, shaped)
 
 
-def _register_robots(env_id: str) -> None:
-    try:
-        with contextlib.redirect_stderr(io.StringIO()):  # it prints a notice about other tasks
-            importlib.import_module("gymnasium_robotics")
-    except ImportError as error:
-        if env_id.startswith(_ROBOTS):
-            raise missing_extra("robotics", env_id) from error
+def _build_member(build: EnvFactory, options: SpaceOptions) -> Any:
+    return adapted(build(), options)[0]
 
 
-def make_env(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
-    if str(spec.entry_point).startswith("gymnasium_robotics"):
-        _register_robots(spec.id)  # a worker process has not imported it yet
-    if "render_mode" in kwargs and sys.platform == "linux" and "DISPLAY" not in os.environ:
-        os.environ.setdefault("MUJOCO_GL", "egl")  # MuJoCo's default needs a screen
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DeprecationWarning)
-            return gymnasium.make(spec, disable_env_checker=True, **kwargs)
-    except ImportError as error:
-        raise UsageError(f"{spec.id} can't be built: {error}. Install what it needs, or choose another.") from error
-    except gymnasium.error.DependencyNotInstalled as error:
-        if "box2d" in str(spec.entry_point):
-            raise missing_extra("box2d", spec.id) from error
-        if "mujoco" in str(error).lower() and not importlib.util.find_spec("mujoco"):
-            raise missing_extra("robotics", spec.id) from error
-        raise UsageError(f"{spec.id} needs another package: {error}") from error
-    except TypeError as error:
-        if "must inherit from the gymnasium.Env" not in str(error) and "Gym is incompatible" not in str(error):
-            raise
-        raise UsageError(f"{spec.id} is not a Gymnasium env. {OLD_API}") from error
+def _layers(env: Any) -> Iterator[Any]:
+    """Its wrappers, from the outermost."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+
+
+def _stack_in(env: Any) -> Any:
+    """The env's own `FrameStackObservation`, unless a wrapper around that has changed the space."""
+    stack = next((layer for layer in _layers(env) if isinstance(layer, FrameStackObservation)), None)
+    return stack if stack is not None and stack.observation_space == env.observation_space else None

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
 
-from parlkit.envs.actions import BoxActions, DiscreteActions, action_layout
-from parlkit.envs.observations import ObservationLayout
+from parlkit.data import ObsParts
+from parlkit.envs.actions import BoxActions, DiscreteActions, action_layout, is_integer_box
+from parlkit.envs.observations import ObservationLayout, arrays_of, image_axes
+from parlkit.envs.parts import PartsLayout, observation_layout
 from parlkit.errors import UsageError, require
 
 OLD_API = (
@@ -20,17 +23,40 @@ OLD_API = (
 )
 
 
+class SpaceOptions(NamedTuple):
+    """How an agent reads an env's spaces. A run records them.
+
+    Attributes:
+        layout: With "flat", only an image on its own gets convolutions, and any matrix with sides of 16 or more is
+            one. With "parts", so does each image in a Dict or a Tuple, and an unbounded matrix is not one. With
+            "table", nothing is.
+        frame_stack: How many of an episode's latest observations the Model sees at once.
+        drop_keys: The keys of a Dict observation that are left out. A dot leads into a nested Dict.
+        round_actions: Whether a Box of whole numbers is continuous and rounded, and not a set of choices.
+    """
+
+    layout: str = "flat"
+    frame_stack: int = 1
+    drop_keys: tuple[str, ...] = ()
+    round_actions: bool = False
+
+
+_PLAIN = SpaceOptions()
+
+
 @dataclass(frozen=True)
 class Spaces:
     """One env's observation and action spaces, and the sizes of a network's input and output that follow from them.
 
     Attributes:
         observation: A Gymnasium Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those.
-        action: A Gymnasium Discrete, MultiDiscrete or MultiBinary, or a Box with finite bounds.
+        action: A Gymnasium Discrete, MultiDiscrete, MultiBinary or Box with finite bounds, or a Tuple or Dict of those.
+        options: How an agent reads them.
     """
 
     observation: spaces.Space[Any]
     action: spaces.Space[Any]
+    options: SpaceOptions = _PLAIN
 
     @staticmethod
     def of(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Spaces:
@@ -48,20 +74,58 @@ class Spaces:
         return Spaces(env.observation_space, env.action_space)
 
     @cached_property
-    def observations(self) -> ObservationLayout:
+    def observations(self) -> ObservationLayout | PartsLayout:
         """The observation's layout. Its `pack` turns a batch of raw observations into the array that memories store."""
-        return ObservationLayout(self.observation)
+        return observation_layout(self.observation, self.options.layout)
 
     @cached_property
     def actions(self) -> DiscreteActions | BoxActions:
         """Converts batches of actions, with `to_env` and `from_env`, between the env's and indices or [-1, 1]."""
-        return action_layout(self.action)
+        return action_layout(self.action, self.options.round_actions)
 
     @property
     def obs_dim(self) -> Any:
         """The size of a network's input: a number of features, or (channels, height, width)."""
-        shape = self.observations.feature_shape
-        return shape[0] if len(shape) == 1 else shape
+        first, *rest = self.observations.feature_shape
+        return (first * self.options.frame_stack, *rest) if rest else first * self.options.frame_stack
+
+    @property
+    def obs_parts(self) -> ObsParts:
+        """The parts of a network's input, by name."""
+        places, start = {}, 0
+        for piece in self.observations.pieces:
+            for leaf in piece.leaves:
+                own = piece.feature_columns(leaf)
+                shape = piece.feature_shape if piece.image_axes else (own.stop - own.start,)
+                places[leaf.name.removeprefix("obs.")] = slice(start + own.start, start + own.stop), shape
+            start += math.prod(piece.feature_shape)
+        return ObsParts(places, self.options.frame_stack)
+
+    @property
+    def has_images(self) -> bool:
+        """Whether the observation is an image, or has parts that are read as images."""
+        return any(piece.image_axes for piece in self.observations.pieces)
+
+    @property
+    def _stored_shape(self) -> tuple[int, ...]:
+        """Of a packed stack of observations."""
+        first, *rest = self.observations.shape
+        return first * self.options.frame_stack, *rest
+
+    def with_options(self, options: SpaceOptions) -> Spaces:
+        """The same spaces, read in that way. An option that would change nothing here is left at its default.
+
+        Args:
+            options: How to read them.
+        """
+        require(
+            options.layout in ("flat", "parts", "table"), f"The layout is flat, parts or table, not {options.layout}."
+        )
+        images = {path for path, part in arrays_of(self.observation) if image_axes(part, options.layout)}
+        same = images == ({()} if image_axes(self.observation, "flat") else set())
+        rounds = options.round_actions and any(is_integer_box(part) for _, part in arrays_of(self.action))
+        layout, keys = "flat" if same else options.layout, tuple(options.drop_keys)
+        return replace(self, options=options._replace(layout=layout, drop_keys=keys, round_actions=rounds))
 
     @property
     def act_dim(self) -> int:
@@ -100,6 +164,7 @@ class Spaces:
             other: The spaces of an env or a data set.
             kind: What `other` belongs to, for the message, such as "env".
         """
+        other = other.with_options(self.options)
         ours, theirs = self.actions, other.actions
         fits = (
             self.obs_dim == other.obs_dim and self.discrete == other.discrete and ours.space.shape == theirs.space.shape
@@ -116,7 +181,9 @@ class Spaces:
 
     def to_json(self) -> dict[str, Any]:
         """Both spaces as plain data that JSON can hold."""
-        return {"observation": _to_json(self.observation), "action": _to_json(self.action)}
+        content = {"observation": _to_json(self.observation), "action": _to_json(self.action)}
+        options = self.options._asdict() | {"drop_keys": list(self.options.drop_keys)}
+        return content if self.options == _PLAIN else content | {"options": options}
 
     @staticmethod
     def from_json(content: dict[str, Any]) -> Spaces:
@@ -125,7 +192,8 @@ class Spaces:
         Args:
             content: What `to_json` returned.
         """
-        return Spaces(_from_json(content["observation"]), _from_json(content["action"]))
+        plain = Spaces(_from_json(content["observation"]), _from_json(content["action"]))
+        return plain.with_options(SpaceOptions(**content["options"])) if "options" in content else plain
 
 
 def _to_json(space: spaces.Space[Any]) -> dict[str, Any]:

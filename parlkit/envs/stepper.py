@@ -11,9 +11,13 @@ from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 
 from parlkit.data import State, Step
-from parlkit.envs.actions import DiscreteActions
-from parlkit.envs.backends import Backend, Infos, Outcome, Vector
+from parlkit.envs.actions import DiscreteActions, flattened
+from parlkit.envs.backends import Backend, Outcome, Vector
+from parlkit.envs.checks import CHECKED_STEPS, misfits
+from parlkit.envs.infos import Infos
+from parlkit.envs.wrappers import OWN_REWARD
 from parlkit.errors import EnvFailure, UsageError, missing_extra
+from parlkit.notices import warn
 
 MAX_REPLAY = 100_000  # steps of one episode that a checkpoint keeps in order to restore the env
 TRAINING, VALIDATION, TEST, COLLECTION = range(4)  # families of reset seeds, which never overlap
@@ -70,7 +74,9 @@ class Envs:
         self._history: list[list[Any]] = [[] for _ in range(self.size)]  # actions since the last seeding
         self._resetting = np.zeros(self.size, bool)  # in NextStep mode: whose next step is only a reset
         self._resets_in_next_step = backend.autoreset == AutoresetMode.NEXT_STEP
-        self._steps = 0
+        self._steps, self._nesting = 0, self.spaces.actions.nesting
+        self._checks_left = CHECKED_STEPS if family == TRAINING else 0
+        self._misfits: set[str] = set()
 
     def __enter__(self) -> Envs:
         return self
@@ -91,14 +97,14 @@ class Envs:
         self.mask = None
         self._reset(np.ones(self.size, bool), force_seed=True)
 
-    def send(self, actions: np.ndarray) -> None:
+    def send(self, actions: Any) -> None:
         """Start a step. Envs in other threads or processes run while the caller goes on.
 
         Args:
             actions: (N, ...) actions, in the env's action space.
         """
-        self._actions = actions
-        self._guarded(self._backend.send, actions)
+        self._actions = flattened(actions, self._nesting) if self._nesting else actions
+        self._guarded(self._backend.send, self._actions)
 
     def receive(self) -> tuple[Step, list[Episode]]:
         """Finish the step that `send` started, and update `obs` and `mask`.
@@ -107,12 +113,14 @@ class Envs:
             The step, and the episodes that it ended. The step has no row for an env that only reset.
         """
         outcome = self._guarded(self._backend.receive)
+        if self._checks_left:
+            self._check(outcome.obs)
         next_mask = self._masks(outcome.infos)
         ending = True in outcome.terminated.tolist()
         success = np.array([bool(info.get("is_success")) for info in outcome.infos]) if ending else None
         step = Step(
             self.obs, self._actions, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated,
-            self._everyone, self.mask, next_mask, success,
+            self._everyone, self.mask, next_mask, success, outcome.infos,
         )  # fmt: skip
         step = self._backend.for_learning(step)
         self.obs, self.mask = outcome.obs, next_mask
@@ -169,9 +177,22 @@ class Envs:
         self.reset()
         return False
 
+    def _lend(self, family: int, max_steps: int) -> Envs:
+        """The same envs, for other episodes. Don't close those, and `reset` these afterwards."""
+        return Envs(self._backend, self._seed, family, max_steps)
+
+    def _check(self, observations: Any) -> None:
+        self._checks_left -= 1
+        for name, warning in misfits(self.spaces, observations):
+            if name not in self._misfits:
+                self._misfits.add(name)
+                warn(warning)
+
     def _count(self, outcome: Outcome, envs: list[int]) -> list[Episode]:
         episodes = []
         rewards, terminated, truncated = outcome.reward.tolist(), outcome.terminated, outcome.truncated
+        if self._backend.reports_own_reward:
+            rewards = [info.get(OWN_REWARD, 0.0) for info in outcome.infos]
         self._steps += len(envs)
         for env in envs:
             self._returns[env] += rewards[env]
@@ -205,6 +226,8 @@ class Envs:
                 seeds[env], self._history[env] = self._seed_of(env, self._seedings[env]), []
                 self._seedings[env] += 1
         self.obs, infos = self._guarded(self._backend.reset, which, seeds)
+        if self._checks_left:
+            self._check(self.obs)
         fresh = self._masks(infos)
         if self.mask is not None:
             fresh = np.where(which[:, None], True if fresh is None else fresh, self.mask)

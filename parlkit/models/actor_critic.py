@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import paddle
 from paddle import Tensor, nn
 
+from parlkit.data import ObsParts
 from parlkit.errors import require
-from parlkit.models.blocks import dense, stem, torso
+from parlkit.models.blocks import ObsDim, dense, inputs_of, stem, torso
 from parlkit.models.model import Model
 
 _LOG_STD_RANGE = (-20.0, 2.0)
@@ -25,6 +26,7 @@ class ActorCritic(Model):
         twin: Whether there are two critics, as TD3 and SAC need.
         gaussian: Whether the policy is a Gaussian, as SAC needs.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
+        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
     """
 
     def __init__(
@@ -37,11 +39,13 @@ class ActorCritic(Model):
         twin: bool = False,
         gaussian: bool = False,
         conv: str = "auto",
+        obs_parts: ObsParts | None = None,
     ) -> None:
         super().__init__()
+        inputs = inputs_of(obs_dim, obs_parts)
         require(act_dim >= 1, f"act_dim must be at least 1, not {act_dim}.")
-        self.actor = _Actor(obs_dim, int(act_dim), hidden, activation, conv, gaussian)
-        self.critics = nn.LayerList([Critic(obs_dim, int(act_dim), hidden, activation, conv) for _ in range(1 + twin)])
+        self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian)
+        self.critics = nn.LayerList([Critic(inputs, int(act_dim), hidden, activation, conv) for _ in range(1 + twin)])
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The same as `policy`.
@@ -100,6 +104,7 @@ class Actor(Model):
         hidden: The width of each hidden dense layer.
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
+        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
     """
 
     def __init__(
@@ -110,9 +115,11 @@ class Actor(Model):
         *,
         activation: str | Sequence[str] = "relu",
         conv: str = "auto",
+        obs_parts: ObsParts | None = None,
     ) -> None:
         super().__init__()
-        self.actor = _Actor(obs_dim, int(act_dim), hidden, activation, conv, gaussian=False)
+        inputs = inputs_of(obs_dim, obs_parts)
+        self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian=False)
 
     def forward(self, obs: Tensor) -> Tensor:
         """The same as `policy`.
@@ -134,7 +141,7 @@ class Actor(Model):
 class _Actor(nn.Layer):
     def __init__(
         self,
-        obs_dim: int | Sequence[int],
+        obs_dim: ObsDim,
         act_dim: int,
         hidden: Sequence[int],
         activation: str | Sequence[str],
@@ -156,7 +163,7 @@ class _Actor(nn.Layer):
 class Critic(Model):
     def __init__(
         self,
-        obs_dim: int | Sequence[int],
+        obs_dim: ObsDim,
         act_dim: int,
         hidden: Sequence[int],
         activation: str | Sequence[str] = "relu",

@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import paddle
 from paddle import ParamAttr, nn
 
+from parlkit.data import ObsParts
 from parlkit.errors import require
 
+ObsDim = int | Sequence[int] | ObsParts
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.Silu, "gelu": nn.GELU}
 
 # (channels, kernel, stride) of each layer
@@ -28,7 +31,7 @@ def dense(inputs: int, outputs: int) -> nn.Linear:
 
 
 def torso(
-    obs_dim: int | Sequence[int], hidden: Sequence[int], activation: str | Sequence[str], conv: str = "auto"
+    obs_dim: ObsDim, hidden: Sequence[int], activation: str | Sequence[str], conv: str = "auto"
 ) -> tuple[nn.Sequential, int]:
     """Convolutions if `obs_dim` is (channels, height, width), then dense layers. Also the output's width."""
     names = [activation] if isinstance(activation, str) else list(activation)
@@ -42,9 +45,32 @@ def torso(
     return nn.Sequential(*layers), width
 
 
-def stem(obs_dim: int | Sequence[int], conv: str) -> tuple[list[nn.Layer], int]:
+def stem(obs_dim: ObsDim, conv: str) -> tuple[list[nn.Layer], int]:
     """The layers that make a row of features from an observation, and that row's width."""
+    if isinstance(obs_dim, ObsParts):
+        joined = _Parts(obs_dim, conv)
+        return [joined], joined.width
     return _convolutions(obs_dim, conv) if isinstance(obs_dim, Sequence) else ([], int(obs_dim))
+
+
+def inputs_of(obs_dim: ObsDim, obs_parts: ObsParts | None) -> ObsDim:
+    """The parts, if a row of features has images among them."""
+    images = obs_parts is not None and any(len(shape) == 3 for shape in obs_parts.values())
+    return obs_parts if obs_parts is not None and images and not isinstance(obs_dim, Sequence) else obs_dim
+
+
+class _Parts(nn.Layer):
+    """Each image goes through convolutions of its own, and the other parts join their outputs."""
+
+    def __init__(self, parts: ObsParts, conv: str) -> None:
+        super().__init__()
+        stems = [stem(shape if len(shape) == 3 else shape[0], conv) for shape in parts.values()]
+        self.parts, self.width = parts, sum(width for _, width in stems)
+        self.stems = nn.LayerList([nn.Sequential(*layers) for layers, _ in stems])
+
+    def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        parts = self.parts.split(obs)
+        return paddle.concat([self.stems[index](parts[name]) for index, name in enumerate(parts)], axis=1)
 
 
 def _convolutions(shape: Sequence[int], name: str) -> tuple[list[nn.Layer], int]:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import paddle
 
-from parlkit.models.blocks import dense, torso
+from parlkit.data import ObsParts
+from parlkit.models.blocks import dense, inputs_of, torso
 from parlkit.models.model import Model
 
 
@@ -19,6 +20,7 @@ class QModel(Model):
         dueling: Whether the output is `V(s) + Adv(s, a) - mean_a Adv(s, a)` (Wang et al., 2016).
         quantiles: The number N of quantiles for each action, or None for plain Q-values.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
+        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
     """
 
     def __init__(
@@ -31,11 +33,13 @@ class QModel(Model):
         dueling: bool = False,
         quantiles: int | None = None,
         conv: str = "auto",
+        obs_parts: ObsParts | None = None,
     ) -> None:
         super().__init__()
+        inputs = inputs_of(obs_dim, obs_parts)
         self.act_dim, self.quantiles = int(act_dim), quantiles
         self.takes_images = isinstance(obs_dim, Sequence)
-        self.torso, width = torso(obs_dim, hidden, activation, conv)
+        self.torso, width = torso(inputs, hidden, activation, conv)
         self.head = dense(width, self.act_dim * (quantiles or 1))
         self.value_head = dense(width, quantiles or 1) if dueling else None
 

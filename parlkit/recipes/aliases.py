@@ -37,7 +37,9 @@ def train(
 
 
 def env_source(settings: Any, factory: Any = None, spaces: Any = None) -> Any:
-    return _with(settings, env=factory).make_source(spaces)
+    flat = changed(_with(settings, env=factory))
+    vars(flat)["_layout"] = lambda: "flat"  # such a program may build its Model from obs_dim alone
+    return flat.make_source(spaces)
 
 
 def dataset(settings: Any, factory: Any = None, *, peek: bool = False) -> Any:

@@ -9,12 +9,13 @@ from typing import Any
 import tomli
 import yaml
 
-from parlkit import storage
+from parlkit import storage, user_code
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
 from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.base_settings import check_names, checked_values, fields_of, names_code
+from parlkit.training.config import migrated
 from parlkit.training.fields import Field, checked, default_of, from_text, kind_of
 
 MAX_BYTES = 1_000_000
@@ -45,12 +46,17 @@ def with_config(cls: type[Recipe], given: dict[str, Any], whole: bool = False) -
     require(not {"config", "trust_config"} & values.keys(), f"{file} can't set config or trust_config. Remove that.")
     check_names(cls, values, f"{file}: {cls.algorithm}")
     for name in set(names_code(cls, values)) - given.keys():
-        importable = not values[name].startswith("<")
+        importable = "<" not in str(values[name])
         require(
             trusted and importable,
             f"{file} names your own {name}, {values[name]}, and code is never imported on a file's say-so. "
             f"Give --{name} again{', or add --trust_config' * importable}.",
         )
+    if of_a_run and content["version"] == 1 and "frame_stack" in values:
+        from parlkit.envs import EnvSource
+
+        env = given.get("env", values["env"])
+        values = migrated(content, EnvSource(user_code.value_of(env), values["env_kwargs"]).is_atari)["settings"]
     fields = fields_of(cls)
     try:
         values = {name: _typed(fields[name], value) for name, value in values.items()}

@@ -68,7 +68,7 @@ class ActorCriticRecipe(
     A subclass writes `make_algorithm`, and `make_model` unless it needs one critic and a deterministic actor.
     """
 
-    algorithm = "custom"
+    algorithm, _rounds_actions = "custom", True
     presets = {
         "default": {},
         "Pendulum-v1": _PENDULUM,

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,16 +74,20 @@ def estimate(
         between_updates: called before each of those updates.
     """
     policies = list(agent.policies().values())
-    require(policies == [agent], "This agent's action depends on a subgoal that no log holds. Evaluate it in an env.")
+    require(
+        policies == [agent] and agent.spaces.options.frame_stack == 1,
+        "This agent's action depends on a subgoal or on earlier frames, and not on one row. Evaluate it in an env.",
+    )
     agent = policies[0]
     require(0 <= gamma <= 1 and updates >= 1, "An estimate needs a gamma from 0 to 1, and at least 1 update.")
     agent.spaces.check_within(data.spaces, "data")
+    data = replace(data, spaces=data.spaces.with_options(agent.spaces.options))
     episodes = np.flatnonzero(np.isfinite(data.returns)) if episodes is None else np.asarray(episodes)
     require(len(episodes), "The data has no whole episode to judge the policy on. Log some from start to end.")
     to_go = _returns_to_go(data, gamma)
     unit = float(np.sqrt(np.mean(to_go**2))) or 1.0  # values are fitted in this, so that they are near 1
     memory, rng = LoggedMemory(data, reward_scale=1 / unit), np.random.default_rng([seed, 2])
-    size = 32 if data.spaces.observations.image_axes else 256
+    size = 32 if data.spaces.has_images else 256
 
     features = copy.copy(agent.encoder)
     features.indices = False  # our own networks take one-hot categories, whatever the agent's does

@@ -67,7 +67,7 @@ class HDQNSettings(DQNSettings):
     Each of its two levels is made as a DQN is, by `make_model`, `make_algorithm` and `make_exploration`.
     """
 
-    algorithm = "hdqn"
+    algorithm, _stacks_frames = "hdqn", False
     presets = {
         "default": _HIERARCHY,
         "reference": _REFERENCE,

@@ -9,7 +9,7 @@ from parlkit.agents.agent import PathLike
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.engine.tensors import on_device, random_state_kept
 from parlkit.envs import EnvSource, Spaces
-from parlkit.envs.source import EnvFactory
+from parlkit.envs.makers import EnvFactory
 from parlkit.errors import require
 from parlkit.notices import warn
 from parlkit.recipes.recipe import Recipe
@@ -27,12 +27,18 @@ class Saved(NamedTuple):
     origin: dict[str, str]  # what a data set of its rollouts records
 
     def env_source(self, env: str | EnvFactory | None = None, kwargs: dict[str, Any] | None = None) -> EnvSource:
-        """The run's env, or `env` in its place, with the run's preprocessing."""
-        own = self.settings.env
+        """The env that the run was scored on, or `env` in its place, with the run's preprocessing."""
+        settings, values = self.settings, vars(self.settings)
+        own, other = values.get("eval_env") or settings.env, values.get("eval_env_kwargs", {})
         name = own if env is None else user_code.named(env, "env")
         require(name, "This run learned from logged data, and names no env. Give --env, or --data for an estimate.")
-        inherited = self.settings.env_kwargs if name == own else {}
-        return changed(self.settings, env=name, env_kwargs=inherited | (kwargs or {})).make_source(self.agent.spaces)
+        if isinstance(name, user_code.Withheld):
+            name = user_code.Withheld(name, "env")
+        if values.get("eval_env"):
+            inherited = other if name == own else settings.env_kwargs if name == settings.env else {}
+        else:
+            inherited = settings.env_kwargs | other if name == own else {}
+        return changed(settings, env=name, env_kwargs=inherited | (kwargs or {})).make_source(self.agent.spaces)
 
 
 def load(
@@ -88,7 +94,12 @@ def open_saved(
     cls = find_recipe(algorithm or name, "--algorithm")
     fields, values = fields_of(cls), saved_settings(cls, saved, path)
     for each in withheld(cls, values):  # acting needs no schedule of the learning rate
-        values[each] = user_code.Withheld(values[each], each) if fields[each].metadata["code"] else fields[each].default
+        if not fields[each].metadata["code"]:
+            values[each] = fields[each].default
+        elif isinstance(names := values[each], str):
+            values[each] = user_code.Withheld(names, each)
+        else:
+            values[each] = tuple(user_code.Withheld(name, each) for name in names)
     given = {key: value for key, value in code.items() if value is not None}
     check_names(cls, given.keys() - {"model", "meta_model", "subgoals"}, cls.algorithm)
     for key in [key for key in given if key not in fields or not fields[key].metadata.get("code")]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from parlkit import recipes, replay, training, user_code
@@ -41,7 +41,8 @@ class OfflineRecipe(Recipe, OfflineSettings):
 
     def make_dataset(self) -> Dataset:
         """The data set that `--data` names. It is read once."""
-        return read_dataset(self)
+        data = read_dataset(self)
+        return replace(data, spaces=data.spaces.with_options(data.spaces.options._replace(layout=self._layout())))
 
     def make_memory(self, source: Dataset) -> replay.LoggedMemory:
         return replay.LoggedMemory(source, held_out=source.held_out(self.held_out or 0))
@@ -63,7 +64,7 @@ class OfflineRecipe(Recipe, OfflineSettings):
             name = f"reference-{kind}"
             require(name in cls.presets, f"{cls.algorithm} has no reference preset. Leave --preset out.")
         else:
-            name = f"image-{kind}" if spaces.observations.image_axes else kind
+            name = f"image-{kind}" if spaces.has_images else kind
             name = name if name in cls.presets else "default"
         values: dict[str, Any] = {**cls.preset_values(name, given), **given, "preset": name}
         settings = cls(**values)

@@ -5,31 +5,100 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit import training, user_code
-from parlkit.recipes.recipe import Preset, Recipe
-from parlkit.training.base_settings import fields_of
-from parlkit.training.fields import default_of
+from parlkit.errors import require
+from parlkit.recipes.recipe import Needs, Preset, Recipe, setting
+from parlkit.training.base_settings import draft, fields_of
 from parlkit.training.settings import OnlineSettings
 
 if TYPE_CHECKING:
+    from parlkit.envs import AtariOptions, EnvSource, Spaces
     from parlkit.training.experience import OpenExperience
 
 IMAGES: Preset = {"hidden": (256,), "batch_size": 32, "lr": 5e-4, "update_every": 4, "mem_size": 30_000}
+_STACKS = Needs(
+    "on this algorithm, off Atari",
+    lambda run: run.source.is_atari or run.agent.spaces.options.frame_stack == (run.settings.frame_stack or 1),
+)
 _OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "quantiles"]
-_OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std"]
+_OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "drop_keys"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class OnlineRecipe(Recipe, OnlineSettings):
-    """A recipe that learns by acting in an env.
+    """The env.
 
-    Its presets may be named for an env's id, or for a kind of env: `atari`, `goal`, `image`, or `tabular`, whose
-    observations are all discrete. `reference` holds published settings, untuned.
+    This is the base of a recipe that learns by acting in an env.     Its presets may be named for an env's id, or for
+    a kind of env: `atari`, `goal`, `image`, or `tabular`, whose observations are all discrete. `reference` holds
+    published settings, untuned.
     """
 
     algorithm = "custom"
+    _rounds_actions: ClassVar[bool] = False  # whether a Box of whole numbers is continuous to it
+    _stacks_frames: ClassVar[bool] = True
+
+    wrappers: tuple[str, ...] = setting(
+        (),
+        "wrappers for the env, as module:Wrapper, innermost first; scores are by its own reward",
+        fixed=True,
+        code=True,
+    )
+    drop_keys: tuple[str, ...] = setting((), "keys of a Dict observation to leave out, such as text", fixed=True)
+    frame_stack: int | None = setting(
+        None,
+        "the latest observations that the network sees at once; none is 4 on Atari, else 1",
+        ge=1,
+        le=32,
+        fixed=True,
+        needs=_STACKS,
+    )
+    clip_rewards: bool | None = setting(None, "clip training rewards to [-1, 1]; none does so on Atari only")
+    single_env: bool = setting(False, "never open two envs at once: evaluate on the training env, between its episodes")
+    eval_env: str | None = setting(None, "another env to evaluate on, named as --env is", code=True)
+    eval_env_kwargs: dict[str, Any] = setting(
+        {}, "arguments for the evaluation env; without --eval_env, over --env_kwargs"
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        several = self.num_envs > 1 or self.subprocesses or self.actors or self.eval_env or self.eval_env_kwargs
+        require(
+            not (self.single_env and several),
+            "--single_env holds just one env. Leave out --num_envs, --subprocesses, --actors and --eval_env.",
+        )
+
+    def make_source(self, spaces: Spaces | None = None) -> EnvSource:
+        from parlkit.envs import EnvSource, SpaceOptions
+
+        stack = (self.frame_stack or 1) if self._stacks_frames else 1
+        options = (
+            spaces.options if spaces else SpaceOptions(self._layout(), stack, self.drop_keys, self._rounds_actions)
+        )
+        shared: dict[str, Any] = {
+            "atari": self._atari_options(),
+            "options": options,
+            "wrappers": self.code_of("wrappers") or (),
+        }
+        evaluation = None
+        if not spaces and (self.eval_env or self.eval_env_kwargs):
+            evaluation = EnvSource(*self._evaluated(), **shared)
+        own: dict[str, Any] = {
+            "clip_rewards": bool(self.clip_rewards),
+            "single": self.single_env,
+            "evaluation": evaluation,
+        }
+        return EnvSource(user_code.value_of(self.env), self.env_kwargs, **shared, **own)
+
+    def _evaluated(self) -> tuple[Any, dict[str, Any]]:
+        kwargs = self.eval_env_kwargs if self.eval_env else self.env_kwargs | self.eval_env_kwargs
+        return user_code.value_of(self.eval_env or self.env), kwargs
+
+    def _atari_options(self) -> AtariOptions:
+        from parlkit.envs import AtariOptions
+
+        return AtariOptions(frame_stack=self.frame_stack or 4, clip_rewards=self.clip_rewards is not False)
 
     def run_loop(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
         source = self.make_source()
@@ -38,11 +107,16 @@ class OnlineRecipe(Recipe, OnlineSettings):
     @classmethod
     def with_preset(cls, given: Mapping[str, Any]) -> Any:
         name = given.get("preset", "auto")
+        first = cls.preset_values("default" if name == "auto" else name, given)
+        source = draft(cls, first | dict(given)).make_source()
         if name == "auto":
-            env = given.get("env") or cls.preset_values("default", given).get("env", cls.env)
-            name = _fitting_preset(cls.presets, env, given.get("env_kwargs", default_of(fields_of(cls)["env_kwargs"])))
-            given = {**given, "env": env}
-        return cls(**cls.preset_values(name, given) | {**given, "preset": name})
+            name, given = _fitting_preset(cls.presets, source), {"env": first.get("env", cls.env), **given}
+        values: dict[str, Any] = cls.preset_values(name, given) | {**given, "preset": name}
+        if source.is_atari and (start := given.get("init_from")):
+            values |= {key: value for key, value in _frames_of(start).items() if key in fields_of(cls).keys() - given}
+        for key, value in {"frame_stack": 4 if source.is_atari else 1, "clip_rewards": source.is_atari}.items():
+            values[key] = value if values.get(key, getattr(cls, key)) is None else values.get(key, getattr(cls, key))
+        return cls(**values)
 
     @classmethod
     def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
@@ -53,11 +127,9 @@ class OnlineRecipe(Recipe, OnlineSettings):
         return preset | inherited | {key: preset[key] for key in ("env",) if key in preset}
 
 
-def _fitting_preset(presets: Mapping[str, Preset], env: str, kwargs: dict[str, Any]) -> str:
-    from parlkit.envs import EnvSource
+def _fitting_preset(presets: Mapping[str, Preset], source: EnvSource) -> str:
     from parlkit.envs.goals import has_goals
 
-    source = EnvSource(user_code.value_of(env), kwargs)
     if source.spec is not None and source.spec.id in presets:
         return source.spec.id
     if source.is_atari:
@@ -65,23 +137,31 @@ def _fitting_preset(presets: Mapping[str, Preset], env: str, kwargs: dict[str, A
     elif has_goals(source.spaces):
         kind = "goal"
     else:
-        layout = source.spaces.observations
-        kind = "image" if layout.image_axes else "default" if layout.numbers else "tabular"
+        kind = "image" if source.spaces.has_images else "default" if source.spaces.observations.numbers else "tabular"
     return kind if kind in presets else "default"
+
+
+def _frames_of(run: str) -> Preset:
+    """The Atari frames that a saved run's network takes."""
+    from parlkit.envs import AtariOptions, Spaces
+    from parlkit.training.folder import read_policy
+
+    atari = AtariOptions.giving(Spaces.from_json(read_policy(Path(run))["config"]["spaces"]))
+    fits = 8 <= atari.frame_size <= 210 and atari.frame_stack <= 32
+    return {"frame_size": atari.frame_size, "frame_stack": atari.frame_stack} if fits else {}
 
 
 def _inherited(given: Mapping[str, Any]) -> Preset:
     """What a run takes from the one whose weights it starts with. Its policy is worth following at once."""
-    from parlkit.envs import AtariOptions, Spaces
+    from parlkit.envs import Spaces
     from parlkit.training.folder import read_policy
 
     config = read_policy(Path(given["init_from"]))["config"]
     theirs, spaces = config["settings"], Spaces.from_json(config["spaces"])
     names = _OF_THE_NETWORK + ["model_kwargs"] * (bool(given.get("model")) == bool(theirs.get("model")))
     values = {"dueling": False, "epsilon_start": 0.1} | {n: theirs[n] for n in names if theirs.get(n) is not None}
-    atari = AtariOptions.giving(spaces)
-    if spaces.observations.image_axes and 8 <= atari.frame_size <= 210 and atari.frame_stack <= 32:
-        values |= {"frame_size": atari.frame_size, "frame_stack": atari.frame_stack}
+    if spaces.options.frame_stack > 1:
+        values["frame_stack"] = spaces.options.frame_stack
     if theirs["env"] and not user_code.is_code(theirs["env"]):
         values["env"] = theirs["env"]
     return values

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import difflib
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from parlkit import user_code
+from parlkit import storage, user_code
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
 from parlkit.training.base_settings import Settings, check_names, fields_of
@@ -96,12 +98,12 @@ class Recipe(Mixin):
         """The envs that `--env` and `--env_kwargs` name.
 
         Args:
-            spaces: those of a saved agent or a data set, which decide the size of Atari frames.
+            spaces: those of a saved agent or a data set, which decide how the env is read.
         """
         from parlkit.envs import AtariOptions, EnvSource
 
-        atari = AtariOptions.giving(spaces) if spaces else None
-        return EnvSource(user_code.value_of(self.env), self.env_kwargs, atari)
+        atari, options = (AtariOptions.giving(spaces), spaces.options) if spaces else (None, None)
+        return EnvSource(user_code.value_of(self.env), self.env_kwargs, atari, options=options)
 
     def make_engine(self) -> Engine:
         """The engine that `--engine` and `--threads` name."""
@@ -136,12 +138,16 @@ class Recipe(Mixin):
         raise UsageError(f"{type(self).__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
 
     def code_of(self, name: str) -> Any:
-        """The user's object that a setting with `code=True` names, or None.
+        """The user's object that a setting with `code=True` names, or a list of them for a tuple, or None.
 
         Args:
             name: the setting's name, such as `model`.
         """
-        return user_code.find(value, f"--{name}") if (value := getattr(self, name)) else None
+        value = getattr(self, name)
+        if value and self._kept.get(name, [None])[0] is not value:  # a file is imported once
+            found = [user_code.find(each, f"--{name}") for each in ([value] if isinstance(value, str) else value)]
+            self._kept[name] = value, found[0] if isinstance(value, str) else found
+        return self._kept[name][1] if value else None
 
     @classmethod
     def with_preset(cls, given: Mapping[str, Any]) -> Any:
@@ -166,6 +172,20 @@ class Recipe(Mixin):
         author = next((c for c in cls.__mro__[::-1] if vars(c).get("presets", {}).get(name) is presets[name]), cls)
         newer = {key for later in cls.__mro__ if not issubclass(author, later) for key in vars(later)}
         return {key: value for key, value in presets[name].items() if key not in newer or key not in fields_of(author)}
+
+    def _layout(self) -> str:
+        """A saved run keeps its own. Otherwise images are read by parts, unless the user's Model doesn't ask for it."""
+        from parlkit.training.folder import RunFolder, read_policy
+
+        resumed = RunFolder(Path(self.logdir)).config if self.resume and self.logdir else None
+        if resumed and resumed.exists():
+            saved = storage.read_json(resumed)
+        elif start := vars(self).get("init_from"):
+            saved = read_policy(Path(start))["config"]
+        else:
+            model = self.code_of("model") if vars(self).get("model") else None
+            return "parts" if not callable(model) or "obs_parts" in inspect.signature(model).parameters else "flat"
+        return saved.get("spaces", {}).get("options", {}).get("layout", "flat")
 
     def _learner(self, spaces: Spaces) -> Any:
         self._seed_networks()

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from parlkit import storage, user_code
-from parlkit.envs.source import EnvFactory
+from parlkit.envs import EnvSource
+from parlkit.envs.makers import EnvFactory
 from parlkit.errors import DamagedFileError, require
+from parlkit.notices import warn
 from parlkit.recipes.config_files import with_config
 from parlkit.recipes.recipe import Recipe
 from parlkit.training import config
@@ -56,13 +58,20 @@ def withheld(cls: type[Recipe], values: dict[str, Any]) -> list[str]:
     names = []
     for name in names_code(cls, values):
         own = checked(field := fields_of(cls)[name], default_of(field))
+        saved = values[name]
         if callable(own):
             values[name] = own
-        elif own and user_code.same_name(own, values[name]):
-            values[name] = user_code.carrying(values[name], own.value) if isinstance(own, user_code.Named) else own
+        elif isinstance(own, str) and user_code.same_name(own, saved):
+            values[name] = _as_saved(own, saved)
+        elif isinstance(own, tuple) and len(own) == len(saved) and all(map(user_code.same_name, own, saved)):
+            values[name] = tuple(map(_as_saved, own, saved))
         else:
             names.append(name)
     return names
+
+
+def _as_saved(own: str, saved: str) -> str:
+    return user_code.carrying(saved, own.value) if isinstance(own, user_code.Named) else own
 
 
 def saved_settings(cls: type[Recipe], saved: Mapping[str, Any], where: object) -> dict[str, Any]:
@@ -82,7 +91,17 @@ def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:
     config.check_same_recipe(cls.algorithm, saved, given["logdir"])
     values = saved_settings(cls, saved, given["logdir"])
     for name in withheld(cls, values):
+        if name == "hooks" and name not in given:
+            warn(f"This run had the hooks {' '.join(values.pop(name))}, and goes on without them. Give --hooks again.")
+            continue
         require(name in given, f"{user_code.never_imported(name, values[name])} Give --{name} again.")
+    if saved["version"] == 1 and "frame_stack" in values:
+        env = user_code.value_of(given.get("env", values["env"]))
+        saved = config.migrated(saved, EnvSource(env, values["env_kwargs"]).is_atari)
+        for name in [name for name in ("frame_stack", "clip_rewards") if saved["settings"][name] != values[name]]:
+            values[name] = saved["settings"][name]
+            if given.pop(name, None):
+                warn(f"--{name} has no effect on this run, which began when it applied to Atari alone.")
     if given.get("preset") == "auto" or str(values.get("preset")).startswith(f"{given.get('preset')}-"):
         del given["preset"]
     settings = cls(**values | given)

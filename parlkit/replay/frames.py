@@ -52,11 +52,11 @@ class FrameMemory(ReplayMemory):
 
     def _columns(self, spaces: Spaces) -> Columns:
         layout = spaces.observations
-        require(layout.image_axes, f"A FrameMemory holds images, not {layout.space}. Use a ReplayMemory.")
-        stack, height, width = layout.shape
+        require(spaces.has_images, f"A FrameMemory holds images, not {layout.space}. Use a ReplayMemory.")
+        stack, *frame = spaces._stored_shape
         serials = ((self.capacity, stack), np.int64)
         frames = (
-            ((self.capacity + self.capacity // 50) * (self._new_channels or stack) + 4 * stack, height, width),
+            ((self.capacity + self.capacity // 50) * (self._new_channels or stack) + 4 * stack, *frame),
             layout.dtype,
         )
         return {**super()._columns(spaces), "obs": serials, "next_obs": serials, "frames": frames}

@@ -1,11 +1,13 @@
 """Hindsight experience replay (Andrychowicz et al., 2017), relabelled as it is sampled."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from parlkit.data import Batch, State, Step
 from parlkit.envs import Goals, Spaces
+from parlkit.envs.observations import Leaf
 from parlkit.errors import require
 from parlkit.replay.memory import Columns, ReplayMemory
 from parlkit.replay.priorities import Priorities
@@ -57,7 +59,9 @@ class HindsightMemory(ReplayMemory):
 
     def allocate(self, spaces: Spaces) -> None:
         super().allocate(spaces)
-        self._layout = spaces.observations
+        self._layout, self._frames = spaces.observations.pieces[0], spaces.options.frame_stack
+        leaves = {leaf.path: leaf for leaf in self._layout.leaves}
+        self._achieved, self._desired = leaves[self.goals.achieved.path], leaves[self.goals.desired.path]
 
     def add(self, step: Step) -> None:
         first = self.added
@@ -82,7 +86,9 @@ class HindsightMemory(ReplayMemory):
             next_obs: (N, features) packed observations, one step later.
         """
         relabelled = obs.copy()
-        relabelled[:, self.goals.desired.columns] = next_obs[:, self.goals.achieved.columns]
+        self._numbers(relabelled, 1)[:, :, self._desired.columns] = self._numbers(next_obs, 1)[
+            :, :, self._achieved.columns
+        ]
         return relabelled
 
     def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
@@ -126,10 +132,18 @@ class HindsightMemory(ReplayMemory):
         rows, places = serials % self.capacity, self._listed + np.arange(len(serials))
         arrays["order"][places % len(arrays["order"])] = serials
         arrays["span"][rows] = np.stack(np.broadcast_arrays(places[0], places, places[-1] + 1), axis=1)
-        columns = self.goals.achieved.columns
-        travel = arrays["next_obs"][rows, columns] - arrays["obs"][rows[0], columns]
+        travel = self._goals_in("next_obs", rows, self._achieved) - self._goals_in("obs", rows[0], self._achieved)
         arrays["moved"][rows] = np.linalg.norm(travel, axis=1).max() > self.moved_distance
         self._listed += len(serials)
+
+    def _numbers(self, packed: np.ndarray, frames: int) -> np.ndarray:
+        """(N, frames, numbers): a view of the vector in each stacked observation, which comes before any image."""
+        width = self._layout.shape[0] * 4 // packed.itemsize
+        return packed.reshape(len(packed), frames, -1)[:, :, :width].view(np.float32)
+
+    def _goals_in(self, name: str, rows: Any, leaf: Leaf) -> np.ndarray:
+        """Those of the newest observation in these rows."""
+        return self._numbers(self._arrays[name], self._frames)[rows, -1, leaf.columns]
 
     def _serials(self, places: np.ndarray) -> np.ndarray:
         return self._arrays["order"].take(places, mode="wrap")
@@ -147,16 +161,20 @@ class HindsightMemory(ReplayMemory):
         self, batch: Batch, which: np.ndarray, place: np.ndarray, end: np.ndarray, goal_rows: np.ndarray, gamma: float
     ) -> None:
         """Rewrite those transitions of the batch. Their windows are (R, n_step), padded with their last row."""
-        arrays, achieved, desired = self._arrays, self.goals.achieved, self.goals.desired
-        goal, ahead = arrays["next_obs"][goal_rows, achieved.columns], np.arange(self.n_step)
+        arrays, achieved, desired = self._arrays, self._achieved, self._desired
+        goal, ahead = self._goals_in("next_obs", goal_rows, achieved), np.arange(self.n_step)
         rows = self._serials(np.minimum(place[:, None] + ahead, end[:, None] - 1)) % self.capacity
-        reached = self._layout.unpack(achieved, arrays["next_obs"][rows.reshape(-1), achieved.columns])
+        reached = self._layout.unpack(achieved, self._goals_in("next_obs", rows.reshape(-1), achieved))
         wanted = self._layout.unpack(desired, goal.repeat(self.n_step, axis=0))
         rewards, ends = (part.reshape(rows.shape) for part in self.goals.outcome(reached, wanted))
 
+        if self.goals.has_extra_term:  # such as the cost of a crash, which no other goal changes
+            real = self._layout.unpack(desired, self._goals_in("obs", rows.reshape(-1), desired))
+            rewards = rewards + arrays["rewards"][rows, 0] - self.goals.outcome(reached, real)[0].reshape(rows.shape)
+
         ended = arrays["continues"][rows] == 0
         if ended.any():  # an end that the real goal does not explain is a crash, whatever the goal
-            real = self._layout.unpack(desired, arrays["obs"][rows[ended], desired.columns])
+            real = self._layout.unpack(desired, self._goals_in("obs", rows[ended], desired))
             ends[ended] |= ~self.goals.outcome(reached[ended.reshape(-1)], real)[1]
         length = np.minimum(np.where(ends.any(axis=1), ends.argmax(axis=1) + 1, self.n_step), end - place)
         last = np.arange(len(which)), length - 1
@@ -164,7 +182,8 @@ class HindsightMemory(ReplayMemory):
         batch.reward[which] = (rewards * (ahead < length[:, None])).dot(gamma**ahead)
         batch.discount[which] = gamma**length * ~ends[last]
         batch.next_obs[which] = arrays["next_obs"][rows[last]]
-        batch.obs[which, desired.columns] = batch.next_obs[which, desired.columns] = goal
+        for stacks in (batch.obs, batch.next_obs):
+            self._numbers(stacks, self._frames)[which, :, desired.columns] = goal[:, None]
         if batch.length is not None:
             batch.length[which] = length
         if batch.next_mask is not None:

@@ -210,8 +210,8 @@ class ReplayMemory:
         rows, layout = self.capacity, spaces.observations
         discrete = isinstance(spaces.actions, DiscreteActions)
         return {
-            "obs": ((rows, *layout.shape), layout.dtype),
-            "next_obs": ((rows, *layout.shape), layout.dtype),
+            "obs": ((rows, *spaces._stored_shape), layout.dtype),
+            "next_obs": ((rows, *spaces._stored_shape), layout.dtype),
             "action": ((rows,), np.int64) if discrete else ((rows, spaces.act_dim), np.float32),
             "continues": ((rows,), np.float32),  # 0 where the step terminated its episode
             "rewards": ((rows, self.n_step), np.float32),  # of the window that starts here, padded with 0

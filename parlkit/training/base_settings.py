@@ -120,6 +120,14 @@ def note_given(settings: Any, names: Iterable[str]) -> None:
     object.__setattr__(settings, "_given", set(names))
 
 
+def draft(cls: Any, values: Mapping[str, Any]) -> Any:
+    """Settings whose values are each valid, but may not go together until a preset has joined them."""
+    settings = Settings.__new__(cls)
+    fields = fields_of(cls)
+    vars(settings).update({name: checked(field, values.get(name, default_of(field))) for name, field in fields.items()})
+    return settings
+
+
 def changed(settings: Any, **values: Any) -> Any:
     """A copy with other values, which must be valid. Reading a setting of it counts for the original."""
     copy = Settings.__new__(type(settings))

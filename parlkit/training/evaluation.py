@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
+from tqdm import tqdm
 
 from parlkit.envs import AtariOptions, Envs, EnvSource, Episode
 from parlkit.envs.source import wrap
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
 
 MAX_STEPS = 30_000
+_SECONDS_WITHOUT_A_BAR = 3
 
 
 class Evaluation(NamedTuple):
@@ -81,13 +84,18 @@ def evaluate(
     require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
     if isinstance(env, str) or callable(env):
-        env = EnvSource(env, atari=AtariOptions.giving(agent.spaces))
+        env = source_for(agent, env)
     with ExitStack() as stack:
         if isinstance(env, EnvSource):
             envs = stack.enter_context(env.open(seed=seed, family=TEST, max_steps=max_steps, render=bool(video)))
         else:
-            envs = Envs(wrap(env), seed, TEST, max_steps)
+            envs = Envs(wrap(env, agent.spaces.options), seed, TEST, max_steps)
         return record(agent, envs, episodes, Path(video)) if video else play(agent, envs, episodes)
+
+
+def source_for(agent: EnvAgent, env: Any, kwargs: dict[str, Any] | None = None) -> EnvSource:
+    """Envs that show what this agent was trained to see."""
+    return EnvSource(env, kwargs, AtariOptions.giving(agent.spaces), options=agent.spaces.options)
 
 
 def record(agent: EnvAgent, envs: Envs, episodes: int, path: Path, first: int = 0) -> Evaluation:
@@ -95,7 +103,7 @@ def record(agent: EnvAgent, envs: Envs, episodes: int, path: Path, first: int = 
         return play(agent, envs, episodes, lambda: video.add(envs.render()), first=first)
 
 
-def greedy_actions(agent: EnvAgent, envs: Envs) -> np.ndarray:
+def greedy_actions(agent: EnvAgent, envs: Envs) -> Any:
     for env, length in enumerate(envs.lengths):
         if not length:
             agent.reset_greedy(env)
@@ -109,29 +117,43 @@ def play(
     on_step: Callable[[], None] | None = None,
     warn_of_cap: bool = True,
     first: int = 0,
+    *,
+    quiet: bool = False,
+    stop_at_cap: bool = False,
+    on_infos: Callable[[list[dict[str, Any]]], None] | None = None,
 ) -> Evaluation:
     """Each env plays its own share of the episodes: taking the first to finish would favour short ones.
 
     The episodes come in the order of their reset seeds. With one env, they start from seed number `first`.
+    With `stop_at_cap`, an env whose episode had to be cut off plays no more, since it may never end one.
     """
     agent.spaces.check_within(envs.spaces, "env")
     owed = [len(range(env, episodes, envs.size)) for env in range(envs.size)]
     shares: list[list[Episode]] = [[] for _ in owed]
     envs.reset(from_seed=first)
-    while any(owed):
-        if on_step is not None:
-            on_step()
-        envs.send(greedy_actions(agent, envs))
-        for episode in envs.receive()[1]:
-            if owed[episode.env]:
-                owed[episode.env] -= 1
+    description, interval = f"Evaluating {episodes} episodes", 0.2 if sys.stderr.isatty() else 10.0
+    timing = {"delay": _SECONDS_WITHOUT_A_BAR, "mininterval": interval}
+    with tqdm(desc=description, unit=" steps", unit_scale=True, leave=False, disable=quiet, **timing) as bar:
+        while any(owed):
+            if on_step is not None:
+                on_step()
+            envs.send(greedy_actions(agent, envs))
+            step, ended = envs.receive()
+            if on_infos is not None:
+                on_infos([info for env, info in zip(step.env.tolist(), step.info or (), strict=True) if owed[env]])
+            for episode in [episode for episode in ended if owed[episode.env]]:
+                owed[episode.env] = 0 if episode.capped and stop_at_cap else owed[episode.env] - 1
                 shares[episode.env].append(episode)
-    played = [shares[index % envs.size][index // envs.size] for index in range(episodes)]
+                bar.set_postfix_str(f"{sum(map(len, shares))} done", refresh=False)
+            bar.update(envs.size)
+    played = [episode for turn in zip_longest(*shares) for episode in turn if episode is not None]
     capped = [episode for episode in played if episode.capped]
     if capped and warn_of_cap:
+        fewer = f" It may never end, so the other {episodes - len(played)} were not played." * (len(played) < episodes)
         warn(
-            f"{len(capped)} of {episodes} evaluation episodes had not ended at the cap of {capped[0].length:,} steps, "
-            "and were cut off there. Give the env a time limit, or raise --eval_max_steps."
+            f"{len(capped)} of {len(played)} evaluation episodes had not ended at the cap of {capped[0].length:,} "
+            f"steps, and were cut off there.{fewer} Give the env a time limit, as with --env_kwargs "
+            "max_episode_steps=1000, or change --eval_max_steps."
         )
     require(all(abs(e.total_reward) < float("inf") for e in played), "The env's reward is not finite in evaluation.")
     return Evaluation(played)

@@ -1,6 +1,7 @@
 """Writes a policy that runs without parlkit: raw observation in, env action out."""
 
 import copy
+import math
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -21,12 +22,13 @@ from parlkit.engine.program import NotCompilable
 from parlkit.engine.runtime import open_session
 from parlkit.engine.tensors import inference
 from parlkit.engine.trace import Spec, any_batch_size
-from parlkit.envs.observations import ObservationLayout
+from parlkit.envs.actions import flattened
+from parlkit.envs.observations import arrays_of
 from parlkit.errors import UsageError, require
 
 _BATCH_SIZES = (1, 7, 200)  # on which the written policy is compared with the agent
 _TIES = 0.01  # the share of discrete actions that rounding may tip over
-Policy = Callable[[dict[str, np.ndarray]], np.ndarray]
+Policy = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 
 def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list[Path], str]:
@@ -45,6 +47,10 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
             files |= own
             shapes = [f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items()]
             output = "the env's action" if policy.spaces.action is agent.spaces.action else "a subgoal's index"
+            if len(outputs := _outputs(policy)) > 1:
+                output += f", as {', '.join(outputs)}" + ". Start each episode with a state of zeros" * (
+                    "state" in inputs
+                )
             lines.append(
                 f"Wrote {' and '.join(map(str, own))}. Inputs: {', '.join(shapes)}. Output: {output}. "
                 f"Reloaded, it agrees with the agent on {sum(_BATCH_SIZES)} observations."
@@ -56,25 +62,45 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
 
 
 def _inputs(agent: ReplayAgent) -> dict[str, Spec]:
-    """One input for each array of the observation, in its own dtype, and then the mask."""
+    """One input for each array of the observation, in its own dtype, and then the mask and the state."""
     leaves = agent.spaces.observations.leaves
     inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in sorted(leaves, key=_path)}
-    return inputs | ({"mask": ((agent.spaces.act_dim,), np.dtype(bool))} if agent.masked else {})
+    inputs |= {"mask": ((agent.spaces.act_dim,), np.dtype(bool))} if agent.masked else {}
+    before = (agent.spaces.options.frame_stack - 1) * math.prod(agent.spaces.observations.feature_shape)
+    return inputs | ({"state": ((1 + before,), np.dtype(np.float32))} if before else {})
+
+
+def _outputs(agent: ReplayAgent) -> list[str]:
+    """The action, or each array of a nested one, and then the state."""
+    nesting = agent.spaces.actions.nesting
+    paths = [path for path, _ in nesting.parts] if nesting else [()]
+    return [".".join(map(str, ("action", *path))) for path in paths] + ["next_state"] * ("state" in _inputs(agent))
 
 
 def _path(leaf: Any) -> list[Any]:
     return [(isinstance(key, str), key) for key in leaf.path]
 
 
-def _function(agent: ReplayAgent, names: list[str]) -> Callable[..., paddle.Tensor]:
-    return lambda *tensors: agent.policy_in_paddle(dict(zip(names, tensors, strict=True)))
+def _function(agent: ReplayAgent, names: list[str]) -> Callable[..., list[paddle.Tensor]]:
+    nesting = agent.spaces.actions.nesting
+    parts = (
+        [(nesting.columns[path], [-1, *part.shape], part.dtype.name) for path, part in nesting.parts] if nesting else []
+    )
+
+    def policy(*tensors: paddle.Tensor) -> list[paddle.Tensor]:
+        inputs = dict(zip(names, tensors, strict=True))
+        action, *state = agent._step_in_paddle(inputs) if "state" in names else [agent.policy_in_paddle(inputs)]
+        actions = [action[:, at.start : at.stop].reshape(shape).astype(dtype) for at, shape, dtype in parts]
+        return [*(actions or [action]), *state]
+
+    return policy
 
 
 def _write_onnx(agent: ReplayAgent, inputs: dict[str, Spec], path: Path) -> Path:
     def attempt(row_by_row: bool) -> Path:
-        path.write_bytes(to_onnx(_function(agent, list(inputs)), inputs, "action", row_by_row))
+        path.write_bytes(to_onnx(_function(agent, list(inputs)), inputs, _outputs(agent), row_by_row))
         session = open_session(path.read_bytes())
-        _compare(agent, lambda feed: session.run(None, feed)[0])
+        _compare(agent, lambda feed: session.run(None, feed))
         return path
 
     try:
@@ -94,8 +120,9 @@ class _Holder(paddle.nn.Layer):
         super().__init__()
         self.model, self.policy = agent.alg.model, _function(agent, names)
 
-    def forward(self, inputs: list[paddle.Tensor]) -> paddle.Tensor:
-        return self.policy(*inputs)
+    def forward(self, inputs: list[paddle.Tensor]) -> Any:
+        outputs = self.policy(*inputs)
+        return outputs if len(outputs) > 1 else outputs[0]
 
 
 def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> list[Path]:
@@ -117,35 +144,42 @@ def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> 
     config.disable_mkldnn()  # its passes print to the terminal
     predictor = runtime.create_predictor(config)
 
-    def run(feed: dict[str, np.ndarray]) -> np.ndarray:
+    def run(feed: dict[str, np.ndarray]) -> list[np.ndarray]:
         for name, array in feed.items():
             predictor.get_input_handle(name).copy_from_cpu(array)
         predictor.run()
-        return predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu()
+        return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
     _compare(agent, run)
     return files
 
 
 def _compare(agent: ReplayAgent, policy: Policy) -> None:
-    rng, differing = np.random.default_rng(0), 0
+    """A policy with a state is compared at the end of an episode's start that is longer than its stack."""
+    rng, differing, state = np.random.default_rng(0), 0, _inputs(agent).get("state")
     tolerance = 1e-4 * np.maximum(1, getattr(agent.spaces.actions, "radius", 1))
     for size in _BATCH_SIZES:
-        observations = _typical_observations(agent, size, rng)
-        feed = {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
-        if agent.masked:
-            feed["mask"] = rng.random((size, agent.spaces.act_dim)) < 0.5
-            feed["mask"][np.arange(size), rng.integers(agent.spaces.act_dim, size=size)] = True
-        expected, actual = agent.act(observations, False, feed.get("mask")), policy(feed)
+        feed = {"state": np.zeros((size, *state[0]), state[1])} if state else {}
+        for env in range(size):
+            agent.reset_greedy(env)
+        for _ in range(agent.spaces.options.frame_stack + bool(state)):
+            observations = _typical_observations(agent, size, rng)
+            feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
+            if agent.masked:
+                feed["mask"] = rng.random((size, agent.spaces.act_dim)) < 0.5
+                feed["mask"][np.arange(size), rng.integers(agent.spaces.act_dim, size=size)] = True
+            expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
+            feed |= {"state": outputs.pop()} if state else {}
+        nested = agent.spaces.actions.nesting
+        expected = flattened(expected, nested)
+        actual = np.concatenate([each.reshape(size, -1) for each in outputs], axis=1) if nested else outputs[0]
         require(
             actual.shape == expected.shape, f"The exported policy gives shape {actual.shape}, not {expected.shape}."
         )
-        differing += (
-            (~(np.abs(actual.astype(float) - expected) <= tolerance + 1e-6 * np.abs(expected)))
-            .reshape(size, -1)
-            .any(axis=1)
-            .sum()
-        )
+        close = np.abs(actual.astype(float) - expected) <= tolerance + 1e-6 * np.abs(expected)
+        differing += (~close).reshape(size, -1).any(axis=1).sum()
+    for env in range(max(_BATCH_SIZES)):
+        agent.reset_greedy(env)
     require(
         differing <= _TIES * sum(_BATCH_SIZES),
         f"The exported policy differs from the agent on {differing} of {sum(_BATCH_SIZES)} observations, so it was "
@@ -155,14 +189,14 @@ def _compare(agent: ReplayAgent, policy: Policy) -> None:
 
 def _typical_observations(agent: ReplayAgent, size: int, rng: np.random.Generator) -> Any:
     """Random observations. Numbers are drawn around what the normaliser has seen, not from huge bounds."""
-    tame = ObservationLayout(copy.deepcopy(agent.spaces.observation))
-    for box in [leaf.space for leaf in tame.leaves if leaf.space.dtype == np.float64]:
+    tame = copy.deepcopy(agent.spaces.observation)
+    for box in [part for _, part in arrays_of(tame) if part.dtype == np.float64]:
         box.low, box.high = box.low.clip(-1e30), box.high.clip(max=1e30)  # a wider range can't be sampled
-    batched = batch_space(tame.space, size)
-    batched.seed(size)
-    observations, encoder = batched.sample(), agent.encoder
-    for leaf in () if encoder.layout.image_axes else encoder.layout.leaves:
-        if isinstance(leaf.space, spaces.Box):
+    batched = batch_space(tame, size)
+    batched.seed(int(rng.integers(2**31)))
+    observations = batched.sample()
+    for encoder in [piece for piece in agent.encoder.pieces if not piece.layout.image_axes]:
+        for leaf in [leaf for leaf in encoder.layout.leaves if isinstance(leaf.space, spaces.Box)]:
             array = leaf.read(observations)
             units = rng.normal(size=(size, array[0].size)) / encoder.scale[leaf.columns] + encoder.shift[leaf.columns]
             array[...] = units.reshape(array.shape).clip(leaf.space.low, leaf.space.high)

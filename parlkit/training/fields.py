@@ -45,8 +45,8 @@ def setting(
 ) -> Any:
     """Declare a setting of a recipe. It becomes a flag, a keyword of `parlkit.train` and an entry of config.json.
 
-    Its annotation is `bool`, `int`, `float`, `str`, a `Literal`, a `tuple[X, ...]` of one of those, or a `dict` that JSON
-    can hold, with or without `| None`.
+    Its annotation is `bool`, `int`, `float`, `str`, a `Literal`, a `tuple[X, ...]` of one of those, or a `dict` that
+    JSON can hold. It may have `| None`.
 
     Args:
         default: its value where neither the user nor a preset gives one.
@@ -96,6 +96,10 @@ def checked(field: Field, value: Any) -> Any:
     kind = kind_of(field)
     if value is None and is_optional(field):
         return None
+    if field.metadata.get("code") and get_origin(kind) is tuple:
+        return tuple(
+            user_code.named(item, field.name) for item in (value if isinstance(value, list | tuple) else [value])
+        )
     if field.metadata.get("code") and not isinstance(value, numbers.Number | list | dict | NoneType):
         return user_code.named(value, field.name)
     if takes_schedule(field) and (callable(value) or isinstance(value, dict)):
@@ -115,7 +119,7 @@ def recorded(value: Any) -> Any:
         if isinstance(content, float):  # a bare number would follow --lr_schedule
             return {"schedule": "constant", "start": content, "end": content, "steps": 1}
         return content or "<function>"
-    return list(value) if isinstance(value, tuple) else str(value) if isinstance(value, str) else value
+    return list(map(recorded, value)) if isinstance(value, tuple) else str(value) if isinstance(value, str) else value
 
 
 def as_text(value: Any) -> str:

@@ -10,24 +10,64 @@ from typing import Any
 
 from tqdm import tqdm
 
+from parlkit import user_code
 from parlkit.data import Step
 from parlkit.envs import Episode
 from parlkit.errors import require
-from parlkit.notices import warn
+from parlkit.notices import inform, warn
 from parlkit.training.base_settings import fields_of, without_effect
 from parlkit.training.evaluation import Evaluation
 from parlkit.training.hooks import Hook
+from parlkit.training.info_curves import InfoMeans
 from parlkit.training.run import Run
 from parlkit.training.settings import RunSettings
-from parlkit.user_code import class_name
 
 _RECENT = 20  # episodes that the bar averages
 
 
 def standard_hooks(settings: RunSettings, total: int, own: Sequence[Hook]) -> list[Hook]:
     """These, with the user's own."""
+    named = [user_code.find(name, "--hooks") for name in settings.hooks]
+    own = [*own, *(hook() if callable(hook) else hook for hook in named)]
     require(all(isinstance(hook, Hook) for hook in own), "hooks must be instances of subclasses of parlkit.Hook.")
-    return [Curves(), *([] if settings.quiet else [Bar(total)]), *own, UnusedSettings()]
+    infos = [InfoCurves()] if settings.log_info else []
+    return [Overview(), Curves(), *infos, *([] if settings.quiet else [Bar(total)]), *own, UnusedSettings()]
+
+
+class Overview(Hook):
+    """Says how each part of the observation is read. A quiet run does so only if one might be an image."""
+
+    def on_start(self, run: Run) -> None:
+        spaces, parts = run.agent.spaces, []
+        for piece in spaces.observations.pieces:
+            for leaf in piece.leaves:
+                columns = piece.feature_columns(leaf)
+                count = f"{columns.stop - columns.start:,} {'one-hot input' if leaf.categorical else 'number'}"
+                image = f"an image of {' x '.join(map(str, piece.shape))} (channels first), for convolutions"
+                parts.append(
+                    f"{leaf.name} as {image if piece.image_axes else count + 's' * (not count.startswith('1 '))}"
+                )
+        parts += [f"obs.{key} not at all" for key in spaces.options.drop_keys]
+        stacked = f" The last {spaces.options.frame_stack} observations are stacked." * (spaces.options.frame_stack > 1)
+        if not run.settings.quiet or any(len(leaf.space.shape) > 1 for leaf in spaces.observations.leaves):
+            inform(f"Reading {'; '.join(parts)}.{stacked}")
+
+
+class InfoCurves(Hook):
+    def on_start(self, run: Run) -> None:
+        self._means, self._stepped = InfoMeans(run.settings.log_info), False
+
+    def on_step(self, run: Run, step: Step) -> None:
+        self._means.add(step.info or ())
+        self._stepped = True
+
+    def on_log(self, run: Run) -> None:
+        for name, value in self._means.take("train").items():
+            run.log(name, value)
+
+    def on_end(self, run: Run) -> None:
+        if self._stepped and (missing := ", ".join(sorted(self._means.never_seen))):
+            warn(f"--log_info has no effect for {missing}: no step's info had a number under that key.")
 
 
 class UnusedSettings(Hook):
@@ -38,7 +78,7 @@ class UnusedSettings(Hook):
         self._ours = {
             name
             for cls in type(run.settings).__mro__
-            if class_name(cls).startswith("parlkit.")
+            if user_code.class_name(cls).startswith("parlkit.")
             for name in fields_of(cls)
         }
 

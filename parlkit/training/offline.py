@@ -63,15 +63,10 @@ def start_offline(
     for concern in concerns(data):
         warn(concern)
     layout = data.spaces.observations
-    stride = 1 + len(memory) // (_NORMALIZER_ROWS // 20 if layout.image_axes else _NORMALIZER_ROWS)
+    stride = 1 + len(memory) // (_NORMALIZER_ROWS // 20 if data.spaces.has_images else _NORMALIZER_ROWS)
     agent.encoder.fit(layout.pack(step.obs) for step in data.steps(memory.rows[::stride]))
     agent.masked = data.mask is not None or data.next_mask is not None
 
-    run = _OfflineRun(agent, source, settings, data.fingerprint)
+    run = Run(agent, source, settings, data.fingerprint)
     with run.opened([OfflineDiagnostics(memory), *hooks], {}):
         yield run
-
-
-class _OfflineRun(Run):
-    def going(self) -> bool:
-        return super().going() and self.agent.updates < self.settings.updates

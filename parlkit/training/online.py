@@ -104,16 +104,20 @@ class OnlineRun(Run):
     def __init__(self, agent: EnvAgent, source: EnvSource, settings: OnlineSettings, experience: Experience) -> None:
         super().__init__(agent, source, settings)
         self.envs, self._experience = experience.envs, experience
+        self._training_envs = None if settings.actors else self.envs
         self._position, self._paced = _Position(agent, experience, settings), False
         self._last_step, self._last_episode = settings.steps, settings.max_episodes or math.inf
 
     def going(self) -> bool:
-        while super().going() and self.agent.steps < self._last_step and self.episodes < self._last_episode:
+        while super().going():
             if self._draws_when_acting:
                 self._seed_paddle(self.agent.steps, _ACTING)
             if self._experience.ready():
                 return True
         return False
+
+    def _has_run_its_length(self) -> bool:
+        return self.agent.steps >= self._last_step or self.episodes >= self._last_episode
 
     def updates_due(self) -> int:
         self._paced, due = True, self._position.updates_due()

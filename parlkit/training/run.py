@@ -15,7 +15,7 @@ import paddle
 
 from parlkit import storage
 from parlkit.data import State
-from parlkit.envs import EnvSource
+from parlkit.envs import Envs, EnvSource
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.notices import inform, warn
 from parlkit.training import config
@@ -76,6 +76,7 @@ class Run:
         self._seconds_saving = 0.0
         self._latest: float | None = None
         self._best: list[float] | None = None
+        self._training_envs: Envs | None = None
         self._stopped, self._seed = False, settings.seed
         self._draws_when_acting = agent._start_run()
         self._summary = f"{settings.algorithm} on {settings.env or 'logged data'}, not finished"
@@ -109,18 +110,18 @@ class Run:
 
     def going(self) -> bool:
         """Evaluate, log and save whatever is due between two steps, and say whether to take another."""
-        steps = self.steps
+        steps, last = self.steps, self._stopped or self._has_run_its_length()
         if steps >= self._next_chore:
-            self._catch_up(last=False)
+            self._catch_up(last)
             if self._checkpoint_every and self._crossed(self._saved_at, self._checkpoint_every):
                 self._save()
             periods = filter(None, (self.settings.log_every, self.settings.eval_every, self._checkpoint_every))
-            self._next_chore = min(steps - steps % period + period for period in periods)
+            self._next_chore = 0 if self._waiting else min(steps - steps % period + period for period in periods)
         if not self._checkpoint_every and time.perf_counter() >= self._save_due:
             self._save()
         self.check_signals()
         goal = self._stop_value
-        return not self._stopped and (goal is None or self._latest is None or self._latest < goal)
+        return not (last or self._stopped) and (goal is None or self._latest is None or self._latest < goal)
 
     def updates_due(self) -> int:
         """How many gradient updates to take now. Call it just before them: it seeds what a Model may draw."""
@@ -160,7 +161,9 @@ class Run:
         with ExitStack() as cleanup:
             self._scorer = None
             if self.source is not None:
-                self._scorer = cleanup.enter_context(Scorer(self.agent, self.source, self.settings, self.check_signals))
+                self._scorer = cleanup.enter_context(
+                    Scorer(self.agent, self.source, self.settings, self.check_signals, self._training_envs)
+                )
                 self._scorer.prepare_video()
             self._folder = RunFolder.claim(self.settings)
             cleanup.callback(self._folder.release)
@@ -185,6 +188,9 @@ class Run:
                     raise Interrupted(f"Stopped by {signal.Signals(number).name}. {advice}", number) from None
                 raise EnvFailure(f"{reason} {advice}") from reason.__cause__
 
+    def _has_run_its_length(self) -> bool:
+        return self.steps >= getattr(self.settings, self._unit)
+
     def _seed_paddle(self, count: int, stream: int = 0) -> None:
         """Paddle's generator has no portable state to save, so what dropout and noise draw is seeded by the count."""
         paddle.seed((self._seed << 31 | count % 2**31) ^ stream)
@@ -195,7 +201,8 @@ class Run:
     def _catch_up(self, last: bool) -> None:
         every, logged_at = self.settings.eval_every, max(0, self._logs.last_step)
         scorer = self._scorer if every and self._crossed(self._evaluated_at, 1 if last else every) else None
-        if scorer:
+        self._waiting = bool(scorer and not last and scorer.must_wait() and self.steps - self._evaluated_at < 2 * every)
+        if scorer := None if self._waiting else scorer:
             self._evaluate(scorer)
         if self._crossed(logged_at, 1 if last or scorer else self.settings.log_every):
             for hook in self._hooks:
@@ -204,7 +211,9 @@ class Run:
             self._row, self._histograms = {}, {}
 
     def _evaluate(self, scorer: Scorer) -> None:
-        evaluation, histograms = scorer.periodic()
+        evaluation, curves, histograms = scorer.periodic()
+        for name, value in curves.items():
+            self.log(name, value)
         self._evaluated_at, self._latest = self.steps, evaluation.mean
         self._histograms = {f"eval/{name}": samples for name, samples in histograms.items()}
         score = [evaluation.success_rate or 0.0, evaluation.mean]
@@ -217,7 +226,7 @@ class Run:
     def _restore(self) -> None:
         self._started, state = time.perf_counter(), None
         if self._folder.config.exists():
-            saved = storage.read_json(self._folder.config)
+            saved = config.migrated(storage.read_json(self._folder.config), bool(self.source and self.source.is_atari))
             changes = config.changes(self.settings, saved)
             config.check_same_task(self._config, saved)
             state = self._folder.load_checkpoint(set_aside=True)

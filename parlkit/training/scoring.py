@@ -12,8 +12,10 @@ import numpy as np
 
 from parlkit.envs import Envs, EnvSource
 from parlkit.envs.stepper import TEST, VALIDATION
-from parlkit.notices import inform
-from parlkit.training.evaluation import Evaluation, play, record
+from parlkit.errors import require
+from parlkit.notices import inform, warn
+from parlkit.training.evaluation import MAX_STEPS, Evaluation, play, record
+from parlkit.training.info_curves import InfoMeans
 from parlkit.training.settings import RunSettings
 from parlkit.training.video import Video
 
@@ -22,33 +24,63 @@ if TYPE_CHECKING:
 
 
 class Scorer(ExitStack):
-    """It closes its envs on exit. `on_step` is called before each of their steps."""
+    """It closes its envs on exit. `on_step` is called before each of their steps.
 
-    def __init__(self, agent: EnvAgent, source: EnvSource, settings: RunSettings, on_step: Callable[[], None]) -> None:
+    Where a second env can't be open, it borrows the `training` envs, whose episodes then start anew.
+    """
+
+    def __init__(
+        self,
+        agent: EnvAgent,
+        source: EnvSource,
+        settings: RunSettings,
+        on_step: Callable[[], None],
+        training: Envs | None,
+    ) -> None:
         super().__init__()
-        self._agent, self._source, self._settings, self._on_step = agent, source, settings, on_step
+        self._agent, self._source, self._settings, self._on_step = agent, source.evaluation or source, settings, on_step
+        self._training, self._infos = training, InfoMeans(settings.log_info)
+        self._apart = source.evaluation is not None
+        self._borrows = training is not None and source.single
         self._periodic_episodes, self._final_episodes = settings.eval_episodes, settings.final_episodes
         self._max_steps, self._warned_of_cap = settings.eval_max_steps, False
         self._validation: Envs | None = None
         self._camera: Envs | None = None
+        self._periodic_envs = self.enter_context(ExitStack())
 
     def prepare_video(self) -> None:
         """Draws one picture now, so that a video that can't be made is refused before the training."""
+        if self._apart:
+            self._agent.spaces.check_within(self._source.spaces, "--eval_env")
         if (kind := self._settings.video) == "none":
             return
+        require(not self._borrows, "--video needs an env of its own. Leave it out, and run parlkit eval --video later.")
         self._camera = self._source.open(seed=self._settings.seed, family=TEST, max_steps=self._max_steps, render=True)
         self.enter_context(self._camera).reset()
         with tempfile.TemporaryDirectory() as scratch, closing(Video(Path(scratch, f"a.{kind}"), 1)) as video:
             video.add(self._camera.render())
 
-    def periodic(self) -> tuple[Evaluation, dict[str, np.ndarray]]:
-        """The same episodes each time, and the agent's histograms at the start of the first."""
+    def must_wait(self) -> bool:
+        """Whether evaluating now would cut a training episode short."""
+        return self._borrows and self._training is not None and all(self._training.lengths)
+
+    def periodic(self) -> tuple[Evaluation, dict[str, float], dict[str, np.ndarray]]:
+        """The same episodes each time, the curves of their infos, and the agent's histograms at the first's start."""
         self._validation = self._validation or self._open(VALIDATION, self._periodic_episodes)
-        evaluation = self._play(self._validation, self._periodic_episodes)
-        self._validation.reset(from_seed=0)
-        return evaluation, self._agent.histograms(self._validation.obs)
+        try:
+            evaluation = self._play(self._validation, self._periodic_episodes)
+            self._validation.reset(from_seed=0)
+            histograms = self._agent.histograms(self._validation.obs)
+        finally:
+            if self._borrows:
+                self._agent.abandon_episodes()
+        if self._borrows and self._training is not None:
+            self._training.reset()
+        return evaluation, self._infos.take("eval"), histograms
 
     def final(self) -> Evaluation:
+        if self._validation is not None and not self._borrows:  # so that two at once are all that a run needs
+            self._periodic_envs.close()
         return self._play(self._open(TEST, self._final_episodes), self._final_episodes)
 
     def record_best(self, final: Evaluation, folder: Path) -> None:
@@ -59,6 +91,18 @@ class Scorer(ExitStack):
             inform(f"The best of the final episodes is in {video}.")
 
     def _open(self, family: int, episodes: int) -> Envs:
+        if not self._borrows:
+            try:
+                return self._open_more(family, episodes)
+            except Exception as error:  # as from a simulator with one licence, or a port that is taken
+                if self._training is None or self._apart:
+                    raise
+                self._borrows, reason = True, f"{type(error).__name__}: {error}".partition("\n")[0]
+                warn(f"A second env can't be built ({reason}), so the run evaluates as with --single_env.")
+        assert self._training is not None
+        return self._training._lend(family, self._max_steps)
+
+    def _open_more(self, family: int, episodes: int) -> Envs:
         settings = self._settings
         size, subprocesses = getattr(settings, "num_envs", 1), getattr(settings, "subprocesses", False)
         # An env that has played its share steps on until the slowest has, so open only those that run at once.
@@ -70,9 +114,18 @@ class Scorer(ExitStack):
             threads=settings.threads,
             max_steps=self._max_steps,
         )
-        return self.enter_context(envs)
+        return (self._periodic_envs if family == VALIDATION else self).enter_context(envs)
 
     def _play(self, envs: Envs, episodes: int) -> Evaluation:
-        evaluation = play(self._agent, envs, episodes, self._on_step, warn_of_cap=not self._warned_of_cap)
+        evaluation = play(
+            self._agent,
+            envs,
+            episodes,
+            self._on_step,
+            warn_of_cap=not self._warned_of_cap,
+            quiet=self._settings.quiet,
+            stop_at_cap=self._max_steps >= MAX_STEPS,
+            on_infos=self._infos.add if self._settings.log_info else None,
+        )
         self._warned_of_cap |= any(episode.capped for episode in evaluation.episodes)
         return evaluation

@@ -27,7 +27,9 @@ class RunSettings(Settings):
     algorithm: ClassVar[str] = "custom"
     unit: ClassVar[str] = "steps"  # what the run counts
 
-    env: str = setting("MountainCar-v0", "a Gymnasium id, or module:Id-v0 for your own env", fixed=True, code=True)
+    env: str = setting(
+        "MountainCar-v0", "a Gymnasium id; or for your own env, module:function or module:Id-v0", fixed=True, code=True
+    )
     env_kwargs: dict[str, Any] = setting({}, "arguments for the env, as JSON or as name=value ...", fixed=True)
     preset: str = setting("auto", "a set of hyperparameters: auto, default, reference, or an env's id", fixed=True)
     config: str | None = setting(None, "a TOML or YAML file of settings, or a run's config.json; flags override it")
@@ -45,6 +47,10 @@ class RunSettings(Settings):
     video: Literal["none", "mp4", "gif"] = setting("none", "record the best of the final episodes in the run's folder")
     stop_value: float | None = setting(None, "end the run when an evaluation reaches this mean return")
     log_every: int = setting(500, "steps between rows of the logs", ge=1)
+    log_info: tuple[str, ...] = setting(
+        (), "keys of the env's info to draw as curves, in training and evaluation", needs=_ENV
+    )
+    hooks: tuple[str, ...] = setting((), "your own Hooks, as module:Class or file.py:Class", code=True)
     checkpoint_every: int | None = setting(None, "steps between checkpoints; none paces them by time", ge=1)
     quiet: bool = setting(False, "show no progress bar")
 

@@ -34,6 +34,11 @@ def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> 
 def _take_weights(agent: ReplayAgent, saved: State, where: str) -> None:
     """Its actor will do without its critics, and a Gaussian actor's mean does for a deterministic one."""
     theirs = Spaces.from_json(saved["config"]["spaces"])
+    require(
+        theirs.act_dim == agent.spaces.act_dim,
+        f"{where} acts in {theirs.action}, and this env in {agent.spaces.action}, so its weights don't fit. Start from "
+        "a run with the same actions, or leave --init_from out.",
+    )
     theirs.check_within(agent.spaces, "env")
     radii = [getattr(spaces.actions, "radius", 0.0) for spaces in (theirs, agent.spaces)]
     if not np.allclose(radii[0], radii[1], rtol=0.02):

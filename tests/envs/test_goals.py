@@ -97,9 +97,36 @@ class EndsNearby(Dense):
         return obs, reward, reward > -0.5, truncated, {"is_success": reward > -0.5}
 
 
+class EndsOnAClock(Dense):
+    def step(self, action):
+        obs, *_, truncated, _ = super().step(action)
+        return obs, float(self.compute_reward(self.point, self.goal, {})), truncated, False, {"is_success": truncated}
+
+
+class Parking(EndsNearby):
+    """As highway-env's: it ends near its goal, and its step pays for a crash, which compute_reward leaves out."""
+
+    def step(self, action):
+        obs, reward, parked, truncated, info = super().step(action)
+        crashed = not parked and action[0] > 0.4
+        return obs, reward - 5 * crashed, parked or crashed, truncated, info
+
+
+def test_a_term_that_compute_reward_lacks_is_kept_for_every_goal_and_success_is_learned(capsys):
+    memory = short_run(Parking, "sac", steps=400, warmup=390, mem_size=400, engine="eager").agent.memory
+    assert capsys.readouterr().err.count("Hindsight keeps the difference") == 1
+    batch = memory.sample(2000, 0.9, np.random.default_rng(0))
+    achieved, desired = (batch.next_obs[:, leaf.columns] for leaf in (memory.goals.achieved, memory.goals.desired))
+    computed = -np.abs(achieved - desired).sum(axis=1)
+    crashed = memory.get(batch.rows, 0.9).reward < -5
+    np.testing.assert_allclose(batch.reward, computed - 5 * crashed, atol=1e-5)
+    assert crashed.any() and not batch.discount[crashed | (computed > -0.4)].any()
+    assert batch.discount[~crashed & (computed < -0.5)].all()
+
+
 @pytest.mark.parametrize(
     ("env", "message"),
-    [(AlwaysOver, "Make step use compute_terminated"), (EndsNearby, r"Give it a compute_terminated\(")],
+    [(AlwaysOver, "Make step use compute_terminated"), (EndsOnAClock, r"Give it a compute_terminated\(")],
 )
 def test_endings_that_the_goals_dont_explain_say_what_to_add(env, message):
     with pytest.raises(UsageError, match=message):
@@ -154,4 +181,7 @@ def test_fetch_needs_no_import_resumes_exactly_and_reports_success(capsys):
     short_run("FetchPush-v4", "ddpg", steps=220, eval_every=0, logdir="run", hooks=[StopAt(130)])
     assert_same_weights(parlkit.train("ddpg", logdir="run", resume=True, quiet=True).agent, whole.agent)
     assert "success_rate" in whole.result and isinstance(whole.agent.memory, HindsightMemory)
-    assert capsys.readouterr().err == "parlkit: Resuming run from step 130.\n"
+    assert {*capsys.readouterr().err.splitlines()} == {
+        "parlkit: warning: --eval_episodes has no effect with --eval_every 0.",
+        "parlkit: Resuming run from step 130.",
+    }

@@ -23,6 +23,7 @@ RUNS = {
     "temperature": ("sac", "Pendulum-v1", {}),
     "options": ("hdqn", "parlkit/KeyDoor-v0", {"option_steps": 5, "meta_mem_size": 20}),
     "logged": ("cql", "Pendulum-v1", {"data": "temperature.hdf5", "lagrange_thresh": 1, "cloning_updates": 8}),
+    "stacked": ("sac", "Pendulum-v1", {"frame_stack": 3, "clip_rewards": True, "optimizer": "rmsprop"}),
     "cloned": ("bc", "Taxi-v4", {"data": "masks.hdf5", "hidden": (2,)}),
 }
 COLLECTED = ("masks", "frames", "goals", "temperature")

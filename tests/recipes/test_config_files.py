@@ -51,10 +51,10 @@ def test_a_runs_config_repeats_it_with_no_warning(algorithm, capsys):
 
 def test_an_edit_of_a_runs_config_is_obeyed_or_named(capsys):
     config = json.loads((short_run(steps=51).path / "config.json").read_text())
-    config["settings"] |= {"gamma": 0.5, "frame_stack": 8}
+    config["settings"] |= {"gamma": 0.5, "frame_size": 8}
     Path("config.json").write_text(json.dumps(config))
     assert parlkit.train("dqn", config="config.json", quiet=True).agent.alg.gamma == 0.5
-    assert "--frame_stack has no effect" in capsys.readouterr().err
+    assert "--frame_size has no effect" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("line", ['model = "spy.py:QModel"', 'env = "spy:CartPole-v1"'])

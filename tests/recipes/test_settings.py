@@ -39,7 +39,7 @@ def tiny(algorithm="dqn", env=None, **settings):
 VECTOR = partial(gymnasium.make_vec, "CartPole-v1", 2, "sync")
 HERS = {"her_ratio": 1, "goal_threshold": 0.1, "moved_weight": 2, "moved_distance": 1}
 NO_EFFECT = [  # the algorithm, settings that do have an effect, and those that then have none
-    ("dqn", {}, {"frame_stack": 8, "clip_rewards": True, "life_loss": False, "frame_size": 42, "conv": "small"}),
+    ("dqn", {}, {"life_loss": False, "frame_size": 42, "conv": "small"}),
     ("dqn", {}, HERS | {"priority_alpha": 1, "priority_beta": 1, "actor_batch": 4, "publish_every": 9}),
     ("dqn", {}, {"columns": {"obs": "x"}, "time_limit": 5, "threads": 2, "trust_config": True}),
     ("dqn", {"model": Sized}, {"hidden": (4,), "activation": "tanh", "dueling": True}),
@@ -53,7 +53,7 @@ NO_EFFECT = [  # the algorithm, settings that do have an effect, and those that 
     ("dqn", {"env": "FrozenLake-v1"}, {"normalize": "running"}),
     ("dqn", {"env": VECTOR}, {"num_envs": 3, "subprocesses": True}),
     ("munchausen", {"huber": True, "kappa": 2, "temperature": 1}, {"double_q": True}),
-    ("hdqn", {"env": "parlkit/KeyDoor-v0"}, {"her_ratio": 1, "subgoal_bins": 3}),
+    ("hdqn", {"env": "parlkit/KeyDoor-v0"}, {"her_ratio": 1, "subgoal_bins": 3, "frame_stack": 8}),
     ("ddpg", {"noise": 0.2}, {"ou_theta": 0.5}),
     ("sac", {"learn_alpha": False}, {"log_space": False, "target_entropy": 1, "noise_kind": "ou"}),
     ("td3", {"policy_noise": 0}, {"noise_clip": 1}),
@@ -75,9 +75,9 @@ def test_the_warning_gives_the_cause_and_comes_once_training_is_under_way(capsys
     class Peeks(parlkit.Hook):
         def on_step(self, run, step):
             if run.steps == 120:
-                assert "--frame_stack has no effect on an env that is not an Atari game." in capsys.readouterr().err
+                assert "--frame_size has no effect on an env that is not an Atari game." in capsys.readouterr().err
 
-    short_run(frame_stack=8, steps=130, hooks=[Peeks()])
+    short_run(frame_size=8, steps=130, hooks=[Peeks()])
 
 
 def test_settings_that_a_script_builds_itself_are_checked_too(capsys):

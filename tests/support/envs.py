@@ -1,6 +1,7 @@
 """Tiny envs, each with one awkward habit."""
 
 import os
+import sys
 from typing import ClassVar
 
 import gymnasium
@@ -168,3 +169,8 @@ class Unseeded(Counter):
 gymnasium.register("Uninstalled-v0", "no_such_simulator:Env")
 for _env in (Counter, OneState, Corridor, Faulty, Unseeded):
     gymnasium.register(f"{_env.__name__}-v0", f"support.envs:{_env.__name__}")
+
+
+class Noting(Counter):
+    def step(self, action):
+        return *super().step(action)[:4], {"time": self.time, "frame": sys._getframe()}

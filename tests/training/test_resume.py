@@ -112,7 +112,9 @@ def test_a_model_with_its_own_randomness_or_statistics_resumes_exactly(kind):
 DAMAGE = {
     "cut off": lambda content: content[: len(content) // 2],
     "does not match its checksum": lambda content: content[:-99] + bytes([content[-99] ^ 1]) + content[-98:],
-    "from a newer parlkit": lambda content: content.replace(b'"parlkit_version":"1"', b'"parlkit_version":"2"'),
+    "from a newer parlkit": lambda content: content.replace(
+        b'"parlkit_version":"%d"' % storage.VERSION, b'"parlkit_version":"9"'
+    ),
 }
 
 

@@ -58,10 +58,13 @@ class Replay(Group):
         Args:
             source: the envs.
         """
-        return self._plain_memory(source.spaces, source.new_channels)
+        stacked = source.spaces.options.frame_stack > 1
+        return self._plain_memory(
+            source.spaces, source.spaces.observations.shape[0] if stacked else source.new_channels
+        )
 
     def _plain_memory(self, spaces: Spaces, new_channels: int | None = None) -> replay.ReplayMemory:
-        if spaces.observations.image_axes:
+        if spaces.has_images:
             return replay.FrameMemory(self.mem_size, self.n_step, self.make_priorities(), new_channels=new_channels)
         return replay.ReplayMemory(self.mem_size, self.n_step, self.make_priorities())
 

@@ -25,7 +25,7 @@ def _clips(run: Any) -> bool:
 
 
 TAKEN = Needs("on this Model, whose constructor is not given it. To pass your own an argument, use --model_kwargs")
-_IMAGE = Needs("on observations that are not an image", lambda run: run.agent.spaces.observations.image_axes)
+_IMAGE = Needs("on observations that are not an image", lambda run: run.agent.spaces.has_images)
 _RUNNING = Needs("unless numbers that are not an image are normalised by running statistics", _clips)
 
 
@@ -55,8 +55,8 @@ class Network(Group):
     def build_model(self, default: Any, spaces: Spaces, **options: Any) -> models.Model:
         """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
 
-        The class gets `--model_kwargs`, and `hidden` and `quantiles` if its constructor names them. `default` also
-        gets `activation`, `conv` and `dueling` in that way.
+        The class gets `--model_kwargs`, and `hidden`, `quantiles`, `spaces` and `obs_parts` if its constructor names
+        them. `default` also gets `activation`, `conv` and `dueling` in that way.
 
         Args:
             default: the Model's class, such as `QModel`.
@@ -71,6 +71,8 @@ class Network(Group):
         signature, arguments = inspect.signature(cls), ({} if self.model else options) | self.model_kwargs
         for key in {*offered} & signature.parameters.keys() & fields_of(type(self)).keys() - arguments.keys():
             arguments |= {} if (value := getattr(self, key)) is None else {key: value}
+        for key in {"spaces", "obs_parts"} & signature.parameters.keys() - arguments.keys():
+            arguments[key] = spaces if key == "spaces" else spaces.obs_parts
         try:
             signature.bind(spaces.obs_dim, spaces.act_dim, **arguments)
         except TypeError as error:

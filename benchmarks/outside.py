@@ -1,0 +1,82 @@
+"""Trains on other people's envs with flags alone, and writes the table in docs/results.md.
+
+    python benchmarks/outside.py
+
+It installs MiniGrid, highway-env and MinAtar in a venv of its own, and runs there. It resumes if run again.
+"""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from statistics import fmean
+
+import gymnasium
+from learning import EVALUATION_SEED, judge, train
+from peers.venvs import OUTSIDE, python_of
+from report import publish
+from suites import Target, Task
+
+from parlkit.envs.makers import find_env
+
+_JUDGED_ONCE = " --eval_every 0 --final_episodes 1"
+
+
+def task(algorithm: str, env: str, flags: str, seeds: int, episodes: int, *targets: Target) -> Task:
+    return Task(
+        algorithm, env, targets, range(seeds), episodes, (flags + _JUDGED_ONCE).split(), facts={"Flags": f"`{flags}`"}
+    )
+
+
+TASKS = [
+    task(
+        "dqn",
+        "minigrid:MiniGrid-Empty-5x5-v0",
+        "--drop_keys mission --steps 10000 --gamma 0.9 --hold_exponent none --epsilon_steps 5000 --normalize running",
+        3,
+        100,
+        Target(min, 0.9),
+    ),
+    task("dqn", "highway_env:highway-fast-v0", "--steps 6000 --gamma 0.8 --update_every 1 --warmup 200", 1, 30),
+    task("sac", "highway_env:parking-v0", "--steps 20000 --update_every 1 --updates_per_round 1", 1, 50),
+    task("dqn", "minatar.gym:MinAtar/Breakout-v1", "--steps 100000 --hidden 128 --hold_exponent none", 1, 100),
+]
+
+
+def random_score(task: Task) -> float:
+    """The success rate of uniform actions if the env reports one, else their mean return."""
+    scores = []
+    with gymnasium.make(find_env(task.env)) as env:
+        env.action_space.seed(EVALUATION_SEED)
+        for episode in range(task.episodes):
+            env.reset(seed=EVALUATION_SEED + episode)
+            total, ended = 0.0, False
+            while not ended:
+                _, reward, terminated, truncated, info = env.step(env.action_space.sample())
+                total, ended = total + reward, terminated or truncated
+            scores.append(info.get("is_success", total))
+    return fmean(scores)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs and the venv go")
+    parser.add_argument("--workers", type=int, default=2, help="runs at a time")
+    given = parser.parse_args()
+    python = python_of(OUTSIDE, given.out)
+    if Path(sys.prefix) != python.parents[1]:
+        os.execv(python, [python, *sys.argv])
+
+    rows, misses = [], []
+    for each in TASKS:
+        verdict = judge(each, train(each, given.out, given.workers))
+        kind = "Success" if "Success of each" in verdict.row else "Return"
+        shared = [verdict.row[name] for name in ("Env", "Algorithm", "Flags", "Seeds", "Episodes")]
+        rows.append([*shared, kind.lower(), verdict.row[f"{kind} of each"], f"{random_score(each):.2f}"])
+        misses += verdict.misses
+    header = ["Env", "Algorithm", "Flags", "Seeds", "Episodes", "Score", "Of each seed", "Of random actions"]
+    publish("outside", header, rows, misses)
+
+
+if __name__ == "__main__":
+    main()

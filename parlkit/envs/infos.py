@@ -1,0 +1,54 @@
+"""Gets each env's `info` out of a vector env, and across processes."""
+
+import pickle
+from typing import Any
+
+Infos = list[dict[str, Any]]
+_KEY = "sealed"
+
+
+class _Sealed:
+    """Gymnasium would merge the envs' values key by key, which is slow, and fails where their types differ."""
+
+    def __init__(self, info: dict[str, Any]) -> None:
+        self.info = info
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+        return _Sealed, (picklable(self.info),)
+
+
+def sealed(info: dict[str, Any]) -> dict[str, Any]:
+    return {_KEY: _Sealed(dict(info))}
+
+
+def picklable(info: dict[str, Any]) -> dict[str, Any]:
+    """Without the values that can't go to another process."""
+    return {key: value for key, value in info.items() if isinstance(value, int | float | str) or _pickles(value)}
+
+
+def _pickles(value: Any) -> bool:
+    try:
+        pickle.dumps(value)
+    except Exception:  # whatever the value's own methods raise
+        return False
+    return True
+
+
+def split(info: dict[str, Any] | Infos, size: int) -> Infos:
+    """One for each env, from a vector env's dict of arrays or list of dicts."""
+    if isinstance(info, list | tuple):
+        return list(info)
+    if _KEY in info:
+        return [{} if each is None else each.info for each in info[_KEY]]
+    infos: Infos = [{} for _ in range(size)]
+    for key, values in info.items():
+        if str(key).startswith("_") and str(key)[1:] in info:
+            continue
+        if isinstance(values, dict):
+            values = split(values, size)
+        elif not hasattr(values, "__len__") or isinstance(values, str) or getattr(values, "ndim", 1) == 0:
+            values = [values] * size  # one value for all
+        for own, value, present in zip(infos, values, info.get(f"_{key}", [True] * size), strict=False):
+            if present:
+                own[key] = value
+    return infos

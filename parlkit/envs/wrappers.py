@@ -1,0 +1,126 @@
+"""What goes around a user's env: their wrappers, with its own reward kept, and the adapters to what an agent reads."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, SupportsFloat
+
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+from gymnasium.spaces import Dict
+from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from parlkit.envs.spaces import SpaceOptions, Spaces
+from parlkit.errors import UsageError, require
+
+OWN_REWARD = "own_reward"  # in `info`, under the user's wrappers
+Wrapper = Callable[[Any], Any]
+StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+
+
+class SumReward(gymnasium.RewardWrapper[Any, Any]):
+    """Pays the sum of a vector reward, such as a multi-objective env gives.
+
+    Args:
+        env: The env to wrap.
+    """
+
+    def reward(self, reward: Any) -> float:
+        """The sum.
+
+        Args:
+            reward: The env's reward for one step.
+        """
+        return float(np.sum(reward))
+
+
+def scalar_reward(reward: Any) -> float:
+    if reward is not None and np.size(reward) != 1:
+        raise UsageError(
+            f"The env's reward is {np.size(reward)} numbers, {reward}, and it must be one. To sum them, add "
+            "--wrappers parlkit.envs:SumReward."
+        )
+    try:
+        return float(np.ravel(reward)[0])
+    except (TypeError, ValueError):
+        raise UsageError(f"The env's reward is {reward!r}. Make its step return a number.") from None
+
+
+class _Meter(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Lies under the user's wrappers, and notes what the env itself pays."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.paid: list[Any] = []
+
+    def step(self, action: Any) -> StepResult:
+        result = self.env.step(action)
+        self.paid.append(result[1])
+        return result
+
+
+class _OwnReward(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Lies over them, and reports that. A wrapper may take several steps for one, or turn a vector into a number."""
+
+    def __init__(self, env: gymnasium.Env[Any, Any], meter: _Meter, shaped: bool) -> None:
+        super().__init__(env)
+        self._meter, self._shaped = meter, shaped
+
+    def step(self, action: Any) -> StepResult:
+        paid = self._meter.paid = list[Any]()
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        own = sum(map(scalar_reward, paid)) if all(np.size(each) == 1 for each in paid) else scalar_reward(reward)
+        return obs, reward if self._shaped else own, terminated, truncated, {**info, OWN_REWARD: own}
+
+
+def with_wrappers(env: Any, own: Sequence[Wrapper], shaped: bool) -> Any:
+    """The first of them is the innermost. Unless `shaped`, the env's own reward is paid."""
+    if not own:
+        return env
+    require(
+        not isinstance(env, VectorEnv), "--wrappers go around one env. Have the factory build one, or wrap it there."
+    )
+    Spaces.of(env)  # it explains what is no env
+    env = meter = _Meter(env)
+    for wrapper in own:
+        env = wrapper(env)
+        require(isinstance(env, gymnasium.Env), f"The wrapper {wrapper} gave {env!r}. Make it return the wrapped env.")
+    return _OwnReward(env, meter, shaped)
+
+
+def adapted(env: Any, options: SpaceOptions) -> tuple[Any, Spaces]:
+    """The env without the dropped keys, and taking flat actions; and its spaces, as an agent has them."""
+    declared, vector = Spaces.of(env), isinstance(env, VectorEnv)
+    paths = [tuple(key.split(".")) for key in options.drop_keys]
+    observation = declared.observation
+    for key, path in zip(options.drop_keys, paths, strict=True):
+        observation = _space_without(observation, path, key)
+    spaces = Spaces(observation, declared.action).with_options(options)
+    if paths:
+        env = _transformed(env, "Observation", partial(_kept, observation), observation, vector)
+    if nesting := spaces.actions.nesting:
+        env = _transformed(env, "Action", nesting.nested if vector else nesting.one, spaces.actions.space, vector)
+    return env, spaces
+
+
+def _transformed(env: Any, what: str, function: Any, space: Any, vector: bool) -> Any:
+    if vector:
+        return getattr(wrappers.vector, f"Transform{what}")(env, function, batch_space(space, env.num_envs), space)
+    return getattr(wrappers, f"Transform{what}")(env, function, space)
+
+
+def _space_without(space: Any, path: tuple[str, ...], key: str) -> Any:
+    parts = dict(space.spaces) if isinstance(space, Dict) else {}
+    if key in parts:  # a key with a dot in it
+        path = (key,)
+    require(
+        path[0] in parts, f"--drop_keys names {key}, and the observation has {', '.join(map(str, parts)) or 'no keys'}."
+    )
+    if path[1:]:
+        return Dict(parts | {path[0]: _space_without(parts[path[0]], path[1:], key)})
+    return Dict({name: part for name, part in parts.items() if name != path[0]})
+
+
+def _kept(space: Any, obs: Any) -> Any:
+    return {key: _kept(part, obs[key]) for key, part in space.spaces.items()} if isinstance(space, Dict) else obs

@@ -1,0 +1,35 @@
+"""The curves that `--log_info` asks for."""
+
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+
+class InfoMeans:
+    """The mean of some keys of `info`, over the steps that have them. A dot leads into a nested dict."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._values: dict[str, list[float]] = {key: [] for key in keys}
+        self.never_seen = set(keys)
+
+    def add(self, infos: Iterable[dict[str, Any]]) -> None:
+        for info in infos:
+            for key, values in self._values.items():
+                value = _looked_up(info, key)
+                if isinstance(value, int | float | np.generic | np.ndarray) and np.asarray(value).dtype.kind in "biuf":
+                    values.append(float(np.asarray(value).mean()))
+
+    def take(self, prefix: str) -> dict[str, float]:
+        """The means since the last call, by their curves' names."""
+        means = {key: fmean(values) for key, values in self._values.items() if values}
+        self._values, self.never_seen = {key: [] for key in self._values}, self.never_seen - means.keys()
+        return {f"{prefix}/info/{key}": mean for key, mean in means.items()}
+
+
+def _looked_up(info: Any, key: str) -> Any:
+    if not isinstance(info, dict) or key in info:
+        return info[key] if isinstance(info, dict) else None
+    first, dot, rest = key.partition(".")
+    return _looked_up(info.get(first), rest) if dot else None

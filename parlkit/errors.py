@@ -29,7 +29,7 @@ class EnvFailure(RunError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal ended the run, after a checkpoint was saved."""
+    """A signal ended the run. The message says what was saved."""
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)

@@ -9,6 +9,7 @@ from parlkit.envs.source import EnvFactory
 from parlkit.recipes import Recipe, resolve
 from parlkit.recipes.registry import find_recipe
 from parlkit.training import Hook, Run
+from parlkit.training.base_settings import current_folder, note_made_in
 from parlkit.training.experience import OpenExperience
 
 
@@ -38,4 +39,7 @@ def train(
     """
     code = {"env": env, "model": model, "meta_model": meta_model, "subgoals": subgoals}
     given = settings | {name: value for name, value in code.items() if value is not None}
-    return resolve(find_recipe(algorithm), given).train(hooks, experience)
+    here = current_folder()  # choosing a preset builds the env, which may change it
+    recipe = resolve(find_recipe(algorithm), given)
+    note_made_in(recipe, here)
+    return recipe.train(hooks, experience)

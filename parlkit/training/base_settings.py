@@ -4,6 +4,8 @@ import dataclasses
 import difflib
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar
 
 from parlkit.errors import UsageError, require
@@ -40,6 +42,7 @@ class Settings:
             given -= {"preset", *applied}  # as in a copy of resolved settings
         self.check()
         note_given(self, given)
+        note_made_in(self, current_folder())
 
     def __getattribute__(self, name: str) -> Any:
         if unread := object.__getattribute__(self, "__dict__").get("_unread"):
@@ -85,6 +88,21 @@ def names_code(cls: type[Settings], values: Mapping[str, Any]) -> list[str]:
 def values_of(settings: Settings) -> dict[str, Any]:
     """Every setting's value. That does not count as using them."""
     return {name: vars(settings)[name] for name in fields_of(type(settings))}
+
+
+def made_in(settings: Settings) -> Path:
+    """The folder that was current when they were made, from which their `logdir` counts."""
+    return vars(settings).get("_made_in", Path())
+
+
+def note_made_in(settings: Settings, folder: Path) -> None:
+    vars(settings)["_made_in"] = folder
+
+
+def current_folder() -> Path:
+    with suppress(OSError):  # it may have been deleted
+        return Path.cwd()
+    return Path()
 
 
 def note_given(settings: Settings, names: Iterable[str]) -> None:

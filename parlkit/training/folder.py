@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import shlex
+import sys
 import time
 from collections.abc import Collection
 from pathlib import Path
@@ -15,6 +16,7 @@ from parlkit import storage
 from parlkit.data import State
 from parlkit.errors import DamagedFileError, UsageError, require
 from parlkit.notices import warn
+from parlkit.training.base_settings import current_folder, made_in
 from parlkit.training.settings import RunSettings
 
 POLICIES = ("last", "best")
@@ -23,8 +25,10 @@ _HALF_WRITTEN = (".step-*.partial", ".tmp??????")  # what a kill in mid-save lea
 
 
 class RunFolder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    """`given` is how messages name it, where that is not `path`."""
+
+    def __init__(self, path: Path, given: Path | None = None) -> None:
+        self.path, self.given = path, given or path
         self.config, self.result = path / "config.json", path / "result.json"
         self.metrics, self.visualdl = path / "metrics.csv", path / "vdlrecords.run.log"
         self._checkpoints = path / "checkpoints"
@@ -35,7 +39,9 @@ class RunFolder:
         """Make the folder if need be, and hold its lock until `release` or the end of the process."""
         subject = settings.env or Path(getattr(settings, "data", ["data"])[0]).stem
         try:
-            folder = cls(Path(settings.logdir) if settings.logdir else new_folder(settings.algorithm, subject))
+            base = made_in(settings)  # an env may change the current folder, even as it is built
+            given = Path(settings.logdir) if settings.logdir else new_folder(settings.algorithm, subject, base)
+            folder = cls(base / given, given)
             folder.path.mkdir(parents=True, exist_ok=True)
             folder._lock.acquire()
         except filelock.Timeout:
@@ -49,19 +55,34 @@ class RunFolder:
         if taken and not (settings.resume and folder.config.exists()):
             folder.release()
             remedy = "Add --resume to go on with it, or use" if folder.config.exists() else "Use"
-            raise UsageError(f"{folder.path} already holds a run ({taken[0]}). {remedy} another --logdir.")
+            raise UsageError(f"{given} already holds a run ({taken[0]}). {remedy} another --logdir.")
         if not folder.checkpoints() and (folder.result.exists() or folder.policy("last").exists()):
             folder.release()
             raise UsageError(
-                f"{folder.path} has lost its checkpoints, and starting again would overwrite its policy. "
-                f"Restore {folder._checkpoints}, or use another --logdir."
+                f"{given} has lost its checkpoints, and starting again would overwrite its policy. "
+                f"Restore {given / folder._checkpoints.name}, or use another --logdir."
             )
         return folder
 
+    @property
+    def reachable(self) -> Path:
+        """The path as it was given, while that still leads here."""
+        return self.given if current_folder() / self.given == self.path else self.path
+
     def nothing_to_resume(self, task: str) -> str:
-        bare = RunFolder(Path(str(self.path).strip("'\"")))  # cmd.exe passes single quotes on
+        bare = RunFolder(Path(str(self.given).strip("'\"")))  # cmd.exe passes single quotes on
         hint = f"Did you mean {bare.path}, without the quotes?" if bare.config.exists() else "Is --logdir right?"
-        return f"There is nothing to resume in {self.path}, so a new run starts there, on {task}. {hint}"
+        return f"There is nothing to resume in {self.given}, so a new run starts there, on {task}. {hint}"
+
+    def is_claimed(self) -> bool:
+        """Whether a run holds the lock."""
+        try:
+            if self.path.is_dir():
+                with self._lock:
+                    pass
+        except filelock.Timeout:
+            return True
+        return False
 
     def release(self) -> None:
         self._lock.release()
@@ -128,18 +149,26 @@ def read_policy(path: Path, which: str = "last") -> State:
     return state
 
 
-def new_folder(kind: str, env: str) -> Path:
+def new_folder(kind: str, env: str, base: Path = Path()) -> Path:
+    """Make one under `base`, and return its path from there."""
     stem = "-".join([kind, re.sub(r"[^\w.-]+", "_", env).strip("_")[:80], time.strftime("%Y%m%d-%H%M%S")])
     for attempt in itertools.count(1):
         path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
         try:
-            path.mkdir(parents=True)
+            (base / path).mkdir(parents=True)
         except FileExistsError:
             continue
         return path
     raise AssertionError
 
 
+def quoted(path: Path) -> str:
+    """As one word of a command. cmd.exe knows only double quotes, which PowerShell takes too."""
+    if sys.platform != "win32":
+        return shlex.quote(str(path))
+    return str(path) if re.fullmatch(r"[\w.:/\\-]+", str(path)) else f'"{path}"'
+
+
 def visualdl_command(path: Path) -> str:
     """Its defaults would report usage to its makers, and its page fails in some browser languages."""
-    return f"visualdl --logdir {shlex.quote(str(path))} --host 127.0.0.1 --disable-telemetry --language en"
+    return f"visualdl --logdir {quoted(path)} --host 127.0.0.1 --disable-telemetry --language en"

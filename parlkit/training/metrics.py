@@ -2,10 +2,12 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 from parlkit import storage
-from parlkit.errors import UsageError
+from parlkit.errors import RunError, UsageError
+from parlkit.notices import inform, warn
 
 Row = dict[str, float]
 
@@ -42,18 +44,53 @@ def _row(names: list[str], cells: list[str]) -> Row:
 
 
 class MetricsWriter:
-    """Appends rows after those up to `keep_until`. When a new column appears, the file is written anew."""
+    """Appends rows after those up to `keep_until`. When a new column appears, the file is written anew.
 
-    def __init__(self, path: Path, keep_until: int) -> None:
-        self._path, self._names = path, ["step"]
-        self._rewrite([row for row in read_metrics(path) if row["step"] <= keep_until] if path.exists() else [])
+    While the file can't be written, as when a spreadsheet has locked it, the rows wait in `unwritten`.
+    """
+
+    def __init__(self, path: Path, keep_until: int, unwritten: Sequence[Row] = ()) -> None:
+        self._path, self._names, self.unwritten = path, ["step"], list(unwritten)
+        self._written_until = unwritten[0]["step"] - 1 if unwritten else keep_until
+        self._appendable = self._warned = False
+        self._flush(tolerated=(OSError, RunError))  # a file that is not ours is refused now, while that costs nothing
 
     def write(self, row: Row) -> None:
-        if row.keys() - self._names:
-            self._rewrite([*read_metrics(self._path), row])
+        self.unwritten.append(row)
+        self._flush()
+
+    def close(self) -> None:
+        if not self._appendable:
+            self._flush()
+        if self.unwritten:
+            count = len(self.unwritten)
+            warn(f"{self._path} lacks its last {count:,} rows. Once it can be written, --resume adds them.")
+
+    def rows(self) -> list[Row]:
+        written = read_metrics(self._path) if self._path.exists() else []
+        return [row for row in written if row["step"] <= self._written_until] + self.unwritten
+
+    def _flush(self, tolerated: tuple[type[Exception], ...] = (OSError, RunError, UsageError)) -> None:
+        appendable, self._appendable = self._appendable, False  # a write that fails may leave half a line
+        try:
+            if appendable and self._path.exists() and not any(row.keys() - self._names for row in self.unwritten):
+                with self._path.open("a", encoding="utf-8", newline="") as file:
+                    file.write(self._lines(self.unwritten, header=False))
+            else:
+                self._rewrite(self.rows())
+        except tolerated as error:
+            if not self._warned:
+                cause = str(error.__cause__ if isinstance(error, RunError) else error).rstrip(".")
+                warn(
+                    f"Can't write {self._path}: {cause}. Close any program that has it open. "
+                    "The run goes on, and adds the rows when it can."
+                )
+            self._warned = True
             return
-        with self._path.open("a", encoding="utf-8", newline="") as file:
-            file.write(self._lines([row], header=False))
+        if self._warned:
+            inform(f"{self._path} is up to date again.")
+        self._written_until = self.unwritten[-1]["step"] if self.unwritten else self._written_until
+        self.unwritten, self._appendable, self._warned = [], True, False
 
     def _rewrite(self, rows: list[Row]) -> None:
         self._names = list(dict.fromkeys([*self._names, *(name for row in rows for name in row)]))

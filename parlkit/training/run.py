@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-import shlex
-import signal
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,26 +15,22 @@ import paddle
 from parlkit import storage
 from parlkit.data import State
 from parlkit.envs import EnvSource
-from parlkit.errors import EnvFailure, Interrupted, require
+from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.training import config
+from parlkit.training.checkpoints import Checkpoints
 from parlkit.training.folder import RunFolder, visualdl_command
 from parlkit.training.logs import Logs
 from parlkit.training.scoring import Scorer
 from parlkit.training.settings import RunSettings
-from parlkit.training.signals import StopSignals
+from parlkit.training.stops import StopRequested, Stops, resume_from_mid_step
+from parlkit.training.tensorboard_log import import_tensorboard
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
 
-# With no --checkpoint_every, the wait is 60 times what the last checkpoint took, and at least 30 seconds.
-# That holds the cost near 2% of the run, whatever the size of the memory and the speed of the disk.
-_LEAST_WAIT, _WAIT_PER_SECOND_SAVING = 30.0, 60
 _CURVE_NAME = re.compile(r"\w[\w ./-]*")  # no % for VisualDL, and nothing that a spreadsheet would run
-
-
-class _StopRequested(Exception):
-    pass
+_POSITION = "loop"  # the part that holds the envs' state, which a checkpoint from mid-step goes without
 
 
 class Run:
@@ -50,7 +45,6 @@ class Run:
         data: the fingerprint of an offline run's data set.
 
     Attributes:
-        path: its folder.
         episodes: the training episodes that have ended.
         resumed: whether it went on from a checkpoint.
         result: after training, the contents of result.json.
@@ -72,13 +66,17 @@ class Run:
         self._stop_value = settings.stop_value
         self._row: dict[str, float] = {}
         self._histograms: dict[str, np.ndarray] = {}
-        self._evaluated_at = self._saved_at = self._next_chore = 0
-        self._seconds_saving = 0.0
+        self._evaluated_at = self._next_chore = 0
         self._latest: float | None = None
         self._best: list[float] | None = None
         self._stopped, self._seed = False, settings.seed
         self._draws_when_acting = agent._start_run()
         self._summary = f"{settings.algorithm} on {settings.env or 'logged data'}, not finished"
+
+    @property
+    def path(self) -> Path:
+        """Its folder: as `logdir` gave it, or absolute if the current folder has changed since."""
+        return self._folder.reachable
 
     @property
     def steps(self) -> int:
@@ -112,11 +110,11 @@ class Run:
         steps = self.steps
         if steps >= self._next_chore:
             self._catch_up(last=False)
-            if self._checkpoint_every and self._crossed(self._saved_at, self._checkpoint_every):
+            if self._checkpoint_every and self._crossed(self._checkpoints.saved_at or 0, self._checkpoint_every):
                 self._save()
             periods = filter(None, (self.settings.log_every, self.settings.eval_every, self._checkpoint_every))
             self._next_chore = min(steps - steps % period + period for period in periods)
-        if not self._checkpoint_every and time.perf_counter() >= self._save_due:
+        if not self._checkpoint_every and time.perf_counter() >= self._checkpoints.due:
             self._save()
         self.check_signals()
         goal = self._stop_value
@@ -138,9 +136,9 @@ class Run:
                 hook.on_update(self, stats)
 
     def check_signals(self) -> None:
-        """End the run with a checkpoint if Ctrl-C or SIGTERM has come. Call it now and then in a slow hook."""
+        """End the run with a checkpoint if a signal to stop has come. Call it now and then in a slow hook."""
         if self._signals.received:
-            raise _StopRequested
+            raise StopRequested
 
     def __str__(self) -> str:
         return "\n".join([*self.remarks, self._summary])
@@ -156,6 +154,8 @@ class Run:
             hooks: every `Hook` of the run, those for the standard curves included.
             parts: by name, more objects whose `get_state` and `set_state` belong in a checkpoint.
         """
+        if self.settings.tensorboard:
+            import_tensorboard()  # refused before a folder is made
         with ExitStack() as cleanup:
             self._scorer = None
             if self.source is not None:
@@ -163,26 +163,27 @@ class Run:
                 self._scorer.prepare_video()
             self._folder = RunFolder.claim(self.settings)
             cleanup.callback(self._folder.release)
-            self.path, self._hooks, self._parts = self._folder.path, hooks, parts
-            self._signals = cleanup.enter_context(StopSignals())
+            self._hooks, self._parts, self._checkpoints = hooks, parts, Checkpoints(self._folder, self.agent)
+            stops = Stops(self, self._folder, self._checkpoints, self._save)
+            self._signals = cleanup.enter_context(stops.signals)
             self._restore()
-            try:
-                with ExitStack() as ending:
-                    for hook in hooks:
-                        hook.on_start(self)
-                        ending.callback(hook.on_end, self)
+            cleanup.callback(self._logs.close)
+            with stops.reporting():
+                with ExitStack() as ending, stops.saving():
+                    self._begin(ending)
                     yield
-                    self._catch_up(last=True)
-                    self._save()
-                    self.finished = True
+                    self._finish()
                 self._conclude()
-            except (_StopRequested, EnvFailure) as reason:
-                if not self.finished:
-                    self._save()
-                advice = f"Saved at step {self.steps:,}. To go on, add: --resume --logdir {shlex.quote(str(self.path))}"
-                if number := self._signals.received:
-                    raise Interrupted(f"Stopped by {signal.Signals(number).name}. {advice}", number) from None
-                raise EnvFailure(f"{reason} {advice}") from reason.__cause__
+
+    def _begin(self, ending: ExitStack) -> None:
+        for hook in self._hooks:
+            hook.on_start(self)
+            ending.callback(hook.on_end, self)
+
+    def _finish(self) -> None:
+        self._catch_up(last=True)
+        self._save()
+        self.finished = True
 
     def _seed_paddle(self, count: int, stream: int = 0) -> None:
         """Paddle's generator has no portable state to save, so what dropout and noise draw is seeded by the count."""
@@ -226,45 +227,32 @@ class Run:
             self.agent.set_state({**state["agent"], "policy": state["policy"]})
             own = state["run"]
             self.episodes, self._evaluated_at = own["episodes"], own["evaluated_at"]
-            self._latest, self._best, self._saved_at = own["latest"], own["best"], self.steps
+            self._latest, self._best = own["latest"], own["best"]
             self._started -= own["seconds"]
-            self._seconds_saving = own["seconds_saving"]
+            self._checkpoints.saved_at, self._checkpoints.seconds = self.steps, own["seconds_saving"]
             self.resumed, self.unchanged = True, saved["settings"].keys() - changes.keys()
             news = f", with a new {', '.join(changes.values())}" * bool(changes)
             inform(f"Resuming {self.path} from step {self.steps:,}{news}.")
             for name, part in self._parts.items():
-                part.set_state(state[name])
+                if name in state:
+                    part.set_state(state[name])
+            if not own.get("exact", True):
+                resume_from_mid_step(self)
         storage.write_json(self._folder.config, self._config)
         self._folder.result.unlink(missing_ok=True)  # its presence says that the run has finished
-        self._logs = Logs(self._folder, self._config["settings"], state and state["logs"])
-        self._save_due = time.perf_counter() + _LEAST_WAIT
+        self._logs = Logs(self._folder, self._config["settings"], state and state["logs"], self.settings.tensorboard)
 
-    def _save(self) -> None:
-        started, agent = time.perf_counter(), self.agent.get_state()
-        state: State = {
-            "config": self._config,
-            "policy": agent.pop("policy"),
-            "agent": agent,
-            "logs": self._logs.get_state(),
-            "run": {
-                "episodes": self.episodes,
-                "evaluated_at": self._evaluated_at,
-                "latest": self._latest,
-                "best": self._best,
-                "seconds": self.seconds,
-                "seconds_saving": self._seconds_saving,
-            },
-            **{name: part.get_state() for name, part in self._parts.items()},
-        }
-        self._folder.save_checkpoint(self.steps, state)
-        self._save_policy("last")
-        now = time.perf_counter()
-        self._seconds_saving += now - started
-        self._saved_at, self._save_due = self.steps, now + max(_LEAST_WAIT, _WAIT_PER_SECOND_SAVING * (now - started))
+    def _save(self, exact: bool = True) -> None:
+        self._checkpoints.save(self.steps, lambda: self._get_state(exact))
+
+    def _get_state(self, exact: bool) -> State:
+        own: State = {"episodes": self.episodes, "evaluated_at": self._evaluated_at, "latest": self._latest}
+        own |= {"best": self._best, "seconds": self.seconds, "seconds_saving": self._checkpoints.seconds}
+        parts = {name: part.get_state() for name, part in self._parts.items() if exact or name != _POSITION}
+        return {"config": self._config, "logs": self._logs.get_state(), "run": own | {"exact": exact}, **parts}
 
     def _save_policy(self, which: str) -> None:
-        policy = {"config": self._config, "policy": self.agent.get_policy(), "steps": self.steps}
-        storage.save(self._folder.policy(which), policy)
+        self._checkpoints.save_policy(which, self.steps, self._config)
 
     def _conclude(self) -> None:
         final = self._scorer.final() if self._scorer else None
@@ -274,7 +262,7 @@ class Run:
             "updates": self.agent.updates,
             "episodes": self.episodes,
             "seconds": round(self.seconds, 3),
-            "checkpoint_seconds": round(self._seconds_saving, 3),
+            "checkpoint_seconds": round(self._checkpoints.seconds, 3),
             "engine": self.agent.engine,
             "return_mean": final.mean if final else None,
             "return_std": final.std if final else None,
@@ -286,6 +274,6 @@ class Run:
             hook.on_result(self)
         storage.write_json(self._folder.result, self.result)
         outcome = f"Final {final}" if final else f"Trained for {self.steps:,} updates"
-        self._summary = f"{outcome}. Run: {self.path}. Curves: {visualdl_command(self.path)}"
+        self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"
         if self._scorer and final:
             self._scorer.record_best(final, self.path)

@@ -46,6 +46,7 @@ class RunSettings(Settings):
     log_every: int = setting(500, "steps between rows of the logs", ge=1)
     checkpoint_every: int | None = setting(None, "steps between checkpoints; none paces them by time", ge=1)
     quiet: bool = setting(False, "show no progress bar")
+    tensorboard: bool = setting(False, "write the curves as TensorBoard's event files too")
 
     def check(self) -> None:
         super().check()

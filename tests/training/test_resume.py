@@ -60,10 +60,10 @@ def test_20_kills_at_random_moments_change_nothing():
     assert [row["step"] for row in read_metrics(RUN.metrics)] == list(range(25, 12_001, 25))
 
 
-@pytest.mark.parametrize(("number", "workers"), [(signal.SIGINT, 2), (signal.SIGTERM, 0)])
-def test_a_signal_saves_and_exits_and_a_second_writer_is_refused(number, workers):
-    settings = {"steps": 10**7, "lr_schedule": "constant", "epsilon_steps": 500, "num_envs": workers or 1}
-    words = [*TRAIN, "--env", "CartPole-v1", "--logdir", "run", *flags(**settings, subprocesses=bool(workers))]
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_exits_and_a_second_writer_is_refused(number):
+    settings = {"steps": 10**7, "lr_schedule": "constant", "epsilon_steps": 500, "num_envs": 2}
+    words = [*TRAIN, "--env", "CartPole-v1", "--logdir", "run", *flags(**settings, subprocesses=True)]
     process = start_python(*words, start_new_session=True)
     try:
         wait_for(lambda: logged_step() >= 200, process)
@@ -160,10 +160,10 @@ def test_a_full_disk_leaves_the_checkpoint_before(monkeypatch):
 
 @pytest.mark.parametrize("value", [np.nan, 1e40, -np.inf])
 @pytest.mark.parametrize(("fault", "field"), [("obs", r"next_obs\[1\]"), ("reward", "reward")])
-def test_a_number_that_is_not_finite_is_named_and_the_checkpoint_stays(fault, field, value):
+def test_a_number_that_is_not_finite_is_named_and_the_steps_before_it_are_saved(fault, field, value):
     with pytest.raises(UsageError, match=f"{field} is .* at step 37"):
         short_run(partial(Faulty, fault, value=value), logdir="run", warmup=5, checkpoint_every=10)
-    assert RUN.load_checkpoint()["agent"]["steps"] == 30
+    assert RUN.load_checkpoint()["agent"]["steps"] == 36
     assert all(np.isfinite(weight).all() for weight in parlkit.load("run").get_weights().values())
 
 

@@ -15,6 +15,7 @@ from parlkit import storage
 from parlkit.data import Step, leaves, map_batch
 from parlkit.datasets import layouts, lazy
 from parlkit.datasets.log import Log
+from parlkit.datasets.staged_file import StagedFile
 from parlkit.envs import Spaces
 from parlkit.errors import DamagedFileError, RunError, UsageError, require
 
@@ -24,7 +25,7 @@ _CHUNK_BYTES = 64_000
 
 
 class Writer:
-    """Appends the steps of one env. After each block, the file is whole.
+    """Appends the steps of one env. After each block the file is whole, and a full disk leaves it so.
 
     With `stacks`, an observation is a stack of frames that each step shifts by one, and each frame is kept once.
     """
@@ -33,12 +34,13 @@ class Writer:
         require(not path.exists(), f"{path} exists already. Give another --out, or remove it.")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = h5py.File(path, "x")
+            self._disk = StagedFile(path)
         except OSError as error:
             raise UsageError(f"Can't make {path}: {error}. Give another --out.") from error
+        self._file = h5py.File(self._disk, "w")
         about = {"spaces": json.dumps(spaces.to_json()), "origin": json.dumps(origin)}
         self._file.attrs.update({MARK: storage.VERSION, "rows": 0, **about})
-        self._path, self._spaces, self._stacks = path, spaces, stacks
+        self._path, self._absolute, self._spaces, self._stacks = path, path.absolute(), spaces, stacks
         self._waiting: list[Step] = []
         self._starting = True
         self.rows = 0
@@ -53,6 +55,9 @@ class Writer:
             self._flush()
         finally:
             self._file.close()
+            self._disk.close()
+            if not self.rows:  # it would only stand in the way of the next try
+                self._absolute.unlink(missing_ok=True)
 
     def _flush(self) -> None:
         steps, self._waiting = self._waiting, []
@@ -78,12 +83,19 @@ class Writer:
         try:
             for name, array in arrays.items():
                 self._append(name, array)
-            self._file.flush()
-            self.rows += len(steps)
-            self._file.attrs.modify("rows", self.rows)  # last, so that a kill leaves whole rows only
-            self._file.flush()
+            self._commit()
+            self._file.attrs.modify("rows", self.rows + len(steps))  # last, so that a kill leaves whole rows only
+            self._commit()
         except (OSError, RuntimeError) as error:
-            raise RunError(f"Could not write {self._path} past row {self.rows:,}: {error}. Check the disk.") from error
+            kept = f"It is whole, with its first {self.rows:,} transitions." if self.rows else "No file was left."
+            raise RunError(
+                f"Could not write {self._path}: {error}. {kept} Make room on the disk, or give another --out."
+            ) from error
+        self.rows += len(steps)
+
+    def _commit(self) -> None:
+        self._file.flush()
+        self._disk.commit()
 
     def _is_masked(self, steps: list[Step]) -> bool:
         masked = any(step.mask is not None or step.next_mask is not None for step in steps)

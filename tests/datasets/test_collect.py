@@ -1,6 +1,8 @@
 """`parlkit collect`, and the file that it writes."""
 
 import signal
+import time
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -13,8 +15,11 @@ from parlkit.data import map_batch
 from parlkit.datasets import native
 from parlkit.envs import AtariOptions, EnvSource
 from parlkit.envs.stepper import COLLECTION
+from parlkit.errors import EnvFailure, Interrupted
+from parlkit.training import signals
 
 from support import AUTO, ROOT, run_cli, short_run, start_python, wait_for
+from support.envs import Counter, Faulty
 
 
 def replayed(source, data):
@@ -70,6 +75,42 @@ def test_a_stopped_collection_keeps_its_rows():
     process.send_signal(signal.SIGTERM)
     err = process.communicate()[1]
     assert process.returncode == 143 and f"Wrote {len(datasets.load('log')):,} transitions" in err
+
+
+def test_a_full_disk_gives_a_message_and_a_whole_file(capsys):
+    resource, run = pytest.importorskip("resource"), short_run(steps=5)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+
+    def collect(out, room):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+        try:
+            return run_cli(capsys, "collect", run.path, "--out", out, "--transitions", 3_000, "--epsilon", 1)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    assert collect("whole", limits[0])[0] == 0
+    status, _, err = collect("cut", Path("whole").stat().st_size - 1)
+    assert status == 1 and "File too large. It is whole, with its first 2,000 transitions" in err
+    np.testing.assert_array_equal(datasets.load("cut").obs, datasets.load("whole").obs[:2_000])
+    status, _, err = collect("none", 100)
+    assert status == 1 and "No file was left" in err and not Path("none").exists()
+
+
+def test_a_collection_whose_env_fails_or_hangs_keeps_its_rows(monkeypatch):
+    class Hangs(Counter):
+        def step(self, action):
+            if self.episode == 2:
+                signal.raise_signal(signal.SIGTERM)
+                time.sleep(60)
+            return super().step(action)
+
+    monkeypatch.setattr(signals, "GRACE", 0.0)
+    agent = short_run(Counter, steps=5).agent
+    with pytest.raises(EnvFailure, match=r"on fire.* Wrote 36 transitions to failed"):
+        parlkit.collect(agent, "failed", 100, env=partial(Faulty, "raise"))
+    with pytest.raises(Interrupted, match="Wrote 6 transitions to hung"):
+        parlkit.collect(agent, "hung", 100, env=Hangs)
+    assert (len(datasets.load("failed")), len(datasets.load("hung"))) == (36, 6)
 
 
 def test_rows_past_the_last_whole_block_are_ignored_and_a_newer_version_is_refused(capsys):

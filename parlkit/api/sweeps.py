@@ -9,7 +9,7 @@ from typing import Any
 
 from parlkit import user_code
 from parlkit.distributed import search
-from parlkit.distributed.cluster import connected
+from parlkit.distributed.cluster import connected, node_resources
 from parlkit.distributed.processes import IN_A_SWEEP, start_training
 from parlkit.distributed.remote_runs import RemoteRun
 from parlkit.distributed.sweep import Standing, Start, Trial, run_trials
@@ -119,7 +119,7 @@ def _workers(cluster: str | None, threads: int) -> Iterator[tuple[int, Start]]:
         yield max(1, cores // threads), start_training
         return
     with connected(cluster, cores) as ray:
-        cpus = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
+        cpus = [int(node.get("CPU", 0)) for node in node_resources(ray)]
         require(
             max(cpus) >= threads, f"No node of the cluster has {threads} CPUs for a run. Lower --threads, or add one."
         )

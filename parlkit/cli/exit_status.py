@@ -3,10 +3,12 @@
 import atexit
 import functools
 import gc
+import os
 import signal
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NoReturn, ParamSpec
 
 from parlkit.errors import EnvFailure, Interrupted, RunError, UsageError
@@ -26,6 +28,10 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         atexit.register(gc.freeze)  # at exit, Python would spend half a second searching Paddle's objects for garbage
+        if "PARLKIT_IN_A_SWEEP" in os.environ:  # the import is late, so that --help stays quick
+            from parlkit.distributed.processes import follow_sweep
+
+            follow_sweep()
         try:
             function(*args, **kwargs)
         except UsageError as error:
@@ -43,5 +49,6 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
 
 
 def _exit(message: str, status: int) -> NoReturn:
-    print(f"parlkit: {message}", file=sys.stderr)
+    with suppress(OSError):  # after SIGHUP there may be no terminal
+        print(f"parlkit: {message}", file=sys.stderr)
     sys.exit(status)

@@ -12,7 +12,7 @@ from parlkit.compat import install
 from parlkit.distributed import cluster
 from parlkit.distributed.serialization import pack
 from parlkit.errors import require
-from parlkit.notices import inform
+from parlkit.notices import inform, warn
 
 _LOOPBACK = ("localhost", "127.0.0.1")
 
@@ -39,6 +39,20 @@ def remote_class(cls: type | None = None, *, wait: bool = True, max_memory: Any 
     needs = {"num_gpus": n_gpu, **({"memory": int(max_memory * 2**20)} if max_memory else {})}
     names = {"_original": cls, "_waits": wait, "_needs": needs, "__doc__": cls.__doc__, "__module__": cls.__module__}
     return type(cls.__name__, (_Proxy,), names)
+
+
+def _check_room(ray: Any, name: str, needs: dict[str, int]) -> None:
+    """Ray would wait in silence for a node that has what the worker needs."""
+    gpus, memory = needs["num_gpus"], needs.get("memory", 0)
+    if any(node.get("GPU", 0) >= gpus and node.get("memory", 0) >= memory for node in cluster.node_resources(ray)):
+        return
+    asked = " and ".join([f"n_gpu={gpus}"] * bool(gpus) + [f"max_memory={memory / 2**20:g}"] * bool(memory))
+    require(
+        not cluster.is_private(ray),
+        f"{name} asks for {asked}, which the private Ray can't give: it has no GPUs, and only this machine's memory. "
+        "Ask for less, or run `ray start --head --port PORT` and connect to that.",
+    )
+    warn(f"{name} asks for {asked}, which no node of the cluster has. It waits until such a node joins.")
 
 
 def _packed(value: Any) -> bytes:
@@ -99,6 +113,7 @@ class _Proxy:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         ray = cluster.import_ray()
         require(ray.is_initialized(), f"Call parl.connect(address) before you make a {type(self).__name__}.")
+        _check_room(ray, type(self).__name__, self._needs)
         # Next to no CPU, so that making more workers than there are cores never waits for ever.
         worker = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD", **self._needs)(_Worker)
         gym = sys.modules["gym"].__version__.rpartition(".")[0]

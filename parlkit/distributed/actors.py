@@ -14,7 +14,7 @@ import numpy as np
 from parlkit import __version__
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State, Step
-from parlkit.distributed.cluster import connected
+from parlkit.distributed.cluster import connected, node_resources
 from parlkit.distributed.rollout_worker import RolloutWorker, WorkerStep, as_ours, pack_for_rollouts
 from parlkit.envs import EnvSource, Episode
 from parlkit.errors import EnvFailure, UsageError, require
@@ -46,6 +46,12 @@ def _on_ray(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> Ite
         yield team
 
 
+def _cpu_share(cpus: list[float], actors: int) -> float:
+    """The largest share of a CPU, up to 1, at which all the actors fit. An actor can't span two nodes."""
+    shares = sorted((own / count for own in cpus for count in range(1, actors + 1)), reverse=True)
+    return min(1.0, math.floor(1e4 * shares[actors - 1]) / 1e4)  # Ray counts in ten-thousandths
+
+
 @dataclass
 class _Actor:
     handle: Any
@@ -53,6 +59,7 @@ class _Actor:
     deaths: int
     published_at: float = -math.inf  # the run's steps when it last got weights
     owed: deque[Any] = field(default_factory=deque)
+    first_batch_due: float = field(default_factory=lambda: time.monotonic() + _PATIENCE)
 
 
 class Actors:
@@ -60,9 +67,14 @@ class Actors:
 
     def __init__(self, ray: Any, agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
         self._ray, self._agent, self._source, self._settings = ray, agent, source, settings
-        cpus = ray.cluster_resources().get("CPU", 0)
-        require(cpus, "The Ray cluster offers no CPUs. Add a node to it.")
-        share = min(1.0, math.floor(1e4 * cpus / settings.actors) / 1e4)
+        cpus = [node.get("CPU", 0) for node in node_resources(ray)]
+        require(sum(cpus), "The Ray cluster offers no CPUs. Add a node to it.")
+        share = _cpu_share(cpus, settings.actors)
+        if share < 1:
+            warn(
+                f"The Ray cluster has {sum(cpus):g} CPUs for {settings.actors} actors, so they share them and each "
+                f"reserves {share:.2g}. Lower --actors, or add a node."
+            )
         self._worker = ray.remote(num_cpus=share, scheduling_strategy="SPREAD")(RolloutWorker)
         self._actors: dict[int, _Actor] = {}  # in the order of their turns
         self._arrived: deque[WorkerStep] = deque()
@@ -85,7 +97,7 @@ class Actors:
         if not self._actors:  # only now, after any checkpoint has been restored
             for index in range(self._settings.actors):
                 self._launch(index, deaths=0)
-            nodes = sum(node["Alive"] for node in self._ray.nodes())
+            nodes = len(node_resources(self._ray))
             inform(f"Starting {len(self._actors)} actors, on a Ray of {nodes} node{'s' * (nodes > 1)}.")
         return bool(self._arrived) or self._take_a_batch()
 
@@ -135,6 +147,8 @@ class Actors:
             return False
         index, self._heard = first[ready[0]], time.monotonic()
         actor = self._actors[index] = self._actors.pop(index)
+        actor.first_batch_due = math.inf
+        self._warn_of_absent(set(first.values()) - {first[each] for each in ready})
         try:
             delivery = pickle.loads(ray.get([actor.started, actor.owed.popleft()])[1])
         except ray.exceptions.RayTaskError as error:
@@ -148,6 +162,13 @@ class Actors:
             exploration.steps = self._agent.steps
         self._ask(actor)
         return True
+
+    def _warn_of_absent(self, indices: set[int]) -> None:
+        """The others' steps would hide an actor for which the cluster has no room."""
+        for index in indices:
+            if self._heard > self._actors[index].first_batch_due:
+                self._actors[index].first_batch_due = math.inf
+                warn(f"Actor {index} has not started in {_PATIENCE:.0f} s. Check `ray status` for free CPUs.")
 
     def _replace(self, index: int, error: Exception) -> None:
         lost = self._actors[index]

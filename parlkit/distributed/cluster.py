@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from parlkit.errors import UsageError, import_extra, require
 
 PRIVATE = "local"
+_PRIVATE_MARK = "parlkit_private"  # a resource that only our private Ray has
 _SECONDS_TO_ANSWER, _SECONDS_TO_JOIN = 5, 18
 _STORE_BYTES = 300_000_000  # only batches in flight, weights and pieces of files pass through it
 _TOKEN = secrets.token_hex(32)  # keeps the machine's other users out. Ray reads it only once in a process
@@ -50,6 +51,16 @@ def connect(address: str | None, cpus: int) -> Any:
     else:
         _join(ray, str(address))
     return ray
+
+
+def node_resources(ray: Any) -> list[dict[str, float]]:
+    """What each live node offers in all, such as `CPU`, `GPU` and `memory`."""
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def is_private(ray: Any) -> bool:
+    """Whether it is our private Ray, which no node can join."""
+    return any(_PRIVATE_MARK in resources for resources in node_resources(ray))
 
 
 def refusal(address: str) -> str | None:
@@ -88,7 +99,7 @@ def _start_private(ray: Any, cpus: int) -> None:
             include_dashboard=False,
             num_cpus=cpus,
             num_gpus=0,  # naming both keeps it from asking a cloud about accelerators
-            resources={"TPU": 0},
+            resources={"TPU": 0, _PRIVATE_MARK: 1},
             object_store_memory=_STORE_BYTES,
             runtime_env={"env_vars": real},
             logging_level=logging.ERROR,

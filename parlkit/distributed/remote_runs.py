@@ -126,13 +126,17 @@ class RemoteRun:
         status = 1
         try:
             for attempts_left in reversed(range(_ATTEMPTS)):
+                host = self._host.remote(self._run.name)
                 try:
-                    status = self._attempt(self._host.remote(self._run.name))
+                    status = self._attempt(host)
                     break
-                except self._ray.exceptions.RayActorError:
-                    if not attempts_left or self._stopping:
+                except self._ray.exceptions.RayError as error:
+                    self._ray.kill(host)
+                    # Only a RayTaskError comes from our own code. The others are a lost worker, node or reply.
+                    if isinstance(error, self._ray.exceptions.RayTaskError) or not attempts_left or self._stopping:
                         raise
-                    warn(f"The worker of {self._run} was lost. Going on from its last checkpoint.")
+                    cause = type(error).__name__
+                    warn(f"The worker of {self._run} was lost ({cause}). Going on from its last checkpoint.")
         except (self._ray.exceptions.RayError, RunError, OSError) as error:
             with (self._run / "output.txt").open("a", encoding="utf-8") as output:
                 print(str(error).strip(), file=output)

@@ -1,7 +1,6 @@
 """Runs trials in local processes or on Ray, each an ordinary `parlkit train` in a folder of its own, and ranks them."""
 
 import csv
-import signal
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -11,8 +10,8 @@ from typing import Any, NamedTuple
 import filelock
 
 from parlkit import storage
-from parlkit.distributed.processes import Process, start_training
-from parlkit.errors import Interrupted, UsageError, require
+from parlkit.distributed.processes import Process, in_use, start_training
+from parlkit.errors import UsageError, require
 from parlkit.notices import inform, warn
 from parlkit.training.folder import RunFolder
 from parlkit.training.plots import draw
@@ -74,6 +73,7 @@ def run_trials(
             for seed in seeds
             for trial, folder in zip(trials, folders, strict=True)
         }
+        _wait_for_others(list(jobs))
         _run_all(
             {run: arguments for run, arguments in jobs.items() if not RunFolder(run).result.exists()}, workers, start
         )
@@ -111,6 +111,14 @@ def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resu
     return [path / f"trial-{known.index(arguments):03d}" for arguments in wanted]
 
 
+def _wait_for_others(runs: list[Path]) -> None:
+    """The runs of a sweep that was killed take a moment to notice, and to save."""
+    for run in filter(in_use, runs):
+        inform(f"Waiting for the process that is still writing to {run}.")
+        while in_use(run):
+            time.sleep(0.05)
+
+
 def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
     waiting, running, ended = list(jobs), dict[Path, Process](), 0
     warn_once = cache(warn)
@@ -130,8 +138,7 @@ def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
             for process in running.values():
                 process.wait()
         if signals.received:
-            name = signal.Signals(signals.received).name
-            raise Interrupted(f"Stopped by {name}. To go on, add --resume and the sweep's --logdir.", signals.received)
+            raise signals.interruption("To go on, add --resume and the sweep's --logdir.")
 
 
 def _report(run: Path, status: int | None, count: str, warn_once: Callable[[str], None]) -> None:

@@ -105,6 +105,8 @@ def sweep_and_parl():
     assert process != os.getpid()
     with pytest.raises(TypeError, match="more"):
         worker.start().get()
+    with pytest.raises(parlkit.UsageError, match="n_gpu=1, which the private Ray can't give"):
+        parl.remote_class(dict, n_gpu=1)()
     cluster.import_ray().shutdown()
 
 

@@ -1,11 +1,16 @@
 import csv
 import json
 import signal
+import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from parlkit.api import sweeps
+from parlkit.distributed import processes
+from parlkit.training.folder import RunFolder
 
 from support import ROOT, assert_same_weights, flags, run_cli, short_run, start_python, wait_for
 
@@ -48,6 +53,46 @@ def test_a_stopped_sweep_saves_its_runs_and_ends_as_single_runs_would(capsys):
     assert run_cli(capsys, *words, "--resume")[0] == 0
     assert_same_weights("sweep/trial-000/seed-3", short_run(seed=3, **settings).agent)
     assert json.loads(Path("sweep/sweep.json").read_text())["seeds"] == [3]
+
+
+def test_the_runs_of_a_killed_sweep_save_and_end_and_its_resume_waits_for_them(capsys, monkeypatch):
+    run = RunFolder(Path("sweep/trial-000/seed-0"))
+    words = [*SWEEP, "--env", "CartPole-v1", "--seeds", 0, *flags(steps=10**7, eval_every=0)]
+    process = start_python("-m", "parlkit", *words)
+    wait_for(run.metrics.exists, process)
+    (orphan,) = psutil.Process(process.pid).children()
+    found = []
+
+    def instead_of_training(jobs, *_):
+        found.append((list(jobs), run.is_claimed(), len(run.checkpoints())))
+
+    try:
+        orphan.suspend()  # so that it is still there when the sweep is resumed
+        process.kill()
+        process.communicate()
+        monkeypatch.setattr("parlkit.distributed.sweep.inform", lambda _: orphan.resume())
+        monkeypatch.setattr("parlkit.distributed.sweep._run_all", instead_of_training)
+        run_cli(capsys, *words, "--resume")
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            orphan.kill()
+    assert found == [([run.path], False, 1)]
+    assert "Stopped by SIGTERM. Saved at step" in (run.path / "output.txt").read_text()
+
+
+def test_on_windows_a_run_is_stopped_through_a_file_so_that_it_saves(monkeypatch):
+    run = RunFolder(Path("run"))
+    process = processes.start_training(run.path, ["dqn", "--env=CartPole-v1", *flags(steps=10**7, eval_every=0)])
+    try:
+        assert processes.in_use(run.path)  # before it has the lock
+        wait_for(run.metrics.exists, process)
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "platform", "win32")
+            patch.setattr(process, "send_signal", None)
+            process.terminate()
+        assert process.wait(60) == 128 + signal.SIGTERM and run.checkpoints() and not processes.in_use(run.path)
+    finally:
+        process.kill()
 
 
 def planned(capsys, monkeypatch, *words):

@@ -11,6 +11,7 @@ import parlkit
 from parlkit.cli import policy_commands, sweep_command
 from parlkit.cli.exit_status import command
 from parlkit.cli.flags import Parser, add_flags, add_settings, describe, given_settings, title_of
+from parlkit.errors import require
 from parlkit.recipes import Recipe, registry
 from parlkit.training.settings import OfflineSettings
 
@@ -54,9 +55,11 @@ def build_parser(words: Sequence[str] = ()) -> Parser:
     policy_commands.add_export(export, recipes)
 
     plot = add("plot", _plot, "draw curves over seeds, with their spread")
-    plot.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="folders of runs, or folders that hold them")
+    plot.add_argument("runs", type=Path, nargs="*", metavar="RUN", help="folders of runs, or folders that hold them")
     plot.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .png, .svg or .pdf")
-    plot.add_argument("--metric", metavar="NAME", help="a column of metrics.csv [eval/return]")
+    plot.add_argument(
+        "--metric", nargs="+", action="extend", default=[], metavar="NAME", help="columns of metrics.csv [eval/return]"
+    )
 
     sweep = add("sweep", sweep_command.sweep, "train over seeds and settings, and rank the results")
     _add_algorithms(sweep, recipes, words, "sweep")
@@ -100,5 +103,8 @@ def _inspect(found: argparse.Namespace) -> None:
 def _plot(found: argparse.Namespace) -> None:
     from parlkit.training.plots import plot
 
-    plot(found.runs, found.out, found.metric)
+    # In `--metric NAME RUN`, argparse takes the run for another metric.
+    runs = found.runs or [Path(word) for word in found.metric[1:] if Path(word).is_dir()]
+    require(runs, "There is no run to plot. Give a run's folder, or a folder that holds some.")
+    plot(runs, found.out, found.metric[:1] + [word for word in found.metric[1:] if Path(word) not in runs])
     print(f"Wrote {found.out}")

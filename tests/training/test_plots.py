@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 from matplotlib.figure import Figure
 
+from parlkit import storage
 from parlkit.training.statistics import bootstrap_interval, interquartile_mean
 
 from support import run_cli, short_run
@@ -45,3 +46,22 @@ def test_runs_with_the_same_seed_are_not_counted_as_seeds(capsys, monkeypatch):
     monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
     assert run_cli(capsys, "plot", "runs", "--out", "curves.png")[0] == 0
     assert [line.get_label() for line in figures[0].axes[0].lines] == ["dqn (2 runs)"]
+
+
+def test_each_metric_gets_a_panel_for_each_env(capsys, monkeypatch):
+    for name, env, table in [("a", "A", "1,2,3"), ("b", "B", "1,4,5")]:
+        Path("runs", name).mkdir(parents=True)
+        storage.write_json(Path("runs", name, "config.json"), {"version": 1, "settings": {"env": env}})
+        Path("runs", name, "metrics.csv").write_text(f"step,x,y\n{table}\n")
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: figures.append(figure))
+
+    def panels(*words):
+        assert run_cli(capsys, "plot", "--out", "curves.png", *words)[0] == 0
+        return [(axes.get_title(), axes.get_ylabel(), *axes.lines[0].get_ydata()) for axes in figures[-1].axes]
+
+    both = [("A", "x", 2), ("A", "y", 3), ("B", "x", 4), ("B", "y", 5)]
+    assert panels("runs", "--metric", "x", "y") == panels("--metric", "x", "--metric", "y", "runs") == both
+    assert panels("--metric", "y", "runs/a", "runs/b") == both[1::2]
+    assert "logged no z" in run_cli(capsys, "plot", "runs", "--out", "curves.png", "--metric", "x", "z")[2]
+    assert run_cli(capsys, "plot", "--out", "curves.png", "--metric", "x", "nowhere")[0] == 2

@@ -1,4 +1,5 @@
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -57,3 +58,14 @@ def test_a_pickle_is_never_run(path, tmp_path):
 def test_a_saved_file_is_as_readable_as_any_other(path):
     path.with_name("other").touch()
     assert path.stat().st_mode == path.with_name("other").stat().st_mode
+
+
+def test_saving_makes_no_copy_of_an_array(path):
+    """safetensors 0.7 did, which doubled a replay memory's RAM at each checkpoint."""
+    memory = np.ones(8_000_000, np.uint8)
+    tracemalloc.start()
+    try:
+        storage.save(path, {"memory": memory})
+        assert tracemalloc.get_traced_memory()[1] < memory.nbytes / 4
+    finally:
+        tracemalloc.stop()

@@ -85,6 +85,9 @@ def _draw_panel(
     axes.grid(alpha=0.25)
     if axes.lines:
         axes.legend(fontsize="small", frameon=False)
+    else:
+        axes.set(xticks=[], yticks=[])
+        axes.text(0.5, 0.5, "not logged", ha="center", color="gray", transform=axes.transAxes)
 
 
 def _count(runs: list[Path]) -> str:

@@ -251,7 +251,7 @@ class Stuck(Counter):
             libc.pthread_mutex_lock(mutex), libc.pthread_mutex_lock(mutex)
         return super().step(action)
 
-signals.GRACE = signals._TO_GIVE_WAY = 0.0
+signals.GRACE, signals._TO_GIVE_WAY = 0.0, 0.3
 parlkit.train("dqn", Stuck, logdir="run", engine="eager", quiet=True)
 """
 

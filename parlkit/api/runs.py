@@ -40,6 +40,5 @@ def train(
     given = settings | {name: value for name, value in code.items() if value is not None}
     if names := [hook for hook in hooks if isinstance(hook, str)]:
         given["hooks"] = names
-    return resolve(find_recipe(algorithm), given).run_loop(
-        [hook for hook in hooks if not isinstance(hook, str)], experience
-    )
+    recipe = resolve(find_recipe(algorithm), given)
+    return recipe.run_loop([hook for hook in hooks if not isinstance(hook, str)], experience)

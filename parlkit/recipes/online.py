@@ -30,8 +30,8 @@ _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "d
 class OnlineRecipe(Recipe, OnlineSettings):
     """The env.
 
-    This is the base of a recipe that learns by acting in an env.     Its presets may be named for an env's id, or for
-    a kind of env: `atari`, `goal`, `image`, or `tabular`, whose observations are all discrete. `reference` holds
+    This is the base of a recipe that learns by acting in an env. Its presets may be named for an env's id, or for a
+    kind of env: `atari`, `goal`, `image`, or `tabular`, whose observations are all discrete. `reference` holds
     published settings, untuned.
     """
 

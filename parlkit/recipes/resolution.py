@@ -14,7 +14,14 @@ from parlkit.notices import warn
 from parlkit.recipes.config_files import with_config
 from parlkit.recipes.recipe import Recipe
 from parlkit.training import config
-from parlkit.training.base_settings import checked_values, fields_of, names_code, note_given
+from parlkit.training.base_settings import (
+    checked_values,
+    current_folder,
+    fields_of,
+    names_code,
+    note_given,
+    note_made_in,
+)
 from parlkit.training.fields import checked, default_of
 from parlkit.training.folder import RunFolder
 
@@ -35,6 +42,7 @@ def resolve(
         factory: a function that builds the env, in place of the `env` setting.
         default_env: the env, if neither the user, a preset nor a saved run names one.
     """
+    here = current_folder()  # choosing a preset builds the env, which may change it
     given = checked_values(cls, {**given, **({"env": factory} if factory else {})})
     values = with_config(cls, given, whole=saved_config(given) is not None)
     if saved := saved_config(values):
@@ -44,6 +52,7 @@ def resolve(
         named = "env" in values or "env" in cls.preset_values(name if name in cls.presets else "default", values)
         settings = cls.with_preset(values | ({} if named or not default_env else {"env": default_env}))
     note_given(settings, values.keys() - {"preset"})
+    note_made_in(settings, here)
     return settings
 
 

@@ -4,6 +4,8 @@ import dataclasses
 import difflib
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, ClassVar
 
 from parlkit.errors import UsageError, require
@@ -14,8 +16,9 @@ from parlkit.user_code import is_code
 class Settings:
     """A frozen dataclass of `setting` fields. A subclass changes a default by assignment, as in `lr = 3e-4`."""
 
-    __slots__ = ("_given", "_kept", "_read")  # so that `vars` holds the settings alone
+    __slots__ = ("_given", "_kept", "_made_in", "_read")  # so that `vars` holds the settings alone
     _given: set[str]
+    _made_in: Path
     _read: set[str]
     _kept: dict[str, Any]  # what was costly to make from them
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
@@ -40,7 +43,7 @@ class Settings:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         fields_of(cls)
         self = super().__new__(cls)
-        for name, kind in {"_given": set, "_read": set, "_kept": dict}.items():
+        for name, kind in {"_given": set, "_read": set, "_kept": dict, "_made_in": Path}.items():
             object.__setattr__(self, name, kind())
         return self
 
@@ -55,6 +58,7 @@ class Settings:
         self._check()
         self._read.clear()
         note_given(self, given)
+        note_made_in(self, current_folder())
 
     def __getattribute__(self, name: str) -> Any:
         object.__getattribute__(self, "_read").add(name)
@@ -128,11 +132,27 @@ def draft(cls: Any, values: Mapping[str, Any]) -> Any:
     return settings
 
 
+def made_in(settings: Settings) -> Path:
+    """The folder that was current when they were made, from which their `logdir` counts."""
+    return settings._made_in
+
+
+def note_made_in(settings: Settings, folder: Path) -> None:
+    object.__setattr__(settings, "_made_in", folder)
+
+
+def current_folder() -> Path:
+    with suppress(OSError):  # it may have been deleted
+        return Path.cwd()
+    return Path()
+
+
 def changed(settings: Any, **values: Any) -> Any:
     """A copy with other values, which must be valid. Reading a setting of it counts for the original."""
     copy = Settings.__new__(type(settings))
     vars(copy).update(vars(settings), **values)
     object.__setattr__(copy, "_read", settings._read)
+    note_made_in(copy, made_in(settings))
     return copy
 
 

@@ -50,7 +50,10 @@ def lines_of(code: CodeType, layout: tuple[Any, ...]) -> dict[int | None, Line]:
                 _add_reflection(line, steps, index)
         elif dis.opmap[op] in dis.hasname:
             line.attributes.add(value)
-            line.any_attribute |= value in _ANY_ATTRIBUTE
+            if value == "__setattr__" and len(_arguments(steps, index + 1)) == 3:  # as a frozen dataclass is built
+                _add_reflection(line, steps, index)
+            else:
+                line.any_attribute |= value in _ANY_ATTRIBUTE
         elif dis.opmap[op] in (*dis.haslocal, *dis.hasfree):
             line.variables.add(value)
         elif _is_lookup(steps, index - 1):
@@ -111,7 +114,11 @@ def _arguments(steps: list[_Step], start: int) -> list[list[_Step]]:
         if step.op in _JUMPS:
             break
         if depth + step.effect < 1:
-            if step.op in ("CALL_FUNCTION", "PRECALL", "CALL") and step.value == depth and depth < len(ends):
+            if (
+                step.op in ("CALL_FUNCTION", "CALL_METHOD", "PRECALL", "CALL")
+                and step.value == depth
+                and depth < len(ends)
+            ):
                 return [steps[ends.get(k, start) : ends.get(k + 1, start)] for k in range(depth)]
             break
         depth += step.effect

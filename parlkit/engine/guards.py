@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator
 from gc import get_referents
-from itertools import repeat
+from itertools import chain, repeat
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ class Origin(NamedTuple):
 
 
 class _Sized(NamedTuple):
+    container: Any
+    size: int
     origin: Origin
     copy: Any  # of a dict or a list
     matters: Container[Any] | None  # the new keys that count as a change. None: any change of size does
@@ -34,9 +36,10 @@ class Guards:
         self._tables: list[dict[Any, Any]] = []
         self._keys: list[Any] = []
         self._values: list[Any] = []
-        self._sized: list[Any] = []
-        self._sizes: list[int] = []
-        self._about_sized: list[_Sized] = []
+        self._sized: list[_Sized] = []
+        self._empty: list[Any] = []  # those of `_sized` that must stay empty: most do, and that is quicker to check
+        self._counted: list[Any] = []  # the rest
+        self._counts: list[int] = []
         self._holders: list[Any] = []
         self._held: list[Any] = []
         self._about_holders: list[tuple[Origin, int]] = []
@@ -52,10 +55,14 @@ class Guards:
 
     def add_size(self, container: Any, origin: Origin, matters: Container[Any] | None = None) -> None:
         """Guard a container's size. For a dict of attributes, `matters` has the new names that would be read."""
-        copy = dict(dict.items(container)) if isinstance(container, dict) else None
-        self._sized.append(container)
-        self._sizes.append(len(container))
-        self._about_sized.append(_Sized(origin, container[:] if type(container) is list else copy, matters))
+        copy: Any = dict(dict.items(container)) if isinstance(container, dict) else None
+        copy = container[:] if type(container) is list else copy
+        if matters is None and not container:
+            self._empty.append(container)
+        else:
+            self._counted.append(container)
+            self._counts.append(len(container))
+        self._sized.append(_Sized(container, len(container), origin, copy, matters))
 
     def add_references(self, holder: Any, origin: Origin) -> None:
         """Guard which objects a container or a cell refers to, and in what order."""
@@ -77,7 +84,8 @@ class Guards:
         held = get_referents(*self._holders)
         identical = (
             all(map(is_, map(dict.get, self._tables, self._keys, _MISSINGS), self._values))
-            and list(map(len, self._sized)) == self._sizes
+            and not any(self._empty)
+            and list(map(len, self._counted)) == self._counts
             and len(held) == len(self._held)
             and all(map(is_, held, self._held))
         )
@@ -89,10 +97,11 @@ class Guards:
 
     def change(self) -> Origin | None:
         """The first value that has changed. A number that was replaced by its equal has not."""
-        origin = next(self._changes(), None)
+        values = list(map(dict.get, self._tables, self._keys, _MISSINGS))
+        counts, held = list(map(len, self._counted)), list(map(get_referents, self._holders))
+        origin = next(self._changes(values, held), None)
         if origin is None:  # so that the next check is quick again
-            self._values = list(map(dict.get, self._tables, self._keys, _MISSINGS))
-            self._sizes, self._held = list(map(len, self._sized)), get_referents(*self._holders)
+            self._values, self._counts, self._held = values, counts, list(chain.from_iterable(held))
         return origin
 
     def accept(self, keys: Container[Any]) -> None:
@@ -103,29 +112,31 @@ class Guards:
 
     def undo(self) -> None:
         """Put back the dicts and lists that a trace has changed, since they may hold its symbolic tensors."""
-        for container, size, (_, copy, matters) in zip(self._sized, self._sizes, self._about_sized, strict=True):
+        for container, _, _, copy, matters in self._sized:
             if type(container) is list:
                 container[:] = copy
-            elif copy is not None and (len(container) != size or matters is None):
+            elif copy is not None:
                 for key in [key for key in container if key not in copy and (matters is None or key in matters)]:
                     del container[key]
+                if matters is None and not same(tuple(dict.values(container)), tuple(copy.values())):
+                    container.update(copy)
         for table, key, value in zip(self._tables, self._keys, self._values, strict=True):
             if value is not MISSING and dict.get(table, key, MISSING) is not value:
                 table[key] = value
 
-    def _changes(self) -> Iterator[Origin]:
-        for table, key, before in zip(self._tables, self._keys, self._values, strict=True):
-            if not same(dict.get(table, key, MISSING), before):
-                yield self._entries[id(table), key]
-        for container, size, (origin, copy, matters) in zip(self._sized, self._sizes, self._about_sized, strict=True):
-            if len(container) != size and matters is None:
+    def _changes(self, values: list[Any], held: list[list[Any]]) -> Iterator[Origin]:
+        for now, before, origin in zip(values, self._values, self._entries.values(), strict=True):
+            if not same(now, before):
                 yield origin
-            elif len(container) != size and matters is not None:
+        for container, size, origin, copy, matters in self._sized:
+            if matters is None and len(container) != size:
+                yield origin
+            elif matters is not None:
                 added = [key for key in list(container) if key not in copy and key in matters]
                 yield from (origin._replace(name=str(key)) for key in added)
         start = 0
-        for holder, (origin, count) in zip(self._holders, self._about_holders, strict=True):
-            if not same(tuple(get_referents(holder)), tuple(self._held[start : start + count])):
+        for now, (origin, count) in zip(held, self._about_holders, strict=True):
+            if not same(tuple(now), tuple(self._held[start : start + count])):
                 yield origin
             start += count
         yield from (origin for read, before, origin in self._readings if read() != before)

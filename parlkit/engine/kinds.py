@@ -1,5 +1,6 @@
 """Which objects that are written in C can be guarded. One that is not listed here can't, and so is never frozen."""
 
+import abc
 import collections
 import decimal
 import functools
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from parlkit.engine.guards import MISSING
 from parlkit.engine.source import is_trusted
 
 # They never change, and refer to nothing that does.
@@ -18,6 +20,7 @@ CONSTANTS = (
     *(np.number, np.bool_, np.dtype, np.ufunc, decimal.Decimal, re.Pattern, types.CodeType),
     *(types.GenericAlias, types.UnionType, types.GetSetDescriptorType, types.MemberDescriptorType),
     *(types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType),
+    type(vars(abc.ABC)["_abc_impl"]),
     type(collections.namedtuple("Pair", "first").first),  # type: ignore[attr-defined]
 )
 # They never change, but what they refer to may.
@@ -69,3 +72,30 @@ def is_native(cls: type) -> bool:
         or (type(each) is types.BuiltinFunctionType and each.__self__ is cls)
         for each in members
     )
+
+
+def derives_from_paddle(cls: type) -> bool:
+    return any(is_trusted(base.__module__) for base in cls.__mro__)
+
+
+def read_slot(member: Any, owner: Any) -> Any:
+    try:
+        return member.__get__(owner)
+    except AttributeError:
+        return MISSING
+
+
+def cache_misses(cache: Any) -> int:
+    return cache.cache_info().misses
+
+
+def is_buffer(value: Any) -> bool:
+    try:
+        return "O" not in memoryview(value).format
+    except (TypeError, ValueError):
+        return False
+
+
+def read_buffer(buffer: Any) -> tuple[Any, ...]:
+    with memoryview(buffer) as view:
+        return view.shape, view.format, view.tobytes()

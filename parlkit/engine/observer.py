@@ -98,7 +98,7 @@ class Observer:
         self._frame, self._place = frame, None
         if not kinds.is_pure(module, frame.f_code.co_name):
             raise NotCompilable(f"it calls {module}, whose effects can't be compiled", self._where())
-        self.reach.paddles_names.update(frame.f_code.co_names)
+        self.reach.names.in_paddle.update(frame.f_code.co_names)
         self.reach.walk()
 
     def _enter(self, frame: FrameType) -> None:
@@ -125,7 +125,7 @@ class Observer:
             self.reach.walk()
         for path in line.receivers:
             if (receiver := _resolve(frame, path)) is MISSING:
-                self.reach.any_attribute = True
+                self.reach.names.any_attribute = True
             self.reach.open(receiver)
             self.reach.walk()
 
@@ -142,7 +142,9 @@ class Observer:
         self._add_imports()
         self.reach.finish()
         # Some of Paddle's layers settle a private attribute at their first call. The trace shows if it changes again.
-        self.reach.guards.accept({x for x in self.reach.paddles_names - self.reach.attributes if x.startswith("_")})
+        self.reach.guards.accept(
+            {x for x in self.reach.names.in_paddle - self.reach.names.attributes if x.startswith("_")}
+        )
         if any(tensor.stop_gradient != frozen for tensor, _, _, frozen in self.reach.tensors.values()):
             raise NotCompilable("it changes stop_gradient of a tensor that it holds (detach what it writes there)")
 

@@ -1,10 +1,13 @@
 """A traced function as plain data, between Paddle's tracer and the ONNX builder."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
+_RECURRENT_USES, _SMALL_PRODUCT = 8, 2**21  # products with one matrix; multiplications in each
 
 
 class NotCompilable(Exception):
@@ -41,12 +44,17 @@ class Program(NamedTuple):
     peeked: Sequence[Any] = ()  # the live tensors whose values it took into Python, and so holds as constants
 
     def multiplications(self) -> int:
-        """Those of the matrix products and convolutions in its forward pass."""
+        """Those of the matrix products and convolutions in its forward pass.
+
+        The small products of a recurrent layer's time steps are left out: there oneDNN costs more than it saves.
+        """
+        uses = Counter(ref.key for op in self.ops if op.kind == "matmul" and (ref := op.inputs["y"]))
         total = 0
         for op in self.ops:
             if op.kind in ("matmul", "conv2d"):
-                x, out = op.inputs["x" if op.kind == "matmul" else "filter"], op.outputs[0]
+                x, y, out = op.inputs["x" if op.kind == "matmul" else "filter"], op.inputs.get("y"), op.outputs[0]
                 assert x and x.shape and out and out.shape is not None
                 summed = x.shape[-2:][:1] if op.attributes.get("transpose_x") else x.shape[-1:]
-                total += math.prod(out.shape) * math.prod(summed if op.kind == "matmul" else x.shape[1:])
+                count = math.prod(out.shape) * math.prod(summed if op.kind == "matmul" else x.shape[1:])
+                total += 0 if y and uses[y.key] >= _RECURRENT_USES and count < _SMALL_PRODUCT else count
         return total

@@ -6,11 +6,11 @@ guard, it refuses.
 """
 
 import weakref
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable
 from functools import partial
 from gc import get_referents
+from operator import attrgetter
 from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
 from typing import Any
 
@@ -20,36 +20,15 @@ import paddle
 from parlkit.engine import kinds
 from parlkit.engine.bytecode import REFLECTION, Line
 from parlkit.engine.guards import MISSING, Guards, Origin
+from parlkit.engine.namespaces import Names, Namespace
 from parlkit.engine.program import NotCompilable
 from parlkit.engine.source import is_standard, is_trusted
 from parlkit.engine.tensors import is_frozen
 
 MAX_OBJECTS = 100_000  # checking more at each call would cost more than compiling saves
 _LAYER_TABLES = ("_parameters", "_buffers", "_sub_layers", "_forward_pre_hooks", "_forward_post_hooks")
+_BODY = attrgetter("__code__", "__defaults__", "__kwdefaults__")
 _UNNAMED = object()  # the label of a value that code gets without naming it, such as an item of a list
-
-
-@dataclass(eq=False)
-class _Namespace:
-    """The attributes of an object, a class or a module."""
-
-    reach: "Reach"
-    table: dict[str, Any]
-    in_paddle: bool = False  # Paddle's code reads them too
-    library: bool = False  # its functions and classes are taken to stay
-    opened: bool = False  # any of them may be read
-    slots: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
-    followed: set[str] = field(default_factory=set)
-
-    def __contains__(self, name: object) -> bool:
-        """Whether code may read this attribute."""
-        reach = self.reach
-        named = name in reach.attributes or (self.in_paddle and name in reach.paddles_names)
-        return named or self.is_open()
-
-    def is_open(self) -> bool:
-        """A library's namespace counts only when code is seen to pick from it, or nothing would ever compile."""
-        return self.opened or (self.reach.any_attribute and not self.library)
 
 
 class Reach:
@@ -59,10 +38,10 @@ class Reach:
         self.guards, self._where = Guards(), where
         self.tensors: dict[int, tuple[paddle.Tensor, np.ndarray, int, bool]] = {}
         """Each with its contents, its count of in-place writes and its `stop_gradient`, when it was reached."""
-        self.attributes, self.paddles_names, self.any_attribute = set[str](), set[str](), False
+        self.names = Names()
         self._variables, self._whole, self._keys = set[str](), {_UNNAMED}, defaultdict[Any, set[Any]](set)
         self._seen: dict[int, Any] = {}
-        self._namespaces: dict[int, _Namespace] = {}
+        self._namespaces: dict[int, Namespace] = {}
         self._dicts: dict[int, tuple[dict[Any, Any], set[Any]]] = {}  # those read by constant keys only, so far
         self._cells: list[tuple[CodeType, str, Any]] = []  # not read so far
         self._functions: list[FunctionType] = []  # not called so far
@@ -84,8 +63,8 @@ class Reach:
 
     def add_line(self, line: Line, module: dict[str, Any], builtins: dict[str, Any]) -> None:
         """A line is about to run, with these globals."""
-        self.attributes |= line.attributes
-        self.any_attribute |= line.any_attribute
+        self.names.attributes |= line.attributes
+        self.names.any_attribute |= line.any_attribute
         self._variables |= line.variables
         self._whole |= line.whole
         for label, key in line.keys:
@@ -107,7 +86,9 @@ class Reach:
         """Take in what the call itself has put in `functools` caches, and the modules that it has loaded."""
         while self._caches:
             cache = self._caches.pop()
-            self.guards.add_reading(partial(_misses, cache), self._origin(getattr(cache, "__name__", "a cache")))
+            self.guards.add_reading(
+                partial(kinds.cache_misses, cache), self._origin(getattr(cache, "__name__", "a cache"))
+            )
             for each in get_referents(cache):
                 self._pending += [(x, _UNNAMED) for x in (each.values() if type(each) is dict else [each])]
             self.walk()
@@ -126,10 +107,8 @@ class Reach:
 
     def _extend(self) -> None:
         for space in self._namespaces.values():
-            names = space.table.keys() | space.slots.keys()
-            if not space.is_open():
-                names = names & self.attributes | (names & self.paddles_names if space.in_paddle else set())
-            for name in sorted(names - space.followed, key=str):
+            self._whole |= space.unnamed()
+            for name in space.to_follow():
                 self._follow_attribute(space, name)
         for key, (table, labels) in list(self._dicts.items()):
             if not self._whole.isdisjoint(labels):
@@ -145,17 +124,12 @@ class Reach:
             self.guards.add_references(entry[2], self._origin(entry[1]))
             self._pending += [(value, entry[1]) for value in get_referents(entry[2])]
 
-    def _follow_attribute(self, space: _Namespace, name: str) -> None:
-        space.followed.add(name)
-        label = name if name in self.attributes and not space.is_open() else _UNNAMED
+    def _follow_attribute(self, space: Namespace, name: str) -> None:
         if name in space.slots:
-            read = space.slots[name]
-            self.guards.add_reference(read, self._origin(name))
-            self.add(read(), label)
-        elif label is name or not str(name).startswith("__"):
+            self.guards.add_reference(space.slots[name], self._origin(name))
+            self.add(space.slots[name](), name)
+        else:
             self._follow(space.table, name, space.library)
-            if label is _UNNAMED or (space.in_paddle and name in self.paddles_names):
-                self._whole.add(name)
 
     def _follow(self, table: dict[Any, Any], key: Any, library: bool = False) -> None:
         value = dict.get(table, key, MISSING)
@@ -180,7 +154,7 @@ class Reach:
         elif issubclass(cls, paddle.Tensor):
             self._add_tensor(value, label)
         else:
-            self._add_native_state(value, next(base for base in cls.__mro__ if self._is_native(base)), label)
+            self._add_native_state(value, next(filter(self._has_native_state, cls.__mro__), object), label)
             self._add_attributes(value)
 
     def _add_native_state(self, value: Any, base: type, label: Any) -> None:
@@ -204,10 +178,10 @@ class Reach:
             self.guards.add_reference(value, self._origin(label))
             self.add(value())
         elif issubclass(base, kinds.READ_ANY_ATTRIBUTE):
-            self.any_attribute = True
+            self.names.any_attribute = True
             self._add_all(get_referents(value))
-        elif _is_buffer(value):
-            self.guards.add_reading(partial(_contents, value), self._origin(label))
+        elif kinds.is_buffer(value):
+            self.guards.add_reading(partial(kinds.read_buffer, value), self._origin(label))
         elif callable(value) and isinstance(getattr(value, "__module__", None), str) and hasattr(value, "__name__"):
             self._require_pure(value.__module__, value.__name__)  # a compiled function, such as NumPy's
         elif not base.__module__.startswith(("paddle", "pybind11")) or not is_trusted(type(value).__module__):
@@ -222,8 +196,12 @@ class Reach:
             return
         table = object.__getattribute__(value, "__dict__") if type(value).__dictoffset__ else {}
         members = [each for cls in classes for each in vars(cls).items()]
-        slots = {name: partial(_slot, each, value) for name, each in members if type(each) is MemberDescriptorType}
-        space = self._namespaces[id(value)] = _Namespace(self, table, _derives_from_paddle(type(value)), slots=slots)
+        slots = {
+            name: partial(kinds.read_slot, each, value) for name, each in members if type(each) is MemberDescriptorType
+        }
+        space = self._namespaces[id(value)] = Namespace(
+            self.names, table, kinds.derives_from_paddle(type(value)), slots=slots
+        )
         if type(value).__dictoffset__ and not isinstance(value, FunctionType):
             self.guards.add_size(table, self._origin(type(value).__name__), space)
         if isinstance(value, paddle.nn.Layer):
@@ -236,24 +214,25 @@ class Reach:
     def _add_container(self, container: Any, label: Any) -> None:
         origin = self._origin(label)
         self.guards.add_size(container, origin)
-        if isinstance(container, dict):
+        by_key = isinstance(container, dict) and not isinstance(container, OrderedDict)  # which refers to its keys
+        if by_key:
             for key in list(dict.keys(container)):
                 self.guards.add_entry(container, key, origin._replace(name=_name(key)))
                 self.add(key)
-        if len(container) > isinstance(container, dict):  # a dict's one entry has no order
+        if len(container) > by_key:  # a dict's one entry has no order
             self.guards.add_references(container, origin)
         self._add_all(each for each in get_referents(container) if each is not type(container))
 
     def _add_class(self, cls: type) -> None:
         self._add_all(cls.__bases__)
         if self._is_native(cls):
-            self.any_attribute |= cls in kinds.READ_ANY_ATTRIBUTE
+            self.names.any_attribute |= cls in kinds.READ_ANY_ATTRIBUTE
         if self._is_native(cls) or is_trusted(cls.__module__):
             self._require_pure(cls.__module__.replace("pybind11_builtins", "paddle"), cls.__name__)
             return
         self.add(type(cls))
         table, library = get_referents(vars(cls))[0], is_standard(cls.__module__)  # the dict behind the proxy
-        space = self._namespaces[id(cls)] = _Namespace(self, table, _derives_from_paddle(cls), library)
+        space = self._namespaces[id(cls)] = Namespace(self.names, table, kinds.derives_from_paddle(cls), library)
         if not library:
             self.guards.add_size(table, self._origin(cls.__name__), space)
         for name, member in table.items():  # syntax calls these without naming them
@@ -266,7 +245,7 @@ class Reach:
             self._refuse("draws from NumPy's random generator (Paddle's random operations compile)")
         if name.partition(".")[0] != "paddle":
             library = is_standard(name) or is_trusted(name)
-            space = self._namespaces[id(module)] = _Namespace(self, vars(module), library=library)
+            space = self._namespaces[id(module)] = Namespace(self.names, vars(module), library=library)
             if not library and "__getattr__" not in vars(module):  # which would add names as they are first used
                 self.guards.add_size(vars(module), self._origin(name), space)
 
@@ -277,6 +256,8 @@ class Reach:
             self._require_pure(module, function.__name__)
             self._add_all(each for _, cell in cells for each in get_referents(cell) if callable(each))
             return
+        if not is_standard(module) and not module.startswith("parlkit."):  # a notebook's autoreload swaps the code
+            self.guards.add_reference(partial(_BODY, function), self._origin(function.__name__))
         self._known_code.add(id(code))
         self._functions.append(function)
         self._cells += [(code, name, cell) for name, cell in cells]
@@ -286,7 +267,7 @@ class Reach:
         if isinstance(owner, paddle.Tensor):
             self._refuse(f"holds the method {function.__name__} of a tensor")
         elif owner is None or isinstance(owner, ModuleType) or type(owner).__name__ == "PyCapsule":
-            self.any_attribute |= function.__name__ in REFLECTION
+            self.names.any_attribute |= function.__name__ in REFLECTION
             self._require_pure(function.__module__ or getattr(owner, "__name__", "builtins"), function.__name__)
         else:
             self.add(owner)
@@ -298,7 +279,7 @@ class Reach:
             raise NotCompilable("its weights are not on the CPU", self._where())
         self.tensors[id(tensor)] = tensor, tensor.numpy(), tensor.inplace_version, tensor.stop_gradient
         flags = dict.fromkeys(("stop_gradient", "trainable", "requires_grad"), partial(is_frozen, tensor))
-        self._namespaces[id(tensor)] = _Namespace(self, vars(tensor), slots=flags)
+        self._namespaces[id(tensor)] = Namespace(self.names, vars(tensor), slots=flags)
         if type(tensor) is paddle.Tensor:  # its values are read at each call, but a shape is part of the graph
             self.guards.add_reading(lambda: tensor.shape, self._origin(label))
 
@@ -309,6 +290,9 @@ class Reach:
         if cls not in self._native:
             self._native[cls] = kinds.is_native(cls)
         return self._native[cls]
+
+    def _has_native_state(self, cls: type) -> bool:
+        return self._is_native(cls) and cls.__basicsize__ > object.__basicsize__
 
     def _require_pure(self, module: str, name: str) -> None:
         if not kinds.is_pure(module, name):
@@ -324,30 +308,3 @@ class Reach:
 
 def _name(label: Any) -> str:
     return "an object" if label is _UNNAMED else str(label)
-
-
-def _derives_from_paddle(cls: type) -> bool:
-    return any(is_trusted(base.__module__) for base in cls.__mro__)
-
-
-def _slot(member: Any, owner: Any) -> Any:
-    try:
-        return member.__get__(owner)
-    except AttributeError:
-        return MISSING
-
-
-def _misses(cache: Any) -> int:
-    return cache.cache_info().misses
-
-
-def _is_buffer(value: Any) -> bool:
-    try:
-        return "O" not in memoryview(value).format
-    except (TypeError, ValueError):
-        return False
-
-
-def _contents(buffer: Any) -> tuple[Any, ...]:
-    with memoryview(buffer) as view:
-        return view.shape, view.format, view.tobytes()

@@ -36,30 +36,27 @@ class _Runner:
         self._always_eager = mode == "eager"
         self.compiled: bool | None = None
         """Whether the last call ran compiled. None before the first."""
+        self._may_draw = False
         self._forget()
+
+    @property
+    def draws_random(self) -> bool:
+        """Whether a call may draw from Paddle's generator. False once all calls have compiled, and none has drawn."""
+        return self._may_draw or self._always_eager or self.compiled is None
 
     def _forget(self) -> None:
         self._variants: dict[tuple[Any, ...], list[Variant]] = {}
         self._latest: Variant | None = None
-        self._audited: dict[Variant, int] = {}  # the count at which each last agreed with eager
         self._dropped_calls = 0  # of the variants that have made way
         self._lock = threading.RLock()  # for the sessions' buffers. Take it after MODEL_LOCK, never before
 
     def __getstate__(self) -> dict[str, Any]:
-        own = ("_variants", "_latest", "_audited", "_lock", "_trusted")  # a copy compiles anew, on its own tensors
+        own = ("_variants", "_latest", "_lock", "_trusted")  # a copy compiles anew, on its own tensors
         return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._forget()
-
-    @property
-    def draws_random(self) -> bool:
-        """Whether a call may draw from Paddle's generator. It is False only once that has been seen to be so."""
-        latest = self._latest
-        return not (latest and latest.session) or self._drew
-
-    _drew = False  # whether any of its graphs draws
 
     def _run(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
         """The function's result, as arrays, and the flat gradient of its first output."""
@@ -100,10 +97,12 @@ class _Runner:
         if not session.fits():
             variants.remove(variant)
             return self._add_variant(variants, arrays)
+        done, calls = self._done(variant), variant.calls
         if fault := variant.audit(arrays):
-            self._fail_audit(variant, fault)
+            self._fail_audit(fault, variant.agreed_at + 1, done)
         else:
-            self._latest, self._audited[variant] = variant, self._count(variant)
+            self._latest = variant
+            variant.agreed_at = done + 1 if variant.calls > calls else variant.agreed_at
         return variant.result
 
     def _add_variant(self, variants: list[Variant], arrays: list[Any]) -> Result:
@@ -119,9 +118,9 @@ class _Runner:
         variants.insert(0, variant)
         if len(self._variants) > MAX_VARIANTS:
             del self._variants[next(iter(self._variants))]
-        kept = [each for group in self._variants.values() for each in group]
-        self._audited = {each: self._audited.get(each, self._count(each)) for each in kept}
-        self._latest, self._drew = variant, self._drew or bool(variant.session and variant.session.draws_random)
+        variant.agreed_at = self._done(None) + 1
+        self._latest = variant
+        self._may_draw |= variant.session is None or variant.session.draws_random
         return variant.result
 
     def _make_way(self, variants: list[Variant]) -> None:
@@ -133,12 +132,11 @@ class _Runner:
         name, where = variants[0].guards.change() or ("a parameter's stop_gradient", None)
         raise NotCompilable(f"{name} keeps changing, and it reads that (a tensor or an input compiles)", where)
 
-    def _count(self, variant: Variant) -> int:
-        """The number of the call in progress, once it is counted."""
-        return variant.calls
+    def _done(self, variant: Variant | None) -> int:
+        """How many calls came before the one in progress."""
+        return variant.calls if variant else 0
 
-    def _fail_audit(self, variant: Variant, fault: str) -> None:
-        first, last = self._audited[variant] + 1, self._count(variant) - (self._unit == "updates")
+    def _fail_audit(self, fault: str, first: int, last: int) -> None:
         span = f"Its {self._unit} {first} to {last} may have differed from eager Paddle's."
         warn(
             f"{self._name} runs eagerly from now on, which is slower: in an audit, {fault}{self._at(None)}. "
@@ -245,8 +243,8 @@ class GradientStep(_Runner):
         from_paddle = type(gradient) is not np.ndarray and self.optimizer.on_host
         self.optimizer.apply(gradient.numpy() if from_paddle else gradient, steady)
 
-    def _count(self, variant: Variant) -> int:
-        return self.optimizer.updates + 1
+    def _done(self, variant: Variant | None) -> int:
+        return self.optimizer.updates
 
     @contextmanager
     def skip_guards(self) -> Iterator[None]:

@@ -15,6 +15,8 @@ from parlkit.engine.runtime import Compiled
 from parlkit.engine.stages import Staged
 from parlkit.engine.tensors import HostViews, cpu_generator, numpy_dtype, on_host
 
+_FEW = 24  # Python adds up so many numbers faster than NumPy is called
+
 
 class Session:
     """One program at one set of input shapes. All its buffers are bound once, by address.
@@ -93,7 +95,8 @@ class Session:
         It draws the program's random numbers, and updates the tensors that it writes. `steady` says that no
         weight can have moved in memory since the last run.
         """
-        self._old_generator, self._old_values = None, []
+        if self._draws or self._written:
+            self._old_generator, self._old_values = None, []
         if not steady and (views := self._weights()) is not self._bound:
             self._bind(views)
         if self._draws:
@@ -118,7 +121,8 @@ class Session:
     def finite(self) -> bool:
         """Whether the last run's outputs and writes were all finite."""
         for floats in self._floats:
-            if not math.isfinite(np.vdot(floats, floats)) and not np.isfinite(floats).all():  # the quick test overflows
+            total = sum(floats.tolist()) if len(floats) <= _FEW else np.vdot(floats, floats)  # which can overflow
+            if not math.isfinite(total) and not np.isfinite(floats).all():
                 return False
         return True
 

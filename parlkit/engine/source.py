@@ -17,7 +17,7 @@ Location = tuple[str, int]  # a file and a line
 _PARLKIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NEVER_NAMED = tuple(os.path.dirname(path) + os.sep for path in (__file__, paddle.__file__, np.__file__))
 _ENGINES_HELPERS = ("parlkit.engine.tensors", "parlkit.engine.locking")  # for `inference`
-_INSTALLED = (*(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")), "<frozen")
+_INSTALLED = (*(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")), "<frozen", "<string>")
 
 
 def is_trusted(module: str) -> bool:

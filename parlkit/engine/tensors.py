@@ -1,7 +1,7 @@
 """Moves values between Paddle and NumPy, without a copy where both can share the memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from operator import attrgetter
 from types import SimpleNamespace
@@ -88,8 +88,7 @@ def assign(tensor: paddle.Tensor, array: np.ndarray) -> None:
         tensor.set_value(array)
 
 
-@contextmanager
-def inference(model: paddle.nn.Layer) -> Iterator[None]:
+def inference(model: paddle.nn.Layer) -> AbstractContextManager[None]:
     """Hold a model in evaluation mode, so that acting draws no dropout and moves no batch statistics.
 
     The mode is a flag that threads share, so meanwhile the engine runs no other thread's Python code.
@@ -97,15 +96,25 @@ def inference(model: paddle.nn.Layer) -> Iterator[None]:
     Args:
         model: the layer to hold, with all its sublayers.
     """
-    with MODEL_LOCK:
-        training = [layer for layer in model.sublayers(include_self=True) if layer.training]
-        for layer in training:
-            vars(layer)["training"] = False
-        try:
-            yield
-        finally:
-            for layer in training:
-                vars(layer)["training"] = True
+    return _Inference(model)
+
+
+class _Inference:
+    """Not a `contextmanager`, whose own state would add to the guards of every acting function."""
+
+    def __init__(self, model: paddle.nn.Layer) -> None:
+        self._model = model
+
+    def __enter__(self) -> None:
+        with ExitStack() as undo:
+            undo.enter_context(MODEL_LOCK)
+            for layer in [layer for layer in self._model.sublayers(include_self=True) if layer.training]:
+                undo.callback(vars(layer).update, training=True)
+                vars(layer)["training"] = False
+            self._undo = undo.pop_all()
+
+    def __exit__(self, *_: Any) -> None:
+        self._undo.close()
 
 
 def use_device(device: str) -> None:

@@ -1,4 +1,4 @@
-"""Has Paddle trace and differentiate a function. With `capture.py`, it holds Paddle's private names."""
+"""Has Paddle trace and differentiate a function. Paddle's private names stay here and in what this imports."""
 
 import re
 import traceback
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.capture import Capture, quiet
+from parlkit.engine.capture import Capture
 from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.recurrent import unrolled
+from parlkit.engine.redirection import quiet, redirected
 from parlkit.engine.source import users_line
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
@@ -62,7 +63,7 @@ def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Seq
                 for index, spec in enumerate(specs)
             ]
             failure = None
-            with graph_tracing_guard(program) as context, unrolled(), capture.active():
+            with graph_tracing_guard(program) as context, unrolled(), redirected(capture):
                 try:
                     outputs = capture.current(Packing.of(fn(*inputs))[1])
                 except BaseException as error:  # the guard must end normally, or Paddle's next trace crashes

@@ -39,6 +39,7 @@ class Variant:
         self.guards, self.has_side_effects = observer.reach.guards, observer.has_side_effects
         self.session: Session | None = None  # None: it runs eagerly
         self.calls, self._next_audit, self._infinite_audits = 1, AUDIT_GROWTH, 0
+        self.agreed_at = 0  # the number of the latest call or update at which it agreed with eager
 
     def holds(self) -> bool:
         same_frozen = not self._parameters or self._frozen == list(map(is_frozen, self._parameters))
@@ -48,9 +49,9 @@ class Variant:
         """Build a session that does what the first call did, and let its result stand for that call."""
         observer, self._observer = self._observer, None
         assert observer is not None
-        if observer.refusal:
-            raise observer.refusal
         try:
+            if observer.refusal:
+                raise observer.refusal
             program = self._trace(arrays, observer)
             check = partial(self._adopt, arrays, observer)
             large = worth_fusing(program)
@@ -60,7 +61,7 @@ class Variant:
             except NothingToFuse:
                 pass
             except Exception as error:  # ONNX Runtime alone may yet do it
-                failure = summary(error)
+                failure = _summary(error)
                 check(Session(program, arrays, self._parameters, threads))
                 return without_onednn(failure)
             # A small graph gains nothing from threads, and they would fight oneDNN's.
@@ -69,7 +70,9 @@ class Variant:
         except (NotCompilable, IndexOutOfRange):
             raise
         except Exception as error:  # Paddle's autodiff and ONNX Runtime raise many kinds, and eager has worked
-            raise NotCompilable(f"compiling failed ({summary(error)})") from error
+            raise NotCompilable(f"compiling failed ({_summary(error)})") from error
+        finally:
+            observer.reach.tensors.clear()
 
     def run(self, steady: bool = False) -> list[np.ndarray] | None:
         """The compiled outputs for the loaded arguments. None, with nothing changed, if this call needs an audit."""
@@ -134,7 +137,7 @@ class Variant:
         except NotCompilable as reason:
             fault = str(reason)
         except Exception as error:
-            fault = f"its compiled form failed ({summary(error)})"
+            fault = f"its compiled form failed ({_summary(error)})"
             if "out of data bounds" in str(error):  # eager Paddle has read memory outside the table
                 raise IndexOutOfRange(
                     f"An index is out of range, as for an Embedding or a gather, in the function at "
@@ -180,7 +183,7 @@ class IndexOutOfRange(UsageError):
     """Eager Paddle doesn't check every index, and reads whatever lies there."""
 
 
-def summary(error: Exception) -> str:
+def _summary(error: Exception) -> str:
     return str(error).strip().partition("\n")[0][:200]
 
 

@@ -27,6 +27,8 @@ USES = {
     "where a number may go": lambda x, t: x.clip(max=t[:1]) + paddle.full([1], t[1]) + paddle.pow(x.abs(), t),
     "loops and sizes": lambda x, t: sum(row * each for row, each in zip(x, t, strict=False)) / len(x) * len(t) * t.size,
     "a test of its class": lambda x, t: x + t if all(isinstance(each, paddle.Tensor) for each in (x, t)) else x,
+    "with arrays": lambda x, t: x * X + (X[0] - t) * np.float32(2),
+    "views": lambda x, t: x.cpu().contiguous().view([6, 2, 2]) * t.view([2, 2]),
     "returned as it is": lambda x, t: t,
     "a distribution": lambda x, t: paddle.distribution.Normal(x, t).log_prob(t),
 }
@@ -165,7 +167,7 @@ DRAWS = {
     "multinomial": lambda m, h, x: h.take_along_axis(paddle.multinomial(h.exp().detach(), 3, replacement=True), 1),
     "gumbel softmax": lambda m, h, x: F.gumbel_softmax(h, 0.5) * 3 + F.gumbel_softmax(h, hard=True) * h,
     "a distribution": lambda m, h, x: paddle.distribution.Normal(h, h.exp()).rsample([1]),
-    "noise in a buffer": lambda m, h, x: h * m.row.normal_()[:2].clone() + m.n.uniform_(),
+    "noise in a buffer": lambda m, h, x: h * m.row.normal_()[:2].clone() + paddle.empty([1]).uniform_(),
     "other dropouts": lambda m, h, x: (
         F.dropout(h, axis=1) + F.dropout(h, mode="downscale_in_infer") + F.alpha_dropout(h)
     ),

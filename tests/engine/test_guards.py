@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 import types
+import typing
 import weakref
 
 import numpy as np
@@ -64,6 +65,14 @@ class Forwarding:
 
 class AttrDict(dict):
     __getattr__ = dict.__getitem__
+
+
+class Generic(Plain, typing.Generic[typing.AnyStr]):
+    pass
+
+
+def second_key(owner, first):
+    return first + getattr(owner, NAME)["h"]
 
 
 class Mode(enum.Enum):
@@ -171,6 +180,13 @@ READS = {
         lambda: type("Own", (), {"get": lambda self: 1})(),
         lambda s: s.get(),
         lambda s: setattr(type(s), "get", lambda self: 3),
+    ),
+    "replaced code": (lambda: lambda: 1, lambda s: s(), lambda s: setattr(s, "__code__", (lambda: 3).__code__)),
+    "a generic class": (Generic, lambda s: s.g, set_g),
+    "a dict by a computed name too": (
+        lambda: types.SimpleNamespace(g={"f": 0, "h": 1}),
+        lambda s: second_key(s, s.g["f"]),
+        lambda s: s.g.update(h=3),
     ),
     "a scheduler": (
         lambda: paddle.optimizer.lr.LambdaDecay(1.0, lambda epoch: 3.0**epoch),

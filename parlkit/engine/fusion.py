@@ -11,6 +11,7 @@ from parlkit.engine.kernels import KERNELS
 
 _LEAST_NUMBERS = 2**12  # in a node's largest array
 _LEAST_COLUMNS = 16  # of a product. ONNX Runtime is the faster at a narrow head
+_LEAST_TIME_STEPS = 4  # uses of a weight, one after another, that mark a recurrent layer
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 
@@ -22,6 +23,20 @@ def fused(graph: Graph, nodes: Sequence[Node], values: dict[str, Value], outputs
     return pruned(rewriter.nodes, outputs)
 
 
+def _is_recurrent(nodes: Sequence[Node]) -> bool:
+    """Whether a weight is applied to its own results again and again."""
+    products = [node for node in nodes if node.kind in ("MatMul", "Gemm")]
+    for weight, count in Counter(node.reads[1] for node in products).items():
+        if count >= _LEAST_TIME_STEPS:
+            uses, depths = {node.writes[0] for node in products if node.reads[1] == weight}, dict[str, int]()
+            for node in nodes:
+                depth = max((depths.get(name, 0) for name in node.reads), default=0) + (node.writes[0] in uses)
+                depths |= dict.fromkeys(node.writes, depth)
+            if max(depths.values()) >= _LEAST_TIME_STEPS:
+                return True
+    return False
+
+
 class _Rewriter:
     """Each value keeps its name, and gets a better node where there is one. What is then unread can be pruned."""
 
@@ -30,6 +45,7 @@ class _Rewriter:
         self._readers = Counter(name for node in nodes for name in node.reads)
         self._layers: dict[str, Node] = {}  # the products and convolutions, which may yet take in a bias or a ReLU
         self._twins: dict[str, str] = {}  # for an image, the name of its twin with the channels last
+        self._recurrent = _is_recurrent(nodes)
         self.nodes: list[Node] = []
 
     def add(self, node: Node) -> None:
@@ -57,6 +73,10 @@ class _Rewriter:
         """The fused node, if there is one, for a result of `shape`."""
         first, *others = node.reads
         match node.kind:
+            case "MatMul" | "Gemm" | "column_sums" if self._recurrent:
+                return None  # changing libraries twice at each time step costs more than oneDNN saves
+            case "relu_grad" if self._recurrent and others[0] not in self._twins:
+                return None
             case "MatMul" | "Gemm":
                 ranks = [len(self._values[name].shape) for name in node.reads]
                 flip = [node.attributes.get(name, 0) for name in ("transA", "transB")]

@@ -162,6 +162,10 @@ class Graph:
         outputs = self._nodes.setdefault(key, Node(kind, names, outputs, attributes)).writes
         return [Value(self, name, inputs[0].dtype if dtype is None else np.dtype(dtype)) for name in outputs]
 
+    def writer(self, name: str) -> Node | None:
+        """The node that gives a value. None for an input, a weight or a constant."""
+        return next((node for node in reversed(self._nodes.values()) if name in node.writes), None)
+
     def nodes(self, outputs: dict[str, Value]) -> list[Node]:
         """Just what `outputs` need, ending with nodes that give them their names."""
         naming = [Node("Identity", [value.name], [name], {}) for name, value in outputs.items()]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+import numpy as np
 import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
@@ -58,17 +59,17 @@ def _pass(
     mode: str, cell: Any, x: Tensor, states: States, running: Tensor | None, backwards: bool
 ) -> tuple[Tensor, States]:
     """One cell over a sequence. `running` is 0 past a sequence's end, where the state is held and the output is 0."""
-    # The inputs' share of the gates is one product for all time steps. A GRU's reset gate scales the other bias.
-    bias = cell.bias_ih if mode == "GRU" else paddle.add(cell.bias_ih, cell.bias_hh)
-    from_inputs = paddle.add(paddle.matmul(x, cell.weight_ih, transpose_y=True), bias).unbind(0)
-    weight = paddle.transpose(cell.weight_hh, [1, 0])
+    step, scales = _CELLS[mode]
+    scale = paddle.assign(np.repeat(np.float32(scales), cell.hidden_size))
+    weight_ih, weight_hh = (paddle.transpose(weight, [1, 0]) * scale for weight in (cell.weight_ih, cell.weight_hh))
+    bias_ih, bias_hh = (paddle.multiply(bias, scale) for bias in (cell.bias_ih, cell.bias_hh))
+    apart = mode == "GRU"  # its reset gate scales the state's bias
+    from_inputs = (paddle.matmul(x, weight_ih) + (bias_ih if apart else bias_ih + bias_hh)).unbind(0)
     masks = None if running is None else running.unbind(0)
     outputs = {}
     for time in range(len(from_inputs))[:: -1 if backwards else 1]:
-        from_state = paddle.matmul(states[0], weight)
-        new = _STEPS[mode](
-            from_inputs[time], paddle.add(from_state, cell.bias_hh) if mode == "GRU" else from_state, states
-        )
+        from_state = paddle.matmul(states[0], weight_hh)
+        new = step(from_inputs[time], from_state + bias_hh if apart else from_state, states)
         if masks is None:
             outputs[time], states = new[0], new
         else:
@@ -77,23 +78,29 @@ def _pass(
     return paddle.stack([outputs[time] for time in sorted(outputs)]), states
 
 
+def _sigmoid(tanh_of_half: Tensor) -> Tensor:
+    """sigmoid(x) = (1 + tanh(x / 2)) / 2. With the half folded into the weights, one tanh serves all the gates."""
+    return paddle.scale(tanh_of_half, 0.5, 0.5)
+
+
 def _lstm(from_input: Tensor, from_state: Tensor, states: States) -> States:
-    admit, keep, candidate, emit = (from_input + from_state).split(4, 1)
-    memory = F.sigmoid(keep) * states[1] + F.sigmoid(admit) * candidate.tanh()
-    return [F.sigmoid(emit) * memory.tanh(), memory]
+    admit, keep, candidate, emit = (from_state + from_input).tanh().split(4, 1)
+    memory = _sigmoid(keep) * states[1] + _sigmoid(admit) * candidate
+    return [_sigmoid(emit) * memory.tanh(), memory]
 
 
 def _gru(from_input: Tensor, from_state: Tensor, states: States) -> States:
     sizes = [2 * states[0].shape[1], states[0].shape[1]]
     (input_gates, input_part), (state_gates, state_part) = from_input.split(sizes, 1), from_state.split(sizes, 1)
-    reset, update = F.sigmoid(input_gates + state_gates).split(2, 1)
+    reset, update = _sigmoid((input_gates + state_gates).tanh()).split(2, 1)
     candidate = (input_part + reset * state_part).tanh()
     return [(states[0] - candidate) * update + candidate]
 
 
-_STEPS: dict[str, Callable[[Tensor, Tensor, States], States]] = {
-    "LSTM": _lstm,
-    "GRU": _gru,
-    "RNN_TANH": lambda from_input, from_state, _: [(from_input + from_state).tanh()],
-    "RNN_RELU": lambda from_input, from_state, _: [F.relu(from_input + from_state)],
+# Each kind's step, and the factor that is folded into the weights of each of its gates.
+_CELLS: dict[str, tuple[Callable[[Tensor, Tensor, States], States], Any]] = {
+    "LSTM": (_lstm, [0.5, 0.5, 1, 0.5]),
+    "GRU": (_gru, [0.5, 0.5, 1]),
+    "RNN_TANH": (lambda from_input, from_state, _: [(from_state + from_input).tanh()], [1]),
+    "RNN_RELU": (lambda from_input, from_state, _: [F.relu(from_state + from_input)], [1]),
 }

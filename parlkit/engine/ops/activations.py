@@ -22,17 +22,14 @@ def _positive(x: Value) -> Value:
     return x.op("HardSigmoid", alpha=1e38, beta=0.0)
 
 
-def _softplus(x: Value, threshold: float) -> Value:
-    return select(x.test("Greater", threshold), x, (1 + x.op("Exp")).op("Log"))
-
-
 def _silu_slope(x: Value) -> Value:
     return sigmoid(x) * (1 + x * (1 - sigmoid(x)))
 
 
-def _exponential(x: Value, alpha: float, width: float = 1) -> Value:
-    """ELU, and with a `width`, CELU."""
-    return select(x.test("Less", 0), alpha * ((x if width == 1 else x / width).op("Exp") - 1), x)
+def _elu_slope(out: Value, above: float, offset: float) -> Value:
+    """`above` where the result is positive, and the result plus `offset` elsewhere."""
+    positive = _positive(out)
+    return positive * above + (1 - positive) * (out.op("Min", 0) + offset)
 
 
 def _bound(bound: Value | float, x: Value) -> Value | float:
@@ -62,14 +59,13 @@ TABLE |= {
     "leaky_relu_grad": lambda x, out_grad, negative_slope: (
         out_grad * (x.indicator("Less", 0) * negative_slope + x.indicator("GreaterOrEqual", 0))
     ),
-    "elu": lambda x, alpha: _exponential(x, alpha),
-    "elu_grad": lambda x, out, out_grad, alpha: select(x.test("Greater", 0), out_grad, out_grad * (out + alpha)),
-    "celu": lambda x, alpha: _exponential(x, alpha, alpha),
+    "elu": lambda x, alpha: x.op("Elu", alpha=alpha),
+    "elu_grad": lambda out, out_grad, alpha: out_grad * _elu_slope(out, 1, alpha),
+    "celu": lambda x, alpha: (x / alpha).op("Elu") * alpha,
     "celu_grad": lambda x, out_grad, alpha: out_grad * (x.op("Min", 0) / alpha).op("Exp"),
-    "selu": lambda x, scale, alpha: scale * _exponential(x, alpha),
-    "selu_grad": lambda out, out_grad, scale, alpha: (
-        out_grad * select(out.test("LessOrEqual", 0), out + scale * alpha, scale)
-    ),
+    "selu": lambda x, scale, alpha: x.op("Elu", alpha=alpha) * scale,
+    "selu_grad": lambda out, out_grad, scale, alpha: out_grad * _elu_slope(out, scale, scale * alpha),
+    "mish": lambda x: x * x.op("Softplus").op("Tanh"),
     "relu6": lambda x: clip(x, 0, 6),
     "relu6_grad": lambda out, out_grad: out_grad * _between(out, 0, 6),
     "hardtanh": lambda x, t_min, t_max: clip(x, t_min, t_max),
@@ -98,16 +94,10 @@ def softplus_grad(x: Value, out_grad: Value, beta: float, threshold: float) -> V
     return select((x * beta).test("Greater", threshold), out_grad, out_grad * (x * beta).op("Sigmoid"))
 
 
-@entry("mish")
-def mish(x: Value, attributes: dict[str, float]) -> Value:
-    return x * _softplus(x, attributes["lambda"]).op("Tanh")
-
-
 @entry("mish_grad")
-def mish_grad(x: Value, out_grad: Value, attributes: dict[str, float]) -> Value:
-    soft = _softplus(x, attributes["lambda"])
-    tanh = soft.op("Tanh")
-    return out_grad * (tanh + x * (1 - tanh * tanh) * (1 - (-soft).op("Exp")))
+def mish_grad(x: Value, out_grad: Value) -> Value:
+    tanh = x.op("Softplus").op("Tanh")
+    return out_grad * (tanh + x * (1 - tanh * tanh) * sigmoid(x))
 
 
 def _normal_cdf(x: Value, approximate: bool) -> Value:

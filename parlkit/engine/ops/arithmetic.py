@@ -1,6 +1,7 @@
 """Constants, comparisons, and arithmetic between two tensors."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -11,6 +12,8 @@ from parlkit.engine.graph import Graph, Value
 from parlkit.engine.ops.elementary import zero_grad
 from parlkit.engine.ops.table import TABLE, entry, only_if, select, unbroadcast_both
 from parlkit.engine.program import Ref
+
+_LEAST_TIME_STEPS = 6
 
 
 def _comparison(onnx: str) -> Callable[[Value, Value], Value]:
@@ -41,7 +44,6 @@ TABLE |= {
     "cast": lambda x, result: x.cast(result.dtype),
     "add": lambda x, y: x + y,
     "add_grad": lambda x, y, out_grad: unbroadcast_both(x, y, out_grad, out_grad, out_grad),
-    "add_n": lambda inputs: reduce(add, inputs),
     "subtract": lambda x, y: x - y,
     "subtract_grad": lambda x, y, out_grad: unbroadcast_both(x, y, out_grad, out_grad, -out_grad),
     "multiply": lambda x, y: x * y,
@@ -87,6 +89,20 @@ def _power(x: Value, exponent: Any) -> Value:
     if not isinstance(exponent, Value) and exponent in (1, 2):
         return x if exponent == 1 else x * x
     return x.op("Pow", exponent)
+
+
+@entry("add_n")
+def add_n(graph: Graph, inputs: list[Value]) -> Value:
+    """Paddle sums a weight's gradient over the time steps of a recurrent layer. One product does that faster."""
+    nodes = [graph.writer(x.name) for x in inputs]
+    products = [
+        node for node in nodes if node and node.kind == "Gemm" and node.attributes == {"transA": 1, "transB": 0}
+    ]
+    if len(products) != len(inputs) or len(inputs) < _LEAST_TIME_STEPS:
+        return reduce(add, inputs)
+    sides = ([replace(inputs[0], name=node.reads[side]) for node in products] for side in (0, 1))
+    rows, gradients = (first.op("Concat", *rest, axis=0) for first, *rest in sides)
+    return rows.op("Gemm", gradients, transA=1, transB=0)
 
 
 @entry("elementwise_pow_grad")

@@ -36,9 +36,18 @@ def order_grad(x: Value, indices: Value, out_grad: Value, axis: int) -> Value:
     return scatter_add(x.shape, indices, out_grad, axis)
 
 
+def _is_dense_layer(x: Value) -> bool:
+    """Its rows are NaN wholly or not at all, so a Q-network's argmax needn't pay for a test of each number."""
+    last = x.graph.writer(x.name)
+    if last is None or last.kind != "Add":
+        return False
+    product, bias = map(x.graph.writer, last.reads)
+    return product is not None and product.kind == "MatMul" and bias is None
+
+
 def _position(onnx: str, never: float) -> Callable[..., Value]:
     def build(x: Value, axis: Value, flatten: bool, keepdims: bool, result: Ref) -> Value:
-        if x.dtype.kind == "f":  # Paddle passes over NaN
+        if x.dtype.kind == "f" and not _is_dense_layer(x):  # Paddle passes over NaN
             x = select(x.test("Equal", x), x, never)
         if flatten:
             return x.graph.node(onnx, [x.reshape([-1])], dtype="int64")[0].reshape(result.shape or ())

@@ -1,6 +1,7 @@
 """Judges each program in a process of its own, forked from this one so that it starts with everything imported."""
 
 import gc
+import linecache
 import multiprocessing
 import os
 import signal
@@ -46,6 +47,8 @@ def _warm_up() -> None:
 
 def _child(program: Program, writer: Connection) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Paddle's report of a crash is long
+    gc.disable()
+    linecache.checkcache = lambda *_: None  # Paddle takes a traceback at every traced operation
     signal.alarm(_SECONDS)
     verdict = judge(program, lambda: writer.send(None))
     writer.send(verdict._replace(detail=verdict.detail[:1000]))  # it must fit in the pipe

@@ -150,7 +150,7 @@ def _run(
             weights.append([parameter.numpy() for _, parameter in parameters])
             module.between(update)
             batch, result = list(map(jittered, _batch(data, size))), {}
-            if update % 4 == 1 and program.seed % 2:
+            if update % 4 == 1 and program.seed % 3 == 0:
                 result["the prediction"] = predict(*batch[:2])
                 compiled &= bool(predict.compiled)
             try:

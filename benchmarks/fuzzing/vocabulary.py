@@ -119,6 +119,7 @@ UNARY = [f"F.{name}({{x}})" for name in _ACTIVATIONS.split()] + [
     "({x} + {x}[paddle.arange({x}.shape[0]), index].unsqueeze(1))",
     "{x}.put_along_axis(index[:, None], 0.5, 1)",
     "{x}[index]",
+    "({x} - {x}[index[0]])",
 ]
 BINARY = [
     "({x} + {y})",

@@ -11,7 +11,7 @@ from parlkit.engine.kernels import KERNELS
 
 _LEAST_NUMBERS = 2**12  # in a node's largest array
 _LEAST_COLUMNS = 16  # of a product. ONNX Runtime is the faster at a narrow head
-_LEAST_TIME_STEPS = 4  # uses of a weight, one after another, that mark a recurrent layer
+_LEAST_TIME_STEPS = 6  # uses of a weight, one after another, that mark a recurrent layer
 _TO_LAST, _TO_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
 
 

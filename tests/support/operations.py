@@ -232,6 +232,14 @@ CASES |= {
     "index_put": (lambda x, y: paddle.index_put(x, (ints(0, 2), ints(1, -1)), y), M, (2,)),
     "index_put rows": (lambda x, y: paddle.index_put(x, (ints(2, 2, 0),), y, accumulate=True), M, (4,)),
     "index_put mask": (lambda x, y: paddle.index_put(x, (x > 0,), y), M, (1,)),
+    "index by a number in a tensor": (
+        lambda x: x[(x > 0).astype("int64").sum() % 3] * x[:, -(x[0, 0] > 0).astype("int64")].sum(),
+        M,
+    ),
+    "scale and fill by a tensor": (
+        lambda x: paddle.scale(x, n := (x > 0).astype("float32").mean()) + paddle.full(M, n),
+        M,
+    ),
     "reversed": (lambda x: x[:, ::-1] + x[::-2].sum(0) + x[:, 2:0:-1].sum(), M),
     "flip": (lambda x: x.flip([0, -1]), (2, 3, 4)),
     "roll": (lambda x: x.roll([1, -2], [0, 1]) * x.roll(5), M),

@@ -26,10 +26,14 @@ def _silu_slope(x: Value) -> Value:
     return sigmoid(x) * (1 + x * (1 - sigmoid(x)))
 
 
-def _elu_slope(out: Value, above: float, offset: float) -> Value:
-    """`above` where the result is positive, and the result plus `offset` elsewhere."""
-    positive = _positive(out)
-    return positive * above + (1 - positive) * (out.op("Min", 0) + offset)
+def _relu(x: Value) -> Value:
+    """0 for NaN, as in Paddle. ONNX's Relu passes it on."""
+    return x.op("ThresholdedRelu", alpha=0.0)
+
+
+def _elu_slope(out: Value, positive: Value, above: float, offset: float) -> Value:
+    """`above` where `positive` is 1, and the result plus `offset` where it is 0."""
+    return positive * above + (1 - positive) * (offset - _relu(-out))
 
 
 def _bound(bound: Value | float, x: Value) -> Value | float:
@@ -47,7 +51,7 @@ def clip_grad(x: Value, out_grad: Value, min: Value, max: Value) -> Value:
 
 
 TABLE |= {
-    "relu": lambda x: x.op("ThresholdedRelu", alpha=0.0).meaning("Relu", x),  # 0 for NaN, which Relu passes on
+    "relu": lambda x: _relu(x).meaning("Relu", x),
     "relu_grad": lambda out, out_grad: (out_grad * _positive(out)).meaning("relu_grad", out_grad, out),
     "sigmoid": sigmoid,
     "sigmoid_grad": lambda out, out_grad: out_grad * out * (1 - out),
@@ -60,11 +64,13 @@ TABLE |= {
         out_grad * (x.indicator("Less", 0) * negative_slope + x.indicator("GreaterOrEqual", 0))
     ),
     "elu": lambda x, alpha: x.op("Elu", alpha=alpha),
-    "elu_grad": lambda out, out_grad, alpha: out_grad * _elu_slope(out, 1, alpha),
+    "elu_grad": lambda out, out_grad, alpha: out_grad * _elu_slope(out, _positive(out), 1, alpha),
     "celu": lambda x, alpha: (x / alpha).op("Elu") * alpha,
     "celu_grad": lambda x, out_grad, alpha: out_grad * (x.op("Min", 0) / alpha).op("Exp"),
     "selu": lambda x, scale, alpha: x.op("Elu", alpha=alpha) * scale,
-    "selu_grad": lambda out, out_grad, scale, alpha: out_grad * _elu_slope(out, scale, scale * alpha),
+    "selu_grad": lambda out, out_grad, scale, alpha: (
+        out_grad * _elu_slope(out, 1 - out.indicator("LessOrEqual", 0), scale, scale * alpha)
+    ),
     "mish": lambda x: x * x.op("Softplus").op("Tanh"),
     "relu6": lambda x: clip(x, 0, 6),
     "relu6_grad": lambda out, out_grad: out_grad * _between(out, 0, 6),

@@ -23,14 +23,23 @@ def scattered(x: Value, places: Value, out_grad: Value) -> Value:
     return scatter_add((math.prod(x.shape),), places.reshape([-1]), out_grad.reshape([-1]), 0).reshape(x.shape)
 
 
+def _only_index(starts: Value, axes: list[int]) -> Value:
+    only_if(len(axes) == 1, "a tensor as one of several indices")
+    return starts.reshape([])
+
+
 @entry("slice")
 def slice_(input: Value, starts: Value, ends: Value, axes: list[int], decrease_axis: list[int]) -> Value:
+    if starts.constant is None and decrease_axis == axes:  # x[i], where i is a tensor
+        return input.op("Gather", _only_index(starts, axes), axis=axes[0])
     part = sliced(input, starts, ends, axes, [1] * len(axes))
     return part.op("Squeeze", input.graph.ints(decrease_axis)) if decrease_axis else part
 
 
 @entry("slice_grad")
 def slice_grad(input: Value, out_grad: Value, starts: Value, ends: Value, axes: list[int]) -> Value:
+    if starts.constant is None:
+        return gather_grad(input, _only_index(starts, axes), out_grad, axes[0])
     before, sizes = [0] * len(input.shape), list(input.shape)
     for axis, start, end in zip(axes, starts.known(), ends.known(), strict=True):
         kept = range(input.shape[axis])[start:end]

@@ -7,6 +7,7 @@ buffers, and a prediction. Errors then don't add up, and the tolerance can be ne
 
 import logging
 import random
+import re
 import sys
 import types
 import warnings
@@ -24,7 +25,7 @@ from parlkit.errors import RunError
 COMPILED, FALLBACK, REJECTED, CRASH, DIFFERENCE = "compiled", "fallback", "rejected", "crash", "silent difference"
 TOLERANCE = 1e-4  # of the largest number in an array
 FLOOR = 1e-6  # for an array that is all rounding, such as the gradient of a bias before a batch norm
-# Where that fails, eager runs again on inputs and weights that are off by so much, which is 2 to 16 roundings.
+# Where that fails, eager runs again with inputs, weights and hidden values off by this share: 2 to 16 roundings.
 JITTERS = [1e-7, 2e-7, 5e-7, 1e-6] * 3
 MARGIN = 4  # a difference is put down to rounding if it is at most so many times what the jitter does to eager
 
@@ -106,11 +107,14 @@ def _gap(want: np.ndarray, got: np.ndarray | None) -> float:
     return _size(want.astype(float) - got)
 
 
-def _load(program: Program) -> types.ModuleType:
+def _load(program: Program, wobble: Callable[[paddle.Tensor], paddle.Tensor] | None) -> types.ModuleType:
+    """`wobble` is applied to the hidden tensor after each step."""
+    source = re.sub(r"(?m)^ +h = .*$", r"\g<0>; h = wobble(h)", program.source) if wobble else program.source
     for seed in paddle.seed, np.random.seed, random.seed:
         seed(program.seed)
     module = sys.modules["fuzzed"] = types.ModuleType("fuzzed")
-    exec(compile(program.source, f"program_{program.seed}.py", "exec"), vars(module))
+    module.wobble = wobble
+    exec(compile(source, f"program_{program.seed}.py", "exec"), vars(module))
     return module
 
 
@@ -136,8 +140,11 @@ def _run(
     def jittered(x: np.ndarray) -> np.ndarray:
         return (x * (1 + jitter * noise.normal(size=x.shape))).astype(x.dtype) if jitter and x.dtype.kind == "f" else x
 
+    def wobble(h: paddle.Tensor) -> paddle.Tensor:
+        return h * paddle.to_tensor(jittered(np.ones(h.shape, np.float32)))
+
     try:
-        module = _load(program)
+        module = _load(program, wobble if jitter else None)
         model, optimizer = module.learner.model, _Recording(0.003)
         parameters = [(name, p) for name, p in model.named_parameters() if not p.stop_gradient]
         step = engine.Engine(mode).minimize(module.learner.loss, [p for _, p in parameters], optimizer)

@@ -103,7 +103,7 @@ UNARY = [f"F.{name}({{x}})" for name in _ACTIVATIONS.split()] + [
     "({x} + paddle.zeros([{x}.shape[0], 1]) + 1 / len({x}))",
     "({x} + paddle.ones([paddle.shape({x})[0], 24]))",
     "flat(seq({x}).sort(-1))",
-    "flat(seq({x}).topk(2)[0].tile([1, 1, 3]))",
+    "flat((seq({x}) + paddle.arange(6.0) / 97).topk(2)[0].tile([1, 1, 3]))",  # among ties, Paddle picks any
     "({x}.cumsum(1) / 5)",
     "flat(F.sigmoid(seq({x})).cumprod(1))",
     "{x}.flip([1])",

@@ -46,7 +46,8 @@ def _warm_up() -> None:
 
 
 def _child(program: Program, writer: Connection) -> None:
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Paddle's report of a crash is long
+    for stream in 1, 2:  # Paddle's report of a crash is long
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     gc.disable()
     linecache.checkcache = lambda *_: None  # Paddle takes a traceback at every traced operation
     signal.alarm(_SECONDS)

@@ -5,11 +5,13 @@ import time
 import warnings
 from statistics import median
 
+import parlkit  # before Paddle, whose libraries it sets up
+
+# isort: split
 import numpy as np
 import paddle
 from paddle import nn
 
-import parlkit
 from parlkit.algorithms import DQN
 from parlkit.data import Batch
 

@@ -15,14 +15,18 @@ from parlkit.errors import MismatchError
 
 
 class Model(paddle.nn.Layer):
-    """A `paddle.nn.Layer` whose weights can be read, written and synced. Any `forward` works."""
+    """A `paddle.nn.Layer` whose weights can be read, written and synced. Write its `forward` in plain Paddle."""
 
     def get_weights(self) -> OrderedDict[str, np.ndarray]:
         """A copy of every parameter and persistent buffer, by its path in the model."""
         return OrderedDict((name, tensor.numpy()) for name, tensor in self.state_dict().items())
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Take what `get_weights` gave. A mismatch is refused before anything is changed."""
+        """Take what `get_weights` gave. A mismatch is refused before anything is changed.
+
+        Args:
+            weights: an array or a tensor for each parameter and persistent buffer, by its path in the model.
+        """
         if not isinstance(weights, Mapping):
             raise MismatchError(f"Weights are a dict of arrays, as get_weights gives, not {type(weights).__name__}.")
         own, arrays = self.state_dict(), {name: as_array(value) for name, value in weights.items()}
@@ -31,13 +35,22 @@ class Model(paddle.nn.Layer):
             assign(tensor, arrays[name])
 
     def sync_weights_to(self, target_model: Model, decay: float = 0.0) -> None:
-        """Set target = decay * target + (1 - decay) * self, for parameters and buffers."""
+        """Set target = decay * target + (1 - decay) * self, for parameters and buffers.
+
+        Args:
+            target_model: another model of the same class and sizes.
+            decay: the weight of the target's old values, from 0 to 1. With 0 the weights are copied.
+        """
         if not 0 <= decay <= 1:
             raise MismatchError(f"decay must be from 0 to 1, not {decay}.")
         self.soft_update_of(target_model)(decay)
 
     def soft_update_of(self, target_model: Model) -> SoftUpdate:
-        """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update."""
+        """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update.
+
+        Args:
+            target_model: another model of the same class and sizes.
+        """
         if target_model is self or type(target_model) is not type(self):
             raise MismatchError(f"Weights sync to another {type(self).__name__}. Make one with copy.deepcopy.")
         own, theirs = _tensors(self), _tensors(target_model)

@@ -27,6 +27,7 @@ class Capture:
         self.refusal: NotCompilable | None = None  # kept here too, in case the traced code catches it
         self._newer: dict[int, Any] = {}
         self._stale: set[int] = set()
+        self._expressions: dict[int, tuple[str, tuple[Any, ...]]] = {}
         self.shapes: dict[int, list[int]] = {}  # the contents of the results of `paddle.shape`
 
     def current(self, x: Any) -> Any:
@@ -62,15 +63,29 @@ class Capture:
             self._newer[key_of(old)] = new
         return target
 
+    def noted(self, result: Any, operator: str, operands: tuple[Any, ...]) -> Any:
+        """Remember how an operator gave `result`, in case Python asks for its value."""
+        if type(result) is paddle.pir.Value and operator != "__setattr__":
+            self._expressions.setdefault(key_of(result), (operator, self.current(operands)))
+        return result
+
     def peek(self, x: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
-        """Give Python the values of a live tensor, which the engine then guards."""
-        live = self.live(x)
-        if live is None and name == "__bool__":
-            self.refuse("has a Python branch on a tensor's value (paddle.where compiles)")
-        if live is None:
-            self.refuse("takes a tensor's value out of Paddle")
-        self.peeked[id(live)] = live
-        return self._eagerly(getattr(live, name), *arguments, **options)
+        """Give Python the value of a live tensor, or of operators on such and numbers. The engine then guards them."""
+        compute = self._in_eager_mode(self.current(x), name)
+        return self._eagerly(lambda: getattr(compute(), name)(*arguments, **options))
+
+    def _in_eager_mode(self, x: Any, use: str) -> Callable[[], Any]:
+        if isinstance(x, int | float):
+            return lambda: x
+        if type(x) is paddle.pir.Value and (live := self.live(x)) is not None:
+            self.peeked[id(live)] = live
+            return lambda: live
+        if type(x) is not paddle.pir.Value or key_of(x) not in self._expressions or key_of(x) in self._newer:
+            branch = "has a Python branch on a tensor's value (paddle.where compiles)"
+            self.refuse(branch if use == "__bool__" else "takes a tensor's value out of Paddle")
+        operator, operands = self._expressions[key_of(x)]
+        first, *others = (self._in_eager_mode(each, use) for each in operands)
+        return lambda: getattr(first(), operator)(*(each() for each in others))
 
     def refuse(self, reason: str) -> NoReturn:
         self.refusal = self.refusal or NotCompilable(f"it {reason}", users_line(stack(sys._getframe())))

@@ -8,6 +8,7 @@ from parlkit.engine.draws import Draws, random_entry
 from parlkit.engine.graph import Graph, Value
 from parlkit.engine.ops import TABLE
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
+from parlkit.engine.source import line_of_operation
 
 
 def lower(program: Program, graph: Graph, sources: dict[int, Value], draws: Draws | None = None) -> dict[int, Any]:
@@ -21,7 +22,7 @@ def lower(program: Program, graph: Graph, sources: dict[int, Value], draws: Draw
         try:
             results = _results(op, inputs, graph, draws)
         except NotCompilable as reason:
-            reason.where = reason.where or op.where
+            reason.where = reason.where or line_of_operation(op.attributes)
             raise
         # An entry may leave out trailing results that only Paddle's own kernels read.
         for ref, value in zip(op.outputs, results, strict=False):

@@ -31,7 +31,6 @@ class Op(NamedTuple):
     inputs: dict[str, Ref | None]
     attributes: dict[str, Any]
     outputs: list[Ref | None]
-    where: str | None = None  # the user's file and line
 
 
 class Program(NamedTuple):

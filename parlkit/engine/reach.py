@@ -209,12 +209,12 @@ class Reach:
             space.followed.update(_LAYER_TABLES, ["_built"])  # Paddle never replaces the tables
             for name in [name for name in _LAYER_TABLES if id(table.get(name, value)) not in self._seen]:
                 self._seen[id(table[name])] = table[name]
-                self._add_container(table[name], f"a layer's {name.strip('_').replace('_', ' ')}")
+                self._add_container(table[name], f"a layer's {name.strip('_').replace('_', ' ')}", name == "_buffers")
 
-    def _add_container(self, container: Any, label: Any) -> None:
+    def _add_container(self, container: Any, label: Any, by_key: bool = False) -> None:
         origin = self._origin(label)
         self.guards.add_size(container, origin)
-        by_key = isinstance(container, dict) and not isinstance(container, OrderedDict)  # which refers to its keys
+        by_key |= isinstance(container, dict) and not isinstance(container, OrderedDict)  # which refers to its keys
         if by_key:
             for key in list(dict.keys(container)):
                 self.guards.add_entry(container, key, origin._replace(name=_name(key)))

@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
+from operator import attrgetter
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
@@ -73,6 +74,8 @@ def _attribute(capture: Capture, original: Any, x: Any, name: str) -> Any:
         return lambda: x
     if name == "view":
         return capture.current(x).reshape
+    if name == "view_as":
+        return lambda other: x.reshape(other.shape)
     if name == "data":
         return capture.current(x).detach()
     if name in _WRITES or (name.endswith("_") and not name.startswith("_") and hasattr(paddle.Tensor, name[:-1])):
@@ -106,7 +109,7 @@ def _method(name: str, capture: Capture, original: Any, x: Any, /, *arguments: A
         return getattr(x, name)(*arguments, **options)
     if name in ("__init__", "__deepcopy__", "__reduce_ex__") or not hasattr(paddle.pir.Value, name):
         capture.refuse(f"calls Tensor.{name} (paddle.to_tensor and clone compile)")
-    value, arguments = capture.current(x), capture.current(arguments)
+    operands, value, arguments = (x, *arguments), capture.current(x), capture.current(arguments)
     if name == "__len__" or (name == "__getitem__" and type(arguments[0]) is int):
         size = value.shape[0] if value.shape else 0
         if name == "__len__":
@@ -119,7 +122,7 @@ def _method(name: str, capture: Capture, original: Any, x: Any, /, *arguments: A
     if name not in ("__getitem__", "__setitem__", "__setattr__"):
         arguments = tuple(_operand(capture, each, value) for each in arguments)
     if name != "__setitem__":
-        return method(value, *arguments, **options)
+        return capture.noted(method(value, *arguments, **options), name, operands)
     index, given = arguments
     given = paddle.full([], given, value.dtype) if isinstance(given, int | float) else given
     return capture.write(x, method(paddle.assign(value), index, given))
@@ -154,6 +157,12 @@ def _operation(name: str, capture: Capture, original: Any, /, *arguments: Any, *
     return results
 
 
+def _in_place_function(capture: Capture, original: Any, name: str) -> Any:
+    """In static mode, a function such as `F.relu_` looks up `F.relu` by `eval`, and calls that instead."""
+    function = attrgetter(name.removeprefix("paddle."))(paddle)
+    return lambda x, *arguments, **options: capture.write(x, function(x, *arguments, **options))
+
+
 def _eager_only(name: str, capture: Capture, /, *_: Any, **__: Any) -> Any:
     capture.refuse(f"uses the operation {name}, which Paddle can't trace")
 
@@ -186,6 +195,7 @@ def _redirections() -> Iterator[tuple[Any, str, Any, Any]]:
         yield cls, name, vars(cls).get(name), _by_thread(getattr(cls, name, _unsupported), partial(_method, name))
     for cls in tensor, value:
         yield cls, "__getattribute__", vars(cls).get("__getattribute__"), _by_thread(cls.__getattribute__, _attribute)
+    yield paddle.utils.inplace_utils, "eval", None, _by_thread(eval, _in_place_function)
     for module, handler in (paddle._C_ops, _operation), (paddle._legacy_C_ops, _eager_only):
         for name, function in list(vars(module).items()):
             if type(function) is BuiltinFunctionType:
@@ -198,18 +208,12 @@ def _unsupported(*_: Any, **__: Any) -> Any:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Drop the warnings of this thread, which the eager call has already given.
-
-    But a function such as `F.relu_` is traced as `F.relu`, and Paddle's warning is the only sign of that.
-    """
+    """Drop the warnings of this thread, which the eager call has already given."""
     tracing, show = threading.get_ident(), warnings.showwarning
 
     def on_warning(message: Any, *details: Any, **more: Any) -> None:
         if threading.get_ident() != tracing:
             show(message, *details, **more)
-        elif _thread.capture and str(message).startswith("In static graph mode"):
-            name = str(message).split()[4].removesuffix("()")
-            _thread.capture.refuse(f"calls the in-place function {name} ({name[:-1]} compiles)")
 
     with warnings.catch_warnings():
         warnings.simplefilter("always")

@@ -32,14 +32,21 @@ class Session:
         threads: int,
         fuse: bool = False,
     ) -> None:
+        # A tensor with gaps, such as a column of another, is copied in at each run. The rest are read where they lie.
         self._captured = program.captured
+        copied = [(tensor, ref) for tensor, ref in program.captured if not tensor.is_contiguous()]
+        lying = [(tensor, ref) for tensor, ref in program.captured if tensor.is_contiguous()]
+        self._weights = HostViews([tensor for tensor, _ in lying])
         if not self.fits():
-            raise NotCompilable("a tensor that it holds is not contiguous, or not on the CPU")
+            raise NotCompilable("its weights are not on the CPU")
+        if copied and program.writes:
+            raise NotCompilable("it writes in place, and holds a view of a tensor (clone that)")
         graph = Graph()
         inputs = {ref.key: placeholder(graph, f"input_{i}", ref) for i, ref in enumerate(program.inputs)}
-        weights = {ref.key: placeholder(graph, f"weight_{i}", ref) for i, (_, ref) in enumerate(program.captured)}
+        weights = {ref.key: placeholder(graph, f"weight_{i}", ref) for i, (_, ref) in enumerate(lying)}
+        copies = {ref.key: placeholder(graph, f"copy_{i}", ref) for i, (_, ref) in enumerate(copied)}
         draws = Draws(graph)
-        values = lower(program, graph, inputs | weights, draws)
+        values = lower(program, graph, inputs | weights | copies, draws)
 
         results = [*program.outputs, *(ref for _, ref in program.writes)]
         outputs = {f"output_{i}": values[ref.key] for i, ref in enumerate(results)}
@@ -56,14 +63,15 @@ class Session:
             if ref is not None:  # otherwise the part stays zero
                 outputs[f"gradient_{index}"], buffers[f"gradient_{index}"] = values[ref.key], part
 
-        given = [*inputs.values(), *(value for value, _ in draws.inputs)]
+        given = [*inputs.values(), *copies.values(), *(value for value, _ in draws.inputs)]
         buffers |= {value.name: np.zeros(value.shape, value.dtype) for value in given}
         unused = (buffers[value.name] for value in inputs.values())
         self._slots: list[Any] = [(None,) * 3 if x is None else (next(unused), x.shape, x.dtype) for x in arguments]
         self._draws = [(buffers[value.name], draw) for value, draw in draws.inputs]
+        self._copies = [(buffers[copies[ref.key].name], tensor) for tensor, ref in copied]
         sources, nodes = [*given, *weights.values()], graph.nodes(outputs)
         self._code = (Staged if fuse else Compiled)(graph, nodes, sources, outputs, threads)
-        self._arrays, self._weights = buffers, HostViews([tensor for tensor, _ in program.captured])
+        self._arrays = buffers
         self._bound: list[np.ndarray] | None = None
         self.draws_random = bool(self._draws)
         self.written = [tensor for tensor, _ in program.writes]
@@ -73,7 +81,7 @@ class Session:
 
     def fits(self) -> bool:
         """Whether the tensors that it reads are still laid out as they were traced."""
-        return on_host([tensor for tensor, _ in self._captured]) and all(
+        return on_host(self._weights.tensors) and all(
             tuple(tensor.shape) == ref.shape and numpy_dtype(tensor.dtype) == ref.dtype
             for tensor, ref in self._captured
         )
@@ -103,6 +111,8 @@ class Session:
             self._old_generator = cpu_generator().get_state()
             for buffer, draw in self._draws:
                 buffer[...] = draw().numpy()
+        for buffer, tensor in self._copies:
+            buffer[...] = tensor.numpy()
         self._call()
         if self._written:
             self._old_values = list(map(np.ndarray.copy, self._written))

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ import paddle
 
 Location = tuple[str, int]  # a file and a line
 
+_FRAME = re.compile(r'\s*File "(.*)", line (\d+)')
 _PARLKIT = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NEVER_NAMED = tuple(os.path.dirname(path) + os.sep for path in (__file__, paddle.__file__, np.__file__))
 _ENGINES_HELPERS = ("parlkit.engine.tensors", "parlkit.engine.locking")  # for `inference`
@@ -42,6 +44,12 @@ def users_line(locations: Iterable[Location]) -> str | None:
     candidates = [each for each in locations if not each[0].startswith(_NEVER_NAMED)]
     best = min(candidates, key=lambda each: _distance(each[0]), default=None)
     return best and f"{best[0]}:{best[1]}"
+
+
+def line_of_operation(attributes: dict[str, Any]) -> str | None:
+    """Paddle keeps the Python stack that made a traced operation among its attributes, as a traceback's lines."""
+    found = [_FRAME.match(line) for line in reversed(attributes.get("op_callstack", []))]
+    return users_line((frame[1], int(frame[2])) for frame in found if frame)
 
 
 def definition(fn: Any) -> str | None:

@@ -1,6 +1,5 @@
 """Has Paddle trace and differentiate a function. Paddle's private names stay here and in what this imports."""
 
-import re
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,13 +15,12 @@ from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.recurrent import unrolled
 from parlkit.engine.redirection import quiet, redirected
-from parlkit.engine.source import users_line
+from parlkit.engine.source import line_of_operation, users_line
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
 
 SUPPORTED_PADDLE = "3.3."
 _SOURCES = ("pd_op.data", "builtin.parameter")
-_FRAME = re.compile(r'\s*File "(.*)", line (\d+)')
 
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
 
@@ -50,11 +48,11 @@ def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Seq
 
     eager_tracer = paddle.base.framework._dygraph_tracer()
 
-    def eagerly(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def eagerly(compute: Callable[[], Any]) -> Any:
         with _tracer(eager_tracer):
-            return method(*arguments, **options)
+            return compute()
 
-    with quiet(), paddle.enable_grad(), _tracer(None):
+    with quiet(), paddle.set_grad_enabled(bool(parameters)), _tracer(None):
         program = paddle.static.Program()
         capture = Capture(program, eagerly)
         with paddle.static.program_guard(program, paddle.static.Program()):
@@ -135,25 +133,18 @@ def _explain(error: BaseException) -> NotCompilable:
     return NotCompilable(f"Paddle can't trace it ({type(error).__name__}: {text})", users_line(reversed(frames)))
 
 
-def _where(op: Any) -> str | None:
-    """Paddle keeps the Python stack that made each operation, as the lines of a traceback."""
-    found = [_FRAME.match(line) for line in reversed(op.attrs().get("op_callstack", []))]
-    return users_line((frame[1], int(frame[2])) for frame in found if frame)
-
-
 def _op(op: Any) -> Op:
     family, _, kind = op.name().partition(".")
     operands = op.operands_source()
     try:
         names = op.get_input_names() if family == "pd_op" else [str(index) for index in range(len(operands))]
     except (ValueError, RuntimeError) as error:
-        raise NotCompilable(f"it uses the control flow operation {kind}", _where(op)) from error
+        raise NotCompilable(f"it uses the control flow operation {kind}", line_of_operation(op.attrs())) from error
     return Op(
         kind if family == "pd_op" else op.name(),
         {name: _ref(value) for name, value in zip(names, operands, strict=True)},
         op.attrs(),
         [_ref(value) for value in op.results()],
-        _where(op),
     )
 
 

@@ -55,7 +55,11 @@ class Model(paddle.nn.Layer):
             raise MismatchError(f"Weights sync to another {type(self).__name__}. Make one with copy.deepcopy.")
         own, theirs = _tensors(self), _tensors(target_model)
         self._check_fit(theirs, own)
-        return SoftUpdate(list(own.values()), [theirs[name] for name in own])
+        layers, their_layers = (dict(model.named_sublayers(include_self=True)) for model in (self, target_model))
+        parameters = [name for name, _ in self.named_parameters() if name in own]
+        places = [name.rpartition(".") for name in own if name not in parameters]
+        buffers = [(layers[path]._buffers, their_layers[path]._buffers, name) for path, _, name in places]
+        return SoftUpdate([own[name] for name in parameters], [theirs[name] for name in parameters], buffers)
 
     follower = soft_update_of  # its first name
 

@@ -51,6 +51,20 @@ def test_a_live_scalar_is_not_frozen_where_an_operation_takes_a_number():
         np.testing.assert_allclose(function(X), X * value + X.clip(max=value) + value, rtol=1e-5, atol=1e-6)
 
 
+def test_a_column_of_a_live_tensor_is_read_at_every_call():
+    whole = paddle.ones([4, 3])
+    column = whole[:, 1]
+    function = Engine("compiled").function(lambda x: x * column)
+    function(X)
+    whole.scale_(3)
+    np.testing.assert_array_equal(function(X), 3 * X)
+
+
+def test_a_function_is_traced_without_gradients_as_it_runs():
+    function = Engine("compiled").function(lambda x: 2 * x if paddle.is_grad_enabled() else x)
+    np.testing.assert_array_equal(function(X), X)
+
+
 def test_a_live_tensor_may_change_its_shape():
     held = paddle.ones([4])
     function = Engine("compiled").function(lambda x: x[:4] + held.cumsum(0))
@@ -117,6 +131,7 @@ WRITES = {
     "copy_ and fill_": lambda m, h, x: first_then(m.row.copy_(x[0] * m.n, True), m.n.fill_(2), h + m.row.sum()),
     "an item of a buffer": lambda m, h, x: h + assigned(m.row, 1, x.mean() + m.row[1]).sum(),
     "a temporary": lambda m, h, x: first_then(h.add_(m.n), h.scale_(2), h),
+    "an in-place function": lambda m, h, x: F.leaky_relu_(h, 0.5) + h,
     "an item of a temporary": lambda m, h, x: first_then(assigned(h, (slice(None), 0), 0.5), h),
 }
 
@@ -134,7 +149,6 @@ UNTRACEABLE = {
     "a parameter": lambda m, h, x: first_then(m.first.bias.set_value(0.5 * m.first.bias), h),
     "a count in Python": lambda m, h, x: h * m.n.add_(m.one).item(),
     "a detached number": lambda m, h, x: h * h.mean().item(),
-    "an in-place function": lambda m, h, x: first_then(F.relu_(h), h),
     "a stored method": lambda m, h, x: h + m.copier().sum(),
     "the constructor": lambda m, h, x: h + paddle.Tensor(np.ones(2, np.float32)),
     "a PyLayer": lambda m, h, x: Square.apply(h),

@@ -202,6 +202,7 @@ READS = {
     "float": (lambda: paddle.ones([]), float, set_tensor),
     "numpy": (lambda: paddle.ones([1]), lambda s: float(s.numpy()[0]), set_tensor),
     "if": (lambda: paddle.zeros([1]), lambda s: 3 if s else 1, set_tensor),
+    "if, on an expression": (lambda: paddle.ones([1]), lambda s: 3 if 2 * s - s[0] > 2 else 1, set_tensor),
     "a buffer's item": (lambda: in_a_layer(paddle.ones([1])), lambda s: s.g.item(), lambda s: set_tensor(s.g)),
     "an equal tensor in its place": (
         lambda: [paddle.ones([1])],

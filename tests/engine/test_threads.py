@@ -8,11 +8,12 @@ import numpy as np
 import paddle
 import pytest
 
+import parlkit
 from parlkit.engine import Engine
 from parlkit.engine.tensors import inference
 from parlkit.engine.trace import trace
 
-from support import AUTO, needs_compiler
+from support import AUTO, needs_compiler, short_run
 from support.models import Net, WithDropout
 
 INPUTS = [np.random.default_rng(seed).normal(size=(1 + seed % 2, 4)).astype(np.float32) for seed in range(80)]
@@ -40,6 +41,16 @@ def test_threads_get_what_one_gets_from_the_very_first_call(mode):
         results = list(pool.map(lambda function: list(map(function, INPUTS)), [shared, shared, shared, own]))
     np.testing.assert_equal(results, [alone] * 4)
     assert model.training
+
+
+def test_a_loaded_policy_serves_four_threads():
+    run = short_run("Pendulum-v1", "td3", steps=60, eval_every=0, final_episodes=1)
+    alone, shared = parlkit.load(run.path), parlkit.load(run.path)
+    observations = [x[0, :3] for x in INPUTS] * 3
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(
+            list(pool.map(shared.predict, observations)), list(map(alone.predict, observations))
+        )
 
 
 @needs_compiler

@@ -60,6 +60,18 @@ def test_a_recurrent_model_syncs_to_its_copy(decay):
     np.testing.assert_allclose(target(obs), source(obs), rtol=1e-5)
 
 
+def test_a_soft_update_and_its_copy_follow_a_buffer_that_is_assigned_anew():
+    source = Net()
+    source.first.register_buffer("mean", paddle.zeros([2]))
+    target = copy.deepcopy(source)
+    parts = source, target, source.soft_update_of(target)
+    for source, target, update in parts, copy.deepcopy(parts):
+        update(0.5)
+        source.first.mean = source.first.mean + 4
+        update(0.5)
+        assert target.first.mean.tolist() == [2, 2]
+
+
 def test_a_senseless_sync_is_refused_as_parl_refuses_it():
     model = Net()
     for target, decay in [(model, 0), (Branching(), 0), (Net(5), 0), (Net(), 1.5), (Net(), -0.1)]:

@@ -99,3 +99,10 @@ def is_buffer(value: Any) -> bool:
 def read_buffer(buffer: Any) -> tuple[Any, ...]:
     with memoryview(buffer) as view:
         return view.shape, view.format, view.tobytes()
+
+
+def read_context(variable: Any) -> Any:
+    try:
+        return variable.get()
+    except LookupError:
+        return MISSING

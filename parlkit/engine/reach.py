@@ -8,6 +8,7 @@ guard, it refuses.
 import weakref
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import partial
 from gc import get_referents
 from operator import attrgetter
@@ -174,9 +175,10 @@ class Reach:
         elif base is kinds.CACHE:
             self.add(value.__wrapped__)
             self._caches.append(value)
-        elif base is weakref.ref:
-            self.guards.add_reference(value, self._origin(label))
-            self.add(value())
+        elif base in (weakref.ref, ContextVar):
+            read = value if base is weakref.ref else partial(kinds.read_context, value)
+            self.guards.add_reference(read, self._origin(label))
+            self.add(read())
         elif issubclass(base, kinds.READ_ANY_ATTRIBUTE):
             self.names.any_attribute = True
             self._add_all(get_referents(value))

@@ -1,5 +1,8 @@
 """Has Paddle trace and differentiate a function. Paddle's private names stay here and in what this imports."""
 
+import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -55,7 +58,7 @@ def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Seq
     with quiet(), paddle.set_grad_enabled(bool(parameters)), _tracer(None):
         program = paddle.static.Program()
         capture = Capture(program, eagerly)
-        with paddle.static.program_guard(program, paddle.static.Program()):
+        with _building(program):
             inputs = [
                 spec and paddle.static.data(f"input_{index}", list(spec[0]), spec[1].name)
                 for index, spec in enumerate(specs)
@@ -97,6 +100,34 @@ def _tracer(tracer: Any) -> Iterator[None]:
     finally:
         state["_dygraph_tracer_"] = before
         paddle.base.core._switch_tracer(before)
+
+
+@contextmanager
+def _building(program: Any) -> Iterator[None]:
+    """Add this thread's operations to `program`.
+
+    The program being built is one for the whole process, and even Paddle's eager optimisers switch it and switch it
+    back. In the middle of a trace that would corrupt memory, so other threads' switches do nothing meanwhile.
+    """
+    core, tracing = paddle.pir.core, threading.get_ident()
+    outer = {
+        "switch_main_program": (core.default_main_program(), None),
+        "switch_startup_program": core.default_startup_program(),
+    }
+    originals = {name: getattr(core, name) for name in outer}
+
+    def switch(name: str, *arguments: Any) -> Any:
+        return originals[name](*arguments) if threading.get_ident() == tracing else outer[name]
+
+    vars(core).update({name: partial(switch, name) for name in outer})
+    try:
+        switching = [each.__code__ for each in originals.values()]
+        while any(frame.f_code in switching for frame in sys._current_frames().values()):
+            time.sleep(0.001)  # a switch that had already begun
+        with paddle.static.program_guard(program, paddle.static.Program()):
+            yield
+    finally:
+        vars(core).update(originals)
 
 
 def _gradients(loss: Any, parameters: Sequence[paddle.Tensor], captured: list[Any]) -> list[Any]:

@@ -170,6 +170,7 @@ READS = {
     "a match statement": (Plain, matched, set_g),
     "a context manager": (Plain, lambda s: contextlib.ExitStack().enter_context(giving(s)), set_g),
     "an enum": (lambda: [Mode.ONE], lambda s: s[0].value, lambda s: s.insert(0, Mode.THREE)),
+    "a context variable": (lambda: contextvars.ContextVar("g", default=1), lambda s: s.get(), lambda s: s.set(3)),
     "a weak reference": (lambda: weakly(Plain()), lambda s: s.ref().g, lambda s: set_g(s.owner)),
     "a helper's closure": (helper_with_a_closure, lambda s: s.get(), lambda s: s.change()),
     "a partial": (lambda: functools.partial(lambda g: g, g=1.0), lambda s: s(), lambda s: set_key(s.keywords)),

@@ -62,6 +62,7 @@ def test_other_threads_use_paddle_during_a_trace():
         with paddle.no_grad():
             held.add_(paddle.zeros([2]))
         layer(model(x)).sum().backward()
+        paddle.optimizer.Adam(parameters=layer.parameters()).step()
         return (1 - held[0] * model(x).detach()).numpy(), layer.bias.grad.tolist()
 
     def traced(x):
@@ -76,6 +77,23 @@ def test_other_threads_use_paddle_during_a_trace():
         program = trace(traced, [((1, 4), np.dtype(np.float32))])
     np.testing.assert_equal(results, [work()] * 3)
     assert [op.kind for op in program.ops] == ["matmul", "add", "tanh", "matmul", "add", "multiply"]
+
+
+@needs_compiler
+def test_another_threads_optimizer_cant_redirect_a_trace():
+    """Paddle's optimisers enter this guard at each step, and here one leaves it during the trace."""
+    guard = paddle.static.program_guard(paddle.static.default_main_program(), paddle.static.default_startup_program())
+
+    def traced(x):
+        other.submit(guard.__exit__, None, None, None).result()
+        assert paddle.static.default_main_program() is not outer
+        return x.exp()
+
+    outer = paddle.static.default_main_program()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(guard.__enter__).result()
+        program = trace(traced, [((1, 4), np.dtype(np.float32))])
+    assert [op.kind for op in program.ops] == ["exp"] and paddle.static.default_main_program() is outer
 
 
 @needs_compiler

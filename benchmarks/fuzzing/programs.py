@@ -108,6 +108,7 @@ class _Writer:
             self._parameter: 0.2,
             self._ambient: 0.06,
             self._wide: 0.02,
+            self._annealed: 0.02,
         }
         steps += [step for step, chance in chances.items() if rng.random() < chance]
         steps += {DYNAMIC: [self._dynamic], PADDLE_DRAWS: [self._paddle_draw], PYTHON_DRAWS: [self._python_draw]}.get(
@@ -191,6 +192,14 @@ class _Writer:
         self._lines["bottom"].append(first)
         self._change(second)
         self._apply(where, self._rng.choice(state.NUMBER.uses), c=read.format(n=n))
+
+    def _annealed(self, where: str) -> None:
+        """A coefficient that changes at every update."""
+        name = self._name("annealed")
+        make, change = self._rng.choice([("1.0", " *= 0.97"), ("paddle.ones([])", ".scale_(0.97)")])
+        self._lines["model"].append(f"self.{name} = {make}")
+        self._lines["between"].append(f"model.{name}{change}")
+        self._apply(where, self._rng.choice(state.NUMBER.uses), c=f"model.{name}")
 
     def _held(self, where: str) -> None:
         """A value in some nested containers, which a global, the model or the learner holds."""

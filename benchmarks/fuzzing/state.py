@@ -38,6 +38,16 @@ _CLOSURE = """def cell(w):
 _CALLABLE = (
     "class Callable:\n    def __init__(self, w):\n        self.w = w\n    def __call__(self):\n        return self.w"
 )
+_DERIVED = """class Base:
+    def get(self):
+        return self.__dict__['w']
+class Derived(Base):
+    def __init__(self, w):
+        self.w = w
+    def get(self):
+        return super().get()
+    def __iter__(self):
+        yield self.w"""
 _GIVEN = "def given(holder, w):\n    holder.w = w\n    return holder"
 _SET = "{c}.w = {v}"
 
@@ -74,6 +84,14 @@ CONTAINERS = [
     Container("type('Config', (), {{'w': [{v}]}})", "{c}.w[0]", "{c}.w = [{v}]"),
     Container("type('Config', (), {{'w': [{v}]}})()", "{c}.w[0]", "type({c}).w = [{v}]"),
     Container("given(types.ModuleType('config'), {v})", "{c}.w", _SET, _GIVEN),
+    Container("np.array([None, {{'w': {v}}}])", "{c}[1]['w']", "{c}[1] = {{'w': {v}}}"),
+    Container("{{'w': {v}}}.values()", "next(iter({c}))"),
+    Container("{{'w': {v}}}.get", "{c}('w')", "{c}.__self__['w'] = {v}"),
+    Container("{{'w': {v}}}", "copy.copy({c})['w']", "{c}['w'] = {v}"),
+    Container("{{'a': {v}}}", "{c}[max({c})]", "{c}[max({c}) + 'a'] = {v}"),
+    Container("Slots({v})", "dataclasses.replace({c}).w", _SET, _SLOTS),
+    Container("Derived({v})", "{c}.get()", _SET, _DERIVED),
+    Container("Derived({v})", "next(iter({c}))", _SET, _DERIVED),
     Container("given(lambda: None, {v})", "{c}.w", _SET, _GIVEN),
 ]
 _SCHEDULER = "paddle.optimizer.lr.ExponentialDecay({v}, 0.5)"
@@ -85,6 +103,10 @@ NUMBERS = [
     Container("np.float64({v})", "float({c})"),
     Container("array.array('d', [{v}])", "{c}[0]", "{c}[0] = {v}"),
     Container("{{{v}}}", "sum({c})", "{c}.add({v} / 4)"),
+    Container("np.array([[0, {v}], [0, 0]]).T[1]", "float({c}.sum())", "{c}.base[0, 1] = {v}"),
+    Container("[{v}]", "(sum({c}) / len({c}))", "{c}.append({v} / 2)"),
+    Container("types.SimpleNamespace(w={v})", "float('{{0.w}}'.format({c}))", _SET),
+    Container("bytearray([int(8 * {v})])", "({c}[0] / 8)", "{c}[0] = int(8 * {v})"),
     Container("str({v})", "float({c})"),
     Container("fractions.Fraction({v})", "float({c})"),
     Container(_SCHEDULER, "{c}.get_lr()", "{c}.step()"),
@@ -185,5 +207,11 @@ MODEL_CHANGES = [
     "model.first.forward = lambda x: F.linear(x, model.first.weight).tanh()",
     "model.squash = nn.Sigmoid()",
     "model.squash._negative_slope = 0.5",
+    "model.last.bias = model.create_parameter([24], default_initializer=nn.initializer.Constant(0.1))",
+    "model.last.weight = model.first.weight",
+    "model.first.bias.data = paddle.full([24], 0.1)",
+    "model.set_state_dict(learner.target.state_dict())",
+    "model.squash = nn.Sequential(model.squash, nn.Tanh())",
+    "globals()['flat'] = lambda x: x.flatten(1) * 0.5",
     "Net.finish = lambda self, h: h * 0.5",
 ]

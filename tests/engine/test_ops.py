@@ -154,6 +154,7 @@ def test_small_results_keep_their_digits(fn, values):
         (lambda x: x**0, 0, 1, 0),
         (lambda x: F.sigmoid(x).log(), -18, -18, 1),
         (paddle.log1p, 1e-9, 1e-9, 1),
+        (lambda x: x + (x == 0).astype("float32"), 1e-20, 1, 1),
         (lambda x: F.softplus(x, threshold=1), 2, 2, 1),
     ],
 )

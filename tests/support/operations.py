@@ -183,6 +183,7 @@ CASES |= {
     ),
     "lerp": (lambda x, y: paddle.lerp(x, y, 0.3), M, (4,)),
     "classify": (lambda x: flags(x.nan_to_num(1, 2, 3), x.isnan(), x.isinf(), x.isfinite()), M),
+    "equal": (lambda x: flags(x * 0 + 1, x == 0, x != 0, x == x.flip([0])), M),
     "xor": (lambda x: flags(x, (x > 0) ^ (x < 1), (x > 1).logical_xor(x > 0)), M),
     "any and all": (lambda x: flags(x, (x > 1).any(0), (x > -1).all(1, keepdim=True), (x > 2).any()), M),
     "masked_fill": (lambda x, y: x.masked_fill(y > 0, -1e9) + 0 * y.clip(0, 1), M, (4,)),

@@ -20,6 +20,12 @@ def _comparison(onnx: str) -> Callable[[Value, Value], Value]:
     return lambda x, y: x.test(onnx, y)
 
 
+def _equal(x: Value, y: Value) -> Value:
+    """Paddle takes floats that are within 1e-15 of each other for equal."""
+    same = x.test("Equal", y)
+    return same.op("Or", (x - y).op("Abs").test("Less", 1e-15)) if x.dtype.kind == "f" else same
+
+
 def _logical(onnx: str) -> Callable[[Value, Value], Value]:
     def build(x: Value, y: Value) -> Value:
         only_if(x.dtype == bool, "logic on numbers and not on bools")
@@ -61,8 +67,8 @@ TABLE |= {
     "greater_equal": _comparison("GreaterOrEqual"),
     "less_than": _comparison("Less"),
     "less_equal": _comparison("LessOrEqual"),
-    "equal": _comparison("Equal"),
-    "not_equal": lambda x, y: x.test("Equal", y).op("Not"),
+    "equal": _equal,
+    "not_equal": lambda x, y: _equal(x, y).op("Not"),
     "logical_and": _logical("And"),
     "bitwise_and": _logical("And"),
     "logical_or": _logical("Or"),

@@ -1,6 +1,8 @@
-"""Has Paddle trace and differentiate a function. With `capture.py`, it holds Paddle's private names."""
+"""Has Paddle trace and differentiate a function. Paddle's private names stay here and in what this imports."""
 
-import re
+import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,18 +12,18 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.capture import Capture, quiet
+from parlkit.engine.capture import Capture
 from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.recurrent import unrolled
-from parlkit.engine.source import users_line
+from parlkit.engine.redirection import quiet, redirected
+from parlkit.engine.source import line_of_operation, users_line
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
 
 SUPPORTED_PADDLE = "3.3."
 _SOURCES = ("pd_op.data", "builtin.parameter")
-_FRAME = re.compile(r'\s*File "(.*)", line (\d+)')
 
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
 
@@ -49,20 +51,20 @@ def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Seq
 
     eager_tracer = paddle.base.framework._dygraph_tracer()
 
-    def eagerly(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+    def eagerly(compute: Callable[[], Any]) -> Any:
         with _tracer(eager_tracer):
-            return method(*arguments, **options)
+            return compute()
 
-    with quiet(), paddle.enable_grad(), _tracer(None):
+    with quiet(), paddle.set_grad_enabled(bool(parameters)), _tracer(None):
         program = paddle.static.Program()
         capture = Capture(program, eagerly)
-        with paddle.static.program_guard(program, paddle.static.Program()):
+        with _building(program):
             inputs = [
                 spec and paddle.static.data(f"input_{index}", list(spec[0]), spec[1].name)
                 for index, spec in enumerate(specs)
             ]
             failure = None
-            with graph_tracing_guard(program) as context, unrolled(), capture.active():
+            with graph_tracing_guard(program) as context, unrolled(), redirected(capture):
                 try:
                     outputs = capture.current(Packing.of(fn(*inputs))[1])
                 except BaseException as error:  # the guard must end normally, or Paddle's next trace crashes
@@ -100,6 +102,34 @@ def _tracer(tracer: Any) -> Iterator[None]:
         paddle.base.core._switch_tracer(before)
 
 
+@contextmanager
+def _building(program: Any) -> Iterator[None]:
+    """Add this thread's operations to `program`.
+
+    The program being built is one for the whole process, and even Paddle's eager optimisers switch it and switch it
+    back. In the middle of a trace that would corrupt memory, so other threads' switches do nothing meanwhile.
+    """
+    core, tracing = paddle.pir.core, threading.get_ident()
+    outer = {
+        "switch_main_program": (core.default_main_program(), None),
+        "switch_startup_program": core.default_startup_program(),
+    }
+    originals = {name: getattr(core, name) for name in outer}
+
+    def switch(name: str, *arguments: Any) -> Any:
+        return originals[name](*arguments) if threading.get_ident() == tracing else outer[name]
+
+    vars(core).update({name: partial(switch, name) for name in outer})
+    try:
+        switching = [each.__code__ for each in originals.values()]
+        while any(frame.f_code in switching for frame in sys._current_frames().values()):
+            time.sleep(0.001)  # a switch that had already begun
+        with paddle.static.program_guard(program, paddle.static.Program()):
+            yield
+    finally:
+        vars(core).update(originals)
+
+
 def _gradients(loss: Any, parameters: Sequence[paddle.Tensor], captured: list[Any]) -> list[Any]:
     from paddle.autograd.ir_backward import grad
 
@@ -134,25 +164,18 @@ def _explain(error: BaseException) -> NotCompilable:
     return NotCompilable(f"Paddle can't trace it ({type(error).__name__}: {text})", users_line(reversed(frames)))
 
 
-def _where(op: Any) -> str | None:
-    """Paddle keeps the Python stack that made each operation, as the lines of a traceback."""
-    found = [_FRAME.match(line) for line in reversed(op.attrs().get("op_callstack", []))]
-    return users_line((frame[1], int(frame[2])) for frame in found if frame)
-
-
 def _op(op: Any) -> Op:
     family, _, kind = op.name().partition(".")
     operands = op.operands_source()
     try:
         names = op.get_input_names() if family == "pd_op" else [str(index) for index in range(len(operands))]
     except (ValueError, RuntimeError) as error:
-        raise NotCompilable(f"it uses the control flow operation {kind}", _where(op)) from error
+        raise NotCompilable(f"it uses the control flow operation {kind}", line_of_operation(op.attrs())) from error
     return Op(
         kind if family == "pd_op" else op.name(),
         {name: _ref(value) for name, value in zip(names, operands, strict=True)},
         op.attrs(),
         [_ref(value) for value in op.results()],
-        _where(op),
     )
 
 

@@ -15,7 +15,7 @@ from parlkit.errors import MismatchError
 
 
 class Model(paddle.nn.Layer):
-    """A `paddle.nn.Layer` whose weights can be read, written and synced. Any `forward` works."""
+    """A `paddle.nn.Layer` whose weights can be read, written and synced. Write its `forward` in plain Paddle."""
 
     takes_indices = False
     """Set it to get discrete observations as int64 indices below `obs_dim`, for an Embedding, and not one-hot."""
@@ -25,7 +25,11 @@ class Model(paddle.nn.Layer):
         return OrderedDict((name, tensor.numpy()) for name, tensor in self.state_dict().items())
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Take what `get_weights` gave. A mismatch is refused before anything is changed."""
+        """Take what `get_weights` gave. A mismatch is refused before anything is changed.
+
+        Args:
+            weights: an array or a tensor for each parameter and persistent buffer, by its path in the model.
+        """
         if not isinstance(weights, Mapping):
             raise MismatchError(f"Weights are a dict of arrays, as get_weights gives, not {type(weights).__name__}.")
         own, arrays = self.state_dict(), {name: as_array(value) for name, value in weights.items()}
@@ -34,18 +38,31 @@ class Model(paddle.nn.Layer):
             assign(tensor, arrays[name])
 
     def sync_weights_to(self, target_model: Model, decay: float = 0.0) -> None:
-        """Set target = decay * target + (1 - decay) * self, for parameters and buffers."""
+        """Set target = decay * target + (1 - decay) * self, for parameters and buffers.
+
+        Args:
+            target_model: another model of the same class and sizes.
+            decay: the weight of the target's old values, from 0 to 1. With 0 the weights are copied.
+        """
         if not 0 <= decay <= 1:
             raise MismatchError(f"decay must be from 0 to 1, not {decay}.")
         self.soft_update_of(target_model)(decay)
 
     def soft_update_of(self, target_model: Model) -> SoftUpdate:
-        """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update."""
+        """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update.
+
+        Args:
+            target_model: another model of the same class and sizes.
+        """
         if target_model is self or type(target_model) is not type(self):
             raise MismatchError(f"Weights sync to another {type(self).__name__}. Make one with copy.deepcopy.")
         own, theirs = _tensors(self), _tensors(target_model)
         self._check_fit(theirs, own)
-        return SoftUpdate(list(own.values()), [theirs[name] for name in own])
+        layers, their_layers = (dict(model.named_sublayers(include_self=True)) for model in (self, target_model))
+        parameters = [name for name, _ in self.named_parameters() if name in own]
+        places = [name.rpartition(".") for name in own if name not in parameters]
+        buffers = [(layers[path]._buffers, their_layers[path]._buffers, name) for path, _, name in places]
+        return SoftUpdate([own[name] for name in parameters], [theirs[name] for name in parameters], buffers)
 
     follower = soft_update_of  # its first name
 

@@ -16,6 +16,7 @@ import sys
 import threading
 import time
 import types
+import typing
 import weakref
 
 import numpy as np
@@ -64,6 +65,14 @@ class Forwarding:
 
 class AttrDict(dict):
     __getattr__ = dict.__getitem__
+
+
+class Generic(Plain, typing.Generic[typing.AnyStr]):
+    pass
+
+
+def second_key(owner, first):
+    return first + getattr(owner, NAME)["h"]
 
 
 class Mode(enum.Enum):
@@ -161,6 +170,7 @@ READS = {
     "a match statement": (Plain, matched, set_g),
     "a context manager": (Plain, lambda s: contextlib.ExitStack().enter_context(giving(s)), set_g),
     "an enum": (lambda: [Mode.ONE], lambda s: s[0].value, lambda s: s.insert(0, Mode.THREE)),
+    "a context variable": (lambda: contextvars.ContextVar("g", default=1), lambda s: s.get(), lambda s: s.set(3)),
     "a weak reference": (lambda: weakly(Plain()), lambda s: s.ref().g, lambda s: set_g(s.owner)),
     "a helper's closure": (helper_with_a_closure, lambda s: s.get(), lambda s: s.change()),
     "a partial": (lambda: functools.partial(lambda g: g, g=1.0), lambda s: s(), lambda s: set_key(s.keywords)),
@@ -171,6 +181,13 @@ READS = {
         lambda: type("Own", (), {"get": lambda self: 1})(),
         lambda s: s.get(),
         lambda s: setattr(type(s), "get", lambda self: 3),
+    ),
+    "replaced code": (lambda: lambda: 1, lambda s: s(), lambda s: setattr(s, "__code__", (lambda: 3).__code__)),
+    "a generic class": (Generic, lambda s: s.g, set_g),
+    "a dict by a computed name too": (
+        lambda: types.SimpleNamespace(g={"f": 0, "h": 1}),
+        lambda s: second_key(s, s.g["f"]),
+        lambda s: s.g.update(h=3),
     ),
     "a scheduler": (
         lambda: paddle.optimizer.lr.LambdaDecay(1.0, lambda epoch: 3.0**epoch),
@@ -186,6 +203,7 @@ READS = {
     "float": (lambda: paddle.ones([]), float, set_tensor),
     "numpy": (lambda: paddle.ones([1]), lambda s: float(s.numpy()[0]), set_tensor),
     "if": (lambda: paddle.zeros([1]), lambda s: 3 if s else 1, set_tensor),
+    "if, on an expression": (lambda: paddle.ones([1]), lambda s: 3 if 2 * s - s[0] > 2 else 1, set_tensor),
     "a buffer's item": (lambda: in_a_layer(paddle.ones([1])), lambda s: s.g.item(), lambda s: set_tensor(s.g)),
     "an equal tensor in its place": (
         lambda: [paddle.ones([1])],

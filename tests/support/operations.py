@@ -183,6 +183,7 @@ CASES |= {
     ),
     "lerp": (lambda x, y: paddle.lerp(x, y, 0.3), M, (4,)),
     "classify": (lambda x: flags(x.nan_to_num(1, 2, 3), x.isnan(), x.isinf(), x.isfinite()), M),
+    "equal": (lambda x: flags(x * 0 + 1, x == 0, x != 0, x == x.flip([0])), M),
     "xor": (lambda x: flags(x, (x > 0) ^ (x < 1), (x > 1).logical_xor(x > 0)), M),
     "any and all": (lambda x: flags(x, (x > 1).any(0), (x > -1).all(1, keepdim=True), (x > 2).any()), M),
     "masked_fill": (lambda x, y: x.masked_fill(y > 0, -1e9) + 0 * y.clip(0, 1), M, (4,)),
@@ -232,6 +233,14 @@ CASES |= {
     "index_put": (lambda x, y: paddle.index_put(x, (ints(0, 2), ints(1, -1)), y), M, (2,)),
     "index_put rows": (lambda x, y: paddle.index_put(x, (ints(2, 2, 0),), y, accumulate=True), M, (4,)),
     "index_put mask": (lambda x, y: paddle.index_put(x, (x > 0,), y), M, (1,)),
+    "index by a number in a tensor": (
+        lambda x: x[(x > 0).astype("int64").sum() % 3] * x[:, -(x[0, 0] > 0).astype("int64")].sum(),
+        M,
+    ),
+    "scale and fill by a tensor": (
+        lambda x: paddle.scale(x, n := (x > 0).astype("float32").mean()) + paddle.full(M, n),
+        M,
+    ),
     "reversed": (lambda x: x[:, ::-1] + x[::-2].sum(0) + x[:, 2:0:-1].sum(), M),
     "flip": (lambda x: x.flip([0, -1]), (2, 3, 4)),
     "roll": (lambda x: x.roll([1, -2], [0, 1]) * x.roll(5), M),

@@ -22,17 +22,18 @@ def _positive(x: Value) -> Value:
     return x.op("HardSigmoid", alpha=1e38, beta=0.0)
 
 
-def _softplus(x: Value, threshold: float) -> Value:
-    return select(x.test("Greater", threshold), x, (1 + x.op("Exp")).op("Log"))
-
-
 def _silu_slope(x: Value) -> Value:
     return sigmoid(x) * (1 + x * (1 - sigmoid(x)))
 
 
-def _exponential(x: Value, alpha: float, width: float = 1) -> Value:
-    """ELU, and with a `width`, CELU."""
-    return select(x.test("Less", 0), alpha * ((x if width == 1 else x / width).op("Exp") - 1), x)
+def _relu(x: Value) -> Value:
+    """0 for NaN, as in Paddle. ONNX's Relu passes it on."""
+    return x.op("ThresholdedRelu", alpha=0.0)
+
+
+def _elu_slope(out: Value, positive: Value, above: float, offset: float) -> Value:
+    """`above` where `positive` is 1, and the result plus `offset` where it is 0."""
+    return positive * above + (1 - positive) * (offset - _relu(-out))
 
 
 def _bound(bound: Value | float, x: Value) -> Value | float:
@@ -50,7 +51,7 @@ def clip_grad(x: Value, out_grad: Value, min: Value, max: Value) -> Value:
 
 
 TABLE |= {
-    "relu": lambda x: x.op("ThresholdedRelu", alpha=0.0).meaning("Relu", x),  # 0 for NaN, which Relu passes on
+    "relu": lambda x: _relu(x).meaning("Relu", x),
     "relu_grad": lambda out, out_grad: (out_grad * _positive(out)).meaning("relu_grad", out_grad, out),
     "sigmoid": sigmoid,
     "sigmoid_grad": lambda out, out_grad: out_grad * out * (1 - out),
@@ -62,14 +63,15 @@ TABLE |= {
     "leaky_relu_grad": lambda x, out_grad, negative_slope: (
         out_grad * (x.indicator("Less", 0) * negative_slope + x.indicator("GreaterOrEqual", 0))
     ),
-    "elu": lambda x, alpha: _exponential(x, alpha),
-    "elu_grad": lambda x, out, out_grad, alpha: select(x.test("Greater", 0), out_grad, out_grad * (out + alpha)),
-    "celu": lambda x, alpha: _exponential(x, alpha, alpha),
+    "elu": lambda x, alpha: x.op("Elu", alpha=alpha),
+    "elu_grad": lambda out, out_grad, alpha: out_grad * _elu_slope(out, _positive(out), 1, alpha),
+    "celu": lambda x, alpha: (x / alpha).op("Elu") * alpha,
     "celu_grad": lambda x, out_grad, alpha: out_grad * (x.op("Min", 0) / alpha).op("Exp"),
-    "selu": lambda x, scale, alpha: scale * _exponential(x, alpha),
+    "selu": lambda x, scale, alpha: x.op("Elu", alpha=alpha) * scale,
     "selu_grad": lambda out, out_grad, scale, alpha: (
-        out_grad * select(out.test("LessOrEqual", 0), out + scale * alpha, scale)
+        out_grad * _elu_slope(out, 1 - out.indicator("LessOrEqual", 0), scale, scale * alpha)
     ),
+    "mish": lambda x: x * x.op("Softplus").op("Tanh"),
     "relu6": lambda x: clip(x, 0, 6),
     "relu6_grad": lambda out, out_grad: out_grad * _between(out, 0, 6),
     "hardtanh": lambda x, t_min, t_max: clip(x, t_min, t_max),
@@ -98,16 +100,10 @@ def softplus_grad(x: Value, out_grad: Value, beta: float, threshold: float) -> V
     return select((x * beta).test("Greater", threshold), out_grad, out_grad * (x * beta).op("Sigmoid"))
 
 
-@entry("mish")
-def mish(x: Value, attributes: dict[str, float]) -> Value:
-    return x * _softplus(x, attributes["lambda"]).op("Tanh")
-
-
 @entry("mish_grad")
-def mish_grad(x: Value, out_grad: Value, attributes: dict[str, float]) -> Value:
-    soft = _softplus(x, attributes["lambda"])
-    tanh = soft.op("Tanh")
-    return out_grad * (tanh + x * (1 - tanh * tanh) * (1 - (-soft).op("Exp")))
+def mish_grad(x: Value, out_grad: Value) -> Value:
+    tanh = x.op("Softplus").op("Tanh")
+    return out_grad * (tanh + x * (1 - tanh * tanh) * sigmoid(x))
 
 
 def _normal_cdf(x: Value, approximate: bool) -> Value:

@@ -14,6 +14,7 @@ from support import COMPILES, ROOT, assert_compiled, needs_compiler, run_cli, ru
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 WALKS = [ROOT / "README.md", ROOT / "docs/tutorial.md"]  # each of their steps builds on those before
+OWN_ENV = ROOT / "docs/own-env.md"
 
 
 def blocks(page):
@@ -28,7 +29,7 @@ SNIPPETS = {
     f"{page.name}-{number}": code
     for page in PAGES
     for number, (language, code) in enumerate(blocks(page))
-    if language == "python" and page not in WALKS
+    if language == "python" and page not in (*WALKS, OWN_ENV)
 }
 
 
@@ -59,6 +60,19 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, capsys):
             if COMPILES or words[0] != "export":
                 status, _, err = run_cli(capsys, *words, *shorter.get(words[0], ()))
                 assert status == 0, err
+
+
+@needs_compiler
+def test_the_tutorial_goes_from_an_env_in_its_own_units_to_a_policy_served_without_paddle(capsys):
+    for language, code in blocks(OWN_ENV):
+        if language == "python":
+            Path(code.split()[1]).write_text(code)  # it opens with its file's name
+        for words in commands(code):
+            status, _, err = run_cli(capsys, *words)
+            assert status == 0 and "warning" not in err, err
+    bare = "import sys; sys.modules.update(paddle=None, parlkit=None, gymnasium=None); import serve"
+    temperatures = re.findall(r"([\d.]+) inside", run_python("-c", bare)[0])
+    assert list(map(float, temperatures)) == pytest.approx([21, 21], abs=1)
 
 
 def test_every_command_in_the_manual_parses():

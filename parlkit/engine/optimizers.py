@@ -17,6 +17,7 @@ from parlkit.engine.descent import Parameters
 from parlkit.engine.learning_rate import FromScheduler, LearningRate, as_schedule, missing_scheduler
 from parlkit.engine.tensors import HostViews, as_array, is_frozen, on_host
 from parlkit.errors import MismatchError, RunError, require
+from parlkit.notices import warn
 
 # Where a gradient stays zero, its moments decay into denormals, which are very slow on x86.
 # Zeroing those below _TINY this often catches them first: 1e-25 * 0.9 ** 128 is still a normal float32.
@@ -42,7 +43,7 @@ class Optimizer:
         self.clip_norm, self.clip_value = clip_norm, clip_value
         self.updates = 0
         self._set_by_hand: Any = None
-        self._drives = False
+        self._drives = self._said_negative = False
         self._parameters = HostViews([])
         self._spans: list[slice] = []
         self._moments: dict[str, Any] = {}
@@ -128,6 +129,9 @@ class Optimizer:
             gradient *= self.clip_norm / math.sqrt(squared_norm)
 
         lr = self._schedule(self.updates)
+        if lr < 0 and not self._said_negative:
+            self._said_negative = True
+            warn(f"The learning rate is {lr:g} at update {self.updates:,}, which climbs the loss. Clip it at 0.")
         self.updates += 1
         if self.on_host and not steady:
             self._find_parameters()

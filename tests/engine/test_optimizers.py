@@ -264,3 +264,10 @@ def test_onednn_has_an_off_switch(monkeypatch):
     step = learner(Adam(), model, "compiled")[1]
     first, second = (step(np.tile(X, (40, 1))) for _ in range(2))
     assert second < first and not onednn.available()
+
+
+def test_a_schedule_that_goes_below_zero_gets_one_warning(capsys):
+    step = learner(SGD(lambda updates: 0.01 * (2 - updates)))[1]
+    for _ in range(6):
+        step(X)
+    assert capsys.readouterr().err.count("The learning rate is -0.01 at update 3") == 1

@@ -1,4 +1,4 @@
-"""Saves the small runs and data sets of the current format version. It leaves alone those that are there."""
+"""Saves the small runs, data sets and sweep of the current format version. It leaves alone those that are there."""
 
 import json
 import os
@@ -62,6 +62,16 @@ def save_data(name):
     Path(f"{name}.json").write_text(json.dumps(expected) + "\n")
 
 
+def save_sweep():
+    """Half done, as the tests expect: its first trial only."""
+    settings = {"steps": 64, "warmup": 16, "hidden": 4, "batch_size": 4, "mem_size": 40, "eval_every": 32}
+    settings |= {"eval_episodes": 1, "final_episodes": 1, "env_kwargs": {"sutton_barto_reward": False}}
+    parlkit.sweep("dqn", "CartPole-v1", seeds=[0], grid={"n_step": [1, 2]}, logdir="sweep", **settings)
+    shutil.rmtree("sweep/trial-001")
+    for path in [*Path("sweep").rglob(".*lock"), *Path("sweep").glob("*.png")]:
+        path.unlink()
+
+
 folder = Path(__file__).parent / f"v{storage.VERSION}"
 folder.mkdir(exist_ok=True)
 os.chdir(folder)  # so that the runs name their data by relative paths
@@ -72,3 +82,5 @@ for name, recipe in RUNS.items():
         np.savez_compressed(Path(name, "weights_16_steps_later.npz"), **resumed(name).get_weights())
     if name in COLLECTED and not Path(f"{name}.hdf5").exists():
         save_data(name)
+if not Path("sweep").exists():
+    save_sweep()

@@ -20,7 +20,7 @@ from parlkit.errors import DamagedFileError, EnvFailure, RunError
 from parlkit.training.folder import RunFolder
 from parlkit.training.metrics import read_metrics
 
-from support import StopAt, assert_same_weights, flags, remarks, run_python, short_run, start_python, wait_for
+from support import AUTO, StopAt, assert_same_weights, flags, remarks, run_python, short_run, start_python, wait_for
 from support.envs import Faulty, Unseeded
 from support.models import WithBatchNorm, WithDropout
 
@@ -106,7 +106,7 @@ def test_a_model_with_its_own_randomness_or_statistics_resumes_exactly(kind):
     whole = short_run(model=kind)
     short_run(model=kind, logdir="run", hooks=[StopAt(170)])
     assert_same_weights(short_run(model=kind, logdir="run", resume=True).agent, whole.agent)
-    assert whole.result["engine"] == "eager"
+    assert whole.result["engine"] == AUTO
 
 
 DAMAGE = {

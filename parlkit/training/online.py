@@ -67,7 +67,7 @@ def start(
 ) -> Iterator[OnlineRun]:
     """Open a run for an online loop of your own: its folder, its envs, and with `resume`, its last checkpoint.
 
-    When the block ends, the run is saved and scored. Ctrl-C, SIGTERM or an env's error saves it too.
+    When the block ends, the run is saved and scored. A signal or an exception saves it too.
 
     Args:
         agent: a `QAgent`, `ContinuousAgent` or `HierarchicalAgent`, with a memory.

@@ -182,6 +182,9 @@ class Reach:
         elif issubclass(base, kinds.READ_ANY_ATTRIBUTE):
             self.names.any_attribute = True
             self._add_all(get_referents(value))
+        elif base is np.ndarray and value.dtype == object:
+            self.guards.add_reference(lambda: (value.shape, *value.flat), self._origin(label))
+            self._add_all(value.flat)
         elif kinds.is_buffer(value):
             self.guards.add_reading(partial(kinds.read_buffer, value), self._origin(label))
         elif callable(value) and isinstance(getattr(value, "__module__", None), str) and hasattr(value, "__name__"):

@@ -154,6 +154,8 @@ READS = {
     "an array module's array": (lambda: array.array("d", [1]), lambda s: s[0], set_first),
     "a bytearray": (lambda: bytearray([1]), lambda s: s[0], set_first),
     "an array in a dict": (lambda: {"a": np.ones(2)}, lambda s: float(np.max(s["a"])), lambda s: set_first(s["a"])),
+    "an array of objects": (lambda: np.array([1.0], object), lambda s: s[0], set_first),
+    "an object in an array": (lambda: np.array([Slotted()]), lambda s: s[0].g, lambda s: set_g(s[0])),
     "a slots dataclass": (Slotted, lambda s: s.g, set_g),
     "asdict": (lambda: dataclasses.make_dataclass("D", ["g"])(1.0), lambda s: dataclasses.astuple(s)[0], set_g),
     "getattr": (Plain, lambda s: getattr(s, "g"), set_g),  # noqa: B009

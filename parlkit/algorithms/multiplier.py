@@ -8,7 +8,7 @@ import paddle
 from parlkit.algorithms.algorithm import Algorithm
 from parlkit.engine import Adam
 from parlkit.engine.learning_rate import LearningRate
-from parlkit.engine.tensors import HostViews
+from parlkit.engine.tensors import HostViews, assign
 from parlkit.models import Model
 
 _MIN_VALUE, _MAX_VALUE = 1e-8, 1e6
@@ -42,7 +42,7 @@ class Multiplier(Algorithm):
     @value.setter
     def value(self, value: float) -> None:
         value = min(max(value, _MIN_VALUE), _MAX_VALUE)
-        self.model.parameter.set_value(np.array([math.log(value) if self._log_space else value], np.float32))
+        assign(self.model.parameter, np.array([math.log(value) if self._log_space else value], np.float32))
 
     def descend(self, slack: float) -> None:
         gradient = np.array([slack], np.float32)

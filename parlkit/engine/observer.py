@@ -14,7 +14,7 @@ import paddle
 from parlkit.engine import kinds
 from parlkit.engine.bytecode import Line, lines_of
 from parlkit.engine.guards import MISSING
-from parlkit.engine.program import NotCompilable
+from parlkit.engine.program import NotCompilable, Unguarded
 from parlkit.engine.reach import Reach
 from parlkit.engine.source import is_standard, is_trusted, stack, users_line
 
@@ -66,7 +66,7 @@ class Observer:
             return fn(*arguments)
         finally:
             if sys.gettrace() is not on_call and not self.refusal:
-                self.refusal = NotCompilable("a debugger took over while it ran")
+                self.refusal = Unguarded("a debugger took over while it ran")
             else:
                 sys.settrace(tracer)
             if collecting:
@@ -154,9 +154,9 @@ class Observer:
             if not self.refusal:
                 step(*arguments)
         except NotCompilable as reason:
-            self.refusal = reason.with_traceback(None)
+            self.refusal = Unguarded(str(reason), reason.where)
         except Exception as error:
-            self.refusal = NotCompilable(f"the state that it reads can't be inspected ({error!r})", self._where())
+            self.refusal = Unguarded(f"the state that it reads can't be inspected ({error!r})", self._where())
 
     def _is_aside(self, frame: FrameType) -> bool:
         """Whether this call is part of an import or of a signal's handler."""

@@ -18,6 +18,10 @@ class NotCompilable(Exception):
         self.where = where
 
 
+class Unguarded(NotCompilable):
+    """It reaches something that no guard covers. Even under the compiled engine that is a warning, and not an error."""
+
+
 class Ref(NamedTuple):
     """A value in a trace. A list of tensors has no shape or dtype."""
 

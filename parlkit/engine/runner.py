@@ -12,7 +12,7 @@ import paddle
 from parlkit.engine.eager import Eager, Result
 from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.optimizers import Optimizer
-from parlkit.engine.program import NotCompilable
+from parlkit.engine.program import NotCompilable, Unguarded
 from parlkit.engine.source import definition
 from parlkit.engine.tensors import as_input
 from parlkit.engine.trace import other_paddle
@@ -147,9 +147,12 @@ class _Runner:
     def _refuse(self, reason: NotCompilable) -> None:
         self.compiled = False
         text = f"{reason}{self._at(reason.where)}"
-        if self._mode == "compiled":
+        if self._mode == "compiled" and not isinstance(reason, Unguarded):
             raise UsageError(f"{self._name} can't be compiled: {text}. Use the auto or the eager engine.") from None
-        if other_paddle():
+        if self._mode == "compiled":
+            self._always_eager = True
+            warn(f"{self._name} can't be compiled, and runs eagerly: {text}.")
+        elif other_paddle():
             self._always_eager = True
             _inform_once(f"Everything runs eagerly, which is slower: {reason}.")
         else:

@@ -12,7 +12,7 @@ from parlkit.engine.audit import AUDIT_GROWTH, Outcome, State, difference, jitte
 from parlkit.engine.eager import Eager, Result
 from parlkit.engine.guards import Origin
 from parlkit.engine.observer import Observer
-from parlkit.engine.program import NotCompilable, Program
+from parlkit.engine.program import NotCompilable, Program, Unguarded
 from parlkit.engine.session import Session
 from parlkit.engine.source import definition
 from parlkit.engine.stages import NothingToFuse, worth_fusing
@@ -158,9 +158,9 @@ class Variant:
         if change:
             raise NotCompilable(f"it assigns to {change.name} as it runs", change.where)
         if any(id(each) not in observer.reach.tensors for each in [*(x for x, _ in program.captured), *program.peeked]):
-            raise NotCompilable("it uses a tensor that it gets in a way that can't be guarded")
+            raise Unguarded("it uses a tensor that it gets in a way that can't be guarded")
         if not set(map(id, written)) <= {id(tensor) for tensor, _ in program.writes}:
-            raise NotCompilable("it writes to a tensor in a way that can't be traced")
+            raise Unguarded("it writes to a tensor in a way that can't be traced")
         for tensor in program.peeked:
             origin = Origin("a tensor's value, taken into Python,", definition(self._eager.fn))
             self.guards.add_reading(partial(_contents, tensor), origin)

@@ -23,7 +23,7 @@ import numpy as np
 import paddle
 import pytest
 
-from parlkit import UsageError, engine
+from parlkit import engine
 from parlkit.engine import Adam, Engine
 
 from support import needs_compiler
@@ -354,11 +354,12 @@ def test_side_effects_and_draws_happen_exactly_once_a_call(case, capsys):
         lambda: eval("GAIN"),
     ],
 )
-def test_a_function_that_reaches_outside_is_not_compiled(outside):
-    with pytest.raises(
-        UsageError, match=rf"can't be compiled: it uses .*test_guards.py:{outside.__code__.co_firstlineno}\."
-    ):
-        COMPILED.function(lambda x: x * outside())(X)
+def test_a_function_that_reaches_outside_is_not_compiled(outside, capsys):
+    function = COMPILED.function(lambda x: x * outside())
+    function(X), function(X)
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "warning" in line and "runs eagerly: it uses" in line and not function.compiled
+    assert line.endswith(f"test_guards.py:{outside.__code__.co_firstlineno}.")
 
 
 def test_another_function_of_the_engine_is_not_frozen():

@@ -5,9 +5,7 @@ import paddle
 import pytest
 
 import parlkit
-from parlkit.engine import GradientStep
 from parlkit.engine.runtime import open_session
-from parlkit.training.export import export
 
 from support import StopAt, assert_same_weights, needs_compiler, short_run
 from support.models import WithAttention, WithBatchNorm, WithDropout, WithLSTM
@@ -16,13 +14,7 @@ from support.models import WithAttention, WithBatchNorm, WithDropout, WithLSTM
 @needs_compiler
 @pytest.mark.filterwarnings("ignore:When training, we now always track")
 @pytest.mark.parametrize("model", [WithDropout, WithBatchNorm, WithLSTM, WithAttention])
-def test_a_model_trains_compiled_resumes_bit_for_bit_and_exports(model, tmp_path, monkeypatch):
-    def seeded(step, *arguments, call=GradientStep.__call__):
-        if step.draws_random:
-            paddle.seed(step.optimizer.updates)
-        return call(step, *arguments)
-
-    monkeypatch.setattr(GradientStep, "__call__", seeded)
+def test_a_model_trains_compiled_resumes_bit_for_bit_and_exports(model, tmp_path):
     settings = {"model": model, "engine": "compiled", "steps": 100, "eval_every": 0, "update_every": 2}
     whole = short_run(logdir="whole", **settings)
     short_run(logdir="parts", hooks=[StopAt(75)], **settings)
@@ -32,6 +24,6 @@ def test_a_model_trains_compiled_resumes_bit_for_bit_and_exports(model, tmp_path
     assert_same_weights(whole.agent, resumed.agent)
 
     agent, obs = parlkit.load(whole.path, model=model), np.random.default_rng(0).normal(size=(9, 4)).astype(np.float32)
-    export(agent, tmp_path / "policy.onnx")
+    parlkit.export(agent, tmp_path / "policy.onnx")
     session = open_session((tmp_path / "policy.onnx").read_bytes())
     np.testing.assert_array_equal(session.run(None, {session.get_inputs()[0].name: obs})[0], agent.act(obs))

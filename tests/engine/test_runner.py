@@ -190,8 +190,12 @@ def test_what_cant_be_compiled_trains_eagerly_and_says_why_once(kind, reason, ca
     assert lines[0].endswith(f"at {inspect.getsourcefile(kind)}:{culprit}.")
     assert not np.array_equal(model.get_weights()["second.weight"], before["second.weight"])
     assert getattr(model, "calls", 3) == 3
-    with pytest.raises(UsageError, match=reason):
-        COMPILED.function(model)(X)
+    if kind is Jitters:
+        function = COMPILED.function(model)
+        assert (function(X) != function(X)).all() and f"runs eagerly: it draws from {reason}" in capsys.readouterr().err
+    else:
+        with pytest.raises(UsageError, match=reason):
+            COMPILED.function(model)(X)
     assert COMPILED.function(Net())(X).shape == (5, 2)  # a failed trace leaves Paddle usable
 
 

@@ -130,7 +130,7 @@ BINARY = [
     "paddle.maximum({x}, {y})",
     "paddle.minimum({x}, {y})",
     "paddle.where({x} > {y}, {x}, 0.1 * {y})",
-    "paddle.where(({x} > 0) & ~({y} > 0.5), {y}, 0.0)",
+    "paddle.where(({x} > 0) & ~({y} > 0.5), {x}, 0.0)",
     "{x}.masked_fill({y} < 0, 0.25)",
     "paddle.lerp({x}, {y}, 0.3)",
     "((1.5 + {x}.tanh()) ** {y}.tanh())",

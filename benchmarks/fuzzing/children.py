@@ -20,6 +20,7 @@ _SECONDS = 120  # after which a child counts as hung
 
 def verdicts(programs: Iterable[Program], jobs: int = 1) -> Iterator[tuple[Program, Verdict]]:
     """In the order in which they finish."""
+    paddle.disable_signal_handler()  # Paddle's can hang on SIGTERM
     _warm_up()
     context, waiting = multiprocessing.get_context("fork"), iter(programs)
     running: dict[int, tuple[Program, multiprocessing.process.BaseProcess, Connection]] = {}

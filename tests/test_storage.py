@@ -39,7 +39,7 @@ def test_a_cut_or_a_changed_bit_anywhere_is_noticed(path):
 
 
 def test_a_newer_version_says_to_upgrade(path):
-    path.write_bytes(path.read_bytes().replace(b'"parlkit_version":"1"', b'"parlkit_version":"9"'))
+    path.write_bytes(path.read_bytes().replace(b'"parlkit_version":"%d"' % storage.VERSION, b'"parlkit_version":"9"'))
     with pytest.raises(DamagedFileError, match=r"version 9, from a newer parlkit.*Upgrade"):
         storage.load(path)
 

@@ -68,7 +68,7 @@ class _Epsilon:
         for env in range(envs):
             action, left = self._held.pop(env, (None, 0))
             if not left or (mask is not None and not mask[env, action]):
-                if rng.random() >= max(epsilon, self.floors.get(env, 0.0)):
+                if rng.random() >= (max(epsilon, self.floors.get(env, 0.0)) if self.floors else epsilon):
                     continue
                 action = draw(env)
                 left = min(int(rng.zipf(self.hold_exponent)), self.max_hold) if self.hold_exponent else 1

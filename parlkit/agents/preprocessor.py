@@ -167,6 +167,8 @@ class Preprocessor:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
 
     def _numbers(self, packed: np.ndarray) -> np.ndarray:
+        if self.mode == "none":
+            return packed.astype(np.float32, copy=False)
         if len(packed) == 1 and packed.dtype == np.float32 and self._raw_clip is None:
             numbers = ((packed[0] - self.shift) * self.scale)[None]  # broadcasting costs more than one row does
         else:

@@ -182,6 +182,11 @@ class Function(_Runner):
         super().__init__(fn, [], mode, threads)
 
     def __call__(self, *arguments: Any) -> Any:
+        """Run it.
+
+        Args:
+            *arguments: arrays, tensors or None.
+        """
         return self._run(arguments)[0]
 
 
@@ -216,6 +221,11 @@ class GradientStep(_Runner):
         self._trusted: Variant | None = None
 
     def __call__(self, *arguments: Any) -> Any:
+        """Compute the loss, and take one step.
+
+        Args:
+            *arguments: arrays, tensors or None.
+        """
         variant = self._trusted
         session = variant and variant.session
         outputs = None

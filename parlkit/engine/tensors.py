@@ -190,6 +190,11 @@ def _has_cudnn() -> bool:
         return False
 
 
+def seed_generators(seed: int) -> None:
+    """`paddle.seed`, without its search for other devices where Paddle has none."""
+    (paddle.seed if paddle.is_compiled_with_cuda() else cpu_generator().manual_seed)(seed)
+
+
 @contextmanager
 def random_state_kept() -> Iterator[None]:
     """Put Paddle's generator for the CPU back as it was, at the end of this block."""

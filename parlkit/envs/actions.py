@@ -38,7 +38,7 @@ class DiscreteActions:
         return self.table.take(indices, axis=0)
 
     def from_env(self, actions: Any) -> np.ndarray:
-        actions = flattened(actions, self.nesting)
+        actions = flattened(actions, self.nesting) if self.nesting else actions
         rows = zip(actions.tolist()) if actions.ndim == 1 else map(tuple, actions.reshape(len(actions), -1).tolist())
         try:
             return np.array(list(map(self._index.__getitem__, rows)))

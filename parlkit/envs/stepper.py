@@ -190,7 +190,11 @@ class Envs:
 
     def _count(self, outcome: Outcome, envs: list[int]) -> list[Episode]:
         episodes = []
-        rewards, terminated, truncated = outcome.reward.tolist(), outcome.terminated, outcome.truncated
+        rewards, terminated, truncated = (
+            outcome.reward.tolist(),
+            outcome.terminated.tolist(),
+            outcome.truncated.tolist(),
+        )
         if self._backend.reports_own_reward:
             rewards = [info.get(OWN_REWARD, 0.0) for info in outcome.infos]
         self._steps += len(envs)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from parlkit import storage, user_code
+from parlkit import user_code
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
 from parlkit.training.base_settings import Settings, check_names, fields_of
@@ -179,6 +179,8 @@ class Recipe(Mixin):
 
         resumed = RunFolder(Path(self.logdir)).config if self.resume and self.logdir else None
         if resumed and resumed.exists():
+            from parlkit import storage  # it imports NumPy, which --help does without
+
             saved = storage.read_json(resumed)
         elif start := vars(self).get("init_from"):
             saved = read_policy(Path(start))["config"]

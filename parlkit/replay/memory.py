@@ -111,11 +111,13 @@ class ReplayMemory:
         arrays = self._arrays
         if step.mask is not None or step.next_mask is not None or "mask" in arrays:
             step = self._with_masks(step)
+        rewards, terminals, cut_off = step.reward.tolist(), step.terminated.tolist(), step.truncated.tolist()
         for index, env in enumerate(step.env.tolist()):
-            row, reward, terminated = self.added % self.capacity, step.reward[index], step.terminated[index]
+            row, reward, terminated = self.added % self.capacity, rewards[index], terminals[index]
             arrays["obs"][row], arrays["next_obs"][row] = self._stored(env, step.obs[index], step.next_obs[index])
             arrays["action"][row] = step.action[index]
-            arrays["rewards"][row] = 0
+            if self.n_step > 1:  # else its one reward is written below
+                arrays["rewards"][row] = 0
             arrays["continues"][row] = not terminated
             if step.mask is not None and step.next_mask is not None:
                 arrays["mask"][row], arrays["next_mask"][row] = step.mask[index], step.next_mask[index]
@@ -127,7 +129,7 @@ class ReplayMemory:
                     arrays["rewards"][start, length - 1] = reward
                     arrays["length"][start] = length
                     arrays["last"][start] = row
-            ended = terminated or step.truncated[index]
+            ended = terminated or cut_off[index]
             self._open[env] = [] if ended else windows[len(windows) == self.n_step :]
             if self.priorities:
                 self.priorities.admit(row)

@@ -130,6 +130,10 @@ class OnlineRun(Run):
             step: the step from `envs.receive`.
             episodes: the episodes that it ended, from the same call.
         """
+        if not episodes:
+            for on_step in self._listeners["on_step"]:
+                on_step(self, step)
+            return
         self.episodes += len(episodes)
         for hook in self._hooks:
             hook.on_step(self, step)

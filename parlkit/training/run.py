@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import paddle
 
 from parlkit import storage
 from parlkit.data import State
+from parlkit.engine.tensors import seed_generators
 from parlkit.envs import Envs, EnvSource
 from parlkit.errors import require
 from parlkit.notices import inform, warn
@@ -31,6 +31,12 @@ if TYPE_CHECKING:
 
 _CURVE_NAME = re.compile(r"\w[\w ./-]*")  # no % for VisualDL, and nothing that a spreadsheet would run
 _POSITION = "loop"  # the part that holds the envs' state, which a checkpoint from mid-step goes without
+
+
+def _listeners(hooks: Sequence[Any], event: str) -> list[Any]:
+    """The hooks' methods for a frequent event, without those that are still `Hook`'s empty one."""
+    methods = [getattr(hook, event) for hook in hooks]
+    return [method for method in methods if getattr(method, "__module__", None) != "parlkit.training.hooks"]
 
 
 class Run:
@@ -134,8 +140,8 @@ class Run:
         """
         single = type(statistics) is not list and (isinstance(statistics, dict) or hasattr(statistics, "_fields"))
         for stats in [statistics] if single else statistics:
-            for hook in self._hooks:
-                hook.on_update(self, stats)
+            for on_update in self._listeners["on_update"]:
+                on_update(self, stats)
 
     def check_signals(self) -> None:
         """End the run with a checkpoint if a signal to stop has come. Call it now and then in a slow hook."""
@@ -168,6 +174,7 @@ class Run:
             self._folder = RunFolder.claim(self.settings)
             cleanup.callback(self._folder.release)
             self._hooks, self._parts, self._checkpoints = hooks, parts, Checkpoints(self._folder, self.agent)
+            self._listeners = {event: _listeners(hooks, event) for event in ("on_step", "on_update")}
             stops = Stops(self, self._folder, self._checkpoints, self._save)
             self._signals = cleanup.enter_context(stops.signals)
             self._restore()
@@ -194,7 +201,7 @@ class Run:
 
     def _seed_paddle(self, count: int, stream: int = 0) -> None:
         """Paddle's generator has no portable state to save, so what dropout and noise draw is seeded by the count."""
-        paddle.seed((self._seed << 31 | count % 2**31) ^ stream)
+        seed_generators((self._seed << 31 | count % 2**31) ^ stream)
 
     def _crossed(self, since: int, every: int) -> bool:
         return self.steps // every > since // every

@@ -107,7 +107,8 @@ def test_a_start_that_does_not_fit_is_refused_before_any_folder_is_made():
     parlkit.train("cql", data=log_play("CartPole-v1"), logdir="first", **BRIEF)
     for settings, fault in [
         ({"init_from": "first", "hidden": (8,)}, "qrdqn goes on from a run with quantiles"),
-        ({"init_from": "first", "env": "Acrobot-v1"}, "Use the env that it was trained on"),
+        ({"init_from": "first", "env": "Acrobot-v1"}, "Start from a run with the same actions"),
+        ({"init_from": "first", "env": "Blackjack-v1"}, "Use the env that it was trained on"),
         ({"data": "log.hdf5"}, "Raise --mem_size from 200"),
     ]:
         with pytest.raises(UsageError, match=fault):

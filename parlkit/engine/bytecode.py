@@ -8,7 +8,11 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 REFLECTION = frozenset({"getattr", "hasattr", "setattr", "delattr", "vars"})
-_ANY_ATTRIBUTE = frozenset({"__dict__", "__getattribute__", "__setattr__", "__getstate__"})
+# Through these, C code reads attributes that the line doesn't name. A template's fields can, as in "{0.gain}".
+_ANY_ATTRIBUTE = frozenset(
+    {"__dict__", "__getattribute__", "__setattr__", "__getstate__", "__reduce__", "__reduce_ex__"}
+    | {"format", "format_map"}
+)
 _JUMPS = frozenset(dis.opname[code] for code in (*dis.hasjrel, *dis.hasjabs))
 
 

@@ -133,7 +133,7 @@ def weakly(owner):
 NAME = "g"
 # Each is: what makes the state, how a function reads 1 from it, and what changes that to 3.
 READS = {
-    "a template's field": (Plain, lambda s: float("{0.g}".format(s)), set_g),  # noqa: UP032
+    "a template's field": (Plain, lambda s: float("{0.g}".format(s)), set_g),  # noqa: UP030, UP032
     "a template's named field": (Plain, lambda s: float("{own.g}".format_map({"own": s})), set_g),
     "nested dicts": (lambda: {"loss": {"g": 1.0}}, lambda s: s["loss"]["g"], lambda s: set_key(s["loss"])),
     "a computed key": (lambda: {"g": 1.0}, lambda s: s[NAME], set_key),

@@ -28,6 +28,8 @@ class ContinuousAgent(ReplayAgent):
         batch_size: transitions in each gradient update.
         normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
             policy.
+        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
+            unless it has a loss of your own.
         seed: the random seed of exploration and of sampling batches.
     """
 
@@ -40,6 +42,7 @@ class ContinuousAgent(ReplayAgent):
         exploration: ActionNoise | None = None,
         batch_size: int = 128,
         normalize: str | Normalization = "auto",
+        normalize_values: bool | None = False,
         seed: int | None = None,
     ) -> None:
         check_algorithm(algorithm, _NEEDS, "A ContinuousAgent takes an ActorCriticLearner or BC")
@@ -51,7 +54,7 @@ class ContinuousAgent(ReplayAgent):
         if "Q1" in algorithm.methods:
             probe(algorithm.model, "Q1", spaces, [value], with_action=True)
         exploration = exploration or ActionNoise(0.0 if algorithm.gaussian else 0.1)
-        super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed)
+        super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
 
     def _choose(self, packed: np.ndarray, explore: bool, mask: np.ndarray | None) -> np.ndarray:
         require(mask is None, "Action masks apply to discrete actions only. Leave the mask out.")

@@ -30,6 +30,11 @@ class EnvAgent(Agent):
         used = self.alg.compiled_parts()
         return "compiled" if used and all(used) else "eager"
 
+    @property
+    def value_unit(self) -> float:
+        """A typical difference between returns, in the env's units, if values are normalised; and else 1."""
+        return 1.0
+
     def _start_run(self) -> bool:
         """Let a run step the schedulers. Returns whether acting may draw from Paddle's generator."""
         drive_schedulers(self.alg)

@@ -61,6 +61,8 @@ class HierarchicalAgent(EnvAgent):
         sync_every: gradient updates between updates of the target network.
         normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
             policy.
+        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
+            unless it has a loss of your own.
         seed: the random seed of exploration and of sampling batches.
     """
 
@@ -80,6 +82,7 @@ class HierarchicalAgent(EnvAgent):
         batch_size: int = 64,
         sync_every: int = 100,
         normalize: str | Normalization = "auto",
+        normalize_values: bool | None = False,
         seed: int | None = None,
     ) -> None:
         check_algorithm(algorithm, ("meta", "controller", "option_outcome"), "A HierarchicalAgent takes an HDQN")
@@ -94,6 +97,7 @@ class HierarchicalAgent(EnvAgent):
         self.other_subgoals = min(other_subgoals, len(subgoals) - 1)
         self.rewards_per_discount = 1 if algorithm.discount_steps else option_steps
         shared: dict[str, Any] = {"batch_size": batch_size, "sync_every": sync_every, "normalize": normalize}
+        shared["normalize_values"] = normalize_values
         above, below = self.level_spaces(spaces, subgoals)
         self.controller = QAgent(
             algorithm.controller, below, memory=memory, exploration=exploration, seed=seed, **shared
@@ -111,6 +115,10 @@ class HierarchicalAgent(EnvAgent):
     @property
     def _greedy_options(self) -> dict[int, Option]:
         return self._greedy_by_thread.setdefault(threading.get_ident(), {})
+
+    @property
+    def value_unit(self) -> float:
+        return self.meta.value_unit
 
     @staticmethod
     def level_spaces(spaces: Spaces, subgoals: Subgoals) -> tuple[Spaces, Spaces]:

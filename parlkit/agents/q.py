@@ -29,6 +29,8 @@ class QAgent(ReplayAgent):
         sync_every: gradient updates between updates of the target network.
         normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
             policy.
+        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
+            unless it has a loss of your own.
         seed: the random seed of exploration and of sampling batches.
     """
 
@@ -42,21 +44,24 @@ class QAgent(ReplayAgent):
         batch_size: int = 64,
         sync_every: int = 100,
         normalize: str | Normalization = "auto",
+        normalize_values: bool | None = False,
         seed: int | None = None,
     ) -> None:
         check_algorithm(algorithm, _NEEDS, "A QAgent takes a QLearner")
         require(sync_every >= 1, f"sync_every must be at least 1, not {sync_every}.")
         self._actions, self.sync_every = spaces.discrete_actions(), sync_every
         probe(algorithm.model, "forward", spaces, [algorithm.output_shape(spaces.act_dim)])
-        super().__init__(algorithm, spaces, memory, exploration or EpsilonGreedy(), batch_size, normalize, seed)
+        exploration = exploration or EpsilonGreedy()
+        super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
 
     def q_values(self, obs: Any) -> np.ndarray:
-        """(N, A) the Q-value of each action.
+        """(N, A) the Q-value of each action, in the env's units.
 
         Args:
             obs: N observations, as the envs give them. With stacked frames, each counts as an episode's first.
         """
-        return self.alg.act(self._first_inputs(obs))
+        q = self.alg.act(self._first_inputs(obs))
+        return self._popart.in_env_units(q) if self._popart else q
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
         return self.alg.histograms(self._first_inputs(observations))

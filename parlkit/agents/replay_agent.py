@@ -3,6 +3,7 @@
 import math
 import sys
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,13 @@ from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.frame_stack import FrameStack
 from parlkit.agents.inputs import make_preprocessor
 from parlkit.agents.preprocessor import Normalization
-from parlkit.algorithms import Algorithm
+from parlkit.algorithms import Algorithm, PopArt
+from parlkit.algorithms.algorithm import has_own_loss, popart_of
 from parlkit.data import Batch, State, Step
 from parlkit.engine.tensors import as_array
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
+from parlkit.notices import inform
 from parlkit.replay import ReplayMemory
 
 _DRAWN_AT_ONCE = 200_000  # input features; more would not stay in the cache
@@ -36,8 +39,12 @@ class ReplayAgent(EnvAgent):
         batch_size: int,
         normalize: str | Normalization,
         seed: int | None,
+        normalize_values: bool | None = False,
     ) -> None:
         super().__init__(algorithm, spaces, memory)
+        self._popart = popart_of(algorithm)
+        if self._popart and normalize_values is not False:
+            self._normalize_values(self._popart, asked=bool(normalize_values))
         require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
         self.exploration, self.batch_size = exploration, batch_size
         self.encoder = make_preprocessor(spaces, normalize, algorithm.model.takes_indices)
@@ -49,6 +56,10 @@ class ReplayAgent(EnvAgent):
         """Whether the env has given action masks."""
         if memory is not None:
             memory.allocate(spaces)
+
+    @property
+    def value_unit(self) -> float:
+        return self._popart.unit if self._popart else 1.0
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         packed = self.spaces.observations.pack(observations)
@@ -115,7 +126,7 @@ class ReplayAgent(EnvAgent):
         batch = self._draw(self.memory, self.batch_size)
         stats = self.alg.update(batch)
         if self.memory.priorities and batch.rows is not None:
-            self.memory.priorities.update(batch.rows, stats.td_error)
+            self.memory.priorities.update(batch.rows, stats.td_error / self.value_unit)
         self._count_updates(1)
         return stats
 
@@ -187,6 +198,7 @@ class ReplayAgent(EnvAgent):
             "encoder": self.encoder.get_state(),
             "exploration": self.exploration.get_state(),
             "masked": self.masked,
+            **({"popart": self._popart.get_state()} if self._popart and self._popart.active else {}),
         }
 
     def set_policy(self, policy: State) -> None:
@@ -195,6 +207,7 @@ class ReplayAgent(EnvAgent):
             self.encoder.set_state(policy["encoder"])
             self.exploration.set_state(policy["exploration"])
             self.masked = policy["masked"]
+            self._take_value_units(policy, policy["weights"])
 
     def get_state(self) -> State:
         return {
@@ -216,6 +229,19 @@ class ReplayAgent(EnvAgent):
         self.steps, self.updates = state["steps"], state["updates"]
         if self._frames > 1:
             self._history.set_state(state["history"])
+
+    def _normalize_values(self, popart: PopArt, asked: bool) -> None:
+        popart.enabled = popart.enabled or asked or not has_own_loss(self.alg)
+        if not popart.enabled and self.memory is not None:
+            inform(
+                f"{type(self.alg).__name__} has a loss of its own, so its values are not normalised. If that loss "
+                "holds no constant in the rewards' units, give --normalize_values true."
+            )
+
+    def _take_value_units(self, policy: State, weights: Iterable[str]) -> None:
+        """Those in which these weights of a saved policy give their values."""
+        if self._popart:
+            self._popart.set_state(policy.get("popart"), weights)
 
     def _stacked(self, packed: np.ndarray, explore: bool) -> np.ndarray:
         if not explore:

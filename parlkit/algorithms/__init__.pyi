@@ -9,6 +9,7 @@ from .ddpg import DDPG as DDPG
 from .discrete_cql import DiscreteCQL as DiscreteCQL
 from .dqn import DQN as DQN
 from .hdqn import HDQN as HDQN
+from .popart import PopArt as PopArt
 from .qlearner import QLearner as QLearner
 from .qlearner import QStats as QStats
 from .qrdqn import QRDQN as QRDQN

@@ -10,7 +10,7 @@ from paddle import Tensor
 from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import as_array, inference
+from parlkit.engine.tensors import as_array, as_input, inference
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -61,6 +61,7 @@ class ActorCriticLearner(Bootstrapping):
     methods: tuple[str, ...] = ("policy", "value", "get_actor_params", "get_critic_params")
     critics, gaussian = 1, False  # what the model's `value` and `policy` must give
     skips_guards = False
+    _loss_methods: tuple[str, ...] = ("critic_loss", "actor_loss")
 
     def __init__(
         self,
@@ -175,6 +176,14 @@ class ActorCriticLearner(Bootstrapping):
             shape: The shape of the result.
         """
         return self.rng.standard_normal(shape, np.float32)
+
+    def _batch_values(self, batch: Batch) -> Tensor:
+        values = self.model.value(paddle.to_tensor(as_input(batch.obs)), paddle.to_tensor(as_input(batch.action)))
+        return paddle.concat(list(values), axis=1) if isinstance(values, tuple | list) else values
+
+    def _value_parameters(self) -> dict[str, Tensor]:
+        own = set(map(id, self.model.get_critic_params())) - set(map(id, self.model.get_actor_params()))
+        return {name: parameter for name, parameter in self.model.named_parameters() if id(parameter) in own}
 
     def _parl_batch(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Batch:
         actions = as_array(action).astype(np.float32)

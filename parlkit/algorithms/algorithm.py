@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from parlkit.algorithms import checkpoints
+from parlkit.algorithms.popart import PopArt
 from parlkit.data import Batch, State
 from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
 from parlkit.engine.tensors import as_array
@@ -175,7 +176,12 @@ class Bootstrapping(Algorithm):
         gamma: Discount factor per env step, from 0 to 1.
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+
+    Attributes:
+        popart: The value normalisation. It is off until an agent or your own code sets its `enabled`.
     """
+
+    _loss_methods: tuple[str, ...] = ()  # those that see rewards and values in the network's units
 
     def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
         super().__init__(model)
@@ -185,6 +191,7 @@ class Bootstrapping(Algorithm):
         self.target_model = frozen_copy(model)
         self._soft_update = model.soft_update_of(self.target_model)
         self._soft_update.threads = self.engine.threads
+        self.popart = PopArt(self)
 
     def sync_target(self, decay: float | None = None) -> None:
         """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`.
@@ -194,6 +201,34 @@ class Bootstrapping(Algorithm):
         """
         require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
         self._soft_update(1 - self.tau if decay is None else decay)
+
+    def get_state(self) -> State:
+        return super().get_state() | ({"popart": self.popart.get_state()} if self.popart.active else {})
+
+    def set_state(self, state: State) -> None:
+        super().set_state({path: part for path, part in state.items() if path != "popart"})
+        self.popart.set_state(state.get("popart"), self.model.state_dict())
+
+    def _batch_values(self, batch: Batch) -> paddle.Tensor:
+        """The (B, K) outputs that `popart` normalises: one for each action, or for each critic."""
+        raise NotImplementedError
+
+    def _value_parameters(self) -> dict[str, paddle.Tensor]:
+        """The parameters that `popart` may rescale, by name."""
+        return dict(self.model.named_parameters())
+
+    def _after_rescaling(self, factor: float) -> None:
+        """Multiply whatever else is in the network's units."""
+
+
+def popart_of(algorithm: object) -> PopArt | None:
+    return algorithm.popart if isinstance(algorithm, Bootstrapping) else None
+
+
+def has_own_loss(algorithm: Bootstrapping) -> bool:
+    """Whether the user wrote any of its losses, which may then hold constants in the env's units."""
+    methods = [getattr(algorithm, name) for name in algorithm._loss_methods]
+    return not all(getattr(method, "__module__", "").startswith("parlkit.") for method in methods)
 
 
 def frozen_copy(model: Model) -> Model:

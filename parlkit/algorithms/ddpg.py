@@ -91,7 +91,11 @@ class DDPG(ActorCriticLearner):
         with paddle.no_grad():
             next_q = self.target_model.value(next_obs, self.target_model.policy(next_obs))
             target = losses.td_target(reward, discount, next_q)
-            if self.target_clip:
+            if self.target_clip and self.popart.active:
+                mean, scale = self.popart.moments[:1], self.popart.moments[1:]
+                low, high = ((float(end) - mean) / scale for end in self.target_clip)
+                target = target.maximum(low).minimum(high)
+            elif self.target_clip:
                 target = target.clip(*map(float, self.target_clip))
         return losses.critic_regression([self.model.value(obs, action)], target, weight)
 
@@ -110,12 +114,13 @@ class DDPG(ActorCriticLearner):
         Args:
             batch: B transitions with actions in [-1, 1].
         """
-        discount = batch.discount
         if self.bootstrap_terminals:
-            discount = np.full_like(discount, self.gamma) ** (1 if batch.length is None else batch.length)
-        inputs = batch.obs, batch.action, batch.reward, discount, batch.next_obs, batch.weight
-        (loss, q, error), extras = split(self.critic_step(*inputs), 3)
+            steps = 1 if batch.length is None else batch.length
+            batch = batch._replace(discount=np.full_like(batch.discount, self.gamma) ** steps)
+        batch = self.popart.normalize(batch)
+        (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight), 3)
         (actor_loss,), more = split(self.actor_step(batch.obs), 1, "actor_extra")
         if self.critic_optimizer.updates % self.sync_every == 0:
             self.sync_target()
-        return extended(ActorCriticStats(loss.item(), q.item(), error, actor_loss.item()), extras | more)
+        stats = ActorCriticStats(loss.item(), q.item(), error, actor_loss.item())
+        return extended(self.popart.unnormalize(stats), extras | more)

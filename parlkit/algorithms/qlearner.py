@@ -14,7 +14,7 @@ from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch,
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import as_array, inference
+from parlkit.engine.tensors import as_array, as_input, inference
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -53,6 +53,8 @@ class QLearner(Bootstrapping):
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
+
+    _loss_methods, _loss_power = ("loss", "q_values"), 2
 
     def __init__(self, model: Model, gamma: float, optimizer: Optimizer, tau: float, engine: Engine | str) -> None:
         super().__init__(model, gamma, tau, engine)
@@ -124,12 +126,14 @@ class QLearner(Bootstrapping):
         Args:
             batch: B transitions with discrete actions.
         """
-        return _stats(self.step(*self._loss_inputs(batch)))
+        outputs = self.step(*self._loss_inputs(self.popart.normalize(batch)))
+        return self.popart.unnormalize(_stats(outputs), self._loss_power)
 
     def update_many(self, batches: Sequence[Batch]) -> list[Any]:
         if getattr(self.update, "__func__", None) is not QLearner.update:
             return super().update_many(batches)
-        return list(map(_stats, self.step.each(map(self._loss_inputs, batches))))
+        with self.step.skip_guards():
+            return list(map(self.update, batches))
 
     def predict(self, obs: Any) -> Tensor:
         """The Q-values as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation.
@@ -137,7 +141,7 @@ class QLearner(Bootstrapping):
         Args:
             obs: (B, ...) preprocessed observations or a single one, as a tensor or an array.
         """
-        return paddle.to_tensor(self._predict(model_input(self.model, obs)))
+        return paddle.to_tensor(self.popart.in_env_units(self._predict(model_input(self.model, obs))))
 
     def learn(
         self,
@@ -181,3 +185,6 @@ class QLearner(Bootstrapping):
             weight=None if weight is None else per_row(weight, "weight", size).astype(np.float32),
         )
         return paddle.full([], self.update(batch).loss)
+
+    def _batch_values(self, batch: Batch) -> Tensor:
+        return self.q_values(paddle.to_tensor(as_input(batch.obs)))

@@ -55,7 +55,7 @@ class QRDQN(QLearner):
         engine: Engine | str = "auto",
     ) -> None:
         require(kappa >= 0, f"kappa must be zero or positive, not {kappa}.")
-        self.double_q, self.kappa = double_q, kappa
+        self.double_q, self.kappa, self._loss_power = double_q, kappa, 2 if kappa else 1
         (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
         super().__init__(model, gamma, own, tau, engine)
         self.distribution = self.engine.function(self.acting_quantiles)
@@ -92,7 +92,7 @@ class QRDQN(QLearner):
             obs: (B, ...) preprocessed observations.
         """
         quantiles = self.distribution(obs)[0]  # (A, N)
-        return {"return_distribution": quantiles[quantiles.mean(axis=1).argmax()]}
+        return {"return_distribution": self.popart.in_env_units(quantiles[quantiles.mean(axis=1).argmax()])}
 
     def acting_quantiles(self, obs: Tensor) -> Tensor:
         """The (B, A, N) quantiles, with the model in evaluation mode.

@@ -32,7 +32,8 @@ class SAC(ActorCriticLearner):
         model: As for DDPG, but `policy` gives a mean and a log standard deviation, and `value` two (B, 1) tensors.
         gamma: Discount factor per env step, from 0 to 1.
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        alpha: The temperature, which weights the entropy. With `learn_alpha`, its initial value.
+        alpha: The temperature, which weights the entropy. With `learn_alpha` it is the initial value, in the
+            network's units if values are normalised.
         actor_lr: The actor's learning rate: a number, or a schedule over updates.
         critic_lr: The critics' learning rate: a number, or a schedule over updates.
         learn_alpha: Whether the temperature is learned.
@@ -50,6 +51,7 @@ class SAC(ActorCriticLearner):
 
     critics, gaussian = 2, True
     skips_guards = True
+    _loss_methods = (*ActorCriticLearner._loss_methods, "soft_target")
 
     def __init__(
         self,
@@ -82,14 +84,14 @@ class SAC(ActorCriticLearner):
 
     @property
     def alpha(self) -> float:
-        """The current temperature. It can be assigned to."""
-        return self._fixed_alpha if self.temperature is None else self.temperature.value
+        """The current temperature, in the env's units. It can be assigned to."""
+        return self._fixed_alpha if self.temperature is None else self.temperature.value * self.popart.scale
 
     @alpha.setter
     def alpha(self, value: float) -> None:
         self._fixed_alpha = value
         if self.temperature is not None:
-            self.temperature.value = value
+            self.temperature.value = value / self.popart.scale
 
     def critic_loss(
         self,
@@ -152,13 +154,14 @@ class SAC(ActorCriticLearner):
         Args:
             batch: B transitions with actions in [-1, 1].
         """
-        shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
+        batch = self.popart.normalize(batch)
+        shape, alpha = batch.action.shape, np.array([self.alpha / self.popart.scale], np.float32)
         (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight, self.noise(shape), alpha), 3)
         (actor_loss, entropy), more = split(self.actor_step(batch.obs, self.noise(shape), alpha), 2, "actor_extra")
         self.adjust_temperature(entropy.item(), shape[1])
         self.sync_target()
         stats = ActorCriticStats(loss.item(), q.item(), error, actor_loss.item(), alpha.item(), entropy.item())
-        return extended(stats, extras | more)
+        return extended(self.popart.unnormalize(stats), extras | more)
 
     def adjust_temperature(self, entropy: float, act_dim: int) -> None:
         """Take one gradient step on the temperature loss, if the temperature is learned.
@@ -178,3 +181,7 @@ class SAC(ActorCriticLearner):
         """
         mean, log_std = self.gaussian_of(model_input(self.model, obs))
         return losses.squashed_gaussian(*map(paddle.to_tensor, (mean, log_std, self.noise(mean.shape))))
+
+    def _after_rescaling(self, factor: float) -> None:
+        if self.temperature is not None:
+            self.temperature.value *= factor

@@ -113,6 +113,7 @@ class TD3(ActorCriticLearner):
         Args:
             batch: B transitions with actions in [-1, 1].
         """
+        batch = self.popart.normalize(batch)
         outputs = self.critic_step(*batch[:5], batch.weight, self.noise(batch.action.shape))
         (loss, q, error), extras = split(outputs, 3)
         stats = ActorCriticStats(loss.item(), q.item(), error)
@@ -120,7 +121,7 @@ class TD3(ActorCriticLearner):
             (actor_loss,), more = split(self.actor_step(batch.obs), 1, "actor_extra")
             stats, extras = stats._replace(actor_loss=actor_loss.item()), extras | more
             self.sync_target()
-        return extended(stats, extras)
+        return extended(self.popart.unnormalize(stats), extras)
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Tensor:
         """One update with PARL's arguments, as tensors or arrays. Returns the critics' loss.

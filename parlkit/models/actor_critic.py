@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 
 from parlkit.data import ObsParts
 from parlkit.errors import require
-from parlkit.models.blocks import ObsDim, dense, inputs_of, stem, torso
+from parlkit.models.blocks import ObsDim, dense, head, inputs_of, stem, torso
 from parlkit.models.model import Model
 
 _LOG_STD_RANGE = (-20.0, 2.0)
@@ -23,6 +23,7 @@ class ActorCritic(Model):
         act_dim: The number of action dimensions, A.
         hidden: The width of each hidden dense layer.
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
+        layer_norm: Whether a LayerNorm comes before each dense layer's activation in the critics (Ba et al., 2016).
         twin: Whether there are two critics, as TD3 and SAC need.
         gaussian: Whether the policy is a Gaussian, as SAC needs.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
@@ -36,6 +37,7 @@ class ActorCritic(Model):
         hidden: Sequence[int] = (256, 256),
         *,
         activation: str | Sequence[str] = "relu",
+        layer_norm: bool = False,
         twin: bool = False,
         gaussian: bool = False,
         conv: str = "auto",
@@ -45,7 +47,8 @@ class ActorCritic(Model):
         inputs = inputs_of(obs_dim, obs_parts)
         require(act_dim >= 1, f"act_dim must be at least 1, not {act_dim}.")
         self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian)
-        self.critics = nn.LayerList([Critic(inputs, int(act_dim), hidden, activation, conv) for _ in range(1 + twin)])
+        critics = [Critic(inputs, int(act_dim), hidden, activation, conv, 1, layer_norm) for _ in range(1 + twin)]
+        self.critics = nn.LayerList(critics)
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The same as `policy`.
@@ -169,12 +172,13 @@ class Critic(Model):
         activation: str | Sequence[str] = "relu",
         conv: str = "auto",
         outputs: int = 1,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         layers, features = stem(obs_dim, conv)
         self.stem = nn.Sequential(*layers)
-        self.torso, width = torso(features + act_dim, hidden, activation)
-        self.head = dense(width, outputs)
+        self.torso, width = torso(features + act_dim, hidden, activation, layer_norm=layer_norm)
+        self.head = head(width, outputs, layer_norm)
 
     def forward(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.head(self.torso(paddle.concat([self.stem(obs), action], axis=-1)))

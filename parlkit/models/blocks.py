@@ -20,9 +20,9 @@ CONVOLUTIONS = {
 }
 
 
-def _initial(fan_in: int) -> dict[str, ParamAttr]:
+def _initial(fan_in: int, gain: float = 1.0) -> dict[str, ParamAttr]:
     """Uniform in +-1/sqrt(fan_in). Unlike Paddle's zero biases, it spreads the ReLUs' kinks over the input."""
-    bound = fan_in**-0.5
+    bound = gain * fan_in**-0.5
     return {name: ParamAttr(initializer=nn.initializer.Uniform(-bound, bound)) for name in ("weight_attr", "bias_attr")}
 
 
@@ -30,8 +30,13 @@ def dense(inputs: int, outputs: int) -> nn.Linear:
     return nn.Linear(inputs, outputs, **_initial(inputs))
 
 
+def head(inputs: int, outputs: int, layer_norm: bool) -> nn.Linear:
+    """A last layer. Normalised features are larger, so after those it starts at a tenth of the size."""
+    return nn.Linear(inputs, outputs, **_initial(inputs, 0.1 if layer_norm else 1.0))
+
+
 def torso(
-    obs_dim: ObsDim, hidden: Sequence[int], activation: str | Sequence[str], conv: str = "auto"
+    obs_dim: ObsDim, hidden: Sequence[int], activation: str | Sequence[str], conv: str = "auto", layer_norm: bool = False
 ) -> tuple[nn.Sequential, int]:
     """Convolutions if `obs_dim` is (channels, height, width), then dense layers. Also the output's width."""
     names = [activation] if isinstance(activation, str) else list(activation)
@@ -40,7 +45,7 @@ def torso(
     require(set(names) <= set(ACTIVATIONS), f"The activations are {', '.join(ACTIVATIONS)}; not {activation}.")
     layers, width = stem(obs_dim, conv)
     for size, name in zip(hidden, names, strict=True):
-        layers += [dense(width, size), ACTIVATIONS[name]()]
+        layers += [dense(width, size), *([nn.LayerNorm(size)] if layer_norm else []), ACTIVATIONS[name]()]
         width = size
     return nn.Sequential(*layers), width
 

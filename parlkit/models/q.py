@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import paddle
 
 from parlkit.data import ObsParts
-from parlkit.models.blocks import dense, inputs_of, torso
+from parlkit.models.blocks import head, inputs_of, torso
 from parlkit.models.model import Model
 
 
@@ -18,6 +18,7 @@ class QModel(Model):
         hidden: The width of each hidden dense layer.
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         dueling: Whether the output is `V(s) + Adv(s, a) - mean_a Adv(s, a)` (Wang et al., 2016).
+        layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
         quantiles: The number N of quantiles for each action, or None for plain Q-values.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
         obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
@@ -31,6 +32,7 @@ class QModel(Model):
         *,
         activation: str | Sequence[str] = "relu",
         dueling: bool = False,
+        layer_norm: bool = False,
         quantiles: int | None = None,
         conv: str = "auto",
         obs_parts: ObsParts | None = None,
@@ -39,9 +41,9 @@ class QModel(Model):
         inputs = inputs_of(obs_dim, obs_parts)
         self.act_dim, self.quantiles = int(act_dim), quantiles
         self.takes_images = isinstance(obs_dim, Sequence)
-        self.torso, width = torso(inputs, hidden, activation, conv)
-        self.head = dense(width, self.act_dim * (quantiles or 1))
-        self.value_head = dense(width, quantiles or 1) if dueling else None
+        self.torso, width = torso(inputs, hidden, activation, conv, layer_norm)
+        self.head = head(width, self.act_dim * (quantiles or 1), layer_norm)
+        self.value_head = head(width, quantiles or 1, layer_norm) if dueling else None
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The (B, A) Q-values, or the (B, A, N) quantiles.

@@ -61,7 +61,7 @@ TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "cons
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticRecipe(
-    groups.ActorCritic, groups.ActionNoise, groups.Hindsight, groups.Network, groups.Normalization, OnlineRecipe
+    groups.ActorCritic, groups.ActionNoise, groups.Hindsight, groups.Network, groups.ValueNormalization, OnlineRecipe
 ):
     """An off-policy actor-critic, with a replay memory and a `ContinuousAgent`.
 

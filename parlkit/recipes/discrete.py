@@ -105,7 +105,7 @@ class QRecipe(
     groups.EpsilonGreedy,
     groups.Hindsight,
     groups.Network,
-    groups.Normalization,
+    groups.ValueNormalization,
     groups.Atari,
     OnlineRecipe,
 ):

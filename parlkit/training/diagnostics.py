@@ -67,7 +67,7 @@ class Diagnostics(Hook):
                 "Give the env a time limit, for example with --env_kwargs max_episode_steps=1000.",
             )
         largest = max(-self._lowest, self._highest, hindsight) * run.agent.rewards_per_discount + self._bonus
-        if message := _divergence(self._stats, run.agent.alg.gamma, self._lowest, self._highest, largest):
+        if message := _divergence(self._stats, run.agent, self._lowest, self._highest, largest):
             self._warn("q", f"{message} Lower --lr, or sync the target less often.")
 
     def _warn(self, kind: str, message: str) -> None:
@@ -89,15 +89,15 @@ class OfflineDiagnostics(Hook):
 
     def on_log(self, run: Run) -> None:
         largest = max(-self._lowest, self._highest)
-        message = _divergence(self._stats, run.agent.alg.gamma, self._lowest, self._highest, largest)
+        message = _divergence(self._stats, run.agent, self._lowest, self._highest, largest)
         if message and not self._warned:
             self._warned = True
             warn(f"{message} Raise --min_q_weight, or lower --lr.")
 
 
-def _divergence(stats: Any, gamma: float, lowest: float, highest: float, largest: float) -> str | None:
-    q = getattr(stats, "q", None) or 0.0
-    if gamma == 1 or abs(q) <= _Q_MARGIN * max(largest / (1 - gamma), 1.0):
+def _divergence(stats: Any, agent: Any, lowest: float, highest: float, largest: float) -> str | None:
+    q, gamma = getattr(stats, "q", None) or 0.0, agent.alg.gamma
+    if gamma == 1 or abs(q) <= _Q_MARGIN * max(largest / (1 - gamma), agent.value_unit):
         return None
     return (
         f"Q averages {q:.3g}, but rewards from {lowest:g} to {highest:g} at gamma {gamma:g} "

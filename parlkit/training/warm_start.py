@@ -53,6 +53,7 @@ def _take_weights(agent: ReplayAgent, saved: State, where: str) -> None:
     )
     agent.set_weights({**own, **{name: given[name] for name in shared}})
     agent.encoder.set_state(saved["policy"]["encoder"])
+    agent._take_value_units(saved["policy"], shared)
     fresh = f", and {len(own) - len(shared)} that it lacks start anew" * (len(own) > len(shared))
     inform(f"Starting from {len(shared)} arrays of weights in {where}{fresh}.")
 

@@ -4,7 +4,7 @@ from parlkit.recipes.groups.atari import Atari
 from parlkit.recipes.groups.exploration import ActionNoise, EpsilonGreedy
 from parlkit.recipes.groups.learning import ActorCritic, Optimizer, QLearning, Temperature
 from parlkit.recipes.groups.memory import Hindsight, Replay
-from parlkit.recipes.groups.network import Network, Normalization
+from parlkit.recipes.groups.network import Network, Normalization, ValueNormalization
 
 __all__ = [
     "ActionNoise",
@@ -18,4 +18,5 @@ __all__ = [
     "QLearning",
     "Replay",
     "Temperature",
+    "ValueNormalization",
 ]

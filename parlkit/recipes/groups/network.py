@@ -24,6 +24,11 @@ def _clips(run: Any) -> bool:
     return any(policy.encoder.clips for policy in run.agent.policies().values())
 
 
+def _follows_values(run: Any) -> bool:
+    followed = [getattr(getattr(each.alg, "popart", None), "updates", 0) for each in run.agent.policies().values()]
+    return not (run.settings.normalize_values and run.agent.updates) or any(followed)
+
+
 TAKEN = Needs("on this Model, whose constructor is not given it. To pass your own an argument, use --model_kwargs")
 _IMAGE = Needs("on observations that are not an image", lambda run: run.agent.spaces.has_images)
 _RUNNING = Needs("unless numbers that are not an image are normalised by running statistics", _clips)
@@ -41,6 +46,9 @@ class Network(Group):
     activation: tuple[Literal["relu", "tanh", "elu", "silu", "gelu"], ...] = setting(
         ("relu",), "the activation of all hidden layers, or of each", fixed=True, needs=TAKEN
     )
+    layer_norm: bool = setting(
+        False, "a LayerNorm before each hidden activation of the Q network or the critics", fixed=True, needs=TAKEN
+    )
     conv: Literal["auto", "nature", "wide", "small", "board"] = setting(
         "auto", "the convolutional network for images; auto goes by their size", fixed=True, needs=(TAKEN, _IMAGE)
     )
@@ -56,7 +64,7 @@ class Network(Group):
         """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
 
         The class gets `--model_kwargs`, and `hidden`, `quantiles`, `spaces` and `obs_parts` if its constructor names
-        them. `default` also gets `activation`, `conv` and `dueling` in that way.
+        them. `default` also gets `activation`, `conv`, `dueling` and `layer_norm` in that way.
 
         Args:
             default: the Model's class, such as `QModel`.
@@ -65,7 +73,7 @@ class Network(Group):
         """
         cls, offered = self.code_of("model"), ["hidden", "quantiles"]
         if cls is None:
-            cls, offered = default, [*offered, "activation", "conv", "dueling"]
+            cls, offered = default, [*offered, "activation", "conv", "dueling", "layer_norm"]
         name = getattr(cls, "__name__", type(cls).__name__)
         require(callable(cls) and not isinstance(cls, models.Model), f"Give the class {name}, not an instance of it.")
         signature, arguments = inspect.signature(cls), ({} if self.model else options) | self.model_kwargs
@@ -119,3 +127,19 @@ class Normalization(Group):
         """The arguments that every built-in agent takes: `batch_size`, `normalize` and `seed`."""
         normalize = agents.Normalization(self.normalize, self.obs_clip, self.obs_raw_clip, self.obs_least_std)
         return {"batch_size": self.batch_size, "normalize": normalize, "seed": self.seed}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueNormalization(Normalization):
+    """Value normalisation."""
+
+    normalize_values: bool | None = setting(
+        None,
+        "learn values in units of their own (PopArt); none does so unless the Algorithm has a loss of your own",
+        fixed=True,
+        needs=Needs("on this Algorithm and Model", _follows_values),
+    )
+
+    def agent_options(self) -> dict[str, Any]:
+        """The arguments that every built-in agent takes: `batch_size`, `normalize`, `normalize_values` and `seed`."""
+        return super().agent_options() | {"normalize_values": self.normalize_values}

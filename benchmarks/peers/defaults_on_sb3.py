@@ -1,0 +1,15 @@
+"""Trains Stable-Baselines3 with its defaults on one problem of tasks.py, and writes the mean return to a file."""
+
+import sys
+from pathlib import Path
+
+import stable_baselines3
+import torch
+from tasks import PROBLEMS, mean_return
+
+if __name__ == "__main__":
+    problem, result = PROBLEMS[int(sys.argv[1])], Path(sys.argv[2])
+    torch.set_num_threads(1)
+    model = getattr(stable_baselines3, problem.algorithm.upper())("MlpPolicy", problem.make_env(), seed=0)
+    model.learn(problem.steps)
+    result.write_text(str(mean_return(problem.make_env(), lambda obs: model.predict(obs, deterministic=True)[0])))

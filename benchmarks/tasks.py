@@ -1,0 +1,88 @@
+"""The suite on which the defaults are found and judged. It needs Gymnasium alone, so that any library can run it.
+
+A third of the envs were set aside before any tuning: three plants by lot, and one each of Box2D, MuJoCo and MinAtar.
+"""
+
+import random
+from collections.abc import Callable
+from functools import cache
+from statistics import fmean
+from typing import Any, NamedTuple
+
+import gymnasium
+import plants
+
+FIRST_EPISODE = 2_000  # no run has it as its seed, so these episodes are new to every policy
+EPISODES = 100
+_PLANTS_ASIDE = random.Random(0).sample(plants.PLANTS, 3)
+
+
+class Problem(NamedTuple):
+    algorithm: str
+    env: str
+    steps: int
+    reference: float | None = None  # the return that scores 1; None for a plant, whose rule sets it
+    held_out: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.env.rpartition(":")[2].replace("/", " ")
+
+    @property
+    def env_kwargs(self) -> dict[str, Any]:
+        return {"continuous": True} if self.reference is None and self.algorithm in ("sac", "td3", "ddpg") else {}
+
+    def make_env(self) -> gymnasium.Env:
+        if self.reference is None:
+            return getattr(plants, self.name)(**self.env_kwargs)
+        if self.env.startswith("minatar"):
+            from minatar.gym import register_envs
+
+            if self.env.partition(":")[2] not in gymnasium.registry:
+                register_envs()
+        return gymnasium.make(self.env)
+
+
+# A reference is Gymnasium's `reward_threshold`. Pendulum has none and takes RL Zoo's score, and Breakout a round 10.
+PROBLEMS = [
+    Problem("dqn", "CartPole-v1", 50_000, 475),
+    Problem("dqn", "Acrobot-v1", 100_000, -100),
+    Problem("dqn", "MountainCar-v0", 100_000, -110),
+    Problem("dqn", "LunarLander-v3", 300_000, 200),
+    Problem("dqn", "minatar.gym:MinAtar/Breakout-v1", 100_000, 10, held_out=True),
+    Problem("sac", "Pendulum-v1", 15_000, -152),
+    Problem("sac", "MountainCarContinuous-v0", 30_000, 90),
+    Problem("sac", "InvertedDoublePendulum-v5", 30_000, 9_100),
+    Problem("sac", "LunarLanderContinuous-v3", 50_000, 200, held_out=True),
+    Problem("sac", "Reacher-v5", 20_000, -3.75, held_out=True),
+    *(
+        Problem(algorithm, f"plants:{plant.__name__}", steps, held_out=plant in _PLANTS_ASIDE)
+        for algorithm, steps in (("dqn", 50_000), ("sac", 20_000))
+        for plant in plants.PLANTS
+    ),
+]
+
+
+def mean_return(env: gymnasium.Env, policy: Callable[[Any], Any], episodes: int = EPISODES) -> float:
+    returns = []
+    for episode in range(episodes):
+        obs, total, ended = env.reset(seed=FIRST_EPISODE + episode)[0], 0.0, False
+        while not ended:
+            obs, reward, terminated, truncated, _ = env.step(policy(obs))
+            total, ended = total + float(reward), terminated or truncated
+        returns.append(total)
+    return fmean(returns)
+
+
+@cache
+def anchors(problem: Problem) -> tuple[float, float]:
+    """The returns that score 0 and 1: that of uniformly random actions, and the reference or the rule's."""
+    env: Any = problem.make_env()
+    env.action_space.seed(FIRST_EPISODE)
+    at_random = mean_return(env, lambda _: env.action_space.sample())
+    return at_random, mean_return(env, lambda _: env.action_by_rule()) if problem.reference is None else problem.reference
+
+
+def normalized(problem: Problem, value: float) -> float:
+    zero, one = anchors(problem)
+    return (value - zero) / (one - zero)

@@ -51,9 +51,9 @@ PROBLEMS = [
     Problem("dqn", "LunarLander-v3", 300_000, 200),
     Problem("dqn", "minatar.gym:MinAtar/Breakout-v1", 100_000, 10, held_out=True),
     Problem("sac", "Pendulum-v1", 15_000, -152),
-    Problem("sac", "MountainCarContinuous-v0", 30_000, 90),
-    Problem("sac", "InvertedDoublePendulum-v5", 30_000, 9_100),
-    Problem("sac", "LunarLanderContinuous-v3", 50_000, 200, held_out=True),
+    Problem("sac", "MountainCarContinuous-v0", 20_000, 90),
+    Problem("sac", "InvertedDoublePendulum-v5", 20_000, 9_100),
+    Problem("sac", "LunarLanderContinuous-v3", 40_000, 200, held_out=True),
     Problem("sac", "Reacher-v5", 20_000, -3.75, held_out=True),
     *(
         Problem(algorithm, f"plants:{plant.__name__}", steps, held_out=plant in _PLANTS_ASIDE)
@@ -80,7 +80,9 @@ def anchors(problem: Problem) -> tuple[float, float]:
     env: Any = problem.make_env()
     env.action_space.seed(FIRST_EPISODE)
     at_random = mean_return(env, lambda _: env.action_space.sample())
-    return at_random, mean_return(env, lambda _: env.action_by_rule()) if problem.reference is None else problem.reference
+    return at_random, mean_return(
+        env, lambda _: env.action_by_rule()
+    ) if problem.reference is None else problem.reference
 
 
 def normalized(problem: Problem, value: float) -> float:

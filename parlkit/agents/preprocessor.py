@@ -26,7 +26,8 @@ class Normalization:
 
     - `none`: they stay as they are.
     - `bounds`: from the declared bounds to [-2, 2], or for an image to [0, 1]. Unbounded numbers stay as they are.
-    - `running`: (x - mean) / std, by running statistics. An image loses its mean frame, which leaves what moves.
+    - `running`: (x - mean) / std, by running statistics, and 0 for a number that has never varied. An image loses
+      its mean frame, which leaves what moves.
     - `auto`: `bounds` for a bounded image, and else `running`.
 
     The limits apply to `running`, and not to images.
@@ -86,6 +87,7 @@ class Preprocessor:
             self._set(np.where(bounded, (low + high) / 2, 0), np.where(bounded, 2 * _BOUNDS_RADIUS / (high - low), 1))
         self._count, self._mean, self._variance = 0, np.zeros(low.shape), np.zeros(low.shape)
         self._waiting: list[np.ndarray] = []
+        self._scale_of_constants = 0.0  # a number that has never varied has no unit to go by, and is left out
         self._offsets = layout.numbers + np.cumsum(layout.categories) - layout.categories
 
     @property
@@ -151,6 +153,7 @@ class Preprocessor:
     def get_state(self) -> State:
         moments = {"mean": self._mean, "variance": self._variance, "waiting": list(self._waiting)}
         scaling = {"mode": self.mode, "shift": self.shift, "scale": self.scale, "count": self._count}
+        scaling["scale_of_constants"] = self._scale_of_constants
         return scaling | (moments if self._count else {})
 
     def set_state(self, state: State) -> None:
@@ -163,6 +166,7 @@ class Preprocessor:
             )
         self.shift, self.scale = state["shift"].copy(), state["scale"].copy()
         self._count, self._waiting = state["count"], list(state.get("waiting", ()))
+        self._scale_of_constants = state.get("scale_of_constants", 1.0)  # the first release left them in their units
         if self._count:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
 
@@ -191,7 +195,7 @@ class Preprocessor:
         std = np.sqrt(np.full_like(self._variance, self._variance.mean()) if self._image else self._variance)
         std = np.maximum(std, self._least_std)
         varies = std > 1e-7 * np.abs(self._mean) + 1e-30  # by more than float32's rounding
-        self._set(self._mean, 1 / np.where(varies, std, 1))
+        self._set(self._mean, np.where(varies, 1 / np.where(varies, std, 1), self._scale_of_constants))
 
     def _set(self, shift: np.ndarray, scale: np.ndarray) -> None:
         self.shift = np.where(self._scaled, shift, 0).astype(np.float32)

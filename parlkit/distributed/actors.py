@@ -26,6 +26,7 @@ ASKED_AHEAD = 2  # batches that an actor may owe: one to collect while the other
 _MOST_EXPLORATION = 1.5  # the actors' exploration scales run from the inverse of this to this
 _MOST_DEATHS = 3  # of one actor, with no batch in between
 _MOMENT, _PATIENCE = 0.25, 120.0  # seconds
+_TURN, _FIRST_TURN = 2.0, 30.0  # seconds for which the learner waits for the actor whose turn it is
 
 
 def experience(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> AbstractContextManager[Experience]:
@@ -59,11 +60,15 @@ class _Actor:
     deaths: int
     published_at: float = -math.inf  # the run's steps when it last got weights
     owed: deque[Any] = field(default_factory=deque)
+    turn: float = _FIRST_TURN  # seconds that the learner will still wait for its next batch
     first_batch_due: float = field(default_factory=lambda: time.monotonic() + _PATIENCE)
 
 
 class Actors:
-    """An actor is asked for a batch only when one of its own is taken, so none runs ahead of the learner."""
+    """An actor is asked for a batch only when one of its own is taken, so none runs ahead of the learner.
+
+    They take turns, so that the machine's load decides neither the mix of their exploration nor the order of steps.
+    """
 
     def __init__(self, ray: Any, agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
         self._ray, self._agent, self._source, self._settings = ray, agent, source, settings
@@ -137,17 +142,21 @@ class Actors:
         actor.owed.append(actor.handle.rollout.remote(self._settings.actor_batch, steps, policy))
 
     def _take_a_batch(self) -> bool:
-        """From the actor that has waited longest, of those that have one ready."""
+        """From the actor that has waited longest, passing over any that has let its turn run out."""
         ray, first = self._ray, {actor.owed[0]: index for index, actor in self._actors.items()}
+        due = next((actor for actor in self._actors.values() if actor.turn > 0), None)
+        if due and not ray.wait([due.owed[0]], timeout=_MOMENT)[0]:
+            due.turn -= _MOMENT
+            return False
         ready = ray.wait(list(first), num_returns=len(first), timeout=0)[0] or ray.wait(list(first), timeout=_MOMENT)[0]
         if not ready:
             if time.monotonic() - self._heard > _PATIENCE:
                 self._heard = time.monotonic()
                 warn(f"No actor has sent a step for {_PATIENCE:.0f} s. Check the env, and `ray status` for free CPUs.")
             return False
-        index, self._heard = first[ready[0]], time.monotonic()
+        index, self._heard = next(index for batch, index in first.items() if batch in ready), time.monotonic()
         actor = self._actors[index] = self._actors.pop(index)
-        actor.first_batch_due = math.inf
+        actor.turn, actor.first_batch_due = _TURN, math.inf
         self._warn_of_absent(set(first.values()) - {first[each] for each in ready})
         try:
             delivery = pickle.loads(ray.get([actor.started, actor.owed.popleft()])[1])

@@ -98,13 +98,19 @@ def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resu
     plan = path / "sweep.json"
     require(not RunFolder(path).config.exists(), f"{path} holds a run. Give the sweep another --logdir.")
     require(resume or not plan.exists(), f"{path} already holds a sweep. Add --resume, or use another --logdir.")
-    known = storage.read_json(plan).get("trials", []) if plan.exists() else []
+    saved = storage.read_json(plan) if plan.exists() else {}
+    known = saved.get("trials", [])
     wanted = [trial.arguments for trial in trials]
     for arguments in known:
         require(
             arguments in wanted,
             f"{path} holds a trial that this command doesn't give: {' '.join(map(str, arguments))}. "
             "Resume with the sweep's own flags, or use another --logdir.",
+        )
+    if saved.get("version") == 1:
+        warn(
+            f"{path} began under the defaults of parlkit's first release. Its runs that have started keep those, and "
+            "the others get today's. To compare like with like, start a new sweep."
         )
     known += [arguments for arguments in wanted if arguments not in known]
     storage.write_json(plan, {"version": storage.VERSION, "seeds": list(seeds), "trials": known})

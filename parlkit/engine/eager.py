@@ -10,6 +10,7 @@ import numpy as np
 import paddle
 
 from parlkit.engine.copying import copy_function
+from parlkit.engine.layer_norms import layer_norm_weights
 from parlkit.engine.observer import Observer
 from parlkit.engine.outputs import Packing
 from parlkit.engine.tensors import as_input, borrowed_device, on_device
@@ -29,16 +30,18 @@ class Eager:
         self.fn, self.parameters = fn, parameters
         self._device = borrowed_device()
         self._originals: list[weakref.ref[paddle.Tensor]] | None = None  # of a copy's parameters, until it is checked
+        self._layer_norms: list[paddle.Tensor] | None = None  # found at the first call
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Eager":
         twin = memo[id(self)] = copy.copy(self)
         twin.parameters, twin.fn = copy.deepcopy(self.parameters, memo), copy_function(self.fn, memo)
         pairs = zip(self.parameters, twin.parameters, strict=True)
+        twin._layer_norms = None
         twin._originals = [*(self._originals or ()), *(weakref.ref(old) for old, new in pairs if old is not new)]
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_originals": None}
+        return {**vars(self), "_originals": None, "_layer_norms": None}
 
     def __call__(self, arrays: Sequence[Any], observer: Observer | None = None) -> Result:
         if self._device is None:
@@ -65,7 +68,12 @@ class Eager:
             "The loss depends on no trainable parameter. Check for detach, no_grad and stop_gradient.",
         )
         originals = [old for ref in self._originals or () if (old := ref()) is not None and not old.stop_gradient]
-        gradients = paddle.grad(loss, trainable + originals, allow_unused=True)
+        if self._layer_norms is None:
+            own = set(map(id, self.parameters + originals))
+            self._layer_norms = [weight for weight in layer_norm_weights(self.fn) if id(weight) not in own]
+        wanted = trainable + originals
+        unwanted = [weight for weight in self._layer_norms if not weight.stop_gradient]
+        gradients = paddle.grad(loss, wanted + unwanted, allow_unused=True)[: len(wanted)]
         require(
             all(each is None for each in gradients[len(trainable) :]),
             "This is a deep copy, but its loss still uses the original's parameters, through a global or a stored "

@@ -36,7 +36,11 @@ def head(inputs: int, outputs: int, layer_norm: bool) -> nn.Linear:
 
 
 def torso(
-    obs_dim: ObsDim, hidden: Sequence[int], activation: str | Sequence[str], conv: str = "auto", layer_norm: bool = False
+    obs_dim: ObsDim,
+    hidden: Sequence[int],
+    activation: str | Sequence[str],
+    conv: str = "auto",
+    layer_norm: bool = False,
 ) -> tuple[nn.Sequential, int]:
     """Convolutions if `obs_dim` is (channels, height, width), then dense layers. Also the output's width."""
     names = [activation] if isinstance(activation, str) else list(activation)

@@ -12,6 +12,7 @@ import yaml
 from parlkit import storage, user_code
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
+from parlkit.recipes.first_release import completed
 from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.base_settings import check_names, checked_values, fields_of, names_code
@@ -57,7 +58,7 @@ def with_config(cls: type[Recipe], given: dict[str, Any], whole: bool = False) -
 
         env = given.get("env", values["env"])
         values = migrated(content, EnvSource(user_code.value_of(env), values["env_kwargs"]).is_atari)["settings"]
-    fields = fields_of(cls)
+    fields, values = fields_of(cls), completed(cls, values) if of_a_run else values
     try:
         values = {name: _typed(fields[name], value) for name, value in values.items()}
     except UsageError as error:

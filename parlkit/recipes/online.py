@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit import training, user_code
 from parlkit.errors import require
-from parlkit.recipes.recipe import Needs, Preset, Recipe, setting
+from parlkit.recipes import first_release
+from parlkit.recipes.recipe import Needs, Preset, Recipe, saved_config, setting
 from parlkit.training.base_settings import draft, fields_of
 from parlkit.training.settings import OnlineSettings
 
@@ -22,7 +23,7 @@ _STACKS = Needs(
     "on this algorithm, off Atari",
     lambda run: run.source.is_atari or run.agent.spaces.options.frame_stack == (run.settings.frame_stack or 1),
 )
-_OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "quantiles"]
+_OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles"]
 _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "drop_keys"]
 
 
@@ -60,6 +61,15 @@ class OnlineRecipe(Recipe, OnlineSettings):
     eval_env_kwargs: dict[str, Any] = setting(
         {}, "arguments for the evaluation env; without --eval_env, over --env_kwargs"
     )
+
+    def __post_init__(self) -> None:
+        """A program that makes its settings by hand resumes an old run with the defaults that the run began with."""
+        if (saved := saved_config(vars(self))) and saved["version"] == 1:
+            then = first_release.completed(type(self), saved.get("settings", {}))
+            changed = first_release.Q_DEFAULTS | first_release.ACTOR_CRITIC_DEFAULTS
+            kept = then.keys() & changed.keys() & fields_of(type(self)).keys() - self._given
+            vars(self).update({name: then[name] for name in kept})
+        super().__post_init__()
 
     def _check(self) -> None:
         super()._check()
@@ -159,7 +169,8 @@ def _inherited(given: Mapping[str, Any]) -> Preset:
     config = read_policy(Path(given["init_from"]))["config"]
     theirs, spaces = config["settings"], Spaces.from_json(config["spaces"])
     names = _OF_THE_NETWORK + ["model_kwargs"] * (bool(given.get("model")) == bool(theirs.get("model")))
-    values = {"dueling": False, "epsilon_start": 0.1} | {n: theirs[n] for n in names if theirs.get(n) is not None}
+    values = {"dueling": False, "layer_norm": False, "epsilon_start": 0.1}
+    values |= {name: theirs[name] for name in names if theirs.get(name) is not None}
     if spaces.options.frame_stack > 1:
         values["frame_stack"] = spaces.options.frame_stack
     if theirs["env"] and not user_code.is_code(theirs["env"]):

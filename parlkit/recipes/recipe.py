@@ -175,13 +175,10 @@ class Recipe(Mixin):
 
     def _layout(self) -> str:
         """A saved run keeps its own. Otherwise images are read by parts, unless the user's Model doesn't ask for it."""
-        from parlkit.training.folder import RunFolder, read_policy
+        from parlkit.training.folder import read_policy
 
-        resumed = RunFolder(Path(self.logdir)).config if self.resume and self.logdir else None
-        if resumed and resumed.exists():
-            from parlkit import storage  # it imports NumPy, which --help does without
-
-            saved = storage.read_json(resumed)
+        if resumed := saved_config(vars(self)):
+            saved = resumed
         elif start := vars(self).get("init_from"):
             saved = read_policy(Path(start))["config"]
         else:
@@ -204,6 +201,17 @@ class Recipe(Mixin):
 
     def _lacks(self, method: str) -> UsageError:
         return UsageError(f"{type(self).__name__} has no {method}. Write one, or list a group that has it first.")
+
+
+def saved_config(values: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The config.json of the run that these settings resume."""
+    if not (values.get("resume") and values.get("logdir")):
+        return None
+    from parlkit import storage  # it imports NumPy, which --help does without
+    from parlkit.training.folder import RunFolder
+
+    path = RunFolder(Path(values["logdir"])).config
+    return storage.read_json(path) if path.exists() else None
 
 
 def _warn_of_a_slip(cls: type[Recipe], name: str, is_method: bool) -> None:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
-from parlkit import storage, user_code
+from parlkit import user_code
 from parlkit.envs import EnvSource
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import DamagedFileError, require
 from parlkit.notices import warn
 from parlkit.recipes.config_files import with_config
-from parlkit.recipes.recipe import Recipe
+from parlkit.recipes.first_release import completed
+from parlkit.recipes.recipe import Recipe, saved_config
 from parlkit.training import config
 from parlkit.training.base_settings import (
     checked_values,
@@ -23,7 +23,6 @@ from parlkit.training.base_settings import (
     note_made_in,
 )
 from parlkit.training.fields import checked, default_of
-from parlkit.training.folder import RunFolder
 
 R = TypeVar("R", bound=Recipe)
 
@@ -54,12 +53,6 @@ def resolve(
     note_given(settings, values.keys() - {"preset"})
     note_made_in(settings, here)
     return settings
-
-
-def saved_config(values: Mapping[str, Any]) -> dict[str, Any] | None:
-    """The config.json of the run that these settings resume."""
-    path = RunFolder(Path(values["logdir"])).config if values.get("resume") and values.get("logdir") else None
-    return storage.read_json(path) if path and path.exists() else None
 
 
 def withheld(cls: type[Recipe], values: dict[str, Any]) -> list[str]:
@@ -93,7 +86,7 @@ def saved_settings(cls: type[Recipe], saved: Mapping[str, Any], where: object) -
         f"{where} has settings that this parlkit's {cls.algorithm} lacks ({unknown}). Name the recipe that trained it, "
         "as file.py:Class, or upgrade parlkit.",
     )
-    return dict(values)
+    return completed(cls, values)
 
 
 def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:

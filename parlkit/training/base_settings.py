@@ -45,6 +45,7 @@ class Settings:
         self = super().__new__(cls)
         for name, kind in {"_given": set, "_read": set, "_kept": dict, "_made_in": Path}.items():
             object.__setattr__(self, name, kind())
+        self._given.update(kwargs)
         return self
 
     def __post_init__(self) -> None:

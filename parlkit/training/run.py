@@ -74,6 +74,7 @@ class Run:
         self._histograms: dict[str, np.ndarray] = {}
         self._evaluated_at = self._next_chore = 0
         self._latest: float | None = None
+        self._latest_success = 0.0
         self._best: list[float] | None = None
         self._training_envs: Envs | None = None
         self._stopped, self._seed = False, settings.seed
@@ -225,6 +226,7 @@ class Run:
         self._evaluated_at, self._latest = self.steps, evaluation.mean
         self._histograms = {f"eval/{name}": samples for name, samples in histograms.items()}
         score = [evaluation.success_rate or 0.0, evaluation.mean]
+        self._latest_success = score[0]
         if self._best is None or score >= self._best:
             self._save_policy("best")
             self._best = score
@@ -245,6 +247,7 @@ class Run:
             own = state["run"]
             self.episodes, self._evaluated_at = own["episodes"], own["evaluated_at"]
             self._latest, self._best = own["latest"], own["best"]
+            self._latest_success = own.get("latest_success", self._best and self._best[0])
             self._started -= own["seconds"]
             self._checkpoints.saved_at, self._checkpoints.seconds = self.steps, own["seconds_saving"]
             self.resumed, self.unchanged = True, saved["settings"].keys() - changes.keys()
@@ -264,6 +267,7 @@ class Run:
 
     def _get_state(self, exact: bool) -> State:
         own: State = {"episodes": self.episodes, "evaluated_at": self._evaluated_at, "latest": self._latest}
+        own["latest_success"] = self._latest_success
         own |= {"best": self._best, "seconds": self.seconds, "seconds_saving": self._checkpoints.seconds}
         parts = {name: part.get_state() for name, part in self._parts.items() if exact or name != _POSITION}
         return {"config": self._config, "logs": self._logs.get_state(), "run": own | {"exact": exact}, **parts}
@@ -292,5 +296,19 @@ class Run:
         storage.write_json(self._folder.result, self.result)
         outcome = f"Final {final}" if final else f"Trained for {self.steps:,} updates"
         self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"
+        self._summary += self._shortfall()
         if self._scorer and final:
             self._scorer.record_best(final, self.path)
+
+    def _shortfall(self) -> str:
+        """A line of the summary, if the last periodic evaluation was not the best. They play the same episodes."""
+        if self._best is None or self._latest is None or [self._latest_success, self._latest] >= self._best:
+            return ""
+        by_success = self._latest_success < self._best[0]
+        last, best = (self._latest_success, self._best[0]) if by_success else (self._latest, self._best[1])
+        digits = next(count for count in range(4, 18) if f"{last:.{count}g}" != f"{best:.{count}g}")
+        return (
+            f"\nThe last evaluation's {'success rate' if by_success else 'return'}, {last:.{digits}g}, is below the "
+            f"best one's, {best:.{digits}g}. For the best policy, give --checkpoint best, or use "
+            f"parlkit.load({str(self._folder.given)!r}, 'best')."
+        )

@@ -1,0 +1,17 @@
+"""The settings of the first release whose defaults have changed since. Its runs keep them, and so do the presets
+that were tuned with them.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from parlkit.training.base_settings import fields_of
+
+UNRECORDED: dict[str, Any] = {"layer_norm": False, "normalize_values": False}  # it had neither
+Q_DEFAULTS = UNRECORDED | {"dueling": False}
+ACTOR_CRITIC_DEFAULTS = UNRECORDED | {"hold_exponent": None, "n_step": 1}
+
+
+def completed(cls: type, recorded: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's settings, with those that did not exist when it began."""
+    return {name: value for name, value in UNRECORDED.items() if name in fields_of(cls)} | dict(recorded)

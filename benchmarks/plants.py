@@ -254,3 +254,13 @@ class Tank(Plant):
 
 
 PLANTS = [Stock, Queue, Heating, Battery, Pricing, Maintenance, Fishery, Tank]
+
+
+class Subsidy(gymnasium.RewardWrapper):
+    def reward(self, reward: float) -> float:
+        return reward + 1_000
+
+
+class OtherScale(gymnasium.ObservationWrapper):
+    def observation(self, observation: np.ndarray) -> np.ndarray:
+        return observation / 1_000 + 5

@@ -6,7 +6,9 @@ FetchPush 0.
 
 from collections.abc import Callable, Sequence
 from statistics import fmean, median
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+UNSEEN = range(20, 25)
 
 
 def second_worst(scores: Sequence[float]) -> float:
@@ -47,26 +49,40 @@ class Suite(NamedTuple):
     tasks: list[Task]
 
 
+def by_default(algorithm: str, env: str, steps: int, *targets: Target, flags: Sequence[str] = (), **more: Any) -> Task:
+    """A task with no preset."""
+    return Task(
+        algorithm, env, targets, flags=["--preset=default", f"--steps={steps}", *flags], **{"seeds": UNSEEN, **more}
+    )
+
+
+def _classic(algorithm: str) -> list[Task]:
+    return [
+        by_default(algorithm, "CartPole-v1", 50_000, Target(min, 475)),
+        by_default(algorithm, "Acrobot-v1", 100_000, Target(min, -100), Target(median, -85)),
+        by_default(algorithm, "MountainCar-v0", 100_000, Target(min, -115)),
+    ]
+
+
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
-_CHEETAH = ["--steps=300000", "--hidden", "128", "128", "--eval_every=20000", "--eval_episodes=2", "--final_episodes=1"]
+_MUJOCO = ["--eval_every=20000", "--eval_episodes=2", "--final_episodes=1"]
+_ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 _FLAT = ["--preset=default", "--steps=30000", "--epsilon_steps=20000", "--eval_every=3000", "--eval_episodes=20"]
 
 SUITES = {
     "dqn": Suite(
         "eval/return",
         [
-            Task("dqn", "MountainCar-v0", [Target(min, -110), Target(fmean, -103)], range(10, 20)),
-            Task("dqn", "CartPole-v1", [Target(median, 475)]),
-            Task("dqn", "Acrobot-v1", [Target(median, -85)]),
-            Task("dqn", "LunarLander-v3", [Target(median, 200)], range(10, 15)),
+            Task("dqn", "MountainCar-v0", [Target(min, -110), Target(fmean, -103)], range(10, 20), variant="preset"),
+            *_classic("dqn"),
+            by_default("dqn", "LunarLander-v3", 300_000, Target(median, 200)),
         ],
     ),
     "qrdqn": Suite(
         "eval/return",
         [
-            Task("qrdqn", "MountainCar-v0", [Target(median, -110)]),
-            Task("qrdqn", "CartPole-v1", [Target(median, 475)]),
-            Task("qrdqn", "Acrobot-v1", [Target(median, -85)]),
+            Task("qrdqn", "MountainCar-v0", [Target(median, -110)], variant="preset"),
+            *_classic("qrdqn"),
         ],
     ),
     "tabular": Suite(
@@ -80,18 +96,17 @@ SUITES = {
     "pong": Suite("train/return", [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2), 30, milestone=18)]),
     "fused": Suite(
         None,
-        [
-            Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2, 3), 30),
-            Task("dqn", "Acrobot-v1", [Target(median, -85)], range(5, 10)),
-            Task("qrdqn", "Acrobot-v1", [Target(median, -85)], range(5, 8)),
-        ],
+        [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2, 3), 30)],
     ),
     "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30, _JUDGED_ONCE)]),
     "continuous": Suite(
         "eval/return",
         [
-            *(Task(name, "Pendulum-v1", [Target(median, -160)], episodes=300) for name in ("ddpg", "td3", "sac")),
-            Task("ddpg", "MountainCarContinuous-v0", [Target(median, 90)]),
+            *(
+                by_default(name, "Pendulum-v1", 15_000, Target(min, -165), Target(median, -160), episodes=300)
+                for name in ("ddpg", "td3", "sac")
+            ),
+            by_default("ddpg", "MountainCarContinuous-v0", 20_000, Target(median, 90)),
         ],
     ),
     "goals": Suite(
@@ -121,12 +136,18 @@ SUITES = {
     "actors": Suite(
         None,
         [
-            Task("dqn", "CartPole-v1", [Target(median, 475)], flags=["--actors=2"], variant="2 actors"),
-            Task("ddpg", "Pendulum-v1", [Target(median, -160)], range(5), 300, ["--actors=2"], variant="2 actors"),
+            by_default("dqn", "CartPole-v1", 50_000, Target(median, 475), Target(min, 400), **_ACTORS),
+            by_default("ddpg", "Pendulum-v1", 15_000, Target(median, -160), episodes=300, **_ACTORS),
         ],
     ),
     "pick": Suite("eval/success_rate", [Task("ddpg", "FetchPickAndPlace-v4", seeds=range(1))]),
     "slide": Suite("eval/success_rate", [Task("ddpg", "FetchSlide-v4", seeds=range(1))]),
-    "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
+    "mujoco": Suite(
+        "eval/return",
+        [
+            by_default("sac", env, 300_000, flags=_MUJOCO, seeds=UNSEEN[:1], episodes=20)
+            for env in ("HalfCheetah-v5", "Hopper-v5")
+        ],
+    ),
     "montezuma": Suite("eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", seeds=range(1))]),
 }

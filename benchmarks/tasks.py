@@ -23,6 +23,8 @@ class Problem(NamedTuple):
     steps: int
     reference: float | None = None  # the return that scores 1; None for a plant, whose rule sets it
     held_out: bool = False
+    zoo: float | None = None  # RL Zoo's return, with settings tuned for this env
+    wrapper: str = ""  # one in plants.py, which changes the units
 
     @property
     def name(self) -> str:
@@ -34,7 +36,8 @@ class Problem(NamedTuple):
 
     def make_env(self) -> gymnasium.Env:
         if self.reference is None:
-            return getattr(plants, self.name)(**self.env_kwargs)
+            plant = getattr(plants, self.name)(**self.env_kwargs)
+            return getattr(plants, self.wrapper)(plant) if self.wrapper else plant
         if self.env.startswith("minatar"):
             from minatar.gym import register_envs
 
@@ -45,13 +48,13 @@ class Problem(NamedTuple):
 
 # A reference is Gymnasium's `reward_threshold`. Pendulum has none and takes RL Zoo's score, and Breakout a round 10.
 PROBLEMS = [
-    Problem("dqn", "CartPole-v1", 50_000, 475),
-    Problem("dqn", "Acrobot-v1", 100_000, -100),
-    Problem("dqn", "MountainCar-v0", 100_000, -110),
-    Problem("dqn", "LunarLander-v3", 300_000, 200),
+    Problem("dqn", "CartPole-v1", 50_000, 475, zoo=500),
+    Problem("dqn", "Acrobot-v1", 100_000, -100, zoo=-76.6),
+    Problem("dqn", "MountainCar-v0", 100_000, -110, zoo=-100.8),
+    Problem("dqn", "LunarLander-v3", 300_000, 200, zoo=154),
     Problem("dqn", "minatar.gym:MinAtar/Breakout-v1", 100_000, 10, held_out=True),
-    Problem("sac", "Pendulum-v1", 15_000, -152),
-    Problem("sac", "MountainCarContinuous-v0", 20_000, 90),
+    Problem("sac", "Pendulum-v1", 15_000, -152, zoo=-152),
+    Problem("sac", "MountainCarContinuous-v0", 20_000, 90, zoo=93.5),
     Problem("sac", "InvertedDoublePendulum-v5", 20_000, 9_100),
     Problem("sac", "LunarLanderContinuous-v3", 40_000, 200, held_out=True),
     Problem("sac", "Reacher-v5", 20_000, -3.75, held_out=True),
@@ -80,9 +83,9 @@ def anchors(problem: Problem) -> tuple[float, float]:
     env: Any = problem.make_env()
     env.action_space.seed(FIRST_EPISODE)
     at_random = mean_return(env, lambda _: env.action_space.sample())
-    return at_random, mean_return(
-        env, lambda _: env.action_by_rule()
-    ) if problem.reference is None else problem.reference
+    if problem.reference is not None:
+        return at_random, problem.reference
+    return at_random, mean_return(env, lambda _: env.unwrapped.action_by_rule())
 
 
 def normalized(problem: Problem, value: float) -> float:

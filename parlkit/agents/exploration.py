@@ -59,11 +59,15 @@ class _Epsilon:
         """
         self.steps, self._held = state["steps"], {env: (action, left) for env, action, left in state["held"]}
 
+    def _holding(self) -> tuple[float | None, int]:
+        """The exponent and the limit of the steps for which a random action is repeated now."""
+        return self.hold_exponent, self.max_hold
+
     def _random_actions(
         self, envs: int, draw: Callable[[int], Any], mask: np.ndarray | None, rng: np.random.Generator
     ) -> dict[int, Any]:
         """Count a step of each env, and give the actions of those that act at random in it."""
-        epsilon, actions = self.epsilon, {}
+        epsilon, (exponent, longest), actions = self.epsilon, self._holding(), {}
         self.steps += envs
         for env in range(envs):
             action, left = self._held.pop(env, (None, 0))
@@ -71,7 +75,7 @@ class _Epsilon:
                 if rng.random() >= (max(epsilon, self.floors.get(env, 0.0)) if self.floors else epsilon):
                     continue
                 action = draw(env)
-                left = min(int(rng.zipf(self.hold_exponent)), self.max_hold) if self.hold_exponent else 1
+                left = min(int(rng.zipf(exponent)), longest) if exponent else 1
             if left > 1:
                 self._held[env] = action, left - 1
             actions[env] = action
@@ -119,6 +123,7 @@ class ActionNoise(_Epsilon):
         theta: 1 gives independent Gaussian noise, and less an Ornstein-Uhlenbeck process.
         epsilon: a number, or a schedule over exploring steps.
         uniform_steps: so many first actions are all uniformly random.
+        uniform_hold: without `hold_exponent`, repeat each of those first actions for min(zipf(1.2), this) steps.
         hold_exponent: repeat each random action for min(zipf(this), `max_hold`) steps; None takes it just once.
         max_hold: the most steps for which a random action is repeated.
     """
@@ -130,6 +135,7 @@ class ActionNoise(_Epsilon):
         theta: float = 1.0,
         epsilon: float | Schedule = 0.0,
         uniform_steps: int = 0,
+        uniform_hold: int = 1,
         hold_exponent: float | None = None,
         max_hold: int = 100,
     ) -> None:
@@ -137,11 +143,17 @@ class ActionNoise(_Epsilon):
         self._sigma, self.theta, self.uniform_steps = as_schedule(sigma), theta, uniform_steps
         require(self._sigma(0) >= 0, f"The noise's standard deviation must be zero or positive, not {self._sigma(0)}.")
         require(0 < theta <= 1, f"theta must be above 0 and at most 1, not {theta}.")
+        require(uniform_hold >= 1, f"uniform_hold must be at least 1, not {uniform_hold}.")
+        self.uniform_hold = uniform_hold
         self._noise = np.zeros((0, 0))  # (envs, act_dim), in standard deviations
 
     @property
     def epsilon(self) -> float:
         return 1.0 if self.steps < self.uniform_steps else super().epsilon
+
+    def _holding(self) -> tuple[float | None, int]:
+        held = self.steps < self.uniform_steps and self.uniform_hold > 1 and not self.hold_exponent
+        return (1.2, self.uniform_hold) if held else super()._holding()
 
     def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Count a step, and give the (N, A) exploring actions, in [-1, 1].

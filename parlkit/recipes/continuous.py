@@ -7,25 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
 from parlkit.recipes import groups
+from parlkit.recipes.first_release import ACTOR_CRITIC_DEFAULTS
 from parlkit.recipes.online import IMAGES, OnlineRecipe
 from parlkit.recipes.recipe import Preset
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
 
-_PENDULUM: Preset = {"steps": 12_000, "hidden": (64, 64), "lr": 3e-3, "gamma": 0.98, "tau": 0.01, "eval_every": 2_000}
-_MOUNTAIN_CAR_CONTINUOUS: Preset = {
-    "steps": 25_000,
-    "hidden": (64, 64),
-    "normalize": "bounds",
-    "update_every": 2,
-    "n_step": 5,
-    "tau": 0.01,
-    "warmup": 5_000,
-    "epsilon": 0.01,
-    "hold_exponent": 1.2,
-    "max_hold": 40,
-}
 _GOAL: Preset = {
     "gamma": 0.95,
     "hidden": (128, 128, 128),
@@ -37,7 +25,7 @@ _GOAL: Preset = {
     "hold_exponent": 1.7,
     "max_hold": 8,
 }
-_FETCH: Preset = _GOAL | {"obs_clip": 5, "obs_raw_clip": 200, "obs_least_std": 0.01}
+_FETCH: Preset = ACTOR_CRITIC_DEFAULTS | _GOAL | {"obs_clip": 5, "obs_raw_clip": 200, "obs_least_std": 0.01}
 _FETCH_REACH: Preset = _FETCH | {"steps": 8_000, "hidden": (64, 64), "lr": 3e-3, "eval_every": 1_600}
 _FETCH_PUSH: Preset = _FETCH | {
     "steps": 400_000,
@@ -56,7 +44,12 @@ FETCH_TASKS: dict[str, Preset] = {
     "FetchSlide-v4": _FETCH_PUSH | {"steps": 600_000, "eval_every": 50_000},
     "FetchPickAndPlace-v4": _FETCH_PUSH | {"steps": 800_000, "eval_every": 50_000},
 }
-TWIN_REFERENCE: Preset = {"hidden": (256, 256), "lr": 3e-4, "lr_schedule": "constant", "batch_size": 256}
+TWIN_REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
+    "hidden": (256, 256),
+    "lr": 3e-4,
+    "lr_schedule": "constant",
+    "batch_size": 256,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +64,8 @@ class ActorCriticRecipe(
     algorithm, _rounds_actions = "custom", True
     presets = {
         "default": {},
-        "Pendulum-v1": _PENDULUM,
-        "MountainCarContinuous-v0": _MOUNTAIN_CAR_CONTINUOUS,
+        "Pendulum-v1": {"steps": 15_000},
+        "MountainCarContinuous-v0": {"steps": 20_000},
         "image": IMAGES,
         "goal": _GOAL,
         **FETCH_TASKS,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import algorithms, models
 from parlkit.recipes.continuous import FETCH_TASKS, ActorCriticRecipe
+from parlkit.recipes.first_release import ACTOR_CRITIC_DEFAULTS
 from parlkit.recipes.recipe import Preset, setting
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 
 _FETCH: Preset = {"noise": 0.2, "action_penalty": 0.3, "target_clip": (-20, 0)}
 # Intel Coach's Fetch preset, after OpenAI Baselines. It is the same for all four tasks.
-_REFERENCE: Preset = {
+_REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
     "env": "FetchPush-v4",
     "steps": 2_000_000,
     "hidden": (256, 256, 256),

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
 from parlkit.recipes import groups
+from parlkit.recipes.first_release import Q_DEFAULTS
 from parlkit.recipes.online import IMAGES, OnlineRecipe
 from parlkit.recipes.recipe import Preset
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
 
-MOUNTAIN_CAR: Preset = {
+MOUNTAIN_CAR: Preset = Q_DEFAULTS | {
     "steps": 25_000,
     "update_every": 16,
     "updates_per_round": 32,
@@ -28,38 +29,8 @@ MOUNTAIN_CAR: Preset = {
     "hold_exponent": 1.2,
     "max_hold": 40,
 }
-_CART_POLE: Preset = {"steps": 50_000, "dueling": True, "n_step": 5, "epsilon_end": 0.05, "hold_exponent": None}
-_ACROBOT: Preset = {
-    "steps": 100_000,
-    "normalize": "none",
-    "hidden": (256, 256),
-    "dueling": True,
-    "mem_size": 50_000,
-    "sync_every": 250,
-    "epsilon_end": 0.01,
-    "epsilon_steps": 8_000,
-    "eval_every": 10_000,
-}
-_LUNAR_LANDER: Preset = {
-    "steps": 300_000,
-    "hidden": (128, 128),
-    "dueling": True,
-    "gamma": 0.995,
-    "kappa": 10.0,
-    "mem_size": 150_000,
-    "update_every": 16,
-    "updates_per_round": 4,
-    # With an epsilon that soon falls to nothing, some seeds learn to hover and never leave off.
-    "epsilon_start": 0.2,
-    "epsilon_end": 0.02,
-    "epsilon_steps": 300_000,
-    "hold_exponent": None,
-    "eval_every": 30_000,
-    "eval_episodes": 5,
-    "log_every": 4_000,
-}
 _TABULAR: Preset = {"n_step": 1, "hold_exponent": None, "epsilon_end": 0.1, "batch_size": 128, "update_every": 4}
-ATARI: Preset = {
+ATARI: Preset = Q_DEFAULTS | {
     "steps": 750_000,
     "num_envs": 8,
     "frame_size": 42,
@@ -85,18 +56,22 @@ ATARI: Preset = {
     "log_every": 10_000,
 }
 _GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
-_BIT_FLIP: Preset = _GOAL_Q | {
-    "steps": 70_000,
-    "hidden": (256,),
-    "gamma": 0.9,
-    "lr": 3e-3,
-    "hold_exponent": None,
-    "epsilon_end": 0.1,
-    "final_episodes": 200,
-}
+_BIT_FLIP: Preset = (
+    Q_DEFAULTS
+    | _GOAL_Q
+    | {
+        "steps": 70_000,
+        "hidden": (256,),
+        "gamma": 0.9,
+        "lr": 3e-3,
+        "hold_exponent": None,
+        "epsilon_end": 0.1,
+        "final_episodes": 200,
+    }
+)
 
 # What a published configuration leaves out is off, whatever our own defaults are.
-PLAIN: Preset = {"n_step": 1, "double_q": False, "lr_schedule": "constant", "hold_exponent": None}
+PLAIN: Preset = Q_DEFAULTS | {"n_step": 1, "double_q": False, "lr_schedule": "constant", "hold_exponent": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,15 +90,17 @@ class QRecipe(
     presets = {
         "default": {},
         "MountainCar-v0": MOUNTAIN_CAR,
-        "CartPole-v1": _CART_POLE,
-        "Acrobot-v1": _ACROBOT,
-        "LunarLander-v3": _LUNAR_LANDER,
+        "CartPole-v1": {"steps": 50_000},
+        "Acrobot-v1": {},
+        "LunarLander-v3": {"steps": 300_000},
         "tabular": _TABULAR,
         "image": IMAGES,
         "goal": _GOAL_Q,
         "parlkit/BitFlip-v0": _BIT_FLIP,
         "atari": ATARI,
     }
+
+    dueling: bool = True
 
     def make_model(self, spaces: Spaces) -> models.Model:
         spaces.discrete_actions()

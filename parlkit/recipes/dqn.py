@@ -30,7 +30,6 @@ _REFERENCE: Preset = PLAIN | {
     "eval_every": 20_000,
     "log_every": 2_000,
 }
-_HUBER = ("CartPole-v1", "Acrobot-v1", "LunarLander-v3")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,7 +39,6 @@ class DQNSettings(QRecipe):
     algorithm = "dqn"
     presets = {
         **QRecipe.presets,
-        **{env: QRecipe.presets[env] | {"huber": True} for env in _HUBER},
         "atari": ATARI | {"huber": True, "adam_epsilon": 1.5e-4},
         "reference": _REFERENCE,
     }

@@ -7,9 +7,10 @@ from typing import Any
 
 from parlkit.training.base_settings import fields_of
 
-UNRECORDED: dict[str, Any] = {"layer_norm": False, "normalize_values": False}  # it had neither
-Q_DEFAULTS = UNRECORDED | {"dueling": False}
-ACTOR_CRITIC_DEFAULTS = UNRECORDED | {"hold_exponent": None, "n_step": 1}
+_UNNORMALIZED: dict[str, Any] = {"layer_norm": False, "normalize_values": False}
+Q_DEFAULTS = _UNNORMALIZED | {"dueling": False}
+ACTOR_CRITIC_DEFAULTS = _UNNORMALIZED | {"warmup_hold": 1}
+UNRECORDED = ACTOR_CRITIC_DEFAULTS  # it had none of these
 
 
 def completed(cls: type, recorded: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from parlkit.errors import require
 from parlkit.notices import inform
 from parlkit.recipes.discrete import PLAIN
 from parlkit.recipes.dqn import DQNSettings
+from parlkit.recipes.first_release import Q_DEFAULTS
 from parlkit.recipes.groups.exploration import EPSILON_DECAY
 from parlkit.recipes.online import IMAGES
 from parlkit.recipes.recipe import Needs, Preset, setting
@@ -21,11 +22,13 @@ if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Spaces, Subgoals
 
 _HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "hold_exponent": None, "epsilon_end": 0.05}
-_CHAIN: Preset = _HIERARCHY | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "eval_every": 2_000, "eval_episodes": 200}
+_CHAIN: Preset = (
+    Q_DEFAULTS | _HIERARCHY | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "eval_every": 2_000, "eval_episodes": 200}
+)
 _CHAIN |= {"final_episodes": 2_000, "meta_epsilon_end": 0.2}
-_KEY_DOOR: Preset = _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
+_KEY_DOOR: Preset = Q_DEFAULTS | _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
 _KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 20_000, "eval_every": 3_000, "eval_episodes": 20}
-_MONTEZUMA: Preset = {
+_MONTEZUMA: Preset = Q_DEFAULTS | {
     "steps": 450_000,
     "hidden": (128, 128),
     "dueling": True,

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from parlkit import agents, schedules
 from parlkit.recipes.groups.base import OnlineGroup, with_flag
 from parlkit.training.fields import Needs, setting
-
-if TYPE_CHECKING:
-    pass
 
 
 def _acts_at_random(run: Any) -> bool:
@@ -21,6 +18,10 @@ EPSILON_DECAY = Needs("with --epsilon_schedule constant", lambda run: run.settin
 _NOISE = Needs("with --noise 0", lambda run: run.settings.noise)
 _OU = Needs("without --noise_kind ou", lambda run: run.settings.noise_kind == "ou")
 _RANDOM = Needs("when no action is random, with --epsilon 0 and no random warm-up", _acts_at_random)
+_WARM_UP = Needs(
+    "with --hold_exponent, or with no random warm-up",
+    lambda run: run.settings.warmup and not (run.settings.hold_exponent or run.settings.init_from),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,9 @@ class ActionNoise(_HeldActions):
     )
     ou_theta: float = setting(0.15, "the mean reversion of Ornstein-Uhlenbeck noise", gt=0, le=1, needs=(_NOISE, _OU))
     epsilon: float = setting(0.0, "the probability of a uniformly random action, after the warm-up", ge=0, le=1)
+    warmup_hold: int = setting(
+        40, "repeat each random action of the warm-up for zipf(1.2) steps, and at most this many", ge=1, needs=_WARM_UP
+    )
 
     def make_exploration(self) -> agents.ActionNoise:
         """The exploration of a `ContinuousAgent`. Its warm-up is uniformly random, unless it has `--init_from`."""
@@ -78,6 +82,7 @@ class ActionNoise(_HeldActions):
             theta=self.ou_theta if self.noise_kind == "ou" else 1.0,
             epsilon=self.epsilon,
             uniform_steps=0 if self.init_from else self.warmup,
+            uniform_hold=self.warmup_hold,
             hold_exponent=self.hold_exponent,
             max_hold=self.max_hold,
         )

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from parlkit import schedules
 from parlkit.recipes.groups.base import Group, with_flag
 from parlkit.recipes.groups.network import TAKEN
 from parlkit.training.fields import LearningRate, Needs, setting
-
-if TYPE_CHECKING:
-    pass
 
 _NUMBER = Needs("when the learning rate is a schedule of your own")
 _ADAM, _ADAMW = Needs("on SGD or RMSProp"), Needs("without --optimizer adamw")

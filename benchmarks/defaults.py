@@ -1,0 +1,111 @@
+"""Trains the defaults on the suite in tasks.py, and writes the tables in docs/results.md.
+
+    python benchmarks/defaults.py suite    # beside Stable-Baselines3's defaults, in a venv of its own
+    python benchmarks/defaults.py units    # the same plants in other units
+
+It needs `pip install MinAtar==1.0.15`. It resumes if run again, and exits with an error if a target is missed.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+from pathlib import Path
+from statistics import median
+
+from learning import options, train
+from peers.cases import SB3
+from peers.venvs import python_of
+from report import publish
+from suites import SUITES, UNSEEN, Task, by_default
+from tasks import PROBLEMS, Problem, anchors, mean_return, normalized
+
+import parlkit
+from parlkit.training.statistics import bootstrap_interval, interquartile_mean
+
+SEEDS, ON_HELD_OUT_PLANTS, MOST_CHANGE = UNSEEN[:3], 0.95, 0.05
+OTHER_UNITS = {"Subsidy": "rewards + 1,000", "OtherScale": "observations / 1,000 + 5"}
+
+
+def task_of(problem: Problem) -> Task:
+    """One that learning.py runs too is shared with it."""
+    flags = ["--eval_every=0", "--final_episodes=1", "--env_kwargs", json.dumps(problem.env_kwargs)]
+    flags += [f"--wrappers=plants:{problem.wrapper}"] * bool(problem.wrapper)
+    own = by_default(problem.algorithm, problem.env, problem.steps, flags=flags, seeds=SEEDS, variant=problem.wrapper)
+    others = (task for suite in SUITES.values() for task in suite.tasks if not (task.variant or problem.wrapper))
+    return next((task for task in others if task[:2] == own[:2] and task.flags == own.flags[:2]), own)
+
+
+def returns_of(problem: Problem, given: argparse.Namespace) -> list[float]:
+    runs = train(task_of(problem), given.out, given.workers)[: len(SEEDS)]
+    return [mean_return(problem.make_env(), parlkit.load(run).predict) for run in runs]
+
+
+def return_of_sb3(problem: Problem, out: Path) -> float:
+    result = out / "sb3" / f"{problem.algorithm}-{problem.name.replace(' ', '-')}.txt"
+    if not result.exists():
+        result.parent.mkdir(exist_ok=True)
+        script = ["-m", "peers.defaults_on_sb3", str(PROBLEMS.index(problem)), result]
+        subprocess.run([python_of(SB3, out), *script], check=True)
+    return float(result.read_text())
+
+
+def summary(scores: list[float]) -> list[str]:
+    low, high = bootstrap_interval(scores)
+    return [f"{interquartile_mean(scores):.2f} ({low:.2f} to {high:.2f})", f"{min(scores):.2f}"]
+
+
+def listed(scores: list[float]) -> str:
+    return ", ".join(f"{score:.3f}" for score in scores)
+
+
+def suite(given: argparse.Namespace) -> None:
+    returns = {problem: returns_of(problem, given) for problem in PROBLEMS}
+    ours = {problem: [normalized(problem, value) for value in values] for problem, values in returns.items()}
+    theirs = {problem: normalized(problem, return_of_sb3(problem, given.out)) for problem in PROBLEMS}
+
+    header = ["Env", "Algorithm", "Steps", "Returns that score 0 and 1", "Median return", "RL Zoo's", "Score of each"]
+    totals = []
+    for name, held_out in (("tuned-on", False), ("held-out", True)):
+        problems = [problem for problem in PROBLEMS if problem.held_out == held_out]
+        rows = [
+            [
+                problem.name,
+                problem.algorithm,
+                f"{problem.steps:,}",
+                " and ".join(f"{anchor:,.6g}" for anchor in anchors(problem)),
+                f"{median(returns[problem]):,.6g}",
+                problem.zoo or "",
+                listed(ours[problem]),
+                listed([theirs[problem]]),
+            ]
+            for problem in problems
+        ]
+        publish(name, [*header, SB3], rows)
+        pooled = [score for problem in problems for score in ours[problem]]
+        totals.append([name.replace("-", " "), len(problems), *summary(pooled), *summary([*map(theirs.get, problems)])])
+
+    plants = [problem for problem in PROBLEMS if problem.held_out and problem.reference is None]
+    misses = [f"{each.name}, {each.algorithm}" for each in plants if median(ours[each]) < ON_HELD_OUT_PLANTS]
+    publish("defaults", ["Tasks", "Count", "parlkit", "Its worst run", SB3, "Its worst run"], totals, misses)
+
+
+def units(given: argparse.Namespace) -> None:
+    rows, misses = [], []
+    for problem in PROBLEMS:
+        if (problem.algorithm, problem.name) not in [("dqn", "Stock"), ("sac", "Heating")]:
+            continue
+        medians = []
+        for wrapper, words in {"": "its own", **OTHER_UNITS}.items():
+            changed = problem._replace(wrapper=wrapper)
+            scores = [normalized(changed, value) for value in returns_of(changed, given)]
+            medians.append(median(scores))
+            rows.append([problem.name, problem.algorithm, words, listed(scores), listed(medians[-1:])])
+            misses += [f"{problem.name} with {words}"] * (abs(medians[-1] - medians[0]) >= MOST_CHANGE)
+    publish("units", ["Env", "Algorithm", "Units", "Score of each", "Median"], rows, misses)
+
+
+if __name__ == "__main__":
+    arguments = options(__doc__, ["suite", "units"]).parse_args()
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
+    {"suite": suite, "units": units}[arguments.suite](arguments)

@@ -20,6 +20,7 @@ import numpy as np
 import psutil
 from learning import EVALUATION_SEED
 from report import publish
+from suites import SMALL_PENDULUM
 
 import parlkit
 from parlkit.training.folder import RunFolder
@@ -28,7 +29,7 @@ from parlkit.training.metrics import read_metrics
 HEAD, SECOND, NOBODY, PORT = "10.99.0.1", "10.99.0.2", "10.99.0.3", 6379
 ENV, STEPS, LEAST = "Pendulum-v1", 12_000, -160
 PARLKIT, RAY = [sys.executable, "-m", "parlkit"], str(Path(sys.executable).with_name("ray"))
-TRAIN = [*PARLKIT, "train", "ddpg", "--env=waiting:SlowPendulum-v0", f"--preset={ENV}", f"--steps={STEPS}"]
+TRAIN = [*PARLKIT, "train", "ddpg", "--env=waiting:SlowPendulum-v0", f"--steps={STEPS}", *SMALL_PENDULUM]
 TRAIN += ["--actors=2", "--checkpoint_every=1000", "--eval_every=0", "--final_episodes=1"]
 rows: list[list[str]] = []
 misses: list[str] = []

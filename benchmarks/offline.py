@@ -18,7 +18,7 @@ import numpy as np
 from learning import folder_of, options, run_suite
 from processes import parlkit_command
 from report import ROOT
-from suites import Suite, Target, Task
+from suites import SMALL_PENDULUM, Suite, Target, Task
 
 from parlkit import datasets
 
@@ -27,7 +27,10 @@ LOGS = {
     "Pendulum-v1": ("sb2_expert_pendulum.npz", -200),
     "CartPole-v1": ("sb2_expert_cartpole.npz", 475),
 }
-EXPERTS = {"Taxi-v4": "dqn", "Pendulum-v1": "sac"}
+EXPERTS = {
+    "Taxi-v4": ["dqn", "--no_dueling", "--normalize_values=false"],
+    "Pendulum-v1": ["sac", "--steps=12000", *SMALL_PENDULUM],
+}
 HALF, PONG, MOST_MEGABYTES = 10_000, "PongNoFrameskip-v4", 3_000
 
 
@@ -72,7 +75,7 @@ def halves(env: str, folder: Path) -> Sequence[Path]:
     """Random play, and as many steps of an expert's."""
     expert = folder / f"expert-{env}"
     if not (expert / "result.json").exists():
-        parlkit_command("train", EXPERTS[env], "--env", env, "--logdir", expert, "--resume")
+        parlkit_command("train", *EXPERTS[env], "--env", env, "--logdir", expert, "--resume")
     kinds = {"random": 1, "expert": 0}
     return [collected(expert, folder / f"{kind}-{env}.hdf5", HALF, eps, seed=eps) for kind, eps in kinds.items()]
 

@@ -3,6 +3,7 @@
     python benchmarks/releases.py weights    # the command and the examples, in about three minutes
     python benchmarks/releases.py speed      # the small DQN, in turns, in about a minute; it needs a quiet machine
 
+Defaults have changed since, so each run is given the config.json of the release's run.
 It exits with an error if a weight differs in any bit, or if more than 5% of the speed is lost.
 """
 
@@ -56,15 +57,16 @@ CASES = [  # an algorithm, the example that should match it, and its flags
 ]
 
 
-def print_checksums(code: str, with_examples: bool) -> None:
+def print_checksums(code: str, released_runs: str | None) -> None:
     """Of each case's last weights. It runs in a process whose `parlkit` is that in `code`."""
     import parlkit.cli
 
     assert Path(parlkit.__file__).is_relative_to(code)
     found = {}
     for index, (algorithm, example, flags) in enumerate(CASES):
-        for route in ["command", *[example] * bool(example and with_examples)]:
-            sys.argv = ["train.py", *shlex.split(flags), "--logdir", f"{index}-{route}"]
+        for route in ["command", *[example] * bool(example and released_runs)]:
+            config = [f"--config={released_runs}/{index}-command/config.json"] if released_runs else []
+            sys.argv = ["train.py", *config, *shlex.split(flags), "--logdir", f"{index}-{route}"]
             if route == "command":
                 parlkit.cli.main(["train", algorithm, *sys.argv[1:]])
             else:
@@ -77,10 +79,10 @@ def print_checksums(code: str, with_examples: bool) -> None:
 
 def weights(release: Path) -> list[str]:
     found = []
-    for code in (release, ROOT):
-        call = f"import releases; releases.print_checksums({str(code)!r}, {code == ROOT})"
-        with tempfile.TemporaryDirectory() as folder:
-            done = subprocess.run([sys.executable, "-c", call], cwd=folder, env=_using(code), capture_output=True)
+    for code, runs, released_runs in (release, "then", None), (ROOT, "now", str(release / "then")):
+        call = f"import releases; releases.print_checksums({str(code)!r}, {released_runs!r})"
+        (folder := release / runs).mkdir()
+        done = subprocess.run([sys.executable, "-c", call], cwd=folder, env=_using(code), capture_output=True)
         if done.returncode:
             sys.exit(done.stderr.decode()[-3_000:])
         found.append(json.loads(done.stdout.splitlines()[-1]))

@@ -9,6 +9,9 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 UNSEEN = range(20, 25)
+# Settings that learn Pendulum quickly, for the benchmarks that need a policy and measure something else.
+SMALL_PENDULUM = ["--hidden", "64", "64", "--lr=3e-3", "--gamma=0.98", "--tau=0.01", "--eval_every=2000"]
+SMALL_PENDULUM += ["--normalize_values=false", "--warmup_hold=1"]
 
 
 def second_worst(scores: Sequence[float]) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import parlkit
-from parlkit import datasets, storage
+from parlkit import datasets, recipes, storage
 from parlkit.training.metrics import read_metrics
 
 from support import ROOT
@@ -61,7 +61,7 @@ def test_the_shipped_pong_policy_is_small_and_wins():
 
 
 @pytest.mark.parametrize("saved", sorted(FORMATS.glob("v*/sweep")), ids=lambda saved: saved.parent.name)
-def test_a_saved_sweep_keeps_its_finished_run_and_does_the_rest(saved):
+def test_a_saved_sweep_keeps_its_finished_run_and_does_the_rest(saved, capsys):
     shutil.copytree(saved, "sweep")
     settings = {"steps": 64, "warmup": 16, "hidden": 4, "batch_size": 4, "mem_size": 40, "eval_every": 32}
     settings |= {"eval_episodes": 1, "final_episodes": 1, "env_kwargs": {"sutton_barto_reward": False}}
@@ -71,3 +71,16 @@ def test_a_saved_sweep_keeps_its_finished_run_and_does_the_rest(saved):
     assert (
         Path("sweep/trial-000/seed-0/result.json").read_text() == (saved / "trial-000/seed-0/result.json").read_text()
     )
+    assert ("began under the defaults of" in capsys.readouterr().err) == (saved.parent.name == "v1")
+
+
+def test_a_first_release_run_keeps_its_defaults_under_settings_made_by_hand_and_under_config():
+    saved = FORMATS / "v1" / "temperature"
+    shutil.copytree(saved, "run")
+    recorded = json.loads((saved / "config.json").read_text())["settings"]
+    by_hand = recipes.SACSettings(**recorded | {"logdir": "run", "resume": True})
+    repeated = recipes.resolve(recipes.SACSettings, {"config": saved / "config.json"})
+    assert [(each.normalize_values, each.warmup_hold) for each in (by_hand, repeated)] == [(False, 1)] * 2
+
+    shutil.copytree(FORMATS / "v1" / "masks", "masks")
+    assert recipes.DQNSettings().dueling and not recipes.DQNSettings(logdir="masks", resume=True).dueling

@@ -60,3 +60,10 @@ def test_the_first_actions_and_then_a_share_epsilon_are_uniform():
     uniform = actions != 0.9
     assert uniform[:1000].all() and uniform[1000:].mean() == pytest.approx(0.3, abs=0.015)
     assert (actions[uniform].mean(), actions[uniform].std()) == pytest.approx((0, 3**-0.5), abs=0.02)
+
+
+@pytest.mark.parametrize(("options", "longest"), [({}, 5), ({"hold_exponent": 1.2, "max_hold": 3}, 3)])
+def test_the_warm_up_alone_holds_its_actions_unless_there_is_an_exponent_for_all(options, longest):
+    actions = perturbed(ActionNoise(epsilon=1.0, uniform_steps=1000, uniform_hold=5, **options), 2000)[:, 0]
+    first, later = (np.diff(np.flatnonzero(np.diff(part))).max() for part in (actions[:1000], actions[1005:]))
+    assert (first, later) == (longest, longest if options else 1)

@@ -65,3 +65,13 @@ def test_raw_numbers_are_clipped_then_scaled_by_at_least_the_floor_then_clipped_
     encoder, encode = encoder_for(Box(-np.inf, np.inf, (2,)), Normalization(clip=5, raw_clip=200, least_std=0.01))
     encoder.observe(np.float32([[-1e9, 0], [1e9, 0]]))
     np.testing.assert_allclose(encode(np.array([[100, 0.02], [1e6, 1]])), [[0.5, 2], [1, 5]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("factor", "shift"), [(1024, 0), (1e-9, 0), (1e-3, 5), (1e6, -3e7)])
+def test_the_input_is_the_same_in_any_units_even_where_a_constant_first_moves(factor, shift):
+    rows = np.c_[np.random.default_rng(0).normal(size=200), np.r_[np.full(150, 2.0), np.full(50, 3.0)]]
+    inputs = []
+    for raw in rows, rows * factor + shift:
+        encoder, encode = encoder_for(Box(-np.inf, np.inf, (2,)))
+        inputs.append([encoder.observe(row) or encode(row) for row in raw.astype(np.float32)[:, None]][64:])
+    np.testing.assert_allclose(*inputs, atol=0.01)

@@ -64,3 +64,26 @@ def test_a_remote_class_that_no_node_has_room_for_is_warned_of(monkeypatch, caps
     assert not capsys.readouterr().err
     remote.remote_class(dict, wait=False, n_gpu=1, max_memory=2048)()
     assert "n_gpu=1 and max_memory=2048, which no node" in capsys.readouterr().err
+
+
+def test_actors_take_turns_though_one_is_slower_and_one_that_stalls_is_passed_over(monkeypatch):
+    monkeypatch.setattr(actors, "pack_for_rollouts", lambda *_: b"")
+    ray, handles, taken, waits = ray_with({"CPU": 2}), [mock.Mock(), mock.Mock()], [], {"left": 0, "each": 3}
+    fast, slow = (handle.rollout.remote() for handle in handles)
+
+    def wait(batches, **_):
+        waits["left"] -= slow in batches
+        return [batch for batch in batches if batch is fast or waits["left"] < 0], []
+
+    def get(references):
+        taken.append(references[1])
+        waits["left"] = waits["each"] if references[1] is slow else waits["left"]
+        return None, pickle.dumps(SimpleNamespace(steps=[], longest_episode=0))
+
+    ray.remote()().remote.side_effect, ray.wait, ray.get = handles, wait, get
+    agent = mock.Mock(steps=0, get_policy=dict, explorations=list)
+    team = actors.Actors(ray, agent, mock.Mock(), OnlineSettings(actors=2))
+    while len(taken) < 12:
+        waits["each"] = 3 if len(taken) < 6 else 10**9
+        team.ready()
+    assert taken == [fast, slow] * 4 + [fast] * 4

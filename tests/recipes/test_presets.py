@@ -78,3 +78,10 @@ def test_a_robot_without_its_extra_names_the_command(monkeypatch):
 @pytest.mark.parametrize(("gamma", "clip"), [(0.98, (-50, 0)), (0.99, (-100, 0)), (1, ())])
 def test_a_presets_target_clip_follows_gamma(gamma, clip):
     assert recipes.resolve(recipes.DDPGSettings, {"preset": "reference", "gamma": gamma}).target_clip == clip
+
+
+@pytest.mark.parametrize("algorithm", ["dqn", "qrdqn", "hdqn", "ddpg", "td3", "sac"])
+def test_a_reference_preset_has_nothing_that_its_paper_lacks(algorithm):
+    settings = vars(recipes.resolve(BUILT_IN[algorithm], {"preset": "reference"}))
+    assert (settings["normalize_values"], settings["layer_norm"]) == (False, False)
+    assert (settings.get("dueling", False), settings.get("warmup_hold", 1)) == (False, 1)

@@ -93,3 +93,21 @@ def test_a_loaded_agent_is_at_home_in_its_own_env(space):
     make = partial(Quiz, Discrete(1), [0], space, [space.sample()])
     agent = parlkit.load(short_run(make, steps=60).path)
     assert len(parlkit.evaluate(agent, make, 2).episodes) == 2 and agent.act(np.zeros(1)).dtype == space.dtype
+
+
+@pytest.mark.parametrize(("sign", "told"), [(-1, True), (1, False)])
+def test_a_run_that_ends_below_its_best_says_so_and_how_to_load_the_best(sign, told, capsys):
+    class Drifting(Counter):
+        def step(self, action):
+            obs, _, *rest = super().step(action)
+            return obs, sign * clock.steps, *rest
+
+    class Clock(parlkit.Hook):
+        steps = 0
+
+        def on_step(self, run, step):
+            self.steps = run.steps
+
+    short_run(partial(Drifting, 1), hooks=[clock := Clock()], logdir="run", quiet=False)
+    out = "".join(capsys.readouterr())
+    assert ("return, -300, is below the best one's, -100" in out, "parlkit.load('run', 'best')" in out) == (told, told)

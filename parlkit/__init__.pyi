@@ -19,6 +19,7 @@ from .api import sweep as sweep
 from .api import train as train
 from .data import Batch as Batch
 from .data import ObsParts as ObsParts
+from .data import Rollout as Rollout
 from .data import Step as Step
 from .envs import Spaces as Spaces
 from .errors import UsageError as UsageError

@@ -175,3 +175,27 @@ class Batch(NamedTuple):
     mask: np.ndarray | None = None
     rows: np.ndarray | None = None
     length: np.ndarray | None = None
+
+
+class Rollout(NamedTuple):
+    """N steps of one policy, from any number of envs, in the order in which they were taken.
+
+    Attributes:
+        obs: (N, ...) preprocessed observations.
+        action: (N, K + D) the index of each of K choices, and then D continuous numbers, unclipped. All are floats.
+        log_prob: (N,) `log pi(action|obs)` when the action was drawn.
+        reward: (N,) rewards.
+        discount: (N,) gamma, or 0 where the episode terminated.
+        successor: (N,) the row of the same episode's next step, or -1 if the episode or the rollout ended.
+        last_obs: (M, ...) the next observation of each row that has no successor and is not terminal, in order.
+        mask: (N, C) bools, true for the legal values of each choice. None if all are.
+    """
+
+    obs: np.ndarray
+    action: np.ndarray
+    log_prob: np.ndarray
+    reward: np.ndarray
+    discount: np.ndarray
+    successor: np.ndarray
+    last_obs: np.ndarray
+    mask: np.ndarray | None = None

@@ -16,14 +16,14 @@ def memory_limit() -> int:
     return min([psutil.virtual_memory().total, *(int(text) for text in texts if text.isdigit())])
 
 
-def check_fits(capacity: int, needed: int) -> None:
+def check_fits(capacity: int, needed: int, what: str = "replay memory", flag: str = "--mem_size") -> None:
     room = max(0, int(_USABLE_FRACTION * memory_limit()) - psutil.Process().memory_info().rss)
     fits = int(0.95 * capacity * room / needed)
     fits -= fits % 10 ** max(0, len(str(fits)) - 2)
     require(
         needed <= room,
-        f"A replay memory of {capacity:,} transitions takes {gigabytes(needed)}, and there is room for "
-        f"{gigabytes(room)}. Use --mem_size {fits} or less.",
+        f"A {what} of {capacity:,} transitions takes {gigabytes(needed)}, and there is room for "
+        f"{gigabytes(room)}. Use {flag} {fits} or less.",
     )
 
 

@@ -3,6 +3,7 @@ from .continuous import ContinuousAgent as ContinuousAgent
 from .exploration import ActionNoise as ActionNoise
 from .exploration import EpsilonGreedy as EpsilonGreedy
 from .hierarchical import HierarchicalAgent as HierarchicalAgent
+from .on_policy import OnPolicyAgent as OnPolicyAgent
 from .preprocessor import Normalization as Normalization
 from .preprocessor import Scaling as Scaling
 from .q import QAgent as QAgent

@@ -4,6 +4,7 @@ import numpy as np
 import paddle
 
 from parlkit.agents.exploration import ActionNoise
+from parlkit.agents.exported_actions import box_in_paddle
 from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.agents.shape_checks import check_algorithm, probe
@@ -65,14 +66,4 @@ class ContinuousAgent(ReplayAgent):
         return self.exploration.perturb(actions, self.rng)
 
     def _decide(self, features: paddle.Tensor, mask: paddle.Tensor | None = None) -> paddle.Tensor:
-        space = self._actions.space
-        radius, centre, low, high = (
-            paddle.assign(np.asarray(array, np.float32).reshape(-1))
-            for array in (self._actions.radius, self._actions.centre, space.low, space.high)
-        )
-        scaled = self.alg.action(features) * radius + centre
-        if self._actions.whole.any():
-            whole = paddle.assign(self._actions.whole.astype(np.float32).reshape(-1))
-            scaled = whole * (scaled + 0.5).floor() + (1 - whole) * scaled
-        scaled = scaled.maximum(low).minimum(high)
-        return scaled.reshape([-1, *space.shape]).astype(np.dtype(space.dtype).name)
+        return box_in_paddle(self._actions, self.alg.action(features))

@@ -9,8 +9,7 @@ from parlkit.algorithms import Algorithm
 from parlkit.algorithms.algorithm import draws_when_acting, drive_schedulers
 from parlkit.data import State, Step, batch_of_one
 from parlkit.envs import Spaces
-from parlkit.envs.actions import DiscreteActions
-from parlkit.replay import ReplayMemory
+from parlkit.envs.actions import BoxActions
 
 
 class EnvAgent(Agent):
@@ -18,8 +17,10 @@ class EnvAgent(Agent):
 
     alg: Any
     rewards_per_discount = 1  # the most rewards that a target sums before gamma applies
+    on_policy = False
+    """Whether it learns from its present policy's steps alone. Its `memory.room` then says when an update is due."""
 
-    def __init__(self, algorithm: Algorithm, spaces: Spaces, memory: ReplayMemory | None) -> None:
+    def __init__(self, algorithm: Algorithm, spaces: Spaces, memory: Any) -> None:
         super().__init__(algorithm)
         self.spaces, self.memory = spaces, memory
         self.steps = self.updates = 0
@@ -153,7 +154,7 @@ class EnvAgent(Agent):
         raise NotImplementedError
 
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
-        if mask is not None and isinstance(self.spaces.actions, DiscreteActions):
+        if mask is not None and not isinstance(self.spaces.actions, BoxActions):
             mask = self.spaces.actions.mask(mask)[None]
         actions = self.act(batch_of_one(obs), explore, mask)
         if nesting := self.spaces.actions.nesting:

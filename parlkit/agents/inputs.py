@@ -60,6 +60,10 @@ class Joined:
         for each, own in self._with_pieces(packed):
             each.observe(own)
 
+    def flush(self) -> None:
+        for each in self.pieces:
+            each.flush()
+
     def fit(self, batches: Iterable[np.ndarray]) -> None:
         for packed in batches:
             for each, own in self._with_pieces(packed):

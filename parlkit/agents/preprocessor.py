@@ -140,6 +140,11 @@ class Preprocessor:
             return
         self._waiting.append((packed if self._image else packed[:, : self.layout.numbers]).copy())
         if len(self._waiting) >= min(_FOLD_EVERY, self._count):
+            self.flush()
+
+    def flush(self) -> None:
+        """Bring the statistics up to date with all that has been observed."""
+        if self._waiting:
             self._fold(_clipped(np.concatenate(self._waiting, dtype=float), self._raw_clip))
             self._waiting.clear()
 

@@ -6,6 +6,7 @@ import numpy as np
 import paddle
 
 from parlkit.agents.exploration import EpsilonGreedy
+from parlkit.agents.exported_actions import discrete_in_paddle
 from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.agents.shape_checks import check_algorithm, probe
@@ -86,8 +87,7 @@ class QAgent(ReplayAgent):
         return (q if mask is None else np.where(mask, q, -np.inf)).argmax(axis=1)
 
     def _decide(self, features: paddle.Tensor, mask: paddle.Tensor | None = None) -> paddle.Tensor:
-        best = losses.greedy(self.alg.q_values(features), mask)
-        return paddle.gather(paddle.assign(self._actions.table.astype(np.int64)), best)
+        return discrete_in_paddle(self._actions, losses.greedy(self.alg.q_values(features), mask))
 
     def _updates_until_sync(self) -> int:
         return self.sync_every - self.updates % self.sync_every

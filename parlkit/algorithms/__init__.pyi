@@ -1,4 +1,5 @@
 from . import losses as losses
+from .a2c import A2C as A2C
 from .actor_critic import ActorCriticLearner as ActorCriticLearner
 from .actor_critic import ActorCriticStats as ActorCriticStats
 from .algorithm import Algorithm as Algorithm
@@ -9,7 +10,10 @@ from .ddpg import DDPG as DDPG
 from .discrete_cql import DiscreteCQL as DiscreteCQL
 from .dqn import DQN as DQN
 from .hdqn import HDQN as HDQN
+from .on_policy import OnPolicyLearner as OnPolicyLearner
+from .on_policy import OnPolicyStats as OnPolicyStats
 from .popart import PopArt as PopArt
+from .ppo import PPO as PPO
 from .qlearner import QLearner as QLearner
 from .qlearner import QStats as QStats
 from .qrdqn import QRDQN as QRDQN

@@ -168,13 +168,12 @@ def draws_when_acting(algorithm: Algorithm) -> bool:
     return any(part.draws_random for _, part in parts_within(algorithm, Function) if part.compiled is not None)
 
 
-class Bootstrapping(Algorithm):
-    """An algorithm with a discount factor, an engine and a target network, which is `target_model`.
+class ValueLearner(Algorithm):
+    """An algorithm that learns values, with a discount factor and an engine.
 
     Args:
-        model: The online network. The target network starts as a copy of it.
+        model: The networks.
         gamma: Discount factor per env step, from 0 to 1.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
 
     Attributes:
@@ -183,24 +182,10 @@ class Bootstrapping(Algorithm):
 
     _loss_methods: tuple[str, ...] = ()  # those that see rewards and values in the network's units
 
-    def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
+    def __init__(self, model: Model, gamma: float, engine: Engine | str) -> None:
         super().__init__(model)
         require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
-        require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
-        self.gamma, self.tau, self.engine = gamma, tau, Engine.of(engine)
-        self.target_model = frozen_copy(model)
-        self._soft_update = model.soft_update_of(self.target_model)
-        self._soft_update.threads = self.engine.threads
-        self.popart = PopArt(self)
-
-    def sync_target(self, decay: float | None = None) -> None:
-        """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`.
-
-        Args:
-            decay: Weight kept by the old target, from 0 to 1. 0 is a hard update, and None means `1 - tau`.
-        """
-        require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
-        self._soft_update(1 - self.tau if decay is None else decay)
+        self.gamma, self.engine, self.popart = gamma, Engine.of(engine), PopArt(self)
 
     def get_state(self) -> State:
         return super().get_state() | ({"popart": self.popart.get_state()} if self.popart.active else {})
@@ -209,7 +194,7 @@ class Bootstrapping(Algorithm):
         super().set_state({path: part for path, part in state.items() if path != "popart"})
         self.popart.set_state(state.get("popart"), self.model.state_dict())
 
-    def _batch_values(self, batch: Batch) -> paddle.Tensor:
+    def _batch_values(self, batch: Any) -> paddle.Tensor:
         """The (B, K) outputs that `popart` normalises: one for each action, or for each critic."""
         raise NotImplementedError
 
@@ -221,11 +206,38 @@ class Bootstrapping(Algorithm):
         """Multiply whatever else is in the network's units."""
 
 
+class Bootstrapping(ValueLearner):
+    """An algorithm that learns values with a target network, which is `target_model`.
+
+    Args:
+        model: The online network. The target network starts as a copy of it.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
+
+    def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
+        super().__init__(model, gamma, engine)
+        require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
+        self.tau, self.target_model = tau, frozen_copy(model)
+        self._soft_update = model.soft_update_of(self.target_model)
+        self._soft_update.threads = self.engine.threads
+
+    def sync_target(self, decay: float | None = None) -> None:
+        """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`.
+
+        Args:
+            decay: Weight kept by the old target, from 0 to 1. 0 is a hard update, and None means `1 - tau`.
+        """
+        require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
+        self._soft_update(1 - self.tau if decay is None else decay)
+
+
 def popart_of(algorithm: object) -> PopArt | None:
-    return algorithm.popart if isinstance(algorithm, Bootstrapping) else None
+    return algorithm.popart if isinstance(algorithm, ValueLearner) else None
 
 
-def has_own_loss(algorithm: Bootstrapping) -> bool:
+def has_own_loss(algorithm: Any) -> bool:
     """Whether the user wrote any of its losses, which may then hold constants in the env's units."""
     methods = [getattr(algorithm, name) for name in algorithm._loss_methods]
     return not all(getattr(method, "__module__", "").startswith("parlkit.") for method in methods)

@@ -213,6 +213,32 @@ def sampled_cql_penalty(scores: Tensor, q: Tensor) -> Tensor:
     return scores.logsumexp(axis=1) - q.squeeze(1)
 
 
+def policy_gradient(log_prob: Tensor, advantage: Tensor) -> Tensor:
+    """The (B,) objective `log pi(a|s) * A`, whose gradient is the policy gradient. None flows through A.
+
+    Args:
+        log_prob: (B,) log-probabilities of the actions taken.
+        advantage: (B,) advantages.
+    """
+    check_ranks(log_prob=(log_prob, 1), advantage=(advantage, 1))
+    return log_prob * advantage.detach()
+
+
+def clipped_surrogate(ratio: Tensor, advantage: Tensor, epsilon: float) -> Tensor:
+    """PPO's (B,) objective (Schulman et al., 2017, equation 7). No gradient flows through A.
+
+        min(ratio * A, clip(ratio, 1 - epsilon, 1 + epsilon) * A)
+
+    Args:
+        ratio: (B,) `pi(a|s) / pi_old(a|s)`.
+        advantage: (B,) advantages.
+        epsilon: How far the ratio may gainfully move from 1.
+    """
+    check_ranks(ratio=(ratio, 1), advantage=(advantage, 1))
+    advantage = advantage.detach()
+    return paddle.minimum(ratio * advantage, ratio.clip(1 - epsilon, 1 + epsilon) * advantage)
+
+
 def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
     """The scalar loss of a batch, `mean(weight * losses)`.
 

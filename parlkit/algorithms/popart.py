@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import paddle
 
 from parlkit.algorithms.output_layers import OutputLayers, find_output_layers
-from parlkit.data import Batch, State
+from parlkit.data import Batch, Rollout, State
 from parlkit.engine.tensors import assign, inference, random_state_kept
 from parlkit.notices import warn
 
@@ -17,6 +17,7 @@ _RATE = 0.2  # of the moving averages, at each refit
 _ROUNDING = 1e-6  # float32 rewards resolve no less than this fraction of a value
 _LEAST_SCALE = 1e-3  # as a fraction of the first, so that targets which agree don't magnify noise without end
 _PROBED_ROWS = 16
+Transitions = TypeVar("Transitions", Batch, Rollout)
 
 
 class PopArt:
@@ -56,11 +57,11 @@ class PopArt:
         """Whether the network's units may differ from the env's."""
         return self.enabled or self.mean != 0 or self.scale != 1
 
-    def normalize(self, batch: Batch) -> Batch:
+    def normalize(self, batch: Transitions) -> Transitions:
         """The batch with `r'` for its rewards. This is when `mean` and `scale` move, if that is due.
 
         Args:
-            batch: B transitions, with rewards in the env's units.
+            batch: A `Batch` or a `Rollout`, with rewards in the env's units.
         """
         if self.enabled and (not self._fitted or self._count >= _REFIT_EVERY) and self._has_output_layers(batch):
             if self._fitted:
@@ -94,6 +95,16 @@ class PopArt:
             values["alpha"] = scale * stats.alpha
         return stats._replace(**values)
 
+    def follow(self, targets: np.ndarray) -> None:
+        """Move `mean` and `scale` now. An algorithm that knows a whole rollout's targets calls this for `unnormalize`.
+
+        Args:
+            targets: The value network's targets, in its own units.
+        """
+        self.updates += self.enabled
+        if self._fitted and self.enabled:
+            self._follow(float(targets.mean()), float(targets.var()))
+
     def in_env_units(self, q: np.ndarray) -> np.ndarray:
         """`mean + scale * q`, in q's dtype.
 
@@ -120,7 +131,7 @@ class PopArt:
         self.unit, self.updates, self._fitted = state["unit"], state["updates"], state["fitted"]
         self._pretrained, (self._count, self._sum, self._squared_errors) = list(state["pretrained"]), state["window"]
 
-    def _fit(self, batch: Batch) -> bool:
+    def _fit(self, batch: Batch | Rollout) -> bool:
         """The mean and standard deviation that returns would have, if each step were drawn from this batch."""
         assert self._layers is not None
         reward, discount = batch.reward.astype(float), batch.discount.astype(float)
@@ -136,11 +147,14 @@ class PopArt:
         self.unit, self._fitted, self._pretrained = scale, varies or pretrained, []
         return self._fitted
 
-    def _refit(self, batch: Batch) -> None:
+    def _refit(self, batch: Batch | Rollout) -> None:
         """A target is q plus the TD error, and the two are uncorrelated where q fits."""
         q = self._values(batch)
         q = q if batch.action.ndim > 1 else q[np.arange(len(q)), batch.action]
-        gap, variance = self._sum / self._count, q.var() + self._squared_errors / self._count
+        self._follow(self._sum / self._count, q.var() + self._squared_errors / self._count)
+
+    def _follow(self, gap: float, variance: float) -> None:
+        """Move towards targets that have this mean and this variance in the network's units."""
         scale = self.scale * math.sqrt(1 - _RATE + _RATE * variance + _RATE * (1 - _RATE) * gap**2)
         ratio = self._move(self.mean + self.scale * _RATE * gap, max(scale, _LEAST_SCALE * self.unit))
         self._algorithm._after_rescaling(ratio)
@@ -150,7 +164,9 @@ class PopArt:
         """Change the units and not the Q-values. It returns the factor on the network's output."""
         assert self._layers is not None
         mean, ratio = mean if self._layers.biases else self.mean, self.scale / scale
-        for model in (self._algorithm.model, self._algorithm.target_model):
+        for model in [
+            vars(self._algorithm)[name] for name in ("model", "target_model") if name in vars(self._algorithm)
+        ]:
             self._layers.transform(model, ratio, (self.mean - mean) / scale)
         self._set(mean, scale)
         return ratio
@@ -159,7 +175,7 @@ class PopArt:
         self.mean, self.scale = mean, scale
         assign(self.moments, np.array([mean, scale]))
 
-    def _has_output_layers(self, batch: Batch) -> bool:
+    def _has_output_layers(self, batch: Batch | Rollout) -> bool:
         if self._layers is None:
             model, few = self._algorithm.model, batch._replace(obs=batch.obs[:_PROBED_ROWS])
             few = few._replace(action=batch.action[:_PROBED_ROWS])
@@ -172,6 +188,6 @@ class PopArt:
                 )
         return self.enabled
 
-    def _values(self, batch: Batch) -> np.ndarray:
+    def _values(self, batch: Batch | Rollout) -> np.ndarray:
         with inference(self._algorithm.model), paddle.no_grad(), random_state_kept():
             return self._algorithm._batch_values(batch).numpy().astype(float)

@@ -64,7 +64,7 @@ class Writer:
         if not steps:
             return
         if self._is_masked(steps):
-            legal = np.ones((1, self._spaces.act_dim), bool)
+            legal = np.ones((1, self._spaces.actions.mask_size), bool)
             steps = [
                 step._replace(
                     mask=legal if step.mask is None else step.mask,
@@ -105,7 +105,7 @@ class Writer:
         masked = any(step.mask is not None or step.next_mask is not None for step in steps)
         if masked and "action_masks" not in self._file and self.rows:
             for name in ("action_masks", "next_action_masks"):
-                self._append(name, np.ones((self.rows, self._spaces.act_dim), bool))
+                self._append(name, np.ones((self.rows, self._spaces.actions.mask_size), bool))
         return masked or "action_masks" in self._file
 
     def _frames(self, obs: np.ndarray, next_obs: np.ndarray, over: np.ndarray) -> dict[str, np.ndarray]:

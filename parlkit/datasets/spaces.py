@@ -135,11 +135,11 @@ def _observations(log: Log, name: str, obs: Any, space: Any) -> Any:
 def _check_masks(log: Log, spaces: Spaces) -> None:
     for mask in (log.mask, log.next_mask):
         require(
-            mask is None or (isinstance(spaces.actions, DiscreteActions) and mask.shape[1:] == (spaces.act_dim,)),
+            mask is None or (spaces.choices and mask.shape[1:] == (spaces.actions.mask_size,)),
             f"The action masks in {log.path} don't have one entry for each action in {spaces.action}. "
             "Give --env or --num_actions.",
         )
-    if log.mask is not None:
+    if log.mask is not None and spaces.discrete:
         rows = log.acted
         for row in rows[~log.mask[rows, spaces.actions.from_env(log.action[rows])]][:1]:
             raise log.fault(row, "action", 0, f"the row's mask forbids its action, {log.action[row]}. Fix that row.")

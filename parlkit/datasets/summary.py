@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from parlkit.envs.actions import BoxActions, DiscreteActions
+from parlkit.envs.action_layouts import ActionLayout
+from parlkit.envs.actions import DiscreteActions
 
 _MAX_LISTED = 18  # actions, or their dimensions
 
@@ -15,7 +16,7 @@ def one_line(space: object) -> str:
     return " ".join(str(space).split())
 
 
-def coverage(actions: DiscreteActions | BoxActions, logged: np.ndarray) -> str:
+def coverage(actions: ActionLayout, logged: np.ndarray) -> str:
     """The frequency of each discrete action, or the range and standard deviation of each continuous dimension."""
     if isinstance(actions, DiscreteActions):
         frequencies = zip(actions.table.tolist(), _counts(actions, logged) / len(logged), strict=True)
@@ -24,7 +25,7 @@ def coverage(actions: DiscreteActions | BoxActions, logged: np.ndarray) -> str:
     return _listed([f"{own.min():.4g} to {own.max():.4g} (standard deviation {own.std():.3g})" for own in columns])
 
 
-def unseen_actions(actions: DiscreteActions | BoxActions, logged: np.ndarray) -> list[str]:
+def unseen_actions(actions: ActionLayout, logged: np.ndarray) -> list[str]:
     """A warning if some discrete actions were never logged."""
     if not isinstance(actions, DiscreteActions) or not len(unseen := actions.table[_counts(actions, logged) == 0]):
         return []

@@ -68,6 +68,7 @@ class Actors:
     """An actor is asked for a batch only when one of its own is taken, so none runs ahead of the learner.
 
     They take turns, so that the machine's load decides neither the mix of their exploration nor the order of steps.
+    For an on-policy agent they are synchronous: each collects its share of a rollout, and then waits for new weights.
     """
 
     def __init__(self, ray: Any, agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
@@ -104,6 +105,8 @@ class Actors:
                 self._launch(index, deaths=0)
             nodes = len(node_resources(self._ray))
             inform(f"Starting {len(self._actors)} actors, on a Ray of {nodes} node{'s' * (nodes > 1)}.")
+        if self._agent.on_policy and not self._arrived and not any(actor.owed for actor in self._actors.values()):
+            self._ask_for_a_rollout()
         return bool(self._arrived) or self._take_a_batch()
 
     def receive(self) -> tuple[Step, list[Episode]]:
@@ -135,7 +138,15 @@ class Actors:
         for _ in range(ASKED_AHEAD):
             self._ask(actor)
 
+    def _ask_for_a_rollout(self) -> None:
+        agent, policy = self._agent, pickle.dumps(self._agent.get_policy())
+        share = max(1, math.ceil(agent.memory.room / len(self._actors)))
+        for actor in self._actors.values():
+            actor.owed.append(actor.handle.rollout.remote(share, agent.steps, policy))
+
     def _ask(self, actor: _Actor) -> None:
+        if self._agent.on_policy:
+            return
         steps, policy = self._agent.steps, None
         if steps - actor.published_at >= self._settings.publish_every:
             actor.published_at, policy = steps, pickle.dumps(self._agent.get_policy())
@@ -143,8 +154,8 @@ class Actors:
 
     def _take_a_batch(self) -> bool:
         """From the actor that has waited longest, passing over any that has let its turn run out."""
-        ray, first = self._ray, {actor.owed[0]: index for index, actor in self._actors.items()}
-        due = next((actor for actor in self._actors.values() if actor.turn > 0), None)
+        ray, first = self._ray, {actor.owed[0]: index for index, actor in self._actors.items() if actor.owed}
+        due = next((actor for actor in self._actors.values() if actor.owed and actor.turn > 0), None)
         if due and not ray.wait([due.owed[0]], timeout=_MOMENT)[0]:
             due.turn -= _MOMENT
             return False

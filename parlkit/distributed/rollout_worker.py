@@ -14,7 +14,7 @@ from parlkit.engine.tensors import use_device
 from parlkit.envs import EnvSource, Episode
 from parlkit.envs.infos import picklable
 from parlkit.errors import EnvFailure, UsageError, require
-from parlkit.replay import ReplayMemory
+from parlkit.replay import ReplayMemory, RolloutBuffer
 
 
 class WorkerStep(NamedTuple):
@@ -31,7 +31,7 @@ class Delivery(NamedTuple):
 class _NoMemory(ReplayMemory):
     """The copy observes its steps, to know when episodes and options end, but keeps none."""
 
-    def add(self, step: Step) -> None:
+    def add(self, step: Step, *_: Any) -> None:
         pass
 
     def stretch_newest(self, steps: int) -> None:
@@ -42,7 +42,7 @@ def pack_for_rollouts(agent: EnvAgent, source: EnvSource, seeds: np.random.SeedS
     """The copy has no memory, and generators of its own."""
 
     def lightened(item: Any) -> Any:
-        if isinstance(item, ReplayMemory):
+        if isinstance(item, ReplayMemory | RolloutBuffer):
             return _NoMemory, (1,)
         return (np.random.default_rng, tuple(seeds.spawn(1))) if isinstance(item, np.random.Generator) else None
 

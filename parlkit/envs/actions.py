@@ -19,13 +19,15 @@ class DiscreteActions:
 
     def __init__(self, space: Any, nesting: Nesting | None = None) -> None:
         self.space, self.nesting = space, nesting
-        starts, counts = _choices(space)
+        starts, counts = choices_of(space)
         self._counts = counts.reshape(-1).tolist()
         self.size: int = math.prod(self._counts)
+        self.choices: tuple[int, ...] = (self.size,)
+        self.mask_size = self.size
         require(
             self.size <= MAX_ACTIONS,
             f"{space} has {self.size:,} actions, and a Q network needs an output for each. The limit is "
-            f"{MAX_ACTIONS:,}: offer fewer choices, or make them in separate steps."
+            f"{MAX_ACTIONS:,}: offer fewer choices, make them in separate steps, or use ppo."
             + _OR_ROUND
             * isinstance(space, spaces.Box),
         )
@@ -60,6 +62,9 @@ class DiscreteActions:
 class BoxActions:
     """Maps each dimension of a Box to [-1, 1] by its own bounds. Those in `whole` are rounded to whole numbers."""
 
+    choices: tuple[int, ...] = ()
+    mask_size = 0
+
     def __init__(self, space: spaces.Box, nesting: Nesting | None = None, whole: np.ndarray | None = None) -> None:
         require(
             space.is_bounded() and np.abs([space.low, space.high], dtype=float).max() < 1e30,
@@ -92,38 +97,11 @@ def flattened(actions: Any, nesting: Nesting | None) -> np.ndarray:
     return nesting.flat(actions) if nesting and isinstance(actions, dict | tuple) else actions
 
 
-def action_layout(space: spaces.Space[Any], round_actions: bool = False) -> DiscreteActions | BoxActions:
-    """Whole numbers in a Box are choices, unless `round_actions` or they lie beside continuous ones."""
-    nesting = Nesting(space) if isinstance(space, spaces.Tuple | spaces.Dict) else None
-    parts: list[Any] = [part for _, part in nesting.parts] if nesting else [space]
-    require(
-        parts
-        and all(isinstance(x, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary) for x in parts),
-        f"parlkit can't act in {space}. Wrap the env so that its actions are Discrete, MultiDiscrete or Box.",
-    )
-    boxes = [part for part in parts if isinstance(part, spaces.Box)]
-    if all(map(is_integer_box, boxes)) and not (round_actions and len(boxes) == len(parts)):
-        if not nesting:
-            return DiscreteActions(space)
-        starts, counts = (_joined(each) for each in zip(*map(_choices, parts), strict=True))
-        return DiscreteActions(spaces.MultiDiscrete(counts, start=starts), nesting)
-    require(
-        len(boxes) == len(parts),
-        f"The actions {space} mix discrete and continuous parts, and no algorithm here takes both. For dqn, wrap the "
-        "env so that each Box is a few choices. For sac, td3 or ddpg, make each choice a Box of whole numbers.",
-    )
-    if not nesting:
-        return BoxActions(parts[0])
-    low, high = (_joined([getattr(part, side) for part in parts]).astype(float) for side in ("low", "high"))
-    whole = _joined([np.full(part.shape, is_integer_box(part)) for part in parts])
-    return BoxActions(spaces.Box(low, high, dtype=np.float64), nesting, whole)
-
-
 def is_integer_box(space: Any) -> bool:
     return isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating)
 
 
-def _choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
+def choices_of(space: Any) -> tuple[np.ndarray, np.ndarray]:
     """The first value of each number, and how many values it has."""
     if isinstance(space, spaces.MultiBinary):
         return np.zeros(space.shape, int), np.full(space.shape, 2)
@@ -133,5 +111,5 @@ def _choices(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(space.start), np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
 
 
-def _joined(arrays: Any) -> np.ndarray:
+def joined(arrays: Any) -> np.ndarray:
     return np.concatenate([np.ravel(array) for array in arrays])

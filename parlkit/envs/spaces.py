@@ -12,7 +12,9 @@ from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
 
 from parlkit.data import ObsParts
-from parlkit.envs.actions import BoxActions, DiscreteActions, action_layout, is_integer_box
+from parlkit.envs.action_layouts import ActionLayout, action_layout
+from parlkit.envs.actions import BoxActions, DiscreteActions, is_integer_box
+from parlkit.envs.factored import FactoredActions
 from parlkit.envs.observations import ObservationLayout, arrays_of, image_axes
 from parlkit.envs.parts import PartsLayout, observation_layout
 from parlkit.errors import UsageError, require
@@ -33,12 +35,14 @@ class SpaceOptions(NamedTuple):
         frame_stack: How many of an episode's latest observations the Model sees at once.
         drop_keys: The keys of a Dict observation that are left out. A dot leads into a nested Dict.
         round_actions: Whether a Box of whole numbers is continuous and rounded, and not a set of choices.
+        factored: Whether each choice in an action has a head of its own, and not each combination an output.
     """
 
     layout: str = "flat"
     frame_stack: int = 1
     drop_keys: tuple[str, ...] = ()
     round_actions: bool = False
+    factored: bool = False
 
 
 _PLAIN = SpaceOptions()
@@ -79,9 +83,9 @@ class Spaces:
         return observation_layout(self.observation, self.options.layout)
 
     @cached_property
-    def actions(self) -> DiscreteActions | BoxActions:
+    def actions(self) -> ActionLayout:
         """Converts batches of actions, with `to_env` and `from_env`, between the env's and indices or [-1, 1]."""
-        return action_layout(self.action, self.options.round_actions)
+        return action_layout(self.action, self.options.round_actions, self.options.factored)
 
     @property
     def obs_dim(self) -> Any:
@@ -124,13 +128,20 @@ class Spaces:
         images = {path for path, part in arrays_of(self.observation) if image_axes(part, options.layout)}
         same = images == ({()} if image_axes(self.observation, "flat") else set())
         rounds = options.round_actions and any(is_integer_box(part) for _, part in arrays_of(self.action))
+        real = all(isinstance(part, spaces.Box) and not is_integer_box(part) for _, part in arrays_of(self.action))
+        factored = options.factored and not (real or isinstance(self.action, spaces.Discrete))
         layout, keys = "flat" if same else options.layout, tuple(options.drop_keys)
-        return replace(self, options=options._replace(layout=layout, drop_keys=keys, round_actions=rounds))
+        return replace(self, options=SpaceOptions(layout, options.frame_stack, keys, rounds, factored))
 
     @property
     def act_dim(self) -> int:
-        """The number of discrete actions, or of continuous dimensions."""
+        """The number of discrete actions, or of continuous dimensions. For factored actions, the sum over the parts."""
         return self.actions.size
+
+    @property
+    def choices(self) -> tuple[int, ...]:
+        """The number of values of each choice that a policy makes. A policy's other outputs are continuous."""
+        return self.actions.choices
 
     @property
     def discrete(self) -> bool:
@@ -139,21 +150,31 @@ class Spaces:
 
     def discrete_actions(self) -> DiscreteActions:
         """The actions, for an algorithm that needs discrete ones. Continuous ones are refused."""
+        self._refuse_factored()
         if not isinstance(self.actions, DiscreteActions):
             raise UsageError(
                 f"Q-learning needs discrete actions, and this env's are continuous: {self.action}. "
-                "Use sac, td3 or ddpg, or wrap it in gymnasium.wrappers.DiscretizeAction."
+                "Use sac, td3, ddpg or ppo, or wrap it in gymnasium.wrappers.DiscretizeAction."
             )
         return self.actions
 
     def box_actions(self) -> BoxActions:
         """The actions, for an algorithm that needs continuous ones. Discrete ones are refused."""
+        self._refuse_factored()
         if not isinstance(self.actions, BoxActions):
             raise UsageError(
                 f"An actor-critic needs continuous actions, and this env's are discrete: {self.action}. "
-                "Use dqn or qrdqn."
+                "Use dqn, qrdqn or ppo."
             )
         return self.actions
+
+    def _refuse_factored(self) -> None:
+        require(
+            not isinstance(self.actions, FactoredActions),
+            f"The actions {self.action} mix discrete and continuous parts, or have a head for each. Use ppo or a2c. "
+            "For dqn, wrap the env so that each Box is a few choices. For sac, td3 or ddpg, make each choice a Box of "
+            "whole numbers.",
+        )
 
     def check_within(self, other: Spaces, kind: str) -> None:
         """Raise a `UsageError` unless an agent with these spaces can run on `other`.
@@ -165,10 +186,12 @@ class Spaces:
             kind: What `other` belongs to, for the message, such as "env".
         """
         other = other.with_options(self.options)
-        ours, theirs = self.actions, other.actions
-        fits = (
-            self.obs_dim == other.obs_dim and self.discrete == other.discrete and ours.space.shape == theirs.space.shape
-        )
+        ours: Any = self.actions
+        theirs: Any = other.actions
+        fits = self.obs_dim == other.obs_dim and type(ours) is type(theirs) and ours.space.shape == theirs.space.shape
+        if fits and isinstance(ours, FactoredActions):
+            alike = ours.choices == theirs.choices and np.array_equal(ours.order, theirs.order)
+            fits, ours, theirs = alike and np.array_equal(ours.starts, theirs.starts), ours.box, theirs.box
         if fits and isinstance(ours, DiscreteActions) and isinstance(theirs, DiscreteActions):
             fits = (ours.table.min(0) >= theirs.table.min(0)).all() and (ours.table.max(0) <= theirs.table.max(0)).all()
         elif fits and isinstance(ours, BoxActions) and isinstance(theirs, BoxActions):

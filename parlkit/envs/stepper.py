@@ -11,7 +11,7 @@ from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 
 from parlkit.data import State, Step
-from parlkit.envs.actions import DiscreteActions, flattened
+from parlkit.envs.actions import flattened
 from parlkit.envs.backends import Backend, Outcome, Vector
 from parlkit.envs.checks import CHECKED_STEPS, misfits
 from parlkit.envs.infos import Infos
@@ -243,10 +243,11 @@ class Envs:
         return drawn >> 3 << 2 | self._family
 
     def _masks(self, infos: Infos) -> np.ndarray | None:
-        masks = None
+        masks: Any = None
         for env, info in enumerate(infos):
-            if info.get("action_mask") is not None and isinstance(actions := self.spaces.actions, DiscreteActions):
-                masks = np.ones((self.size, actions.size), bool) if masks is None else masks
+            if info.get("action_mask") is not None and self.spaces.choices:
+                actions: Any = self.spaces.actions
+                masks = np.ones((self.size, actions.mask_size), bool) if masks is None else masks
                 masks[env] = actions.mask(info["action_mask"])
         return masks
 

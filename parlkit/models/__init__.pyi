@@ -1,4 +1,5 @@
 from .actor_critic import Actor as Actor
 from .actor_critic import ActorCritic as ActorCritic
 from .model import Model as Model
+from .policy_value import PolicyValue as PolicyValue
 from .q import QModel as QModel

@@ -1,4 +1,5 @@
 from . import groups as groups
+from .a2c import A2CSettings as A2CSettings
 from .aliases import Estimating as Estimating
 from .aliases import action_noise as action_noise
 from .aliases import actor_critic as actor_critic
@@ -29,7 +30,9 @@ from .fqe import estimate as estimate
 from .hdqn import HDQNSettings as HDQNSettings
 from .loading import load as load
 from .offline import OfflineRecipe as OfflineRecipe
+from .on_policy import OnPolicyRecipe as OnPolicyRecipe
 from .online import OnlineRecipe as OnlineRecipe
+from .ppo import PPOSettings as PPOSettings
 from .qrdqn import QRDQNSettings as QRDQNSettings
 from .recipe import Needs as Needs
 from .recipe import Recipe as Recipe

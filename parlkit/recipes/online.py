@@ -23,7 +23,7 @@ _STACKS = Needs(
     "on this algorithm, off Atari",
     lambda run: run.source.is_atari or run.agent.spaces.options.frame_stack == (run.settings.frame_stack or 1),
 )
-_OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles"]
+_OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles", "shared_torso"]
 _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "drop_keys"]
 
 
@@ -38,6 +38,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
 
     algorithm = "custom"
     _rounds_actions: ClassVar[bool] = False  # whether a Box of whole numbers is continuous to it
+    _factors_actions: ClassVar[bool] = False
     _stacks_frames: ClassVar[bool] = True
 
     wrappers: tuple[str, ...] = setting(
@@ -83,9 +84,8 @@ class OnlineRecipe(Recipe, OnlineSettings):
         from parlkit.envs import EnvSource, SpaceOptions
 
         stack = (self.frame_stack or 1) if self._stacks_frames else 1
-        options = (
-            spaces.options if spaces else SpaceOptions(self._layout(), stack, self.drop_keys, self._rounds_actions)
-        )
+        of_actions = self._rounds_actions, self._factors_actions
+        options = spaces.options if spaces else SpaceOptions(self._layout(), stack, self.drop_keys, *of_actions)
         shared: dict[str, Any] = {
             "atari": self._atari_options(),
             "options": options,

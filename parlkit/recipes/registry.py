@@ -5,18 +5,22 @@ from typing import Any
 
 from parlkit import user_code
 from parlkit.errors import require
+from parlkit.recipes.a2c import A2CSettings
 from parlkit.recipes.bc import BCSettings
 from parlkit.recipes.cql import CQLSettings
 from parlkit.recipes.ddpg import DDPGSettings
 from parlkit.recipes.dqn import DQNSettings
 from parlkit.recipes.hdqn import HDQNSettings
+from parlkit.recipes.ppo import PPOSettings
 from parlkit.recipes.qrdqn import QRDQNSettings
 from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.sac import SACSettings
 from parlkit.recipes.td3 import TD3Settings
 
-_RECIPES = DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings, HDQNSettings, CQLSettings, BCSettings
-BUILT_IN: dict[str, type[Recipe]] = {cls.algorithm: cls for cls in _RECIPES}
+_OFF_POLICY = DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings, HDQNSettings
+BUILT_IN: dict[str, type[Recipe]] = {
+    cls.algorithm: cls for cls in (*_OFF_POLICY, PPOSettings, A2CSettings, CQLSettings, BCSettings)
+}
 
 
 def installed() -> dict[str, metadata.EntryPoint]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,8 +11,11 @@ import numpy as np
 from tqdm import tqdm
 
 from parlkit.agents import ActionNoise, EpsilonGreedy
+from parlkit.data import Step
 from parlkit.datasets.native import Writer
-from parlkit.envs import Envs, EnvSource, Episode
+from parlkit.envs import Envs, EnvSource, Episode, Spaces
+from parlkit.envs.actions import MAX_ACTIONS
+from parlkit.envs.factored import FactoredActions
 from parlkit.envs.stepper import COLLECTION
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.training.evaluation import Evaluation, greedy_actions
@@ -39,7 +43,10 @@ def write_rollouts(
     Rewards and ends are the env's own. Returns a summary.
     """
     require(transitions >= 1 and seed >= 0, "--transitions must be 1 or more, and --seed 0 or more.")
-    require(not noise or not agent.spaces.discrete, "--noise is for continuous actions. Use --epsilon.")
+    require(
+        not noise or agent.spaces.act_dim > agent.spaces.actions.mask_size,
+        "--noise is for continuous actions. Use --epsilon.",
+    )
     exploration = EpsilonGreedy(epsilon) if agent.spaces.discrete else ActionNoise(noise, epsilon=epsilon)
     about = {**(origin or {}), "env": source.name, "epsilon": epsilon, "noise": noise, "seed": seed}
     about |= {"env_kwargs": source.kwargs} if source.kwargs else {}
@@ -50,7 +57,8 @@ def write_rollouts(
         require(envs.size == 1, "Collecting takes one env. Have the factory build one, and not a vector env.")
         stacks = source.is_atari and len(envs.spaces.observation.shape or ()) == 3
         envs.reset()
-        writer = Writer(out if out.absolute() == target else target, envs.spaces, about, stacks)
+        spaces = _for_offline_learners(envs.spaces)
+        writer = Writer(out if out.absolute() == target else target, spaces, about, stacks)
         signals = StopSignals(lambda frames: inside(frames, writer), lambda _: _closed(writer, out))
         try:
             with (
@@ -61,7 +69,7 @@ def write_rollouts(
                 while steps < transitions and not signals.received:
                     envs.send(_explore(agent, envs, exploration, rng))
                     step, ended = envs.receive()
-                    writer.add(step)
+                    writer.add(step if spaces is envs.spaces else _with_joint_masks(step, envs.spaces, spaces))
                     steps, episodes = steps + len(step.env), episodes + ended if ended else episodes
                     bar.update(len(step.env))
         except (Interrupted, EnvFailure) as error:
@@ -72,6 +80,20 @@ def write_rollouts(
     if signals.received:
         raise signals.interruption(summary)
     return summary
+
+
+def _for_offline_learners(spaces: Spaces) -> Spaces:
+    """They number the combinations of several choices, so the data set does too, if that can be done."""
+    joins = (
+        spaces.options.factored and spaces.act_dim == sum(spaces.choices) and math.prod(spaces.choices) <= MAX_ACTIONS
+    )
+    return spaces.with_options(spaces.options._replace(factored=False)) if joins else spaces
+
+
+def _with_joint_masks(step: Step, factored: Any, joint: Any) -> Step:
+    masks = {name: getattr(step, name) for name in ("mask", "next_mask") if getattr(step, name) is not None}
+    apart = {name: np.split(mask[0], factored.actions.firsts[1:]) for name, mask in masks.items()}
+    return step._replace(**{name: joint.actions.mask(mask)[None] for name, mask in apart.items()})
 
 
 def _written(writer: Writer, out: Path) -> str:
@@ -85,7 +107,14 @@ def _closed(writer: Writer, out: Path) -> str:
 
 def _explore(agent: EnvAgent, envs: Envs, exploration: Any, rng: np.random.Generator) -> np.ndarray:
     actions, greedy = envs.spaces.actions, greedy_actions(agent, envs)
+    if isinstance(actions, FactoredActions):
+        action, count = actions.from_env(greedy), len(actions.choices)
+        action[:, count:] += exploration.scalars().get("noise", 0) * rng.standard_normal(action[:, count:].shape)
+        random = rng.random() < exploration.epsilon
+        return actions.to_env(
+            actions.uniform(envs.mask if envs.mask is None else envs.mask[0], rng)[None] if random else action
+        )
     if not agent.spaces.discrete:
         return actions.to_env(exploration.perturb(actions.from_env(greedy), rng))
-    random = exploration.choose(1, actions.size, envs.mask, rng)
-    return actions.to_env(np.array([random[0]])) if random else greedy
+    chosen = exploration.choose(1, actions.size, envs.mask, rng)
+    return actions.to_env(np.array([chosen[0]])) if chosen else greedy

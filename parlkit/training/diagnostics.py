@@ -54,10 +54,11 @@ class Diagnostics(Hook):
         uninformative = self._lowest == self._highest and (self._lowest == 0 or not self._terminated)
         hindsight = getattr(run.agent.memory, "goals", None) is not None  # it makes rewards that the env never paid
         if uninformative and not hindsight and (finished or run.steps >= SAME_REWARD_STEPS):
+            remedy = "an off-policy algorithm" if run.agent.on_policy else "--hold_exponent 1.5"
             self._warn(
                 "reward",
                 f"Every reward in {run.steps:,} steps was {self._lowest:g}, so no action has looked better than "
-                "another. Check the env's reward, or explore further with more steps or --hold_exponent 1.5.",
+                f"another. Check the env's reward, or explore further with more steps or {remedy}.",
             )
         longest = self._experience.longest_episode
         if longest >= ENDLESS_STEPS or (finished and not run.episodes and longest >= 1_000):

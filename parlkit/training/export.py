@@ -16,7 +16,7 @@ from gymnasium.vector.utils import batch_space
 from parlkit import storage
 from parlkit.agents.agent import save_for_inference
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.agents.replay_agent import ReplayAgent
+from parlkit.agents.model_agent import ModelAgent
 from parlkit.engine.portable import to_onnx
 from parlkit.engine.program import NotCompilable
 from parlkit.engine.runtime import open_session
@@ -61,16 +61,16 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
     return list(files), "\n".join(lines)
 
 
-def _inputs(agent: ReplayAgent) -> dict[str, Spec]:
+def _inputs(agent: ModelAgent) -> dict[str, Spec]:
     """One input for each array of the observation, in its own dtype, and then the mask and the state."""
     leaves = agent.spaces.observations.leaves
     inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in sorted(leaves, key=_path)}
-    inputs |= {"mask": ((agent.spaces.act_dim,), np.dtype(bool))} if agent.masked else {}
+    inputs |= {"mask": ((agent.spaces.actions.mask_size,), np.dtype(bool))} if agent.masked else {}
     before = (agent.spaces.options.frame_stack - 1) * math.prod(agent.spaces.observations.feature_shape)
     return inputs | ({"state": ((1 + before,), np.dtype(np.float32))} if before else {})
 
 
-def _outputs(agent: ReplayAgent) -> list[str]:
+def _outputs(agent: ModelAgent) -> list[str]:
     """The action, or each array of a nested one, and then the state."""
     nesting = agent.spaces.actions.nesting
     paths = [path for path, _ in nesting.parts] if nesting else [()]
@@ -81,7 +81,7 @@ def _path(leaf: Any) -> list[Any]:
     return [(isinstance(key, str), key) for key in leaf.path]
 
 
-def _function(agent: ReplayAgent, names: list[str]) -> Callable[..., list[paddle.Tensor]]:
+def _function(agent: ModelAgent, names: list[str]) -> Callable[..., list[paddle.Tensor]]:
     nesting = agent.spaces.actions.nesting
     parts = (
         [(nesting.columns[path], [-1, *part.shape], part.dtype.name) for path, part in nesting.parts] if nesting else []
@@ -96,7 +96,7 @@ def _function(agent: ReplayAgent, names: list[str]) -> Callable[..., list[paddle
     return policy
 
 
-def _write_onnx(agent: ReplayAgent, inputs: dict[str, Spec], path: Path) -> Path:
+def _write_onnx(agent: ModelAgent, inputs: dict[str, Spec], path: Path) -> Path:
     def attempt(row_by_row: bool) -> Path:
         path.write_bytes(to_onnx(_function(agent, list(inputs)), inputs, _outputs(agent), row_by_row))
         session = open_session(path.read_bytes())
@@ -116,7 +116,7 @@ def _write_onnx(agent: ReplayAgent, inputs: dict[str, Spec], path: Path) -> Path
 class _Holder(paddle.nn.Layer):
     """The Layer that `paddle.jit.save` needs in order to find the weights."""
 
-    def __init__(self, agent: ReplayAgent, names: list[str]) -> None:
+    def __init__(self, agent: ModelAgent, names: list[str]) -> None:
         super().__init__()
         self.model, self.policy = agent.alg.model, _function(agent, names)
 
@@ -125,7 +125,7 @@ class _Holder(paddle.nn.Layer):
         return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> list[Path]:
+def _write_paddle(agent: ModelAgent, inputs: dict[str, Spec], prefix: Path) -> list[Path]:
     from paddle import inference as runtime
 
     specs = [paddle.static.InputSpec([None, *shape], dtype.name, name) for name, (shape, dtype) in inputs.items()]
@@ -154,10 +154,12 @@ def _write_paddle(agent: ReplayAgent, inputs: dict[str, Spec], prefix: Path) -> 
     return files
 
 
-def _compare(agent: ReplayAgent, policy: Policy) -> None:
+def _compare(agent: ModelAgent, policy: Policy) -> None:
     """A policy with a state is compared at the end of an episode's start that is longer than its stack."""
     rng, differing, state = np.random.default_rng(0), 0, _inputs(agent).get("state")
-    tolerance = 1e-4 * np.maximum(1, getattr(agent.spaces.actions, "radius", 1))
+    space = agent.spaces.actions.space
+    radius = (space.high.astype(float) - space.low) / 2 if isinstance(space, spaces.Box) else 1
+    tolerance = 1e-4 * np.maximum(1, 1 if agent.spaces.discrete else radius)
     for size in _BATCH_SIZES:
         feed = {"state": np.zeros((size, *state[0]), state[1])} if state else {}
         for env in range(size):
@@ -166,8 +168,7 @@ def _compare(agent: ReplayAgent, policy: Policy) -> None:
             observations = _typical_observations(agent, size, rng)
             feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
             if agent.masked:
-                feed["mask"] = rng.random((size, agent.spaces.act_dim)) < 0.5
-                feed["mask"][np.arange(size), rng.integers(agent.spaces.act_dim, size=size)] = True
+                feed["mask"] = np.concatenate([_random_mask(size, count, rng) for count in agent.spaces.choices], 1)
             expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
             feed |= {"state": outputs.pop()} if state else {}
         nested = agent.spaces.actions.nesting
@@ -187,7 +188,13 @@ def _compare(agent: ReplayAgent, policy: Policy) -> None:
     )
 
 
-def _typical_observations(agent: ReplayAgent, size: int, rng: np.random.Generator) -> Any:
+def _random_mask(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    mask = rng.random((size, count)) < 0.5
+    mask[np.arange(size), rng.integers(count, size=size)] = True
+    return mask
+
+
+def _typical_observations(agent: ModelAgent, size: int, rng: np.random.Generator) -> Any:
     """Random observations. Numbers are drawn around what the normaliser has seen, not from huge bounds."""
     tame = copy.deepcopy(agent.spaces.observation)
     for box in [part for _, part in arrays_of(tame) if part.dtype == np.float64]:

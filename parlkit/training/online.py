@@ -37,21 +37,23 @@ def train_online(
     """Train an agent with the standard loop, and return the finished run.
 
     Args:
-        agent: a `QAgent`, `ContinuousAgent` or `HierarchicalAgent`, with a memory.
+        agent: a `QAgent`, `ContinuousAgent`, `OnPolicyAgent` or `HierarchicalAgent`, with a memory.
         source: builds the envs for training and for evaluation.
         settings: an `OnlineSettings`, or an online recipe.
         hooks: your own `Hook` objects.
         experience: `parlkit.distributed.experience` lets Ray actors play, if the settings ask for some.
     """
     with start(agent, source, settings, hooks, experience=experience) as run:
-        envs, plays_here = run.envs, not settings.actors
+        envs, plays_here, on_policy = run.envs, not settings.actors, agent.on_policy
         while run.going():
             if plays_here:
                 envs.send(agent.act(envs.obs, True, envs.mask))
-            if due := run.updates_due():  # meanwhile, envs in other threads or processes step
+            if not on_policy and (due := run.updates_due()):  # meanwhile, envs in other threads or processes step
                 run.record_updates(agent.update_many(due))
             step, episodes = envs.receive()
             agent.observe(step)
+            if on_policy and (due := run.updates_due()):  # before it acts again
+                run.record_updates(agent.update_many(due))
             run.record_step(step, episodes)
     return run
 
@@ -70,7 +72,7 @@ def start(
     When the block ends, the run is saved and scored. A signal or an exception saves it too.
 
     Args:
-        agent: a `QAgent`, `ContinuousAgent` or `HierarchicalAgent`, with a memory.
+        agent: a `QAgent`, `ContinuousAgent`, `OnPolicyAgent` or `HierarchicalAgent`, with a memory.
         source: builds the envs for training and for evaluation.
         settings: an `OnlineSettings`, or an online recipe.
         hooks: your own `Hook` objects.
@@ -78,7 +80,8 @@ def start(
     """
     hooks = standard_hooks(settings, settings.steps, hooks)
     if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
-        inform(f"The replay memory will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
+        kind = "rollout buffer" if agent.on_policy else "replay memory"
+        inform(f"The {kind} will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
     if settings.steps <= settings.warmup:
         warn(f"The run ends before its warm-up of {settings.warmup:,} steps does, so it won't learn. Raise --steps.")
     warm_start(agent, source, settings)
@@ -146,9 +149,12 @@ class _Position:
 
     def __init__(self, agent: EnvAgent, experience: Experience, settings: OnlineSettings) -> None:
         self._agent, self._experience, self._served = agent, experience, agent.steps
-        self._warmup, self._every, self._each_time = settings.warmup, settings.update_every, settings.updates_per_round
+        self._warmup, self._every = settings.warmup, settings.update_every
+        self._each_time = None if agent.on_policy else settings.updates_per_round
 
     def updates_due(self) -> int:
+        if self._each_time is None:
+            return int(not self._agent.memory.room)
         steps = self._agent.steps
         times = steps // self._every - max(self._served, self._warmup) // self._every
         self._served = steps

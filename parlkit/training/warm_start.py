@@ -8,6 +8,7 @@ import numpy as np
 
 from parlkit import datasets
 from parlkit.agents.env_agent import EnvAgent
+from parlkit.agents.model_agent import ModelAgent
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.data import State
 from parlkit.envs import EnvSource, Spaces
@@ -25,17 +26,22 @@ def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> 
         policies == [agent] or not (settings.init_from or settings.data),
         f"{settings.algorithm} has several policies, and so takes no --init_from or --data. Leave them out.",
     )
+    require(
+        not (agent.on_policy and settings.data),
+        f"{settings.algorithm} learns from its own steps alone, and takes no --data. Clone the data with `parlkit train "
+        "bc`, and give that run as --init_from.",
+    )
     if settings.init_from:
         _take_weights(policies[0], read_policy(Path(settings.init_from)), settings.init_from)
     if settings.data:
         _fill_memory(policies[0], source, settings)
 
 
-def _take_weights(agent: ReplayAgent, saved: State, where: str) -> None:
+def _take_weights(agent: ModelAgent, saved: State, where: str) -> None:
     """Its actor will do without its critics, and a Gaussian actor's mean does for a deterministic one."""
     theirs = Spaces.from_json(saved["config"]["spaces"])
     require(
-        theirs.act_dim == agent.spaces.act_dim,
+        (theirs.act_dim, theirs.choices) == (agent.spaces.act_dim, agent.spaces.choices),
         f"{where} acts in {theirs.action}, and this env in {agent.spaces.action}, so its weights don't fit. Start from "
         "a run with the same actions, or leave --init_from out.",
     )
@@ -43,7 +49,7 @@ def _take_weights(agent: ReplayAgent, saved: State, where: str) -> None:
     radii = [getattr(spaces.actions, "radius", 0.0) for spaces in (theirs, agent.spaces)]
     if not np.allclose(radii[0], radii[1], rtol=0.02):
         warn(f"{where} acts in {theirs.action}, and its actions are now stretched to {agent.spaces.action}.")
-    own, given = agent.get_weights(), saved["policy"]["weights"]
+    own, given = agent.get_weights(), agent._under_own_names(saved["policy"]["weights"])
     shared = [name for name in own if name in given]
     misfits = [name for name in shared if own[name].shape != given[name].shape]
     require(

@@ -38,7 +38,7 @@ def test_an_actor_that_never_starts_is_named_though_the_others_send_steps(monkey
     ray.remote()().remote.side_effect = [working, waiting]
     ray.wait.return_value = [working.rollout.remote()], []
     ray.get.return_value = None, pickle.dumps(SimpleNamespace(steps=[], longest_episode=0))
-    agent = mock.Mock(steps=0, get_policy=dict, explorations=list)
+    agent = mock.Mock(steps=0, get_policy=dict, explorations=list, on_policy=False)
     team = actors.Actors(ray, agent, mock.Mock(), OnlineSettings(actors=2))
     assert team.ready() and team.ready()
     err = capsys.readouterr().err
@@ -81,7 +81,7 @@ def test_actors_take_turns_though_one_is_slower_and_one_that_stalls_is_passed_ov
         return None, pickle.dumps(SimpleNamespace(steps=[], longest_episode=0))
 
     ray.remote()().remote.side_effect, ray.wait, ray.get = handles, wait, get
-    agent = mock.Mock(steps=0, get_policy=dict, explorations=list)
+    agent = mock.Mock(steps=0, get_policy=dict, explorations=list, on_policy=False)
     team = actors.Actors(ray, agent, mock.Mock(), OnlineSettings(actors=2))
     while len(taken) < 12:
         waits["each"] = 3 if len(taken) < 6 else 10**9

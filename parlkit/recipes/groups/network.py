@@ -47,7 +47,10 @@ class Network(Group):
         ("relu",), "the activation of all hidden layers, or of each", fixed=True, needs=TAKEN
     )
     layer_norm: bool = setting(
-        False, "a LayerNorm before each hidden activation of the Q network or the critics", fixed=True, needs=TAKEN
+        False,
+        "a LayerNorm before each hidden activation of the Q network, the critics or PPO's networks",
+        fixed=True,
+        needs=TAKEN,
     )
     conv: Literal["auto", "nature", "wide", "small", "board"] = setting(
         "auto", "the convolutional network for images; auto goes by their size", fixed=True, needs=(TAKEN, _IMAGE)
@@ -125,8 +128,10 @@ class Normalization(Group):
 
     def agent_options(self) -> dict[str, Any]:
         """The arguments that every built-in agent takes: `batch_size`, `normalize` and `seed`."""
-        normalize = agents.Normalization(self.normalize, self.obs_clip, self.obs_raw_clip, self.obs_least_std)
-        return {"batch_size": self.batch_size, "normalize": normalize, "seed": self.seed}
+        return {"batch_size": self.batch_size, "normalize": self._normalization(), "seed": self.seed}
+
+    def _normalization(self) -> agents.Normalization:
+        return agents.Normalization(self.normalize, self.obs_clip, self.obs_raw_clip, self.obs_least_std)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,33 @@
+"""Each action layout's `to_env` in Paddle operations, for export."""
+
+import numpy as np
+import paddle
+
+from parlkit.envs.actions import BoxActions, DiscreteActions
+from parlkit.envs.factored import FactoredActions
+
+
+def discrete_in_paddle(actions: DiscreteActions, indices: paddle.Tensor) -> paddle.Tensor:
+    return paddle.gather(paddle.assign(actions.table.astype(np.int64)), indices)
+
+
+def box_in_paddle(actions: BoxActions, unit: paddle.Tensor) -> paddle.Tensor:
+    space = actions.space
+    radius, centre, low, high = (
+        paddle.assign(np.asarray(array, np.float32).reshape(-1))
+        for array in (actions.radius, actions.centre, space.low, space.high)
+    )
+    scaled = unit * radius + centre
+    if actions.whole.any():
+        whole = paddle.assign(actions.whole.astype(np.float32).reshape(-1))
+        scaled = whole * (scaled + 0.5).floor() + (1 - whole) * scaled
+    scaled = scaled.maximum(low).minimum(high)
+    return scaled.reshape([-1, *space.shape]).astype(np.dtype(space.dtype).name)
+
+
+def factored_in_paddle(actions: FactoredActions, rows: paddle.Tensor) -> paddle.Tensor:
+    count, dtype = len(actions.choices), "float64" if actions.box else "int64"
+    parts = [rows[:, :count].astype(dtype) + paddle.assign(actions.starts).astype(dtype)] if count else []
+    parts += [box_in_paddle(actions.box, rows[:, count:])] if actions.box else []
+    values = paddle.concat(parts, axis=1).index_select(paddle.assign(actions.order), axis=1)
+    return values.reshape([-1, *actions.space.shape]).astype(actions.space.dtype.name)

@@ -1,0 +1,52 @@
+"""Advantages and value targets along trajectories, as pure functions of (N,) arrays.
+
+`successor[t]` is the later row that follows t in its episode, or -1. Below, `t+1` stands for that row.
+"""
+
+import numpy as np
+
+
+def discounted_sums(terms: np.ndarray, factors: np.ndarray, successor: np.ndarray) -> np.ndarray:
+    """`S_t = terms_t + factors_t * S_(t+1)`."""
+    sums = [*terms.tolist(), 0.0]  # the last is what -1 finds
+    for row, factor, after in zip(
+        range(len(terms))[::-1], factors[::-1].tolist(), successor[::-1].tolist(), strict=True
+    ):
+        sums[row] += factor * sums[after]
+    return np.array(sums[:-1])
+
+
+def gae(
+    reward: np.ndarray,
+    discount: np.ndarray,
+    value: np.ndarray,
+    next_value: np.ndarray,
+    successor: np.ndarray,
+    lam: float,
+) -> np.ndarray:
+    """The generalised advantage estimate (Schulman et al., 2016). The value's target is this plus `value`.
+
+    delta_t = reward_t + discount_t * next_value_t - value_t
+    A_t = delta_t + discount_t * lambda * A_(t+1)
+    """
+    return discounted_sums(reward + discount * next_value - value, discount * lam, successor)
+
+
+def vtrace(
+    reward: np.ndarray,
+    discount: np.ndarray,
+    value: np.ndarray,
+    next_value: np.ndarray,
+    successor: np.ndarray,
+    ratio: np.ndarray,
+    rho_bar: float = 1.0,
+    pg_rho_bar: float = 1.0,
+) -> tuple[np.ndarray, np.ndarray]:
+    """V-trace's value targets v and its advantages (Espeholt et al., 2018), for `ratio = pi(a|s) / mu(a|s)`.
+
+    v_t = value_t + min(rho_bar, ratio_t) * delta_t + discount_t * min(1, ratio_t) * (v_(t+1) - value_(t+1))
+    A_t = min(pg_rho_bar, ratio_t) * (reward_t + discount_t * v_(t+1) - value_t)
+    """
+    delta = reward + discount * next_value - value
+    excess = discounted_sums(np.minimum(rho_bar, ratio) * delta, discount * np.minimum(1, ratio), successor)
+    return value + excess, np.minimum(pg_rho_bar, ratio) * (delta + discount * np.append(excess, 0)[successor])

@@ -1,0 +1,112 @@
+"""The ready-made networks of the on-policy algorithms."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+from paddle import Tensor, nn
+
+from parlkit.data import ObsParts
+from parlkit.errors import require
+from parlkit.models.blocks import ObsDim, dense, inputs_of, torso
+from parlkit.models.model import Model
+
+
+class PolicyValue(Model):
+    """A stochastic policy and a state value. Each is an MLP, after convolutions if the observation is an image.
+
+    The weights start orthogonal, and the policy's last layer at a hundredth of that, so that it starts near uniform.
+
+    Args:
+        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
+        act_dim: The policy's outputs: C logits, and then D means. See `Spaces.act_dim`.
+        hidden: The width of each hidden dense layer.
+        continuous: D, which is `act_dim - sum(Spaces.choices)`.
+        log_std: The log standard deviation at the start. It is learned, and doesn't depend on the state.
+        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
+        layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
+        shared_torso: Whether the value is one more head on the policy's hidden layers.
+        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
+        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+    """
+
+    def __init__(
+        self,
+        obs_dim: int | Sequence[int],
+        act_dim: int,
+        hidden: Sequence[int] = (64, 64),
+        *,
+        continuous: int = 0,
+        log_std: float = -0.5,
+        activation: str | Sequence[str] = "tanh",
+        layer_norm: bool = False,
+        shared_torso: bool = False,
+        conv: str = "auto",
+        obs_parts: ObsParts | None = None,
+    ) -> None:
+        super().__init__()
+        require(0 <= continuous <= act_dim, f"continuous must be from 0 to act_dim, {act_dim}, not {continuous}.")
+        self.logits, self.shared_torso = int(act_dim - continuous), shared_torso
+        self.actor = _Network(inputs_of(obs_dim, obs_parts), hidden, activation, conv, layer_norm, int(act_dim), 0.01)
+        inputs, own = (self.actor.width, ()) if shared_torso else (inputs_of(obs_dim, obs_parts), hidden)
+        self.critic = _Network(inputs, own, activation if own else (), conv, layer_norm, 1, 1.0)
+        initial = nn.initializer.Constant(log_std)
+        self.log_std = self.create_parameter([int(continuous)], default_initializer=initial) if continuous else None
+
+    def forward(self, obs: Tensor) -> Any:
+        """The same as `policy`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
+        return self.policy(obs)
+
+    def policy(self, obs: Tensor) -> Any:
+        """The (B, C + D) logits and means, which tanh keeps in [-1, 1]. If D > 0, also the (D,) `log_std`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
+        return self._policy_from(self.actor.torso(obs))
+
+    def value(self, obs: Tensor) -> Tensor:
+        """The (B, 1) state values.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
+        return self.critic(self.actor.torso(obs) if self.shared_torso else obs)
+
+    def policy_and_value(self, obs: Tensor) -> tuple[Any, Tensor]:
+        """Both, with one pass through any layers that they share.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
+        if not self.shared_torso:
+            return self.policy(obs), self.value(obs)
+        features = self.actor.torso(obs)
+        return self._policy_from(features), self.critic(features)
+
+    def _policy_from(self, features: Tensor) -> Any:
+        row, count = self.actor.head(features), self.logits
+        if self.log_std is None:
+            return row
+        return paddle.concat([row[:, :count], row[:, count:].tanh()], axis=1) if count else row.tanh(), self.log_std
+
+
+class _Network(nn.Layer):
+    def __init__(
+        self, inputs: ObsDim, hidden: Sequence[int], activation: Any, conv: str, norm: bool, outputs: int, gain: float
+    ) -> None:
+        super().__init__()
+        self.torso, self.width = torso(inputs, hidden, activation, conv, norm)
+        self.head = dense(self.width, outputs)
+        for layer in self.sublayers():
+            if isinstance(layer, nn.Linear | nn.Conv2D):
+                nn.initializer.Orthogonal(gain if layer is self.head else math.sqrt(2))(layer.weight)
+                nn.initializer.Constant(0.0)(layer.bias)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.head(self.torso(obs))

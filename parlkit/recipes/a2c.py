@@ -1,0 +1,41 @@
+"""A2C's settings, presets and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from parlkit import algorithms, models
+from parlkit.recipes.on_policy import ATARI, OnPolicyRecipe
+from parlkit.recipes.recipe import Preset
+from parlkit.training.fields import LearningRate
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+# The five-step returns and the entropy bonus of Mnih et al. (2016), with the learning rate of OpenAI Baselines' A2C.
+_REFERENCE: Preset = {
+    "num_envs": 16,
+    "update_every": 80,
+    "gae_lambda": 1.0,
+    "entropy_coef": 0.01,
+    "optimizer": "rmsprop",
+    "lr": 7e-4,
+    "warmup": 0,
+    "normalize_advantages": False,
+    "normalize_values": False,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2CSettings(OnPolicyRecipe):
+    """A2C."""
+
+    algorithm = "a2c"
+    presets = {**OnPolicyRecipe.presets, "atari": ATARI | {"steps": 10_000_000}, "reference": _REFERENCE}
+
+    update_every: int = 128
+    lr: LearningRate = 2e-3
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.OnPolicyLearner:
+        return algorithms.A2C(model, choices=spaces.choices, **self.on_policy_options())

@@ -1,0 +1,77 @@
+"""PPO's settings, presets and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from parlkit import algorithms, models
+from parlkit.errors import require
+from parlkit.recipes.on_policy import ATARI, IMAGES, OnPolicyRecipe
+from parlkit.recipes.recipe import Preset, setting
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+_LONG: Preset = {"steps": 1_000_000, "eval_every": 51_200, "eval_episodes": 5, "log_every": 4_096}
+_LUNAR_LANDER: Preset = _LONG | {
+    "num_envs": 16,
+    "update_every": 4_096,
+    "epochs": 4,
+    "gamma": 0.999,
+    "gae_lambda": 0.98,
+    "entropy_coef": 0.01,
+}
+_MUJOCO: Preset = _LONG | {"update_every": 2_048, "batch_size": 128, "lr": 3e-4}
+# The paper's settings for MuJoCo (Schulman et al., 2017, table 3).
+_REFERENCE: Preset = _LONG | {
+    "env": "Hopper-v5",
+    "num_envs": 1,
+    "update_every": 2_048,
+    "batch_size": 64,
+    "lr": 3e-4,
+    "lr_schedule": "constant",
+    "log_std": 0.0,
+    "warmup": 0,
+    "normalize_values": False,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(OnPolicyRecipe):
+    """PPO."""
+
+    algorithm = "ppo"
+    presets = {
+        "default": {},
+        "LunarLander-v3": _LUNAR_LANDER,
+        **dict.fromkeys(["mujoco", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"], _MUJOCO),
+        "image": IMAGES | {"epochs": 4},
+        "atari": ATARI | {"steps": 3_000_000, "epochs": 4, "clip_ratio": 0.1},
+        "reference": _REFERENCE,
+    }
+
+    batch_size: int = setting(256, "steps in each minibatch", ge=1, le=65_536)
+    epochs: int = setting(10, "passes over each rollout", ge=1, le=1_000)
+    clip_ratio: float = setting(0.2, "the probability ratio is clipped to 1 +/- this", gt=0)
+    target_kl: float | None = setting(None, "end an update once its approximate KL divergence is above this", gt=0)
+
+    def _check(self) -> None:
+        super()._check()
+        require(self.batch_size <= self.update_every, "--batch_size is more than a rollout. Raise --update_every.")
+
+    @property
+    def planned_updates(self) -> int:
+        return super().planned_updates * self.epochs * (self.update_every // self.batch_size)
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.OnPolicyLearner:
+        return algorithms.PPO(
+            model,
+            choices=spaces.choices,
+            clip_ratio=self.clip_ratio,
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            target_kl=self.target_kl,
+            seed=(self.seed, 1),  # a stream apart from the agent's
+            **self.on_policy_options(),
+        )

@@ -1,4 +1,4 @@
-"""Runs the programs in examples/parl under parlkit.compat, and checks that they learn."""
+"""Runs the programs in examples/parl under parlkit.compat, and checks that they learn. Three use Ray."""
 
 import re
 import subprocess
@@ -12,7 +12,9 @@ SEEDS = range(3)
 PROGRAMS = [  # each with the least median return; CQL reads what SAC's run saved
     (["policy_gradient.py"], 150),
     (["dqn.py"], 150),
-    *((["pendulum.py", "--algorithm", name], -250) for name in ("DDPG", "TD3", "SAC", "CQL")),
+    *((["pendulum.py", "--algorithm", name], -250) for name in ("DDPG", "TD3", "SAC", "OAC", "CQL")),
+    *(([f"{name}.py"], 150) for name in ("ppo", "a2c", "impala", "es")),
+    (["ppo.py", "--env", "Pendulum-v1"], -250),
 ]
 
 

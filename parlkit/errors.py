@@ -9,7 +9,7 @@ class UsageError(ValueError):
 
 
 class MismatchError(UsageError, AssertionError):
-    """Weights that don't fit a model. It is an `AssertionError` too, because PARL raises that."""
+    """Weights that don't fit a model, or another mistake for which PARL raises an `AssertionError`: it is one too."""
 
 
 class DamagedFileError(UsageError):
@@ -36,10 +36,10 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def require(condition: object, message: str) -> None:
+def require(condition: object, message: str, kind: type[UsageError] = UsageError) -> None:
     """Raise a `UsageError` unless `condition` holds."""
     if not condition:
-        raise UsageError(message)
+        raise kind(message)
 
 
 def missing_extra(extra: str, purpose: str) -> UsageError:

@@ -1,4 +1,4 @@
-"""DDPG, TD3, SAC or CQL on Pendulum, as a PARL user would write them.
+"""DDPG, TD3, SAC, OAC or CQL on Pendulum, as a PARL user would write them.
 
 python -m parlkit.compat examples/parl/pendulum.py --algorithm SAC
 python -m parlkit.compat examples/parl/pendulum.py --algorithm CQL    # on the memory that SAC's run saved
@@ -56,6 +56,8 @@ class SwingAgent(parl.Agent):
         return self.alg.predict(paddle.to_tensor(obs.reshape(1, -1), dtype="float32")).cpu().numpy()[0]
 
     def sample(self, obs):
+        if isinstance(self.alg, parl.algorithms.OAC):
+            return self.alg.get_optimistic_exploration_action(paddle.to_tensor(obs[None], dtype="float32")).numpy()[0]
         if self.alg.model.gaussian:
             action, _ = self.alg.sample(paddle.to_tensor(obs.reshape(1, -1), dtype="float32"))
             return action.cpu().numpy()[0]
@@ -68,7 +70,7 @@ class SwingAgent(parl.Agent):
 
 
 parser = argparse.ArgumentParser()
-parser.add_argument("--algorithm", choices=["DDPG", "TD3", "SAC", "CQL"], default="SAC")
+parser.add_argument("--algorithm", choices=["DDPG", "TD3", "SAC", "OAC", "CQL"], default="SAC")
 parser.add_argument("--steps", type=int, default=8_000)
 parser.add_argument("--seed", type=int, default=0)
 args = parser.parse_args()
@@ -78,8 +80,12 @@ env.seed(args.seed)
 np.random.seed(args.seed)
 paddle.seed(args.seed)
 obs_dim, act_dim = env.observation_space.shape[0], env.action_space.shape[0]
-model = ActorCritic(obs_dim, act_dim, twin=args.algorithm != "DDPG", gaussian=args.algorithm in ("SAC", "CQL"))
-own = {"SAC": {"alpha": 0.2}, "CQL": {"policy_eval_start": 200, "min_q_weight": 1.0}}.get(args.algorithm, {})
+model = ActorCritic(obs_dim, act_dim, twin=args.algorithm != "DDPG", gaussian=args.algorithm in ("SAC", "OAC", "CQL"))
+own = {
+    "SAC": {"alpha": 0.2},
+    "OAC": {"alpha": 0.2, "beta": 4.66, "delta": 2.0},
+    "CQL": {"policy_eval_start": 200, "min_q_weight": 1.0},
+}.get(args.algorithm, {})
 algorithm = getattr(parl.algorithms, args.algorithm)(model, gamma=0.98, tau=0.02, actor_lr=2e-3, critic_lr=2e-3, **own)
 agent, memory = SwingAgent(algorithm), ReplayMemory(100_000, obs_dim, act_dim)
 

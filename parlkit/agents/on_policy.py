@@ -34,7 +34,7 @@ class _Drawn(NamedTuple):
 class OnPolicyAgent(ModelAgent):
     """The agent for on-policy algorithms, in any action space. It explores by sampling its policy.
 
-    `observe` takes the step that followed its latest `act` or `sample`. Call `update` once `memory.room` is 0, and before
+    `observe` takes the step that followed its latest `act` or `sample`. Call `update` once `memory.room` is 0, before
     it acts again: a step that an earlier policy chose is not learned from. The normaliser moves only after an update.
 
     Args:
@@ -158,8 +158,8 @@ class OnPolicyAgent(ModelAgent):
             if sent.shape == taken.shape and (sent == taken).all():
                 return drawn.action[step.env], drawn.log_prob[step.env], drawn.rollouts
         raise UsageError(
-            "An on-policy agent learns only from the actions that it has just drawn, and this step has others. Act with "
-            "sample or explore=True before each observe, and make any change to the actions in a wrapper of the env."
+            "An on-policy agent learns only from the actions that it has just drawn, and this step has others. Call "
+            "sample, or act with explore=True, before each observe. Make any change to the actions in an env wrapper."
         )
 
     def _checked(self, mask: Any, size: int) -> np.ndarray:

@@ -60,11 +60,11 @@ class Distribution:
         return _joined(terms).sum(axis=1)
 
     def entropy(self) -> Tensor:
-        """Its mean over the batch."""
-        terms = [-(log_p.exp() * log_p).sum(axis=[1, 2]).mean() for log_p in self.log_p]
+        """(B,)"""
+        terms = [-(log_p.exp() * log_p).sum(axis=2) for log_p in self.log_p]
         if self.mean is not None:
-            terms.append((self.log_std.mean() + 0.5 + _LOG_SQRT_2PI) * self.mean.shape[1])
-        return sum(terms[1:], terms[0])
+            terms.append(paddle.full_like(self.mean, 0.5 + _LOG_SQRT_2PI) + self.log_std)
+        return _joined(terms).sum(axis=1)
 
 
 def _columns(rows: Tensor, start: int, stop: int) -> Tensor:

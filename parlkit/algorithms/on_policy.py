@@ -129,7 +129,7 @@ class OnPolicyLearner(ValueLearner):
             model.policy_and_value(obs) if hasattr(model, "policy_and_value") else (model.policy(obs), model.value(obs))
         )
         policy = Distribution(both[0], self.choices, mask)
-        log_prob, entropy = policy.log_prob(action), policy.entropy()
+        log_prob, entropy = policy.log_prob(action), policy.entropy().mean()
         outputs = self.policy_loss(log_prob, old_log_prob, advantage)
         policy_loss, *extras = outputs if isinstance(outputs, tuple) else (outputs,)
         value_loss = (both[1].reshape(target.shape) - target).square().mean()

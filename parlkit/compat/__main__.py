@@ -1,11 +1,10 @@
 """`python -m parlkit.compat train.py ARGS`"""
 
 import argparse
-import runpy
 import sys
 from pathlib import Path
 
-from parlkit.compat import GYM_VERSIONS, install
+from parlkit.compat import GYM_VERSIONS, install, programs
 
 
 def main() -> None:
@@ -17,8 +16,8 @@ def main() -> None:
     if not script.is_file():
         parser.error(f"There is no file {script}. Give the program's main .py file.")
     install(found.gym)
-    sys.argv, sys.path[0] = found.program, str(script.resolve().parent)
-    runpy.run_path(str(script), run_name="__main__")
+    sys.argv = found.program
+    programs.run(script)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""PARL's algorithms: ours under its names, and the policy gradient."""
+"""PARL's algorithms: ours under its names, OAC and the policy gradient."""
 
+import math
 from functools import partialmethod
 from typing import Any
 
@@ -9,14 +10,14 @@ from paddle import Tensor
 
 from parlkit import algorithms
 from parlkit.algorithms import DDPG, losses
-from parlkit.algorithms.algorithm import per_row
+from parlkit.algorithms.algorithm import model_input, per_row
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
 from parlkit.schedules import Schedule
 
-__all__ = ["CQL", "DDPG", "DDQN", "SAC", "TD3", "PolicyGradient", "check_model_method"]
+__all__ = ["CQL", "DDPG", "DDQN", "OAC", "SAC", "TD3", "PolicyGradient", "check_model_method"]
 
 _MIN_ROWS = 64
 
@@ -25,11 +26,14 @@ class DDQN(algorithms.DQN):
     __init__: Any = partialmethod(algorithms.DQN.__init__, double_q=True)
 
 
-class _SeededByPaddle:
+def seed_from_paddle() -> int:
     """PARL's noise is Paddle's, so its programs count on `paddle.seed` to repeat a run."""
+    return paddle.randint(0, 2**31 - 1, [1]).item()
 
+
+class _SeededByPaddle:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        kwargs.setdefault("seed", paddle.randint(0, 2**31 - 1, [1]).item())
+        kwargs.setdefault("seed", seed_from_paddle())
         super().__init__(*args, **kwargs)
 
 
@@ -39,6 +43,40 @@ class TD3(_SeededByPaddle, algorithms.TD3):
 
 class SAC(_SeededByPaddle, algorithms.SAC):
     pass
+
+
+class OAC(SAC):
+    """Optimistic actor-critic (Ciosek et al., 2019): SAC, which explores along the gradient g of an upper bound on Q.
+
+    Q_upper = (Q1 + Q2) / 2 + beta * |Q1 - Q2| / 2
+    exploring mean = mean + sqrt(2 * delta) * Sigma g / sqrt(g^T Sigma g)
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float = 0.99,
+        tau: float = 0.005,
+        alpha: float = 0.2,
+        beta: float = 4.66,
+        delta: float = 23.53,
+        actor_lr: float = 3e-4,
+        critic_lr: float = 3e-4,
+        **options: Any,
+    ) -> None:
+        super().__init__(model, gamma, tau, alpha, actor_lr, critic_lr, **options)
+        self.beta, self.delta = beta, delta
+
+    def get_optimistic_exploration_action(self, obs: Any) -> Tensor:
+        obs = model_input(self.model, obs)
+        mean, log_std = self.gaussian_of(obs)
+        point, variance = paddle.to_tensor(mean, stop_gradient=False), np.exp(2 * log_std)
+        with paddle.enable_grad():
+            first, second = self.model.value(paddle.to_tensor(obs), point.tanh())
+            slope = paddle.grad((first + second + self.beta * (first - second).abs()).sum() / 2, point)[0].numpy()
+        length = np.sqrt((variance * slope**2).sum(axis=1, keepdims=True)) + 1e-5
+        shift = math.sqrt(2 * self.delta) * variance * slope / length
+        return paddle.to_tensor(np.tanh(mean + shift + np.sqrt(variance) * self.noise(mean.shape)), "float32")
 
 
 class CQL(_SeededByPaddle, algorithms.CQL):

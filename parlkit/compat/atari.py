@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box
 
 from parlkit.compat.old_gym import Wrapper
-from parlkit.compat.wrappers import with_old_calls
+from parlkit.compat.rollouts import MonitorEnv
 from parlkit.errors import require
 
 _NOOP, _FIRE, _MAX_NOOPS, _STACK = 0, 1, 30, 4
@@ -29,25 +29,24 @@ def wrap_deepmind(
     """
     require(obs_format in ("NHWC", "NCHW"), f"obs_format is NHWC or NCHW, not {obs_format!r}.")
     require(hasattr(env.unwrapped, "ale"), f"wrap_deepmind takes an Atari env, not {type(env.unwrapped).__name__}.")
-    lives = _Lives(with_old_calls(env))
-    frames = _Frames(lives, dim, framestack, axis=0 if obs_format == "NCHW" else 2)
-    return _Test(frames, lives.scores, test_episodes) if test else frames
+    games = MonitorEnv(env)
+    frames = _Frames(_Lives(games), dim, framestack, axis=0 if obs_format == "NCHW" else 2)
+    return _Test(frames, games.get_episode_rewards(), test_episodes) if test else frames
 
 
 class _Lives(Wrapper):
-    """Skips frames, starts games with no-ops and lives with FIRE, and keeps each whole game's score."""
+    """Skips frames, and starts games with no-ops and lives with FIRE."""
 
     def __init__(self, env: Any) -> None:
         super().__init__(env)
-        self.scores: list[float] = []
         self._skip = 4 if "NoFrameskip" in env.spec.id else 1
         self._fires = "FIRE" in env.unwrapped.get_action_meanings()
-        self._over, self._score, self._lives = True, 0.0, 0
+        self._over, self._lives = True, 0
 
     def reset(self, **kwargs: Any) -> np.ndarray:
         if self._over:
             self.env.reset(**kwargs)
-            self._over, self._score = False, 0.0
+            self._over = False
             for _ in range(self.unwrapped.np_random.randint(_MAX_NOOPS)):
                 self._play(_NOOP, 1)
         for action in [_NOOP, _FIRE, 2] if self._fires else [_NOOP]:
@@ -70,10 +69,7 @@ class _Lives(Wrapper):
             total += reward
             if done:
                 break
-        self._score += total
-        if done and not self._over:
-            self.scores.append(self._score)
-            self._over = True
+        self._over = self._over or done
         return np.maximum(screens[-1], screens[-min(2, len(screens))]), total, info  # sprites flicker
 
 
@@ -112,15 +108,15 @@ def _averaging(before: int, after: int) -> np.ndarray:
 class _Test(Wrapper):
     def __init__(self, env: Any, scores: list[float], games: int) -> None:
         super().__init__(env)
-        self._scores, self._games, self._done = scores, games, False
+        self._scores, self._games, self._done, self._first = scores, games, False, 0
         self._reported: list[float] | None = None
 
     def reset(self, **kwargs: Any) -> Any:
         obs = self.env.reset(**kwargs)
-        self._done = len(self._scores) >= self._games
+        self._done = len(self._scores) >= self._first + self._games
         if self._done:
-            self._reported = self._scores[: self._games]
-            del self._scores[: self._games]
+            self._reported = self._scores[self._first : self._first + self._games]
+            self._first += self._games
         return obs
 
     def get_real_done(self) -> bool:

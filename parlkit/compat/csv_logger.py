@@ -8,7 +8,7 @@ from typing import Any
 
 import paddle
 
-from parlkit.errors import require
+from parlkit.errors import MismatchError, require
 
 
 class CSVLogger:
@@ -21,11 +21,17 @@ class CSVLogger:
         self._names: list[Any] = []
 
     def log_dict(self, result: Mapping[Any, Any]) -> None:
-        require(isinstance(result, Mapping) and result, "log_dict takes one row, as a dict of its values.")
+        require(
+            isinstance(result, Mapping) and result, "log_dict takes one row, as a dict of its values.", MismatchError
+        )
         if not self._names:
             self._names = list(result)
             self._writer.writerow(map(_cell, self._names))
-        require(result.keys() == set(self._names), f"Give every row the keys {self._names}, not {list(result)}.")
+        require(
+            result.keys() == set(self._names),
+            f"Give every row the keys {self._names}, not {list(result)}.",
+            MismatchError,
+        )
         self._writer.writerow(_cell(result[name]) for name in self._names)
         self.flush()
 

@@ -11,12 +11,28 @@ from typing import Any
 import gymnasium
 
 from parlkit.algorithms import DQN, Algorithm
-from parlkit.compat import GYM_VERSIONS, algorithms, drift, logger, old_gym, registry, remote, summary, wrappers
+from parlkit.compat import (
+    GYM_VERSIONS,
+    algorithms,
+    arrays,
+    drift,
+    logger,
+    machine_info,
+    old_gym,
+    on_policy,
+    policy_distribution,
+    registry,
+    remote,
+    rollouts,
+    schedulers,
+    stats,
+    summary,
+    wrappers,
+)
 from parlkit.compat.agent import Agent
 from parlkit.compat.atari import wrap_deepmind
 from parlkit.compat.csv_logger import CSVLogger
 from parlkit.compat.memory import ReplayMemory
-from parlkit.compat.schedulers import LinearDecayScheduler, PiecewiseScheduler
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -28,32 +44,57 @@ def _names(module: ModuleType, names: str = "") -> dict[str, Any]:
 
 
 def _parl() -> Table:
-    learners = {"DQN": DQN, **_names(algorithms, "DDQN DDPG TD3 SAC CQL PolicyGradient")}
-    checks, mapping = _names(algorithms, "check_model_method"), _names(wrappers, "ActionMappingWrapper")
-    adapters = _names(wrappers, "CompatWrapper is_gym_version_ge")
-    schedulers = {"LinearDecayScheduler": LinearDecayScheduler, "PiecewiseScheduler": PiecewiseScheduler}
+    learners = {"DQN": DQN, **_names(algorithms, "DDQN DDPG TD3 SAC OAC CQL PolicyGradient")}
+    learners |= _names(on_policy, "PPO A2C IMPALA")
+    files = {name.lower().replace("policy", "policy_"): {name: kind} for name, kind in learners.items()}
     bases = {"Model": Model, "Algorithm": Algorithm, "Agent": Agent}
     return {
         "parl": {"__version__": "2.2.1", **bases, **_names(remote, "connect remote_class")},
+        "parl.core": {},
+        "parl.core.paddle": bases,
+        **{f"parl.core.paddle.{name.lower()}": {name: kind} for name, kind in bases.items()},
+        "parl.core.paddle.policy_distribution": _names(policy_distribution),
         "parl.algorithms": learners,
         "parl.algorithms.paddle": learners,
-        "parl.utils": {"ReplayMemory": ReplayMemory, "CSVLogger": CSVLogger, **checks},
-        "parl.utils.utils": checks,
+        **{f"parl.algorithms.paddle.{file}": names for file, names in files.items()},
+        "parl.algorithms.paddle.impala.impala": files["impala"],
+        **_package(
+            "parl.utils",
+            utils=_names(algorithms, "check_model_method"),
+            scheduler=_names(schedulers, "LinearDecayScheduler PiecewiseScheduler"),
+            replay_memory={"ReplayMemory": ReplayMemory},
+            csv_logger={"CSVLogger": CSVLogger},
+            window_stat=_names(stats, "WindowStat"),
+            time_stat=_names(stats, "TimeStat"),
+            machine_info=_names(machine_info),
+            rl_utils=_names(arrays, "calc_gae calc_discount_sum_rewards"),
+            np_utils=_names(arrays, "np_softmax np_cross_entropy"),
+        ),
         "parl.utils.logger": _names(logger),
         **{f"parl.utils.{name}": _names(summary) for name in ("summary", "visualdl", "tensorboard")},
-        "parl.utils.scheduler": schedulers,
-        "parl.utils.replay_memory": {"ReplayMemory": ReplayMemory},
-        "parl.utils.csv_logger": {"CSVLogger": CSVLogger},
-        "parl.env": adapters | mapping,
-        "parl.env.compat_wrappers": adapters,
-        "parl.env.continuous_wrappers": mapping,
-        "parl.env.atari_wrappers": {"wrap_deepmind": wrap_deepmind},
+        **_package(
+            "parl.env",
+            compat_wrappers=_names(wrappers, "CompatWrapper is_gym_version_ge"),
+            continuous_wrappers=_names(wrappers, "ActionMappingWrapper"),
+            vector_env=_names(rollouts, "VectorEnv"),
+            atari_wrappers={"wrap_deepmind": wrap_deepmind, **_names(rollouts, "MonitorEnv get_wrapper_by_cls")},
+            mujoco_wrappers=_names(
+                rollouts, "wrap_rms get_ob_rms RunningMeanStd VecNormalizeEnv MonitorEnv get_wrapper_by_cls"
+            ),
+        ),
     }
+
+
+def _package(name: str, **modules: dict[str, Any]) -> Table:
+    """A package that has the names of all its modules."""
+    own = {key: value for names in modules.values() for key, value in names.items()}
+    return {name: own, **{f"{name}.{module}": names for module, names in modules.items()}}
 
 
 def _gym(version: str) -> Table:
     old = version == "0.21"
     core = _names(old_gym if old else gymnasium, "Env Wrapper ObservationWrapper ActionWrapper RewardWrapper")
+    core |= _names(old_gym, "GoalEnv") if old else {}
     making: dict[str, Any] = {"make": registry.make if old else registry.make_new, "spec": registry.spec}
     making["register"] = registry.register if old else gymnasium.register
     seeding = old_gym if old else importlib.import_module("gymnasium.utils.seeding")
@@ -64,7 +105,7 @@ def _gym(version: str) -> Table:
         "gym.envs.registration": making,
         "gym.error": {name: kind for name, kind in vars(gymnasium.error).items() if isinstance(kind, type)},
         "gym.logger": _names(logger, "DEBUG INFO ERROR debug info warn error") | {"set_level": _quieten},
-        "gym.spaces": _names(gymnasium.spaces) | {"Discrete": old_gym.Discrete},
+        "gym.spaces": _names(gymnasium.spaces) | _names(old_gym, "Box Discrete"),
         "gym.utils": {"EzPickle": gymnasium.utils.EzPickle},
         "gym.utils.seeding": _names(seeding, "np_random"),
         "gym.wrappers": _names(old_gym if old else gymnasium.wrappers, "TimeLimit"),

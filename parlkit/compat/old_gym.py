@@ -9,6 +9,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from parlkit.errors import require
+
 
 class Discrete(spaces.Discrete):
     """Its `n` is a Python int, which programs assert."""
@@ -18,7 +20,22 @@ class Discrete(spaces.Discrete):
         self.n: Any = int(n)
 
 
+class _AnyBox(type):
+    def __instancecheck__(cls, space: Any) -> bool:
+        return isinstance(space, spaces.Box) if cls is Box else super().__instancecheck__(space)
+
+
+class Box(spaces.Box, metaclass=_AnyBox):
+    """It contains floats of any precision. Any of Gymnasium's Boxes counts as one."""
+
+    def contains(self, x: Any) -> bool:
+        values = np.asarray(x)
+        return super().contains(values.astype(self.dtype) if values.dtype.kind == self.low.dtype.kind == "f" else x)
+
+
 def old_space(space: Any) -> Any:
+    if type(space) is spaces.Box:
+        return Box(space.low, space.high, dtype=space.low.dtype.type)
     if isinstance(space, spaces.Discrete):
         return Discrete(int(space.n), start=space.start)
     if isinstance(space, spaces.Tuple):
@@ -64,6 +81,17 @@ class Env:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class GoalEnv(Env):
+    """Its observation is a Dict of `observation`, `achieved_goal` and `desired_goal`."""
+
+    def reset(self) -> Any:
+        lacks = {"observation", "achieved_goal", "desired_goal"} - {*getattr(self.observation_space, "spaces", ())}
+        require(not lacks, f"A GoalEnv's observation is a Dict. Add {', '.join(sorted(lacks))} to it.")
+
+    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+        raise NotImplementedError
 
 
 class Wrapper(Env):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from parlkit.errors import require
+from parlkit.errors import MismatchError, require
 from parlkit.schedules import Linear, Schedule
 
 
@@ -12,13 +12,14 @@ class _Scheduler:
         self._schedule, self.cur_step = schedule, 0
 
     def step(self, step_num: int = 1) -> float:
-        require(step_num >= 1, f"A scheduler advances by 1 step or more, not {step_num}.")
+        require(step_num >= 1, f"A scheduler advances by 1 step or more, not {step_num}.", MismatchError)
         self.cur_step += step_num
         return self._schedule(self.cur_step)
 
 
 class LinearDecayScheduler(_Scheduler):
     def __init__(self, start_value: float, max_steps: int) -> None:
+        require(max_steps > 0, f"max_steps must be positive, not {max_steps}.", MismatchError)
         super().__init__(Linear(start_value, 0.0, max_steps))
         self.start_value, self.max_steps = start_value, max_steps
 
@@ -28,7 +29,11 @@ class PiecewiseScheduler(_Scheduler):
 
     def __init__(self, scheduler_list: Sequence[tuple[int, float]]) -> None:
         rising = all(first[0] < second[0] for first, second in pairwise(scheduler_list))
-        require(scheduler_list and rising, f"Give (step, value) pairs whose steps rise, unlike {scheduler_list}.")
+        require(
+            scheduler_list and rising,
+            f"Give (step, value) pairs whose steps rise, unlike {scheduler_list}.",
+            MismatchError,
+        )
         super().__init__(self._value_at)
         self.scheduler_list = scheduler_list
 

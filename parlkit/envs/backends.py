@@ -11,6 +11,7 @@ import cloudpickle
 import gymnasium
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from parlkit.data import Step, batch_of_one, map_batch
 from parlkit.envs import infos
@@ -125,8 +126,51 @@ class Solo(Backend):
         self.env.close()
 
 
+class Several(Backend):
+    """Envs of ours that step in turn. It is a `SyncVectorEnv` without the merging of infos, at half the cost."""
+
+    def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], spaces: Spaces, size: int) -> None:
+        self.envs, self.spaces, self.size = [make() for _ in range(size)], spaces, size
+        shared = len({id(env.unwrapped) for env in self.envs}) < size
+        require(not shared, "The factory wraps one and the same env each time. Build a new one, or use --num_envs 1.")
+        self._obs: list[Any] = [None] * size
+
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+        found: Infos = [{} for _ in self.envs]
+        for index in np.flatnonzero(which).tolist():
+            self._obs[index], found[index] = self.envs[index].reset(seed=seeds[index])
+        return self._batch(), list(map(dict, found))
+
+    def receive(self) -> Outcome:
+        actions = self._actions.tolist() if self._actions.ndim == 1 else self._actions.copy()
+        results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
+        obs, rewards, terminated, truncated, found = zip(*results, strict=True)
+        self._obs = list(obs)
+        reward = np.array([each if isinstance(each, float) else scalar_reward(each) for each in rewards])
+        return Outcome(
+            self._batch(), reward, np.array(terminated, bool), np.array(truncated, bool), [*map(dict, found)]
+        )
+
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+        self._obs, found = map(list, zip(*map(_replay, self.envs, seeds, actions), strict=True))
+        return self._batch(), found
+
+    def render(self) -> Any:
+        return self.envs[0].render()
+
+    def close(self) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _batch(self) -> Any:
+        space = self.spaces.observation
+        if isinstance(space, gymnasium.spaces.Box):
+            return np.array(self._obs).astype(space.dtype, casting="same_kind", copy=False)
+        return concatenate(space, self._obs, create_empty_array(space, self.size))
+
+
 class _Member(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """An env in a vector env of ours. It replays its own actions when a reset brings them."""
+    """An env in a process of its own. It replays its own actions when a reset brings them."""
 
     def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], index: int, parent: int | None) -> None:
         if multiprocessing.current_process().pid != parent:
@@ -166,17 +210,11 @@ class Vector(Backend):
         self.autoreset = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
     @classmethod
-    def build(
-        cls, make: Callable[[], gymnasium.Env[Any, Any]], spaces: Spaces, size: int, subprocesses: bool
-    ) -> "Vector":
+    def in_processes(cls, make: Callable[[], gymnasium.Env[Any, Any]], spaces: Spaces, size: int) -> "Vector":
+        """They are spawned: a fork would inherit the run's lock and the threads of Paddle and ONNX Runtime."""
+        _check_picklable(make)
         members = [partial(_Member, make, index, multiprocessing.current_process().pid) for index in range(size)]
-        if subprocesses:  # a fork would inherit the run's lock and the threads of Paddle and ONNX Runtime
-            _check_picklable(make)
-            return cls(AsyncVectorEnv(members, context="spawn", autoreset_mode=AutoresetMode.DISABLED), spaces, True)
-        env = SyncVectorEnv(members, autoreset_mode=AutoresetMode.DISABLED)
-        shared = len({id(member.unwrapped) for member in env.envs}) < size
-        require(not shared, "The factory wraps one and the same env each time. Build a new one, or use --num_envs 1.")
-        return cls(env, spaces, True)
+        return cls(AsyncVectorEnv(members, context="spawn", autoreset_mode=AutoresetMode.DISABLED), spaces, True)
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
         takes_a_list = isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv)

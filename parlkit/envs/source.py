@@ -14,7 +14,7 @@ from gymnasium.vector import VectorEnv
 from gymnasium.wrappers import FrameStackObservation, NormalizeObservation
 
 from parlkit.envs.atari import Atari, AtariOptions, is_atari, time_limit_of
-from parlkit.envs.backends import Backend, Solo, Vector
+from parlkit.envs.backends import Backend, Several, Solo, Vector
 from parlkit.envs.checks import misfits
 from parlkit.envs.goals import Goals
 from parlkit.envs.makers import EnvFactory, call_factory, find_env, make_env
@@ -201,7 +201,9 @@ class EnvSource:
                 return backend
             backend.close()
         spaces = adapted(self._first, self._options)[1]
-        return Vector.build(partial(_build_member, build, self._options), spaces, size, subprocesses)
+        return (Vector.in_processes if subprocesses else Several)(
+            partial(_build_member, build, self._options), spaces, size
+        )
 
     def _builder(self, render: bool = False) -> EnvFactory:
         kwargs = self.kwargs | ({"render_mode": "rgb_array"} if render else {})

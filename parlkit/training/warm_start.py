@@ -28,8 +28,8 @@ def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> 
     )
     require(
         not (agent.on_policy and settings.data),
-        f"{settings.algorithm} learns from its own steps alone, and takes no --data. Clone the data with `parlkit train "
-        "bc`, and give that run as --init_from.",
+        f"{settings.algorithm} learns from its own steps alone, and takes no --data. Clone the data with `parlkit "
+        "train bc`, and give that run as --init_from.",
     )
     if settings.init_from:
         _take_weights(policies[0], read_policy(Path(settings.init_from)), settings.init_from)

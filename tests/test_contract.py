@@ -12,9 +12,11 @@ import pytest
 import parlkit
 from parlkit.envs.bitflip import BitFlip
 from parlkit.recipes.registry import BUILT_IN
+from parlkit.training.metrics import read_metrics
 
 from support import (
     COMPILES,
+    ON_POLICY,
     Q_LEARNERS,
     StopAt,
     assert_same_weights,
@@ -45,8 +47,8 @@ def load(run, **options):
 
 
 def soft_updates(algorithm):
-    """Cloning has no target network."""
-    return {} if algorithm.startswith("bc") else {"tau": 0.5}
+    """Cloning and the on-policy algorithms have no target network."""
+    return {} if algorithm.startswith(("bc", *ON_POLICY)) else {"tau": 0.5}
 
 
 @pytest.fixture(params=["compiled", "eager"])
@@ -58,6 +60,7 @@ def engine(request):
 def train(algorithm, engine):
     """100 steps with 20 updates, or offline 40 updates. Eager ones are slow, and few are enough to compare."""
     online = {"steps": 100, "warmup": 16, "update_every": 4, "updates_per_round": 1, "mem_size": 60}
+    online = {"steps": 100, "update_every": 16} if algorithm in ON_POLICY else online
     length = (online if algorithm in ONLINE else {"updates": 40}) | {"eval_every": 30, "log_every": 10}
     length |= {"cloning_updates": 15} if algorithm == "cql-continuous" else {}
     return partial(short_run, algorithm=algorithm, engine=engine, eval_max_steps=50, **length)
@@ -70,7 +73,14 @@ def first_action(agent, obs, mask=None):
 
 def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     train = partial(short_run, algorithm=algorithm, engine=engine, eval_every=0)
-    if algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
+    if algorithm in ON_POLICY:
+        run = train(Dial, hidden=(32,), lr=0.01, steps=8_000, num_envs=8, log_std=-1)
+        for sign, (first, second) in Dial.settings.items():
+            action = load(run).predict(np.float32([sign]))
+            assert action.tolist() == [pytest.approx(first, abs=1.5), pytest.approx(second, abs=0.1)]
+        agent = load(train(Corridor, gamma=0.7, lr=0.02, steps=4_000, num_envs=8, entropy_coef=0.05))
+        assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (0, 1, 2, 3)] == [2, 1, 2, 1]
+    elif algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
         own = {"updates": 1200} if algorithm in OFFLINE else {"steps": 1200, "prioritized": True, "mem_size": 1200}
         run = train(Corridor, gamma=0.7, lr=0.02, final_episodes=10, **own)
         agent = load(run)
@@ -92,7 +102,7 @@ def goal_env(algorithm):
     return partial(BitFlip, 8) if algorithm in Q_LEARNERS else Reach
 
 
-@pytest.mark.parametrize("algorithm", [name for name in ONLINE if name != "hdqn"])
+@pytest.mark.parametrize("algorithm", [name for name in ONLINE if name not in ("hdqn", *ON_POLICY)])
 def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
     options = {
         "hidden": (64, 64),
@@ -111,6 +121,12 @@ def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     env = partial(OneState if algorithm in Q_LEARNERS else OneStateBox, 5, ending)
+    if algorithm in ON_POLICY:
+        run = short_run(env, algorithm, gamma=0.9, lr=0.03, steps=6_000, num_envs=8, eval_every=0)
+        assert read_metrics(run.path / "metrics.csv")[-2]["train/value"] == pytest.approx(
+            value, abs=0.2 if ending == "truncated" else 1.0
+        )
+        return
     own = {"kappa": 10} if algorithm in Q_LEARNERS else {"tau": 0.2}
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
     own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
@@ -140,7 +156,9 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
         pytest.skip("an offline run steps no envs")
     env = goal_env(algorithm) if num_envs > 1 else None
     options = {"env": env} | soft_updates(algorithm) | ({"lagrange_thresh": 1} if algorithm == "cql-continuous" else {})
-    if algorithm in ONLINE:
+    if algorithm in ON_POLICY:
+        options |= {"num_envs": num_envs, "frame_stack": 2}
+    elif algorithm in ONLINE:
         options |= {"num_envs": num_envs, "prioritized": num_envs > 1, "hold_exponent": 1.5}
         noise = {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
         options |= {"epsilon_steps": 80} if algorithm in Q_LEARNERS else noise

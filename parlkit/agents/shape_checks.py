@@ -45,6 +45,10 @@ def probe_policy_and_value(model: Model, spaces: Spaces, learns: bool) -> None:
     )
     takes, got = _shapes_from(model, "value", spaces, several=False)
     require(got in ([(_BATCH,)], [(_BATCH, 1)]), f"{takes}, and must return (batch, 1) or (batch,), not {got[0]}.")
+    require(
+        not any(isinstance(layer, paddle.nn.layer.rnn.RNNBase) and layer.dropout for layer in model.sublayers()),
+        "The policy which learns must be the one that acted, so a recurrent layer can't have dropout. Set it to 0.",
+    )
     modal = {
         type(layer).__name__ for layer in model.sublayers() if re.search("Dropout|BatchNorm", type(layer).__name__)
     }

@@ -94,6 +94,7 @@ class OnPolicyLearner(ValueLearner):
         self.gae_lambda, self.value_coef, self.entropy_coef = gae_lambda, value_coef, entropy_coef
         self.normalize_advantages, self.epochs, self.batch_size = normalize_advantages, epochs, batch_size
         self.target_kl, self.rng = target_kl, np.random.default_rng(seed)
+        self.popart.optimism = 5.0  # or a policy with no reward to go by follows the noise in its values
         self.step = self.engine.minimize(self._loss_as_acted, model.parameters(), optimizer)
         self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
         self._values = self.engine.function(self._state_values)
@@ -217,7 +218,7 @@ class OnPolicyLearner(ValueLearner):
         return np.concatenate([*values, []])[: len(obs)]
 
     def _loss_as_acted(self, *minibatch: Any) -> tuple[Any, ...]:
-        with inference(self.model):
+        with inference(self.model, differentiable=True):
             return self.loss(*minibatch)
 
     def _drawn(self, obs: Tensor, mask: Tensor | None, gumbel: Tensor | None, normal: Tensor | None) -> Any:

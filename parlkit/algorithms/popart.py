@@ -40,6 +40,7 @@ class PopArt:
         scale: The difference in Q for which the network's output differs by 1, in the env's units.
         unit: The first `scale`, for what needs a yardstick that stays put.
         moments: (2,) `mean` and `scale` as a tensor, for a loss that holds a constant in the env's units.
+        optimism: While no reward has differed, `mean` is this many scales too high, so new states look better.
         updates: The updates that it has followed.
     """
 
@@ -47,7 +48,7 @@ class PopArt:
         self._algorithm, self.enabled = algorithm, False
         self.mean, self.scale, self.unit, self.updates = 0.0, 1.0, 1.0, 0
         self.moments = paddle.to_tensor(np.array([0, 1], np.float32))
-        self._fitted = False
+        self._fitted, self.optimism = False, 0.0
         self._pretrained: list[str] = []  # weights that already give values in the env's units
         self._count, self._sum, self._squared_errors = 0, 0.0, 0.0  # since the last refit, in the network's units
         self._layers: OutputLayers | None = None
@@ -67,7 +68,7 @@ class PopArt:
             if self._fitted:
                 self._refit(batch)
             elif not self._fit(batch):
-                return batch._replace(reward=np.zeros_like(batch.reward))  # it is, but for rounding
+                return batch._replace(reward=(batch.discount - 1) * self.optimism + 0.0)  # r', without its rounding
         if not self.active:
             return batch
         reward = batch.reward.astype(float) + (batch.discount.astype(float) - 1) * self.mean
@@ -143,7 +144,7 @@ class PopArt:
         if pretrained:
             self._move(mean, scale)
         else:
-            self._set(mean, scale)
+            self._set(mean if varies else mean + self.optimism * scale, scale)
         self.unit, self._fitted, self._pretrained = scale, varies or pretrained, []
         return self._fitted
 

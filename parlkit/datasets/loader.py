@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ from parlkit.datasets.dataset import Dataset, join
 from parlkit.datasets.episodes import ignores_time_limit, transitions
 from parlkit.datasets.log import Log
 from parlkit.datasets.spaces import action_space, check_finite, conform, observation_space
-from parlkit.envs import AtariOptions, EnvSource, Spaces
+from parlkit.envs import AtariOptions, EnvSource, SpaceOptions, Spaces
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
@@ -63,7 +64,10 @@ def load(
     elif env_kwargs and isinstance(env, EnvSource) and env_kwargs != env.kwargs:
         warn("--env_kwargs has no effect: an EnvSource has its own kwargs.")
     logs = _read_all(path, columns)
-    spaces = next((Spaces(log.spaces.observation, log.spaces.action) for log in logs if log.spaces), None)
+    spaces = next(
+        (replace(log.spaces, options=SpaceOptions(factored=log.spaces.options.factored)) for log in logs if log.spaces),
+        None,
+    )
     observation = spaces.observation if spaces else observation_space(logs[0].obs)
     if env is not None:
         atari = AtariOptions.giving(Spaces(observation, observation))

@@ -88,29 +88,32 @@ def assign(tensor: paddle.Tensor, array: np.ndarray) -> None:
         tensor.set_value(array)
 
 
-def inference(model: paddle.nn.Layer) -> AbstractContextManager[None]:
+def inference(model: paddle.nn.Layer, differentiable: bool = False) -> AbstractContextManager[None]:
     """Hold a model in evaluation mode, so that acting draws no dropout and moves no batch statistics.
 
     The mode is a flag that threads share, so meanwhile the engine runs no other thread's Python code.
 
     Args:
         model: the layer to hold, with all its sublayers.
+        differentiable: whether gradients must pass its recurrent layers, which in that mode keep nothing for them.
+            Those then stay in training mode.
     """
-    return _Inference(model)
+    return _Inference(model, differentiable)
 
 
 class _Inference:
     """Not a `contextmanager`, whose own state would add to the guards of every acting function."""
 
-    def __init__(self, model: paddle.nn.Layer) -> None:
-        self._model = model
+    def __init__(self, model: paddle.nn.Layer, differentiable: bool) -> None:
+        self._model, self._differentiable = model, differentiable
 
     def __enter__(self) -> None:
         with ExitStack() as undo:
             undo.enter_context(MODEL_LOCK)
             for layer in [layer for layer in self._model.sublayers(include_self=True) if layer.training]:
-                undo.callback(vars(layer).update, training=True)
-                vars(layer)["training"] = False
+                if not (self._differentiable and isinstance(layer, paddle.nn.layer.rnn.RNNBase)):
+                    undo.callback(vars(layer).update, training=True)
+                    vars(layer)["training"] = False
             self._undo = undo.pop_all()
 
     def __exit__(self, *_: Any) -> None:

@@ -166,7 +166,8 @@ class Several(Backend):
         space = self.spaces.observation
         if isinstance(space, gymnasium.spaces.Box):
             return np.array(self._obs).astype(space.dtype, casting="same_kind", copy=False)
-        return concatenate(space, self._obs, create_empty_array(space, self.size))
+        empty: Any = create_empty_array(space, self.size)
+        return concatenate(space, self._obs, empty)
 
 
 class _Member(gymnasium.Wrapper[Any, Any, Any, Any]):

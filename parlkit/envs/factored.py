@@ -31,6 +31,8 @@ class FactoredActions:
         require(self.size <= MAX_ACTIONS, f"The policy would have {self.size:,} outputs. The limit is {MAX_ACTIONS:,}.")
         flat = spaces.Box(low, high, dtype=np.float64 if self.box else np.int64)
         self.space: Any = flat if nesting else parts[0]
+        self._counts = (high - low + 1).tolist()
+        self.combinations = math.prod(self._counts) if whole.all() else math.inf
         self._columns = np.argsort(rest, kind="stable")
         self.order = np.argsort(self._columns)
         """For each number of the env's flat action, its place in the network's."""
@@ -65,6 +67,11 @@ class FactoredActions:
             "for each, or for a Dict action a dict.",
         )
         return flat
+
+    def masks_by_number(self, mask: np.ndarray) -> list[np.ndarray]:
+        """One env's mask, as one for each number of an action whose numbers are all whole."""
+        own = iter(np.split(mask, self.firsts[1:]))
+        return [next(own) if x else np.ones(int(n), bool) for x, n in zip(self._is_choice, self._counts, strict=True)]
 
     def uniform(self, mask: np.ndarray | None, rng: np.random.Generator) -> np.ndarray:
         """One random legal action, in the network's units."""

@@ -24,6 +24,7 @@ class PolicyValue(Model):
         hidden: The width of each hidden dense layer.
         continuous: D, which is `act_dim - sum(Spaces.choices)`.
         log_std: The log standard deviation at the start. It is learned, and doesn't depend on the state.
+        squash_mean: Whether tanh keeps the means in [-1, 1], as in an `ActorCritic`.
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
         shared_torso: Whether the value is one more head on the policy's hidden layers.
@@ -39,6 +40,7 @@ class PolicyValue(Model):
         *,
         continuous: int = 0,
         log_std: float = -0.5,
+        squash_mean: bool = False,
         activation: str | Sequence[str] = "tanh",
         layer_norm: bool = False,
         shared_torso: bool = False,
@@ -47,7 +49,7 @@ class PolicyValue(Model):
     ) -> None:
         super().__init__()
         require(0 <= continuous <= act_dim, f"continuous must be from 0 to act_dim, {act_dim}, not {continuous}.")
-        self.logits, self.shared_torso = int(act_dim - continuous), shared_torso
+        self.logits, self.shared_torso, self.squash_mean = int(act_dim - continuous), shared_torso, squash_mean
         self.actor = _Network(inputs_of(obs_dim, obs_parts), hidden, activation, conv, layer_norm, int(act_dim), 0.01)
         inputs, own = (self.actor.width, ()) if shared_torso else (inputs_of(obs_dim, obs_parts), hidden)
         self.critic = _Network(inputs, own, activation if own else (), conv, layer_norm, 1, 1.0)
@@ -63,7 +65,7 @@ class PolicyValue(Model):
         return self.policy(obs)
 
     def policy(self, obs: Tensor) -> Any:
-        """The (B, C + D) logits and means, which tanh keeps in [-1, 1]. If D > 0, also the (D,) `log_std`.
+        """The (B, C + D) logits and means. If D > 0, also the (D,) `log_std`.
 
         Args:
             obs: (B, ...) preprocessed observations.
@@ -91,8 +93,8 @@ class PolicyValue(Model):
 
     def _policy_from(self, features: Tensor) -> Any:
         row, count = self.actor.head(features), self.logits
-        if self.log_std is None:
-            return row
+        if self.log_std is None or not self.squash_mean:
+            return row if self.log_std is None else (row, self.log_std)
         return paddle.concat([row[:, :count], row[:, count:].tanh()], axis=1) if count else row.tanh(), self.log_std
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from parlkit import algorithms, models
 from parlkit.recipes.on_policy import ATARI, OnPolicyRecipe
 from parlkit.recipes.recipe import Preset
-from parlkit.training.fields import LearningRate
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -35,7 +34,6 @@ class A2CSettings(OnPolicyRecipe):
     presets = {**OnPolicyRecipe.presets, "atari": ATARI | {"steps": 10_000_000}, "reference": _REFERENCE}
 
     update_every: int = 128
-    lr: LearningRate = 2e-3
 
     def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.OnPolicyLearner:
         return algorithms.A2C(model, choices=spaces.choices, **self.on_policy_options())

@@ -12,11 +12,12 @@ from parlkit.recipes import groups
 from parlkit.recipes.groups.network import TAKEN
 from parlkit.recipes.online import OnlineRecipe
 from parlkit.recipes.recipe import Needs, Preset, setting
+from parlkit.training.fields import LearningRate
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Spaces
 
-IMAGES: Preset = {"hidden": (256,), "activation": ("relu",), "shared_torso": True, "entropy_coef": 0.01, "lr": 5e-4}
+IMAGES: Preset = {"hidden": (256,), "activation": ("relu",), "shared_torso": True, "gae_lambda": 0.95, "lr": 5e-4}
 ATARI: Preset = IMAGES | {
     "frame_size": 42,
     "normalize": "running",
@@ -42,6 +43,7 @@ class OnPolicyRecipe(groups.Optimizer, groups.Network, groups.ValueNormalization
     env: str = "CartPole-v1"
     num_envs: int = 8
     activation: tuple[Literal["relu", "tanh", "elu", "silu", "gelu"], ...] = ("tanh",)
+    lr: LearningRate = 2e-3
     clip_norm: float | None = 0.5
     adam_epsilon: float = 1e-5
     eval_every: int = 10_240
@@ -51,9 +53,9 @@ class OnPolicyRecipe(groups.Optimizer, groups.Network, groups.ValueNormalization
     warmup: int = setting(
         1_000, "the rollouts that begin within so many steps only set the normaliser", ge=0, fixed=True
     )
-    gae_lambda: float = setting(0.95, "GAE's lambda: 0 gives one-step TD errors, and 1 whole returns", ge=0, le=1)
+    gae_lambda: float = setting(0.9, "GAE's lambda: 0 gives one-step TD errors, and 1 whole returns", ge=0, le=1)
     value_coef: float = setting(0.5, "the weight of the value's loss", ge=0)
-    entropy_coef: float = setting(0.0, "the weight of the entropy bonus", ge=0)
+    entropy_coef: float = setting(0.01, "the weight of the entropy bonus", ge=0)
     normalize_advantages: bool = setting(True, "standardise the advantages of each rollout")
     log_std: float = setting(
         -0.5,
@@ -62,6 +64,9 @@ class OnPolicyRecipe(groups.Optimizer, groups.Network, groups.ValueNormalization
         le=2,
         fixed=True,
         needs=(TAKEN, _GAUSSIAN),
+    )
+    squash_mean: bool = setting(
+        False, "put the mean of continuous actions through tanh", fixed=True, needs=(TAKEN, _GAUSSIAN)
     )
     shared_torso: bool = setting(False, "the policy and the value share their hidden layers", fixed=True, needs=TAKEN)
 
@@ -85,7 +90,9 @@ class OnPolicyRecipe(groups.Optimizer, groups.Network, groups.ValueNormalization
         if self.model:
             return self.build_model(models.PolicyValue, spaces)
         own = {"continuous": spaces.act_dim - sum(spaces.choices), "log_std": self.log_std}
-        return self.build_model(models.PolicyValue, spaces, **own, shared_torso=self.shared_torso)
+        return self.build_model(
+            models.PolicyValue, spaces, **own, **{name: getattr(self, name) for name in ("shared_torso", "squash_mean")}
+        )
 
     def make_memory(self, source: EnvSource) -> replay.RolloutBuffer:
         return replay.RolloutBuffer(self.update_every)

@@ -20,16 +20,20 @@ _LUNAR_LANDER: Preset = _LONG | {
     "epochs": 4,
     "gamma": 0.999,
     "gae_lambda": 0.98,
-    "entropy_coef": 0.01,
+    "lr": 1e-3,
 }
-_MUJOCO: Preset = _LONG | {"update_every": 2_048, "batch_size": 128, "lr": 3e-4}
-# The paper's settings for MuJoCo (Schulman et al., 2017, table 3).
-_REFERENCE: Preset = _LONG | {
+_MUJOCO: Preset = _LONG | {
+    "update_every": 2_048,
+    "batch_size": 128,
+    "lr": 3e-4,
+    "gae_lambda": 0.95,
+    "entropy_coef": 0.0,
+}
+# The paper's settings for MuJoCo (Schulman et al., 2017, table 3). As everywhere, each epoch has new advantages.
+_REFERENCE: Preset = _MUJOCO | {
     "env": "Hopper-v5",
     "num_envs": 1,
-    "update_every": 2_048,
     "batch_size": 64,
-    "lr": 3e-4,
     "lr_schedule": "constant",
     "log_std": 0.0,
     "warmup": 0,

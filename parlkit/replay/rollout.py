@@ -8,6 +8,7 @@ from parlkit.data import Rollout, State, Step
 from parlkit.envs import Spaces
 from parlkit.errors import MismatchError, require
 from parlkit.ram import check_fits
+from parlkit.replay.memory import Columns
 
 
 class RolloutBuffer:
@@ -42,7 +43,8 @@ class RolloutBuffer:
         """
         require(not self._arrays, "This buffer already belongs to an agent. Give each agent its own.")
         obs, legal = (spaces._stored_shape, spaces.observations.dtype), spaces.actions.mask_size
-        columns = {"obs": obs, "next_obs": obs, "action": ((len(spaces.choices) + spaces.act_dim - legal,), np.float32)}
+        numbers = len(spaces.choices) + spaces.act_dim - legal
+        columns: Columns = {"obs": obs, "next_obs": obs, "action": ((numbers,), np.float32)}
         columns |= {"log_prob": ((), np.float32), "reward": ((), np.float64), "mask": ((legal,), bool)}
         columns |= {"env": ((), np.int64), "terminated": ((), bool), "truncated": ((), bool)}
         row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in columns.values())

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -84,15 +83,13 @@ def write_rollouts(
 
 def _for_offline_learners(spaces: Spaces) -> Spaces:
     """They number the combinations of several choices, so the data set does too, if that can be done."""
-    joins = (
-        spaces.options.factored and spaces.act_dim == sum(spaces.choices) and math.prod(spaces.choices) <= MAX_ACTIONS
-    )
+    joins = isinstance(spaces.actions, FactoredActions) and spaces.actions.combinations <= MAX_ACTIONS
     return spaces.with_options(spaces.options._replace(factored=False)) if joins else spaces
 
 
 def _with_joint_masks(step: Step, factored: Any, joint: Any) -> Step:
     masks = {name: getattr(step, name) for name in ("mask", "next_mask") if getattr(step, name) is not None}
-    apart = {name: np.split(mask[0], factored.actions.firsts[1:]) for name, mask in masks.items()}
+    apart = {name: factored.actions.masks_by_number(mask[0]) for name, mask in masks.items()}
     return step._replace(**{name: joint.actions.mask(mask)[None] for name, mask in apart.items()})
 
 

@@ -15,7 +15,7 @@ from parlkit.models import ActorCritic, QModel
 from parlkit.recipes import DQNSettings
 from parlkit.training.metrics import read_metrics
 
-from support import AUTO, Q_LEARNERS, assert_same_weights, remarks, short_run
+from support import AUTO, ON_POLICY, Q_LEARNERS, assert_same_weights, remarks, short_run
 from support.envs import OneState
 from support.models import Net, WithDropout
 
@@ -101,7 +101,7 @@ def in_units(env, factor=1.0, constant=0.0):
     return gymnasium.wrappers.TransformReward(gymnasium.make(env), lambda reward: factor * reward + constant)
 
 
-UNITS = [(name, {}) for name in ("dqn", "qrdqn", "hdqn", "ddpg", "td3", "sac")]
+UNITS = [(name, {}) for name in ("dqn", "qrdqn", "hdqn", "ddpg", "td3", "sac", "ppo", "a2c")]
 UNITS += [("dqn", {"prioritized": True, "huber": True}), ("dqn", {"model": WithDropout}), ("dqn", {"engine": "eager"})]
 
 
@@ -113,12 +113,13 @@ def test_rewards_in_other_units_give_the_same_greedy_actions(algorithm, settings
     agents = [parlkit.load(run.path, model=settings.get("model")) for run in runs]
     obs = np.random.default_rng(0).uniform(-0.2, 0.2, (200, *agents[0].spaces.observation.shape)).astype(np.float32)
     curves = [read_metrics(run.path / "metrics.csv")[-1] for run in runs]
-    assert runs[0].agent.updates > 100
+    assert runs[0].agent.updates > (5 if algorithm in ON_POLICY else 100)
+    value = "train/value" if algorithm in ON_POLICY else "train/q"
     for factor, agent, curve in zip(factors[1:], agents[1:], curves[1:], strict=True):
         agents[0].reset()
         np.testing.assert_array_equal(agent.act(obs), agents[0].act(obs))
         assert_same_weights(agent, agents[0])
-        assert curve["train/q"] == pytest.approx(factor * curves[0]["train/q"], rel=1e-4)
+        assert curve[value] == pytest.approx(factor * curves[0][value], rel=1e-4)
 
 
 def test_a_constant_in_rewards_that_never_terminate_changes_q_and_not_the_actions():

@@ -40,6 +40,15 @@ def test_a_ddpg_script_gives_the_commands_weights(script, env, capsys):
     assert_same_weights("script", "command")
 
 
+def test_the_ppo_script_gives_the_commands_weights(capsys, monkeypatch):
+    changed = {"gamma": 0.9, "gae_lambda": 0.5, "clip_ratio": 0.01, "target_kl": 1e-4, "entropy_coef": 0.1, "seed": 5}
+    words = flags("ppo", **changed, env="Pendulum-v1", log_std=0.3, shared_torso=True)
+    monkeypatch.setattr(sys, "argv", ["train.py", *words, "--logdir", "script"])
+    runpy.run_path(str(ROOT / "examples/ppo/train.py"), run_name="__main__")
+    assert run_cli(capsys, "train", "ppo", *words, "--logdir", "command")[0] == 0
+    assert_same_weights("script", "command")
+
+
 def test_the_hdqn_script_gives_the_commands_weights_and_its_function_can_be_named(capsys):
     script = ROOT / "examples/hdqn/train.py"
     words = flags("hdqn", option_steps=7, meta_lr=0.01, controller_gamma=0.5, tau=0.5, discount_steps=False, seed=5)
@@ -55,7 +64,7 @@ def test_the_hdqn_script_gives_the_commands_weights_and_its_function_can_be_name
     assert run_cli(capsys, "export", "command", "--format", "paddle", "--out", "policy")[1].count("Wrote") == 2
 
 
-@pytest.mark.parametrize("example", ["dqn", "qrdqn", "ddpg", "her", "hdqn", "cql"])
+@pytest.mark.parametrize("example", ["dqn", "qrdqn", "ddpg", "her", "hdqn", "ppo", "cql"])
 def test_an_examples_own_loop_resumes_exactly(example, monkeypatch):
     def run(logdir, *words):
         monkeypatch.setattr(sys, "argv", ["train.py", *map(str, words), "--logdir", logdir])

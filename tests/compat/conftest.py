@@ -22,5 +22,5 @@ def layer(monkeypatch):
     yield
     for name in {"float", "int", "bool", "object"} - before:
         delattr(np, name)
-    for name in [name for name in sys.modules if name.partition(".")[0] in ("parl", "gym", "dqn")]:
+    for name in [name for name in sys.modules if name.partition(".")[0] in ("parl", "gym", "dqn", "ppo", "a2c")]:
         del sys.modules[name]

@@ -3,6 +3,7 @@
 import runpy
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -29,6 +30,23 @@ def run(monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def workers_in_this_process(monkeypatch):
+    """tests/distributed has the real ones."""
+
+    def remote_class(cls=None, wait=True):
+        def with_futures(cls):
+            for name in {"sample", "returns"} & vars(cls).keys():
+                method = getattr(cls, name)
+                setattr(cls, name, lambda *arguments, method=method: mock.Mock(get=lambda: method(*arguments)))
+            return cls
+
+        return cls or with_futures
+
+    monkeypatch.setattr("parl.connect", lambda address: None)
+    monkeypatch.setattr("parl.remote_class", remote_class)
+
+
 def test_the_command_runs_a_program_with_its_arguments_and_its_neighbours():
     Path("code").mkdir()
     Path("code/neighbour.py").write_text("import gym, parl\n")
@@ -36,6 +54,28 @@ def test_the_command_runs_a_program_with_its_arguments_and_its_neighbours():
     out, _ = run_python("-m", "parlkit.compat", "--gym", "0.26", "code/main.py", "--gym", "x", "--help")
     assert out == "__main__ ['code/main.py', '--gym', 'x', '--help'] 0.26.0\n"
     assert "There is no file absent.py" in run_python("-m", "parlkit.compat", "absent.py", status=2)[1]
+
+
+def test_a_programs_own_files_get_past_their_checks_of_versions_and_take_float_of_an_array():
+    Path("code/envs").mkdir(parents=True)
+    Path("code/envs/pole.py").write_text("import gym\nassert gym.__version__ == '0.18.0'\nforce = lambda a: float(a)\n")
+    lines = ["import numpy as np, paddle", "from envs.pole import force", "assert paddle.__version__ == '2.3.1', 'old'"]
+    lines += ["print(force(np.array([0.5])), int(np.array([[3]])), int('11', 2))", "assert 1 == 2, 'its own check'"]
+    Path("code/main.py").write_text("\n".join(lines))
+    out, err = run_python("-m", "parlkit.compat", "code/main.py", status=1)
+    assert out == "0.5 3 3\n" and err.count("Skipping the check of a version") == 2
+    assert 'main.py", line 5' in err and "AssertionError: its own check" in err
+
+
+@pytest.mark.parametrize(("name", "steps"), [("ppo", 5_200), ("a2c", 12_000), ("impala", 10_000)])
+def test_the_on_policy_programs_learn(run, name, steps, workers_in_this_process):
+    assert run(f"{name}.py", f"--steps={steps}")[0] > 60
+
+
+def test_ppo_runs_on_continuous_actions(run, monkeypatch):
+    monkeypatch.syspath_prepend(PROGRAMS)
+    monkeypatch.setattr("dqn.evaluate.__defaults__", (1,))
+    assert -2_000 < run("ppo.py", "--env=Pendulum-v1", "--steps=1024")[0] < 0
 
 
 def test_the_policy_gradient_learns(run):
@@ -53,7 +93,7 @@ def test_atari_dqn_runs_and_is_scored_on_a_whole_game(run):
     assert score % 5 == 0  # the game's own points, and not their signs
 
 
-@pytest.mark.parametrize("algorithms", [["DDPG"], ["TD3"], ["SAC", "CQL"]])
+@pytest.mark.parametrize("algorithms", [["DDPG"], ["TD3"], ["OAC"], ["SAC", "CQL"]])
 def test_the_pendulum_programs_run(run, algorithms, monkeypatch):
     monkeypatch.syspath_prepend(PROGRAMS)
     monkeypatch.setattr("dqn.evaluate.__defaults__", (1,))
@@ -66,9 +106,9 @@ def test_the_pendulum_programs_run(run, algorithms, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "error", "message"),
     [
-        ("from parl.algorithms import PPO", ImportError, "parlkit.compat has no parl.algorithms.PPO"),
-        ("import parl; parl.algorithms.A2C", AttributeError, "parlkit.compat has no parl.algorithms.A2C"),
-        ("import parl.env.vector_env", ImportError, "parlkit.compat has no parl.env.vector_env"),
+        ("from parl.algorithms import QMIX", ImportError, "parlkit.compat has no parl.algorithms.QMIX"),
+        ("import parl; parl.algorithms.COMA", AttributeError, "parlkit.compat has no parl.algorithms.COMA"),
+        ("import parl.env.multiagent_env", ImportError, "parlkit.compat has no parl.env.multiagent_env"),
         ("from gym.wrappers import Monitor", ImportError, "parlkit.compat has no gym.wrappers.Monitor"),
         ("import paddle.fluid as fluid", ImportError, "PARL 1"),
     ],

@@ -69,7 +69,24 @@ def own_recipe_and_example():
     sys.argv = ["train.py", *flags(actors=1, steps=120), "--logdir", "example"]
     runpy.run_path(str(ROOT / "examples/dqn/train.py"), run_name="__main__")
     assert json.loads(Path("example/result.json").read_text())["updates"] > 30
+    on_policy()
     cluster.import_ray().shutdown()
+
+
+def on_policy():
+    """A2C's one gradient step shows the probability ratios: they are all 1 only if every actor had the new policy."""
+
+    class Watching(parlkit.Hook):
+        envs, divergences = set(), []
+
+        def on_step(self, run, step):
+            self.envs.update(step.env.tolist())
+
+        def on_update(self, run, stats):
+            self.divergences.append(stats.approx_kl)
+
+    short_run("CartPole-v1", "a2c", actors=2, update_every=30, frame_stack=2, lr=0.05, hooks=[Watching()])
+    assert Watching.envs == {0, 1, 2, 3} and len(Watching.divergences) == 8 and max(Watching.divergences) < 1e-6
 
 
 def sweep_and_parl():

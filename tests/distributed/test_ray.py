@@ -17,7 +17,7 @@ def test_actors_keep_the_update_ratio_outlive_a_kill_and_save_when_the_env_fails
     assert "was lost at step" in run_isolated(SCENES, "actors")[1]
 
 
-def test_a_users_recipe_and_an_examples_own_loop_have_actors():
+def test_a_users_recipe_an_examples_own_loop_and_an_on_policy_agent_have_actors():
     assert run_isolated(SCENES, "own_recipe_and_example")[1].count("Starting 1 actors") == 2
 
 

@@ -24,6 +24,7 @@ RUNS = {
     "options": ("hdqn", "parlkit/KeyDoor-v0", {"option_steps": 5, "meta_mem_size": 20}),
     "logged": ("cql", "Pendulum-v1", {"data": "temperature.hdf5", "lagrange_thresh": 1, "cloning_updates": 8}),
     "stacked": ("sac", "Pendulum-v1", {"frame_stack": 3, "clip_rewards": True, "optimizer": "rmsprop"}),
+    "rollout": ("ppo", "Pendulum-v1", {"num_envs": 2, "update_every": 12, "warmup": 1, "epochs": 2}),
     "cloned": ("bc", "Taxi-v4", {"data": "masks.hdf5", "hidden": (2,)}),
 }
 COLLECTED = ("masks", "frames", "goals", "temperature")
@@ -39,7 +40,10 @@ def resumed(name):
 
 
 def save_run(name, algorithm, env, settings):
-    run = parlkit.train(algorithm, env, logdir=name, **TINY | LENGTH[BUILT_IN[algorithm].unit] | settings)
+    length = {
+        key: value for key, value in LENGTH[BUILT_IN[algorithm].unit].items() if hasattr(BUILT_IN[algorithm], key)
+    }
+    run = parlkit.train(algorithm, env, logdir=name, **TINY | length | settings)
     (run.path / ".lock").unlink(missing_ok=True)
     space, agent = run.agent.spaces.observation, parlkit.load(name)
     space.seed(0)

@@ -32,6 +32,7 @@ _SMALL |= {"log_every": 50, "quiet": True}
 
 # An offline algorithm is named with its actions' kind.
 Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "munchausen", "cql-discrete", "bc-discrete")
+ON_POLICY = ("ppo", "a2c")
 _OUTSIDE = tempfile.TemporaryDirectory()
 MUNCHAUSEN = f"{shutil.copy(ROOT / 'examples/own_algorithm/munchausen.py', _OUTSIDE.name)}:Munchausen"
 
@@ -52,6 +53,10 @@ def fuse_everything(monkeypatch):
 
 
 def small(algorithm):
+    if algorithm in ON_POLICY:
+        shared = {name: value for name, value in _SMALL.items() if name != "batch_size"}
+        own = {"epochs": 2, "batch_size": 16} if algorithm == "ppo" else {}
+        return shared | own | {"steps": 300, "warmup": 1, "update_every": 32, "num_envs": 2}
     length = {"updates": 300} if "-" in algorithm else {"steps": 300, "warmup": 50, "mem_size": 200}
     return _SMALL | length | ({"sync_every": 7} if algorithm in Q_LEARNERS and algorithm != "bc-discrete" else {})
 

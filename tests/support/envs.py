@@ -140,6 +140,40 @@ class Reach(gymnasium.Env):
         return (np.linalg.norm(achieved_goal - desired_goal, axis=-1) < 0.15) - 1.0
 
 
+class Clinic(gymnasium.Env):
+    """Five patients in turn each need a drug for their illness, 4 mg for each kg, and days that depend on severity.
+
+    Each part of a prescription earns up to 1, so the best return is 15.
+    """
+
+    observation_space = spaces.Dict(illness=spaces.Discrete(3), kg=spaces.Box(40, 110), severity=spaces.Discrete(2))
+    action_space = spaces.Dict(
+        drug=spaces.Discrete(3, start=1), mg=spaces.Box(0, 500), days=spaces.Box(1, 10, dtype=int)
+    )
+
+    def admit(self):
+        rng = self.np_random
+        self.patient = {
+            "illness": rng.integers(3),
+            "kg": np.float32(rng.uniform(40, 110, 1)),
+            "severity": rng.integers(2),
+        }
+        return self.patient
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = 0
+        return self.admit(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        reward = float(action["drug"] == 3 - self.patient["illness"])
+        reward += 1 - abs(action["mg"] - 4 * self.patient["kg"]).item() / 200
+        reward += 1 - abs(action["days"] - 3 - 4 * self.patient["severity"]).item() / 4
+        self.seen += 1
+        return self.admit(), reward, False, self.seen == 5, {}
+
+
 class Faulty(Counter):
     """Goes wrong at its `at`-th step, in the way that `fault` names."""
 

@@ -8,10 +8,14 @@ import numpy as np
 import pytest
 
 import parlkit
-from parlkit import datasets, recipes, storage
+from parlkit import datasets, recipes, storage, training
+from parlkit.agents import QAgent
+from parlkit.algorithms import DQN
+from parlkit.models import QModel
+from parlkit.replay import ReplayMemory
 from parlkit.training.metrics import read_metrics
 
-from support import ROOT
+from support import ROOT, assert_same_weights
 
 FORMATS = ROOT / "tests" / "formats"
 RUNS = sorted(config.parent for config in FORMATS.glob("v*/*/config.json"))
@@ -84,3 +88,10 @@ def test_a_first_release_run_keeps_its_defaults_under_settings_made_by_hand_and_
 
     shutil.copytree(FORMATS / "v1" / "masks", "masks")
     assert recipes.DQNSettings().dueling and not recipes.DQNSettings(logdir="masks", resume=True).dueling
+
+
+def test_a_script_that_builds_its_q_network_without_naming_dueling_still_loads():
+    settings = recipes.DQNSettings(env="CartPole-v1", steps=20, warmup=10, eval_every=0, final_episodes=1, quiet=True)
+    source = settings.make_source()
+    agent = QAgent(DQN(QModel(4, 2, settings.hidden)), source.spaces, memory=ReplayMemory(100))
+    assert_same_weights(parlkit.load(training.train_online(agent, source, settings)), agent)

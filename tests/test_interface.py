@@ -11,10 +11,12 @@ RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "
 assert RELEASES
 # On Atari, None stands for the old default, which had no effect on any other env.
 SAME_MEANING = [("frame_stack", "4", "None"), ("clip_rewards", "True", "None")]
+# A recipe's default may get better, if saved runs keep theirs. test_formats.py checks that they do.
+BETTER_DEFAULTS = [("dueling", "False", "True")]
 POSITIONAL = ("positional_only", "positional_or_keyword")
 
 
-def breaks(then, now):
+def breaks(then, now, allowed=SAME_MEANING):
     """The ways in which a call that suited the parameters `then` could fail, or mean something else, `now`."""
     then, now = ({each.split()[0]: each.split(" ", 2)[1:] for each in side} for side in (then, now))
     before, after = ([name for name, (kind, *_) in side.items() if kind in POSITIONAL] for side in (then, now))
@@ -22,7 +24,7 @@ def breaks(then, now):
     for name, (kind, *default) in then.items():
         if name not in now or (kind.startswith("var") and now[name][0] != kind):
             found.append(f"{name} is gone")
-        elif default and now[name][1:] != default and (name, *default, *now[name][1:]) not in SAME_MEANING:
+        elif default and now[name][1:] != default and (name, *default, *now[name][1:]) not in allowed:
             found.append(f"the default of {name} is {now[name][1:]}")
     new = [name for name, (kind, *default) in now.items() if name not in then and not default and "var" not in kind]
     return found + [f"{name} is required" for name in new]
@@ -47,7 +49,8 @@ def test_every_released_name_takes_the_calls_that_it_took(release):
     faults = {}
     for path, then in RELEASES[release]["names"].items():
         value = pkgutil.resolve_name(path)
-        if then is not None and (found := breaks(then, interface.parameters(value))):
+        allowed = SAME_MEANING + BETTER_DEFAULTS * path.startswith("parlkit.recipes:")
+        if then is not None and (found := breaks(then, interface.parameters(value), allowed)):
             faults[path] = found
     assert not faults
 

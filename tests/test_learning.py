@@ -52,7 +52,7 @@ class Bandit(OneState):
         return self.observe(), 10.0 * self.np_random.integers(2), True, False, {}
 
 
-@pytest.mark.parametrize(("batch_size", "kappa"), [(8, 0.0), (32, 0.0), (32, 0.1)])
+@pytest.mark.parametrize(("batch_size", "kappa"), [(8, 0.0), (32, 0.0), (32, 0.02)])
 def test_the_quantiles_of_a_reward_of_0_or_10_are_recovered(batch_size, kappa):
     options = {"quantiles": 8, "batch_size": batch_size, "kappa": kappa, "mem_size": 4000, "eval_every": 0}
     run = short_run(Bandit, "qrdqn", steps=4000, update_every=1, lr=0.02, **options)

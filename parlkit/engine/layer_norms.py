@@ -18,7 +18,7 @@ _DEEPEST = 6  # objects and containers between the function and a Layer
 
 def layer_norm_weights(fn: Any) -> list[paddle.Tensor]:
     """Those in any Layer that the function reaches by its object, its closure or the globals that it names."""
-    seen, level, weights = {id(fn): fn}, [fn], {}
+    seen, level, weights = {id(fn): fn}, [fn], dict[int, paddle.Tensor]()
     for _ in range(_DEEPEST):
         found = {id(part): part for owner in level for part in _parts(owner) if id(part) not in seen}
         seen |= found

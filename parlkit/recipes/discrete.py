@@ -10,8 +10,10 @@ from parlkit.recipes import groups
 from parlkit.recipes.first_release import Q_DEFAULTS
 from parlkit.recipes.online import IMAGES, OnlineRecipe
 from parlkit.recipes.recipe import Preset
+from parlkit.training.base_settings import changed
 
 if TYPE_CHECKING:
+    from parlkit.data import State
     from parlkit.envs import Spaces
 
 MOUNTAIN_CAR: Preset = Q_DEFAULTS | {
@@ -105,6 +107,18 @@ class QRecipe(
     def make_model(self, spaces: Spaces) -> models.Model:
         spaces.discrete_actions()
         return self.build_model(models.QModel, spaces)
+
+    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+        """A script may have built its own `QModel`, and left out `dueling`, which was once off by default.
+
+        Args:
+            spaces: the spaces that the run recorded.
+            policy: what the agent's `get_policy` gave.
+        """
+        layers = {name.partition(".")[0] for name in policy["weights"]}
+        return OnlineRecipe.saved_agent(
+            changed(self, dueling=False) if layers == {"torso", "head"} else self, spaces, policy
+        )
 
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent:
         exploration, options = self.make_exploration(), self.agent_options()

@@ -83,6 +83,7 @@ class HDQNSettings(DQNSettings):
 
     env: str = "parlkit/KeyDoor-v0"
     n_step: int = 1
+    dueling: bool = False
 
     subgoals: str | None = setting(None, "your own Subgoals, as module:NAME or file.py:NAME", fixed=True, code=True)
     subgoal_features: tuple[int, ...] = setting(

@@ -54,7 +54,7 @@ class Settings:
         given = {name for name, field in fields.items() if values[name] != default_of(field)}
         preset = self.presets.get(values.get("preset", ""))
         applied = {name for name in given & (preset or {}).keys() if preset and values[name] == preset[name]}
-        if applied or preset == {}:  # as in a copy of resolved settings
+        if applied or (preset is not None and preset.keys() <= given):  # as in a copy of resolved settings
             given -= {"preset", *applied}
         self._check()
         self._read.clear()

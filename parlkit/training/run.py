@@ -296,19 +296,20 @@ class Run:
         storage.write_json(self._folder.result, self.result)
         outcome = f"Final {final}" if final else f"Trained for {self.steps:,} updates"
         self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"
-        self._summary += self._shortfall()
+        if shortfall := self._shortfall():
+            (self.remarks.append if self.settings.quiet else inform)(shortfall)
         if self._scorer and final:
             self._scorer.record_best(final, self.path)
 
     def _shortfall(self) -> str:
-        """A line of the summary, if the last periodic evaluation was not the best. They play the same episodes."""
+        """What to say if the last periodic evaluation was not the best. They play the same episodes."""
         if self._best is None or self._latest is None or [self._latest_success, self._latest] >= self._best:
             return ""
         by_success = self._latest_success < self._best[0]
         last, best = (self._latest_success, self._best[0]) if by_success else (self._latest, self._best[1])
         digits = next(count for count in range(4, 18) if f"{last:.{count}g}" != f"{best:.{count}g}")
         return (
-            f"\nThe last evaluation's {'success rate' if by_success else 'return'}, {last:.{digits}g}, is below the "
+            f"The last evaluation's {'success rate' if by_success else 'return'}, {last:.{digits}g}, is below the "
             f"best one's, {best:.{digits}g}. For the best policy, give --checkpoint best, or use "
             f"parlkit.load({str(self._folder.given)!r}, 'best')."
         )

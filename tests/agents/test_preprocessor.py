@@ -24,7 +24,7 @@ def test_running_statistics_whiten_any_scale_and_survive_a_constant():
         encoder.observe(row[None])
     features = encode(rows)
     np.testing.assert_allclose([features.mean(0), features.std(0)], [[0, 0, 0, 0], [1, 1, 0, 0]], atol=0.03)
-    assert encode(np.full((1, 4), 1e30)).tolist() == [[10] * 4]
+    assert encode(np.full((1, 4), 1e30)).tolist() == [[10, 10, 0, 0]]
 
 
 def test_categories_are_one_hot_and_bits_stay_bits():

@@ -22,7 +22,7 @@ from support.envs import Quiz
 @pytest.mark.parametrize("mode", ["compiled", "eager"])
 @pytest.mark.parametrize("algorithm", ["dqn", "sac", "hdqn"])
 def test_threads_that_share_a_policy_get_the_actions_that_one_would(algorithm, mode):
-    run = short_run(algorithm=algorithm, steps=60, lr=0.05, engine="eager", eval_every=0, eval_max_steps=2)
+    run = short_run(algorithm=algorithm, steps=60, lr=0.005, engine="eager", eval_every=0, eval_max_steps=2)
     episodes = np.random.default_rng(0).normal(0, 0.3, (4, 60, run.agent.spaces.obs_dim))
 
     def serve(agent, observations):

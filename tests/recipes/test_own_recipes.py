@@ -333,7 +333,7 @@ def test_a_recipes_own_default_beats_the_presets_that_it_inherits_however_it_is_
         n_step = 1
         presets = DQNSettings.presets | {"Acrobot-v1": {"n_step": 7}}
 
-    steps = [recipes.resolve(cls, {"env": "CartPole-v1"}).n_step for cls in (DQNSettings, Mixed, Extended)]
+    steps = [recipes.resolve(cls, {"preset": "atari"}).n_step for cls in (DQNSettings, Mixed, Extended)]
     assert steps == [5, 1, 1] and recipes.resolve(Extended, {"env": "Acrobot-v1"}).n_step == 7
 
 

@@ -1,7 +1,7 @@
 """Times parlkit beside Stable-Baselines3, SBX and d3rlpy, and writes the tables and the chart in docs/.
 
     python benchmarks/compare.py           # all of it, in about 40 minutes
-    python benchmarks/compare.py loops     # or one part: loops, footprint or solved
+    python benchmarks/compare.py loops     # or one part: loops, ppo, footprint or solved
 
 It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exits with an error if a target is missed.
 """
@@ -38,11 +38,13 @@ def least_ratio(name: str, peer: str) -> float:
     return LEAST_RATIOS.get((name, peer), 1.0 if ahead else 1 / NEAR)
 
 
-def rates_of(name: str, cores: int, venvs: Path) -> tuple[dict[str, list[float]], float]:
+def rates_of(
+    name: str, cores: int, venvs: Path, others: Sequence[str] = (ROOFLINE,)
+) -> tuple[dict[str, list[float]], float]:
     """The libraries take turns, and each waits while another runs. Also gives the share of their time stolen."""
     with ExitStack() as stack:
         workers = []
-        for library in (OURS, *CASES[name].peers, ROOFLINE):
+        for library in (OURS, *CASES[name].peers, *others):
             workers.append(stack.enter_context(on_case(library, name, cores, venvs)))
             workers[-1].ready()
         before, start = psutil.cpu_times().steal, time.perf_counter()
@@ -53,7 +55,7 @@ def rates_of(name: str, cores: int, venvs: Path) -> tuple[dict[str, list[float]]
 
 def loops(venvs: Path) -> list[str]:
     rows, misses, medians = [], [], {}
-    for name, case in CASES.items():
+    for name, case in [each for each in CASES.items() if each[0] != "ppo"]:
         for cores in case.cores:
             rates, stolen = rates_of(name, cores, venvs)
             ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
@@ -67,6 +69,14 @@ def loops(venvs: Path) -> list[str]:
     chart.draw(medians, IMAGES / "compare.png")
     publish("loops", ["Case", "Cores", OURS, *PEERS, "Roofline", "Our share of it", "Stolen"], rows)
     return misses
+
+
+def ppo(venvs: Path) -> list[str]:
+    rates, _ = rates_of("ppo", 1, venvs, others=())
+    ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
+    rows = [[library, spread(own), f"{ratios[library]:.2f}"] for library, own in rates.items()]
+    publish("ppo-speed", ["", "Steps a second", "parlkit's over that"], rows)
+    return [f"PPO: {least} times {peer}" for peer, least in {SB3: 3, SBX: 2}.items() if ratios[peer] < least]
 
 
 def footprint(venvs: Path) -> list[str]:
@@ -115,7 +125,7 @@ def solved(venvs: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (loops, footprint, solved)}
+    parts = {part.__name__: part for part in (loops, ppo, footprint, solved)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=list(parts))
     parser.add_argument("--venvs", type=Path, default=Path("runs/venvs"), help="where the libraries are installed")

@@ -2,6 +2,7 @@
 
     python benchmarks/defaults.py suite    # beside Stable-Baselines3's defaults, in a venv of its own
     python benchmarks/defaults.py units    # the same plants in other units
+    python benchmarks/defaults.py plants   # PPO on the plants, beside the suite's DQN and SAC
 
 It needs `pip install MinAtar==1.0.15`. It resumes if run again, and exits with an error if a target is missed.
 """
@@ -23,14 +24,18 @@ from tasks import PROBLEMS, Problem, anchors, mean_return, normalized
 import parlkit
 from parlkit.training.statistics import bootstrap_interval, interquartile_mean
 
-SEEDS, ON_HELD_OUT_PLANTS, MOST_CHANGE = UNSEEN[:3], 0.95, 0.05
+SEEDS, ON_PLANTS, MOST_CHANGE, PPO_STEPS = UNSEEN[:3], 0.95, 0.05, 200_000
 OTHER_UNITS = {"Subsidy": "rewards + 1,000", "OtherScale": "observations / 1,000 + 5"}
+
+
+def flags_of(problem: Problem) -> list[str]:
+    flags = ["--eval_every=0", "--final_episodes=1", "--env_kwargs", json.dumps(problem.env_kwargs)]
+    return flags + [f"--wrappers=plants:{problem.wrapper}"] * bool(problem.wrapper)
 
 
 def task_of(problem: Problem) -> Task:
     """One that learning.py runs too is shared with it."""
-    flags = ["--eval_every=0", "--final_episodes=1", "--env_kwargs", json.dumps(problem.env_kwargs)]
-    flags += [f"--wrappers=plants:{problem.wrapper}"] * bool(problem.wrapper)
+    flags = flags_of(problem)
     own = by_default(problem.algorithm, problem.env, problem.steps, flags=flags, seeds=SEEDS, variant=problem.wrapper)
     others = (task for suite in SUITES.values() for task in suite.tasks if not (task.variant or problem.wrapper))
     return next((task for task in others if task[:2] == own[:2] and task.flags == own.flags[:2]), own)
@@ -86,7 +91,7 @@ def suite(given: argparse.Namespace) -> None:
         totals.append([name.replace("-", " "), len(problems), *summary(pooled), *summary([*map(theirs.get, problems)])])
 
     plants = [problem for problem in PROBLEMS if problem.held_out and problem.reference is None]
-    misses = [f"{each.name}, {each.algorithm}" for each in plants if median(ours[each]) < ON_HELD_OUT_PLANTS]
+    misses = [f"{each.name}, {each.algorithm}" for each in plants if median(ours[each]) < ON_PLANTS]
     publish("defaults", ["Tasks", "Count", "parlkit", "Its worst run", SB3, "Its worst run"], totals, misses)
 
 
@@ -105,7 +110,26 @@ def units(given: argparse.Namespace) -> None:
     publish("units", ["Env", "Algorithm", "Units", "Score of each", "Median"], rows, misses)
 
 
+def plants(given: argparse.Namespace) -> None:
+    rows, misses = [], []
+    for problem in [problem for problem in PROBLEMS if problem.reference is None]:
+        control = "continuous" if problem.env_kwargs else "discrete"
+        task = by_default("ppo", problem.env, PPO_STEPS, flags=flags_of(problem), seeds=SEEDS, variant=control)
+        runs = train(task, given.out, given.workers)
+        scores = [normalized(problem, mean_return(problem.make_env(), parlkit.load(run).predict)) for run in runs]
+        seconds = [seconds_of(each) for each in (runs, train(task_of(problem), given.out, given.workers))]
+        rows.append([problem.name + " (held out)" * problem.held_out, control, listed(scores), *seconds])
+        misses += [f"{problem.name}, {control}"] * (median(scores) < ON_PLANTS)
+    publish(
+        "plants", ["Plant", "Control", "PPO's score of each", "Its seconds", "DQN's or SAC's seconds"], rows, misses
+    )
+
+
+def seconds_of(runs: list[Path]) -> str:
+    return f"{median(json.loads((run / 'result.json').read_text())['seconds'] for run in runs):.0f}"
+
+
 if __name__ == "__main__":
-    arguments = options(__doc__, ["suite", "units"]).parse_args()
+    arguments = options(__doc__, ["suite", "units", "plants"]).parse_args()
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
-    {"suite": suite, "units": units}[arguments.suite](arguments)
+    {"suite": suite, "units": units, "plants": plants}[arguments.suite](arguments)

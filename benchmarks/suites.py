@@ -112,6 +112,27 @@ SUITES = {
             by_default("ddpg", "MountainCarContinuous-v0", 20_000, Target(median, 90)),
         ],
     ),
+    "ppo": Suite(
+        "eval/return",
+        [
+            by_default("ppo", "CartPole-v1", 100_000, Target(min, 475)),
+            by_default("a2c", "CartPole-v1", 200_000, Target(median, 475)),
+            by_default("ppo", "Acrobot-v1", 100_000, Target(min, -100)),
+            by_default("ppo", "Pendulum-v1", 200_000, Target(min, -200)),
+        ],
+    ),
+    "ppo_long": Suite(
+        "train/return",
+        [
+            Task("ppo", env, [Target(median, least)], UNSEEN[:3], episodes, _JUDGED_ONCE)
+            for env, least, episodes in [
+                ("HalfCheetah-v5", 3_000, 20),
+                ("Walker2d-v5", 2_500, 20),
+                ("Hopper-v5", 2_400, 20),
+                ("LunarLander-v3", 240, 100),
+            ]
+        ],
+    ),
     "goals": Suite(
         "eval/success_rate",
         [

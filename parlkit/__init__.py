@@ -1,4 +1,4 @@
-"""Off-policy reinforcement learning on PaddlePaddle, in three layers: Model, Algorithm and Agent.
+"""Reinforcement learning on PaddlePaddle, in three layers: Model, Algorithm and Agent.
 
 Names resolve on first use, so that `parlkit --help` and the NumPy-only packages never import Paddle.
 """

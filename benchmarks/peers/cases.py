@@ -7,6 +7,7 @@ PEERS = SB3, SBX, D3RLPY
 PONG = "PongNoFrameskip-v4"
 WARMUP, MEMORY, LR, EPSILON, SYNC_EVERY = 512, 20_000, 3e-4, 0.05, 250  # the last in updates
 QUANTILES, SAMPLED_ACTIONS, LOGGED_STEPS = 25, 10, 10_000
+PPO_ENVS = 8
 SOLVED, UNSOLVED = -110, 3  # MountainCar's mark, and the exit code of a run that never reached it
 
 
@@ -17,7 +18,7 @@ class Case(NamedTuple):
     hidden: tuple[int, ...]
     batch: int
     every: int = 1  # steps between rounds
-    updates: int = 1  # in a round
+    updates: int = 1  # in a round, or PPO's epochs
     peers: tuple[str, ...] = PEERS
     cores: tuple[int, ...] = (1, 2)
 
@@ -41,5 +42,6 @@ CASES = {
     "discrete": Case("Discrete CQL 256x256, batch 128", "cql", "MountainCar-v0", _WIDE, 128, peers=(D3RLPY,)),
     "cql": Case("Continuous CQL 256x256, batch 256", "cql", "Pendulum-v1", _WIDE, 256, peers=(D3RLPY,)),
     "nature": Case("DQN, Nature network, batch 32", "dqn", PONG, (512,), 32, 16, 4),
+    "ppo": Case("PPO 64x64, batch 256", "ppo", "CartPole-v1", (64, 64), 256, 1_024, 10, (SB3, SBX), (1,)),
     "predict": Case("One predict, 64x64", "predict", "MountainCar-v0", (64, 64), 32, 16, 8, cores=(1,)),
 }

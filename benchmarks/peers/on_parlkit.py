@@ -35,6 +35,10 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
     """Whatever the peers don't do is off."""
     shared = {"hidden": case.hidden, "batch_size": case.batch, "lr": cases.LR, "lr_schedule": "constant"}
     shared |= {"n_step": 1, "normalize": "bounds" if case.env == cases.PONG else "none", "eval_every": 0}
+    if case.algorithm == "ppo":
+        del shared["n_step"]
+        shared |= {"steps": ENDLESS, "num_envs": cases.PPO_ENVS, "update_every": case.every, "epochs": case.updates}
+        return shared | {"gae_lambda": 0.95, "entropy_coef": 0.0, "normalize_values": False, "warmup": 0}
     if case.offline:
         np.savez(Path("logged.npz"), **envs.logged(case.env))
         shared |= {"data": ["logged.npz"], "updates": ENDLESS, "sync_every": cases.SYNC_EVERY}

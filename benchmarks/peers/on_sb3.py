@@ -7,6 +7,7 @@ import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.vec_env import DummyVecEnv
 
 from peers import cases, envs
 from peers.pacing import Pacer
@@ -43,6 +44,9 @@ def build(library: str, case: cases.Case, cores: int) -> Any:
     if on_torch:
         network["optimizer_kwargs"] = {"fused": True}
     shared = {"env": env, "batch_size": case.batch, "learning_rate": cases.LR, "policy_kwargs": network, "seed": 0}
+    if case.algorithm == "ppo":
+        shared["env"] = DummyVecEnv([lambda: envs.make(case.env)] * cases.PPO_ENVS)
+        return package.PPO("MlpPolicy", n_steps=case.every // cases.PPO_ENVS, n_epochs=case.updates, **shared)
     shared |= {"train_freq": case.every, "gradient_steps": case.updates}
     shared |= {"learning_starts": cases.WARMUP, "buffer_size": cases.MEMORY}
     if case.algorithm == "sac":

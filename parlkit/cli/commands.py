@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def build_parser(words: Sequence[str] = ()) -> Parser:
     """If `words` name a recipe of the user's, its settings become flags too."""
-    parser = Parser(prog="parlkit", description="Off-policy reinforcement learning on PaddlePaddle.")
+    parser = Parser(prog="parlkit", description="Reinforcement learning on PaddlePaddle.")
     parser.add_argument("--version", action="version", version=f"parlkit {parlkit.__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 

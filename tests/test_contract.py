@@ -74,11 +74,11 @@ def first_action(agent, obs, mask=None):
 def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     train = partial(short_run, algorithm=algorithm, engine=engine, eval_every=0)
     if algorithm in ON_POLICY:
-        run = train(Dial, hidden=(32,), lr=0.01, steps=8_000, num_envs=8, log_std=-1)
+        run = train(Dial, hidden=(32,), lr=0.01, steps=4_800, num_envs=8, log_std=-1)
         for sign, (first, second) in Dial.settings.items():
             action = load(run).predict(np.float32([sign]))
             assert action.tolist() == [pytest.approx(first, abs=1.5), pytest.approx(second, abs=0.1)]
-        agent = load(train(Corridor, gamma=0.7, lr=0.02, steps=4_000, num_envs=8, entropy_coef=0.05))
+        agent = load(train(Corridor, gamma=0.7, lr=0.02, steps=2_400, num_envs=8, entropy_coef=0.05))
         assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (0, 1, 2, 3)] == [2, 1, 2, 1]
     elif algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
         own = {"updates": 1200} if algorithm in OFFLINE else {"steps": 1200, "prioritized": True, "mem_size": 1200}

@@ -181,7 +181,7 @@ class ActorCriticLearner(Bootstrapping):
         values = self.model.value(paddle.to_tensor(as_input(batch.obs)), paddle.to_tensor(as_input(batch.action)))
         return paddle.concat(list(values), axis=1) if isinstance(values, tuple | list) else values
 
-    def _value_parameters(self) -> dict[str, Tensor]:
+    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
         own = set(map(id, self.model.get_critic_params())) - set(map(id, self.model.get_actor_params()))
         return {name: parameter for name, parameter in self.model.named_parameters() if id(parameter) in own}
 

@@ -198,7 +198,7 @@ class ValueLearner(Algorithm):
         """The (B, K) outputs that `popart` normalises: one for each action, or for each critic."""
         raise NotImplementedError
 
-    def _value_parameters(self) -> dict[str, paddle.Tensor]:
+    def _value_parameters(self, batch: Any) -> dict[str, paddle.Tensor]:
         """The parameters that `popart` may rescale, by name."""
         return dict(self.model.named_parameters())
 

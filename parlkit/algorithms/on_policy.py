@@ -13,7 +13,7 @@ from parlkit.algorithms.distributions import Distribution
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Rollout
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import as_input, inference
+from parlkit.engine.tensors import as_input, inference, random_state_kept
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -160,7 +160,7 @@ class OnPolicyLearner(ValueLearner):
         stats = OnPolicyStats(
             loss, policy_loss, value_loss * popart.scale**2, entropy, kl, *of_values, float(len(rows))
         )
-        popart.follow(target)
+        popart.follow(rollout, target)
         return extended(stats, dict(zip(extras, more, strict=True)))
 
     def advantages(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
@@ -233,3 +233,12 @@ class OnPolicyLearner(ValueLearner):
 
     def _batch_values(self, batch: Any) -> Tensor:
         return self._state_values(paddle.to_tensor(as_input(batch.obs))).unsqueeze(1)
+
+    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
+        """Those on which the policy doesn't depend."""
+        own = {name: tensor for name, tensor in self.model.named_parameters() if not tensor.stop_gradient}
+        with inference(self.model, differentiable=True), paddle.enable_grad(), random_state_kept():
+            output = self.model.policy(paddle.to_tensor(as_input(batch.obs)))
+            total = sum(each.sum() for each in (output if isinstance(output, tuple | list) else [output]))
+        slopes = paddle.grad(total, list(own.values()), allow_unused=True)
+        return {name: tensor for (name, tensor), slope in zip(own.items(), slopes, strict=True) if slope is None}

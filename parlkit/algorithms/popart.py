@@ -96,14 +96,15 @@ class PopArt:
             values["alpha"] = scale * stats.alpha
         return stats._replace(**values)
 
-    def follow(self, targets: np.ndarray) -> None:
+    def follow(self, rollout: Rollout, targets: np.ndarray) -> None:
         """Move `mean` and `scale` now. An algorithm that knows a whole rollout's targets calls this for `unnormalize`.
 
         Args:
-            targets: The value network's targets, in its own units.
+            rollout: The steps that it has just learned from.
+            targets: Their values' targets, in the network's units.
         """
         self.updates += self.enabled
-        if self._fitted and self.enabled:
+        if self._fitted and self.enabled and self._has_output_layers(rollout):
             self._follow(float(targets.mean()), float(targets.var()))
 
     def in_env_units(self, q: np.ndarray) -> np.ndarray:
@@ -180,12 +181,12 @@ class PopArt:
         if self._layers is None:
             model, few = self._algorithm.model, batch._replace(obs=batch.obs[:_PROBED_ROWS])
             few = few._replace(action=batch.action[:_PROBED_ROWS])
-            self._layers = find_output_layers(model, self._algorithm._value_parameters(), lambda: self._values(few))
+            self._layers = find_output_layers(model, self._algorithm._value_parameters(few), lambda: self._values(few))
             if self._layers is None:
                 self.enabled = False
                 warn(
-                    f"{type(model).__name__}'s values don't come from a linear layer, so they are not normalised, and "
-                    "rewards should be near 1 in size. End it with a Linear, or give --normalize_values false."
+                    f"{type(model).__name__}'s values don't come from a linear layer of their own, so they are not "
+                    "normalised, and rewards should be near 1 in size. Give them one, or --normalize_values false."
                 )
         return self.enabled
 

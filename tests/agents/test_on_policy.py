@@ -132,7 +132,9 @@ def test_gae_is_right_in_every_autoreset_mode(mode, ending, monkeypatch):
             return obs[:, 1]
 
     seen, update = [], PPO.update
-    monkeypatch.setattr(PPO, "update", lambda self, x: seen.append((x, self.advantages(x)[1])) or update(self, x))
+    monkeypatch.setattr(
+        PPO, "update", lambda self, x: seen.append((copy.deepcopy(x), self.advantages(x)[1])) or update(self, x)
+    )
     envs = partial(SyncVectorEnv, [partial(Counter, length, ending) for length in (2, 3)], autoreset_mode=mode)
     plain = {"normalize": "none", "normalize_values": False, "warmup": 0, "eval_every": 0}
     short_run(envs, "ppo", model=Clock, steps=40, gamma=0.5, gae_lambda=1, **plain)
@@ -176,16 +178,32 @@ class Theirs(parlkit.Model):
         super().__init__()
         self.reader = nn.LSTM(1, 8)
         self.body = nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1D(8), nn.Dropout(0.5))
-        self.heads = nn.Linear(8, 2 * act_dim + 1)
+        self.head, self.worth = nn.Linear(8, 2 * act_dim), nn.Linear(8, 1)
 
-    def outputs(self, obs):
-        return self.heads(self.body(self.reader(obs.unsqueeze(2))[0][:, -1]))
+    def features(self, obs):
+        return self.body(self.reader(obs.unsqueeze(2))[0][:, -1])
 
     def policy(self, obs):
-        return self.outputs(obs)[:, 1:].chunk(2, axis=1)
+        return self.head(self.features(obs)).chunk(2, axis=1)
 
     def value(self, obs):
-        return self.outputs(obs)[:, 0]
+        return self.worth(self.features(obs))[:, 0]
+
+
+def test_a_last_layer_that_the_policy_shares_is_never_rescaled(capsys):
+    class OneLayer(parlkit.Model):
+        def __init__(self, obs_dim, act_dim):
+            super().__init__()
+            self.layer = nn.Linear(obs_dim, 1 + act_dim)
+
+        def policy(self, obs):
+            return self.layer(obs)[:, 1:]
+
+        def value(self, obs):
+            return self.layer(obs)[:, :1]
+
+    assert not short_run("CartPole-v1", "a2c", model=OneLayer, steps=100).agent.alg.popart.active
+    assert "don't come from a linear layer of their own" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("engine", ["compiled", "eager"])

@@ -1,5 +1,6 @@
 """Runs the programs in examples/parl under parlkit.compat, and checks that they learn. Three use Ray."""
 
+import argparse
 import re
 import subprocess
 import sys
@@ -9,13 +10,18 @@ from statistics import median
 from report import ROOT, publish
 
 SEEDS = range(3)
-PROGRAMS = [  # each with the least median return; CQL reads what SAC's run saved
-    (["policy_gradient.py"], 150),
-    (["dqn.py"], 150),
-    *((["pendulum.py", "--algorithm", name], -250) for name in ("DDPG", "TD3", "SAC", "OAC", "CQL")),
-    *(([f"{name}.py"], 150) for name in ("ppo", "a2c", "impala", "es")),
-    (["ppo.py", "--env", "Pendulum-v1"], -250),
-]
+TABLES = {  # each program with the least median return; CQL reads what SAC's run saved
+    "parl": [
+        (["policy_gradient.py"], 150),
+        (["dqn.py"], 150),
+        *((["pendulum.py", "--algorithm", name], -250) for name in ("DDPG", "TD3", "SAC", "CQL")),
+    ],
+    "parl-more": [
+        *(([f"{name}.py"], 150) for name in ("ppo", "a2c", "impala", "es")),
+        (["ppo.py", "--env", "Pendulum-v1"], -250),
+        (["pendulum.py", "--algorithm", "OAC"], -250),
+    ],
+}
 
 
 def score(words: list[str], seed: int, folder: str) -> float:
@@ -26,14 +32,17 @@ def score(words: list[str], seed: int, folder: str) -> float:
     return float(re.findall(r"Return (\S+)", done.stdout)[-1])
 
 
-def scores_of(seed: int) -> list[float]:
+def scores_of(table: str, seed: int) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
-        return [score(words, seed, folder) for words, _ in PROGRAMS]
+        return [score(words, seed, folder) for words, _ in TABLES[table]]
 
 
 if __name__ == "__main__":
-    rows, misses = [], []
-    for (words, least), scores in zip(PROGRAMS, zip(*map(scores_of, SEEDS), strict=True), strict=True):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", nargs="?", choices=list(TABLES), default="parl")
+    table, rows, misses = parser.parse_args().table, [], []
+    by_seed = [scores_of(table, seed) for seed in SEEDS]
+    for (words, least), scores in zip(TABLES[table], zip(*by_seed, strict=True), strict=True):
         rows.append([f"`{' '.join(words)}`", ", ".join(f"{each:g}" for each in scores), f"median {least}"])
         misses += [" ".join(words)] * (median(scores) < least)
-    publish("parl", ["Program", f"Return of seeds 0 to {SEEDS[-1]}", "Target"], rows, misses)
+    publish(table, ["Program", f"Return of seeds 0 to {SEEDS[-1]}", "Target"], rows, misses)

@@ -9,6 +9,7 @@ from statistics import fmean, median
 from typing import Any, NamedTuple
 
 UNSEEN = range(20, 25)
+_LATER = range(25, 30)  # for the tasks whose seeds 20 to 24 showed the need for `search`
 # Settings that learn Pendulum quickly, for the benchmarks that need a policy and measure something else.
 SMALL_PENDULUM = ["--hidden", "64", "64", "--lr=3e-3", "--gamma=0.98", "--tau=0.01", "--eval_every=2000"]
 SMALL_PENDULUM += ["--normalize_values=false", "--warmup_hold=1"]
@@ -62,8 +63,8 @@ def by_default(algorithm: str, env: str, steps: int, *targets: Target, flags: Se
 def _classic(algorithm: str) -> list[Task]:
     return [
         by_default(algorithm, "CartPole-v1", 50_000, Target(min, 475)),
-        by_default(algorithm, "Acrobot-v1", 100_000, Target(min, -100), Target(median, -85)),
-        by_default(algorithm, "MountainCar-v0", 100_000, Target(min, -115)),
+        by_default(algorithm, "Acrobot-v1", 100_000, Target(min, -100), Target(median, -85), seeds=_LATER),
+        by_default(algorithm, "MountainCar-v0", 100_000, Target(min, -115), seeds=_LATER),
     ]
 
 

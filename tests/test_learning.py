@@ -8,9 +8,10 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 import parlkit
+from parlkit.training.metrics import read_metrics
 
 from support import AUTO, short_run
-from support.envs import OneState, Quiz
+from support.envs import Counter, OneState, Quiz
 
 
 def marked_images(shape, dtype):
@@ -69,3 +70,18 @@ def test_cartpole_with_wild_scales_learns_on_the_defaults():
 
     run = parlkit.train("dqn", wild, steps=15_000, eval_every=0, final_episodes=10, quiet=True)
     assert run.settings.preset == "default" and run.result["return_mean"] > 150  # random play gets 22
+
+
+@pytest.mark.parametrize("search", [True, False])
+def test_until_a_reward_differs_q_learning_searches_and_then_its_epsilon_is_the_schedules(search):
+    class Late(Counter):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            obs, _, *rest = super().step(action)
+            return obs, float(self.steps > 200), *rest
+
+    run = short_run(Late, search=search, epsilon_start=0.1, epsilon_schedule="constant", eval_every=0)
+    epsilons = [row["train/epsilon"] for row in read_metrics(run.path / "metrics.csv")]
+    assert epsilons == [0.1, *[1 if search else 0.1] * 3, 0.1, 0.1]

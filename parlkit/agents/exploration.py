@@ -93,7 +93,31 @@ class EpsilonGreedy(_Epsilon):
         epsilon: a number, or a schedule over exploring steps.
         hold_exponent: repeat each random action for min(zipf(this), `max_hold`) steps; None takes it just once.
         max_hold: the most steps for which a random action is repeated.
+        search: whether epsilon is 1, with holds of min(zipf(1.5), 40) steps, while the agent sets `searching`.
+
+    Attributes:
+        searching: whether the agent's updates have so far seen no reward that differs, so that Q says nothing.
     """
+
+    searching = False
+
+    def __init__(
+        self,
+        epsilon: float | Schedule = 0.1,
+        *,
+        hold_exponent: float | None = None,
+        max_hold: int = 100,
+        search: bool = False,
+    ) -> None:
+        super().__init__(epsilon, hold_exponent=hold_exponent, max_hold=max_hold)
+        self.search = search
+
+    @property
+    def epsilon(self) -> float:
+        return 1.0 if self.searching else self._schedule(self.steps) ** (1 / self.scale)
+
+    def _holding(self) -> tuple[float | None, int]:
+        return (1.5, 40) if self.searching else (self.hold_exponent, self.max_hold)
 
     def choose(self, envs: int, actions: int, mask: np.ndarray | None, rng: np.random.Generator) -> dict[int, int]:
         """Count a step, and give a random action's index for each env that explores in it.

@@ -54,6 +54,7 @@ class QAgent(ReplayAgent):
         probe(algorithm.model, "forward", spaces, [algorithm.output_shape(spaces.act_dim)])
         exploration = exploration or EpsilonGreedy()
         super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
+        self._searches = self._popart is not None and getattr(exploration, "search", False)
 
     def q_values(self, obs: Any) -> np.ndarray:
         """(N, A) the Q-value of each action, in the env's units.
@@ -74,6 +75,8 @@ class QAgent(ReplayAgent):
             require(mask.any(axis=1).all(), "The action mask allows no action. Allow one, or end the episode.")
         if not explore:
             return self._greedy(packed, mask)
+        if self._searches:
+            self.exploration.searching = self.alg.popart.waiting
         choices = self.exploration.choose(len(packed), self._actions.size, mask, self.rng)
         if len(choices) == len(packed):
             return np.array(list(choices.values()))

@@ -58,6 +58,11 @@ class PopArt:
         """Whether the network's units may differ from the env's."""
         return self.enabled or self.mean != 0 or self.scale != 1
 
+    @property
+    def waiting(self) -> bool:
+        """Whether it has followed some updates, and has yet to see rewards that vary."""
+        return not self._fitted and self.enabled and self.updates > 0
+
     def normalize(self, batch: Transitions) -> Transitions:
         """The batch with `r'` for its rewards. This is when `mean` and `scale` move, if that is due.
 

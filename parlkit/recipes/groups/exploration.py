@@ -18,6 +18,10 @@ EPSILON_DECAY = Needs("with --epsilon_schedule constant", lambda run: run.settin
 _NOISE = Needs("with --noise 0", lambda run: run.settings.noise)
 _OU = Needs("without --noise_kind ou", lambda run: run.settings.noise_kind == "ou")
 _RANDOM = Needs("when no action is random, with --epsilon 0 and no random warm-up", _acts_at_random)
+_SEARCH = Needs(
+    "without --hold_exponent and normalised values",
+    lambda run: run.settings.hold_exponent and getattr(run.settings, "normalize_values", False) is not False,
+)
 _WARM_UP = Needs(
     "with --hold_exponent, or with no random warm-up",
     lambda run: run.settings.warmup and not (run.settings.hold_exponent or run.settings.init_from),
@@ -49,6 +53,9 @@ class EpsilonGreedy(_HeldActions):
         None, "env steps of epsilon's decay, or its time constant; none is 15% of --steps", ge=1, needs=EPSILON_DECAY
     )
     hold_exponent: float | None = 2.0
+    search: bool = setting(
+        True, "until some reward has differed, take only random actions, and hold them longer", needs=_SEARCH
+    )
 
     def _check(self) -> None:
         super()._check()
@@ -58,7 +65,8 @@ class EpsilonGreedy(_HeldActions):
     def make_exploration(self) -> agents.EpsilonGreedy:
         """The exploration of a `QAgent`."""
         epsilon = schedules.named(self.epsilon_schedule, self.epsilon_start, self.epsilon_end, self.epsilon_steps or 1)
-        return agents.EpsilonGreedy(epsilon, hold_exponent=self.hold_exponent, max_hold=self.max_hold)
+        search = self.search and bool(self.hold_exponent)
+        return agents.EpsilonGreedy(epsilon, hold_exponent=self.hold_exponent, max_hold=self.max_hold, search=search)
 
 
 @dataclass(frozen=True, kw_only=True)

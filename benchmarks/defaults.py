@@ -3,6 +3,7 @@
     python benchmarks/defaults.py suite    # beside Stable-Baselines3's defaults, in a venv of its own
     python benchmarks/defaults.py units    # the same plants in other units
     python benchmarks/defaults.py plants   # PPO on the plants, beside the suite's DQN and SAC
+    python benchmarks/defaults.py fishery  # DQN on one of them, for longer
 
 It needs `pip install MinAtar==1.0.15`. It resumes if run again, and exits with an error if a target is missed.
 """
@@ -35,24 +36,28 @@ def flags_of(problem: Problem) -> list[str]:
 
 def task_of(problem: Problem) -> Task:
     """One that learning.py runs too is shared with it."""
-    flags = flags_of(problem)
-    own = by_default(problem.algorithm, problem.env, problem.steps, flags=flags, seeds=SEEDS, variant=problem.wrapper)
+    flags, seeds = flags_of(problem), SEEDS[: problem.seeds]
+    own = by_default(problem.algorithm, problem.env, problem.steps, flags=flags, seeds=seeds, variant=problem.wrapper)
     others = (task for suite in SUITES.values() for task in suite.tasks if not (task.variant or problem.wrapper))
     return next((task for task in others if task[:2] == own[:2] and task.flags == own.flags[:2]), own)
 
 
 def returns_of(problem: Problem, given: argparse.Namespace) -> list[float]:
-    runs = train(task_of(problem), given.out, given.workers)[: len(SEEDS)]
+    runs = train(task_of(problem), given.out, given.workers)[: problem.seeds]
     return [mean_return(problem.make_env(), parlkit.load(run).predict) for run in runs]
 
 
-def return_of_sb3(problem: Problem, out: Path) -> float:
+def score_of_sb3(problem: Problem, given: argparse.Namespace) -> list[float]:
+    """Its one score, or none if that run is to be left out."""
+    out = given.out
     result = out / "sb3" / f"{problem.algorithm}-{problem.name.replace(' ', '-')}.txt"
     if not result.exists():
+        if given.no_more_peers:
+            return []
         result.parent.mkdir(exist_ok=True)
         script = ["-m", "peers.defaults_on_sb3", str(PROBLEMS.index(problem)), result]
         subprocess.run([python_of(SB3, out), *script], check=True)
-    return float(result.read_text())
+    return [normalized(problem, float(result.read_text()))]
 
 
 def summary(scores: list[float]) -> list[str]:
@@ -67,7 +72,7 @@ def listed(scores: list[float]) -> str:
 def suite(given: argparse.Namespace) -> None:
     returns = {problem: returns_of(problem, given) for problem in PROBLEMS}
     ours = {problem: [normalized(problem, value) for value in values] for problem, values in returns.items()}
-    theirs = {problem: normalized(problem, return_of_sb3(problem, given.out)) for problem in PROBLEMS}
+    theirs = {problem: score_of_sb3(problem, given) for problem in PROBLEMS}
 
     header = ["Env", "Algorithm", "Steps", "Returns that score 0 and 1", "Median return", "RL Zoo's", "Score of each"]
     totals = []
@@ -82,17 +87,19 @@ def suite(given: argparse.Namespace) -> None:
                 f"{median(returns[problem]):,.6g}",
                 problem.zoo or "",
                 listed(ours[problem]),
-                listed([theirs[problem]]),
+                listed(theirs[problem]) or "not run",
             ]
             for problem in problems
         ]
         publish(name, [*header, SB3], rows)
         pooled = [score for problem in problems for score in ours[problem]]
-        totals.append([name.replace("-", " "), len(problems), *summary(pooled), *summary([*map(theirs.get, problems)])])
+        peer = [score for problem in problems for score in theirs[problem]]
+        totals.append([name.replace("-", " "), len(problems), *summary(pooled), len(peer), *summary(peer)])
 
     plants = [problem for problem in PROBLEMS if problem.held_out and problem.reference is None]
     misses = [f"{each.name}, {each.algorithm}" for each in plants if median(ours[each]) < ON_PLANTS]
-    publish("defaults", ["Tasks", "Count", "parlkit", "Its worst run", SB3, "Its worst run"], totals, misses)
+    header = ["Tasks", "Count", "parlkit", "Its worst run", f"Tasks that {SB3} ran", "Its score", "Its worst run"]
+    publish("defaults", header, totals, misses)
 
 
 def units(given: argparse.Namespace) -> None:
@@ -110,13 +117,26 @@ def units(given: argparse.Namespace) -> None:
     publish("units", ["Env", "Algorithm", "Units", "Score of each", "Median"], rows, misses)
 
 
+def fishery(given: argparse.Namespace) -> None:
+    """DQN at the default length of a run, on the one held-out plant that it misses in the suite's half of that."""
+    problem = next(each for each in PROBLEMS if (each.algorithm, each.name) == ("dqn", "Fishery"))
+    task = by_default("dqn", problem.env, 100_000, flags=flags_of(problem), seeds=SEEDS, variant="whole run")
+    scores = scores_of(problem, train(task, given.out, given.workers))
+    rows = [[problem.name, problem.algorithm, "100,000", listed(scores)]]
+    publish("fishery", ["Env", "Algorithm", "Steps", "Score of each"], rows, ["Fishery"] * (median(scores) < ON_PLANTS))
+
+
+def scores_of(problem: Problem, runs: list[Path]) -> list[float]:
+    return [normalized(problem, mean_return(problem.make_env(), parlkit.load(run).predict)) for run in runs]
+
+
 def plants(given: argparse.Namespace) -> None:
     rows, misses = [], []
     for problem in [problem for problem in PROBLEMS if problem.reference is None]:
         control = "continuous" if problem.env_kwargs else "discrete"
         task = by_default("ppo", problem.env, PPO_STEPS, flags=flags_of(problem), seeds=SEEDS, variant=control)
         runs = train(task, given.out, given.workers)
-        scores = [normalized(problem, mean_return(problem.make_env(), parlkit.load(run).predict)) for run in runs]
+        scores = scores_of(problem, runs)
         seconds = [seconds_of(each) for each in (runs, train(task_of(problem), given.out, given.workers))]
         rows.append([problem.name + " (held out)" * problem.held_out, control, listed(scores), *seconds])
         misses += [f"{problem.name}, {control}"] * (median(scores) < ON_PLANTS)
@@ -130,6 +150,8 @@ def seconds_of(runs: list[Path]) -> str:
 
 
 if __name__ == "__main__":
-    arguments = options(__doc__, ["suite", "units", "plants"]).parse_args()
+    parser = options(__doc__, ["suite", "units", "plants", "fishery"])
+    parser.add_argument("--no_more_peers", action="store_true", help=f"use only the runs of {SB3} that are in --out")
+    arguments = parser.parse_args()
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
-    {"suite": suite, "units": units, "plants": plants}[arguments.suite](arguments)
+    {"suite": suite, "units": units, "plants": plants, "fishery": fishery}[arguments.suite](arguments)

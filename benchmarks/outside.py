@@ -15,7 +15,7 @@ import gymnasium
 from learning import EVALUATION_SEED, judge, train
 from peers.venvs import OUTSIDE, python_of
 from report import publish
-from suites import Target, Task
+from suites import WITHOUT_NORMALIZED_VALUES, Target, Task
 
 from parlkit.envs.makers import find_env
 
@@ -24,7 +24,13 @@ _JUDGED_ONCE = " --eval_every 0 --final_episodes 1"
 
 def task(algorithm: str, env: str, flags: str, seeds: int, episodes: int, *targets: Target) -> Task:
     return Task(
-        algorithm, env, targets, range(seeds), episodes, (flags + _JUDGED_ONCE).split(), facts={"Flags": f"`{flags}`"}
+        algorithm,
+        env,
+        targets,
+        range(seeds),
+        episodes,
+        (flags + _JUDGED_ONCE).split() + WITHOUT_NORMALIZED_VALUES[algorithm],
+        facts={"Flags": f"`{flags}`"},
     )
 
 

@@ -9,7 +9,6 @@ from statistics import median
 
 from report import ROOT, publish
 
-SEEDS = range(3)
 TABLES = {  # each program with the least median return; CQL reads what SAC's run saved
     "parl": [
         (["policy_gradient.py"], 150),
@@ -40,9 +39,16 @@ def scores_of(table: str, seed: int) -> list[float]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", nargs="?", choices=list(TABLES), default="parl")
-    table, rows, misses = parser.parse_args().table, [], []
-    by_seed = [scores_of(table, seed) for seed in SEEDS]
+    parser.add_argument("--seeds", type=int, default=3, help="how many")
+    given = parser.parse_args()
+    table, seeds, rows, misses = given.table, range(given.seeds), [], []
+    by_seed = [scores_of(table, seed) for seed in seeds]
     for (words, least), scores in zip(TABLES[table], zip(*by_seed, strict=True), strict=True):
         rows.append([f"`{' '.join(words)}`", ", ".join(f"{each:g}" for each in scores), f"median {least}"])
         misses += [" ".join(words)] * (median(scores) < least)
-    publish(table, ["Program", f"Return of seeds 0 to {SEEDS[-1]}", "Target"], rows, misses)
+    publish(
+        table,
+        ["Program", f"Return of seeds 0 to {seeds[-1]}" if seeds[-1] else "Return of seed 0", "Target"],
+        rows,
+        misses,
+    )

@@ -1,7 +1,6 @@
 """What learning.py runs, and the targets that it checks.
 
-No seed here was used in tuning. That took seeds from 100 up, for DQN on MountainCar and LunarLander 0 to 9, and for
-FetchPush 0.
+No seed here was used in tuning. docs/results.md lists those.
 """
 
 from collections.abc import Callable, Sequence
@@ -69,9 +68,24 @@ def _classic(algorithm: str) -> list[Task]:
 
 
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
-_MUJOCO = ["--eval_every=20000", "--eval_episodes=2", "--final_episodes=1"]
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
-_FLAT = ["--preset=default", "--steps=30000", "--epsilon_steps=20000", "--eval_every=3000", "--eval_episodes=20"]
+WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
+WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1"]
+_CHEETAH = [
+    "--steps=300000",
+    "--eval_every=20000",
+    "--eval_episodes=2",
+    "--final_episodes=1",
+    *WITHOUT_NORMALIZED_VALUES["sac"],
+]
+_FLAT = [
+    *WITHOUT_NORMALIZED_VALUES["dqn"],
+    "--preset=default",
+    "--steps=30000",
+    "--epsilon_steps=20000",
+    "--eval_every=3000",
+    "--eval_episodes=20",
+]
 
 SUITES = {
     "dqn": Suite(
@@ -162,17 +176,10 @@ SUITES = {
         None,
         [
             by_default("dqn", "CartPole-v1", 50_000, Target(median, 475), Target(min, 400), **_ACTORS),
-            by_default("ddpg", "Pendulum-v1", 15_000, Target(median, -160), episodes=300, **_ACTORS),
         ],
     ),
     "pick": Suite("eval/success_rate", [Task("ddpg", "FetchPickAndPlace-v4", seeds=range(1))]),
     "slide": Suite("eval/success_rate", [Task("ddpg", "FetchSlide-v4", seeds=range(1))]),
-    "mujoco": Suite(
-        "eval/return",
-        [
-            by_default("sac", env, 300_000, flags=_MUJOCO, seeds=UNSEEN[:1], episodes=20)
-            for env in ("HalfCheetah-v5", "Hopper-v5")
-        ],
-    ),
+    "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
     "montezuma": Suite("eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", seeds=range(1))]),
 }

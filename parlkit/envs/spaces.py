@@ -206,6 +206,8 @@ class Spaces:
         """Both spaces as plain data that JSON can hold."""
         content = {"observation": _to_json(self.observation), "action": _to_json(self.action)}
         options = self.options._asdict() | {"drop_keys": list(self.options.drop_keys)}
+        if not self.options.factored:  # so that spaces which were saved before it existed compare as equal
+            del options["factored"]
         return content if self.options == _PLAIN else content | {"options": options}
 
     @staticmethod

@@ -132,7 +132,7 @@ def test_flags_go_over_the_preset_in_either_spelling():
         ("train dqn --model support.models:TooWide", "must return one tensor of shape (batch, 3)"),
         ("train dqn --model support.models:Table", "Table(obs_dim, act_dim)"),
         ("train dqn --model support.models:Branching --engine compiled", f"compiled: {WHY_NOT}"),
-        ("train ppo", "There is no algorithm 'ppo'"),
+        ("train trpo", "There is no algorithm 'trpo'"),
         ("eval nowhere", "There is no run at nowhere"),
         ("eval .", "has no last.safetensors"),
         ("plot . --out a.png", "There is no run"),

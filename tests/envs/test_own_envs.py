@@ -323,7 +323,7 @@ def test_actions_in_any_unmixed_space_are_learned_collected_and_exported(name):
 def test_actions_that_an_algorithm_cannot_serve_are_refused_with_what_can():
     for algorithm, space, fault in [
         ("dqn", Box(0, 10**6, (1,), int), "sac, td3 and ddpg take any range"),
-        ("sac", Tuple([Discrete(2), Discrete(2)]), "Use dqn or qrdqn"),
+        ("sac", Tuple([Discrete(2), Discrete(2)]), "Use dqn, qrdqn or ppo"),
         ("dqn", Dict(kind=Discrete(2), dose=Box(0, 1)), "mix discrete and continuous parts"),
     ]:
         with pytest.raises(UsageError, match=fault):

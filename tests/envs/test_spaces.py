@@ -77,7 +77,6 @@ def test_each_box_dimension_maps_by_its_own_bounds():
         (Box(-np.inf, np.inf, (2,)), "infinite bounds.*Declare finite"),
         (MultiDiscrete([100] * 12), "limit is 10,000"),
         (Text(3), "can't act in.*Wrap"),
-        (Tuple([Discrete(2), Box(0, 1)]), "mix discrete and continuous"),
     ],
 )
 def test_an_unusable_action_space_is_refused(space, fault):

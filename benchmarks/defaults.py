@@ -36,28 +36,24 @@ def flags_of(problem: Problem) -> list[str]:
 
 def task_of(problem: Problem) -> Task:
     """One that learning.py runs too is shared with it."""
-    flags, seeds = flags_of(problem), SEEDS[: problem.seeds]
-    own = by_default(problem.algorithm, problem.env, problem.steps, flags=flags, seeds=seeds, variant=problem.wrapper)
+    flags = flags_of(problem)
+    own = by_default(problem.algorithm, problem.env, problem.steps, flags=flags, seeds=SEEDS, variant=problem.wrapper)
     others = (task for suite in SUITES.values() for task in suite.tasks if not (task.variant or problem.wrapper))
     return next((task for task in others if task[:2] == own[:2] and task.flags == own.flags[:2]), own)
 
 
 def returns_of(problem: Problem, given: argparse.Namespace) -> list[float]:
-    runs = train(task_of(problem), given.out, given.workers)[: problem.seeds]
+    runs = train(task_of(problem), given.out, given.workers)[: len(SEEDS)]
     return [mean_return(problem.make_env(), parlkit.load(run).predict) for run in runs]
 
 
-def score_of_sb3(problem: Problem, given: argparse.Namespace) -> list[float]:
-    """Its one score, or none if that run is to be left out."""
-    out = given.out
+def score_of_sb3(problem: Problem, out: Path) -> float:
     result = out / "sb3" / f"{problem.algorithm}-{problem.name.replace(' ', '-')}.txt"
     if not result.exists():
-        if given.no_more_peers:
-            return []
         result.parent.mkdir(exist_ok=True)
         script = ["-m", "peers.defaults_on_sb3", str(PROBLEMS.index(problem)), result]
         subprocess.run([python_of(SB3, out), *script], check=True)
-    return [normalized(problem, float(result.read_text()))]
+    return normalized(problem, float(result.read_text()))
 
 
 def summary(scores: list[float]) -> list[str]:
@@ -72,7 +68,7 @@ def listed(scores: list[float]) -> str:
 def suite(given: argparse.Namespace) -> None:
     returns = {problem: returns_of(problem, given) for problem in PROBLEMS}
     ours = {problem: [normalized(problem, value) for value in values] for problem, values in returns.items()}
-    theirs = {problem: score_of_sb3(problem, given) for problem in PROBLEMS}
+    theirs = {problem: score_of_sb3(problem, given.out) for problem in PROBLEMS}
 
     header = ["Env", "Algorithm", "Steps", "Returns that score 0 and 1", "Median return", "RL Zoo's", "Score of each"]
     totals = []
@@ -87,18 +83,18 @@ def suite(given: argparse.Namespace) -> None:
                 f"{median(returns[problem]):,.6g}",
                 problem.zoo or "",
                 listed(ours[problem]),
-                listed(theirs[problem]) or "not run",
+                listed([theirs[problem]]),
             ]
             for problem in problems
         ]
         publish(name, [*header, SB3], rows)
         pooled = [score for problem in problems for score in ours[problem]]
-        peer = [score for problem in problems for score in theirs[problem]]
-        totals.append([name.replace("-", " "), len(problems), *summary(pooled), len(peer), *summary(peer)])
+        peer = [theirs[problem] for problem in problems]
+        totals.append([name.replace("-", " "), len(problems), *summary(pooled), *summary(peer)])
 
     plants = [problem for problem in PROBLEMS if problem.held_out and problem.reference is None]
     misses = [f"{each.name}, {each.algorithm}" for each in plants if median(ours[each]) < ON_PLANTS]
-    header = ["Tasks", "Count", "parlkit", "Its worst run", f"Tasks that {SB3} ran", "Its score", "Its worst run"]
+    header = ["Tasks", "Count", "parlkit", "Its worst run", SB3, "Its worst run"]
     publish("defaults", header, totals, misses)
 
 
@@ -150,8 +146,6 @@ def seconds_of(runs: list[Path]) -> str:
 
 
 if __name__ == "__main__":
-    parser = options(__doc__, ["suite", "units", "plants", "fishery"])
-    parser.add_argument("--no_more_peers", action="store_true", help=f"use only the runs of {SB3} that are in --out")
-    arguments = parser.parse_args()
+    arguments = options(__doc__, ["suite", "units", "plants", "fishery"]).parse_args()
     os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
     {"suite": suite, "units": units, "plants": plants, "fishery": fishery}[arguments.suite](arguments)

@@ -24,7 +24,6 @@ class Problem(NamedTuple):
     reference: float | None = None  # the return that scores 1; None for a plant, whose rule sets it
     held_out: bool = False
     zoo: float | None = None  # RL Zoo's return, with settings tuned for this env
-    seeds: int = 3
     wrapper: str = ""  # one in plants.py, which changes the units
 
     @property
@@ -53,12 +52,12 @@ PROBLEMS = [
     Problem("dqn", "Acrobot-v1", 100_000, -100, zoo=-76.6),
     Problem("dqn", "MountainCar-v0", 100_000, -110, zoo=-100.8),
     Problem("dqn", "LunarLander-v3", 300_000, 200, zoo=154),
-    Problem("dqn", "minatar.gym:MinAtar/Breakout-v1", 100_000, 10, held_out=True, seeds=1),
+    Problem("dqn", "minatar.gym:MinAtar/Breakout-v1", 100_000, 10, held_out=True),
     Problem("sac", "Pendulum-v1", 15_000, -152, zoo=-152),
-    Problem("sac", "MountainCarContinuous-v0", 20_000, 90, zoo=93.5, seeds=1),
-    Problem("sac", "InvertedDoublePendulum-v5", 20_000, 9_100, seeds=1),
-    Problem("sac", "LunarLanderContinuous-v3", 40_000, 200, held_out=True, seeds=1),
-    Problem("sac", "Reacher-v5", 20_000, -3.75, held_out=True, seeds=1),
+    Problem("sac", "MountainCarContinuous-v0", 20_000, 90, zoo=93.5),
+    Problem("sac", "InvertedDoublePendulum-v5", 20_000, 9_100),
+    Problem("sac", "LunarLanderContinuous-v3", 40_000, 200, held_out=True),
+    Problem("sac", "Reacher-v5", 20_000, -3.75, held_out=True),
     *(
         Problem(algorithm, f"plants:{plant.__name__}", steps, held_out=plant in _PLANTS_ASIDE)
         for algorithm, steps in (("dqn", 50_000), ("sac", 20_000))

@@ -68,7 +68,7 @@ def listed(scores: list[float]) -> str:
 def suite(given: argparse.Namespace) -> None:
     returns = {problem: returns_of(problem, given) for problem in PROBLEMS}
     ours = {problem: [normalized(problem, value) for value in values] for problem, values in returns.items()}
-    theirs = {problem: score_of_sb3(problem, given.out) for problem in PROBLEMS}
+    theirs = {problem: score_of_sb3(problem, given.out) for problem in PROBLEMS if problem.has_baseline}
 
     header = ["Env", "Algorithm", "Steps", "Returns that score 0 and 1", "Median return", "RL Zoo's", "Score of each"]
     totals = []
@@ -83,14 +83,17 @@ def suite(given: argparse.Namespace) -> None:
                 f"{median(returns[problem]):,.6g}",
                 problem.zoo or "",
                 listed(ours[problem]),
-                listed([theirs[problem]]),
+                listed([theirs[problem]]) if problem in theirs else "not run",
             ]
             for problem in problems
         ]
         publish(name, [*header, SB3], rows)
-        pooled = [score for problem in problems for score in ours[problem]]
-        peer = [theirs[problem] for problem in problems]
-        totals.append([name.replace("-", " "), len(problems), *summary(pooled), *summary(peer)])
+        groups = {name.replace("-", " "): problems}
+        if (shared := [problem for problem in problems if problem in theirs]) != problems:
+            groups["those of them that both ran"] = shared
+        for title, group in groups.items():
+            peer = summary([theirs[problem] for problem in group]) if group == shared else ["", ""]
+            totals.append([title, len(group), *summary([score for problem in group for score in ours[problem]]), *peer])
 
     plants = [problem for problem in PROBLEMS if problem.held_out and problem.reference is None]
     misses = [f"{each.name}, {each.algorithm}" for each in plants if median(ours[each]) < ON_PLANTS]

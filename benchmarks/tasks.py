@@ -34,6 +34,11 @@ class Problem(NamedTuple):
     def env_kwargs(self) -> dict[str, Any]:
         return {"continuous": True} if self.reference is None and self.algorithm in ("sac", "td3", "ddpg") else {}
 
+    @property
+    def has_baseline(self) -> bool:
+        """SAC on the plants that were tuned on would take Stable-Baselines3 past two core-hours in all."""
+        return self.held_out or not self.env_kwargs
+
     def make_env(self) -> gymnasium.Env:
         if self.reference is None:
             plant = getattr(plants, self.name)(**self.env_kwargs)

@@ -1,7 +1,7 @@
 """Times parlkit beside Stable-Baselines3, SBX and d3rlpy, and writes the tables and the chart in docs/.
 
     python benchmarks/compare.py           # all of it, in about 40 minutes
-    python benchmarks/compare.py loops     # or one part: loops, ppo, footprint or solved
+    python benchmarks/compare.py loops     # or one part: loops, ppo, recurrent, footprint or solved
 
 It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exits with an error if a target is missed.
 """
@@ -55,7 +55,7 @@ def rates_of(
 
 def loops(venvs: Path) -> list[str]:
     rows, misses, medians = [], [], {}
-    for name, case in [each for each in CASES.items() if each[0] != "ppo"]:
+    for name, case in [each for each in CASES.items() if each[1].algorithm != "ppo"]:
         for cores in case.cores:
             rates, stolen = rates_of(name, cores, venvs)
             ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
@@ -71,12 +71,20 @@ def loops(venvs: Path) -> list[str]:
     return misses
 
 
-def ppo(venvs: Path) -> list[str]:
-    rates, _ = rates_of("ppo", 1, venvs, others=())
+def on_policy(name: str, least_ratios: dict[str, float], venvs: Path) -> list[str]:
+    rates, _ = rates_of(name, 1, venvs, others=())
     ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
     rows = [[library, spread(own), f"{ratios[library]:.2f}"] for library, own in rates.items()]
-    publish("ppo-speed", ["", "Steps a second", "parlkit's over that"], rows)
-    return [f"PPO: {least} times {peer}" for peer, least in {SB3: 3, SBX: 2}.items() if ratios[peer] < least]
+    publish(f"{name}-speed", ["", "Steps a second", "parlkit's over that"], rows)
+    return [f"{name}: {least} times {peer}" for peer, least in least_ratios.items() if ratios[peer] < least]
+
+
+def ppo(venvs: Path) -> list[str]:
+    return on_policy("ppo", {SB3: 3, SBX: 2}, venvs)
+
+
+def recurrent(venvs: Path) -> list[str]:
+    return on_policy("recurrent", {SB3: 2}, venvs)
 
 
 def footprint(venvs: Path) -> list[str]:
@@ -125,7 +133,7 @@ def solved(venvs: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (loops, ppo, footprint, solved)}
+    parts = {part.__name__: part for part in (loops, ppo, recurrent, footprint, solved)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=list(parts))
     parser.add_argument("--venvs", type=Path, default=Path("runs/venvs"), help="where the libraries are installed")

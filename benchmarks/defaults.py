@@ -10,7 +10,6 @@ It needs `pip install MinAtar==1.0.15`. It resumes if run again, and exits with 
 
 import argparse
 import json
-import os
 import subprocess
 from pathlib import Path
 from statistics import median
@@ -150,5 +149,4 @@ def seconds_of(runs: list[Path]) -> str:
 
 if __name__ == "__main__":
     arguments = options(__doc__, ["suite", "units", "plants", "fishery"]).parse_args()
-    os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
     {"suite": suite, "units": units, "plants": plants, "fishery": fishery}[arguments.suite](arguments)

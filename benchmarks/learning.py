@@ -7,6 +7,7 @@ It resumes if run again, and exits with an error if a target is missed.
 
 import argparse
 import json
+import os
 import re
 import sys
 from collections.abc import Iterable
@@ -28,6 +29,8 @@ from parlkit.training.metrics import read_metrics
 from parlkit.training.plots import draw
 
 EVALUATION_SEED = 2_000  # no run has it as its seed, so these episodes are new to every policy
+# So that the runs can import the envs in this folder.
+os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
 
 
 class Verdict(NamedTuple):

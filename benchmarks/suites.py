@@ -87,6 +87,24 @@ _FLAT = [
     "--eval_episodes=20",
 ]
 
+
+def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float) -> list[Task]:
+    flags, task = (
+        [f"--eval_every={steps // 10}", "--eval_episodes=3", "--final_episodes=1"],
+        (algorithm, f"hidden_state:{env}", steps),
+    )
+    return [
+        by_default(
+            *task,
+            *(Target(median, x) for x in least),
+            flags=[*flags, "--recurrent=gru"],
+            seeds=UNSEEN[:3],
+            variant="gru",
+        ),
+        by_default(*task, flags=flags, seeds=UNSEEN[:3], variant="no memory"),
+    ]
+
+
 SUITES = {
     "dqn": Suite(
         "eval/return",
@@ -134,6 +152,19 @@ SUITES = {
             by_default("a2c", "CartPole-v1", 200_000, Target(median, 475)),
             by_default("ppo", "Acrobot-v1", 100_000, Target(min, -100)),
             by_default("ppo", "Pendulum-v1", 200_000, Target(min, -200)),
+        ],
+    ),
+    "recurrent": Suite(
+        "eval/return",
+        [
+            *_with_and_without_memory("dqn", "cartpole", 50_000, 475),
+            *_with_and_without_memory("ppo", "cartpole", 100_000, 475),
+            *_with_and_without_memory("sac", "pendulum", 25_000, -220),
+            *_with_and_without_memory("ppo", "pendulum", 150_000, -220),
+            *_with_and_without_memory("dqn", "Cue", 10_000, 0.95),
+            *_with_and_without_memory("ppo", "Cue", 20_000, 0.95),
+            *_with_and_without_memory("dqn", "long_cue", 30_000),
+            *_with_and_without_memory("ppo", "repeat_previous", 150_000, 0.9),
         ],
     ),
     "ppo_long": Suite(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ State = dict[str, Any]
 Arrays may be views of live memory. Save or copy them before the part takes another step.
 """
 
+MAX_SEQUENCE = 256  # steps. A compiled graph has nodes for each
 _ONLY_ENV = np.zeros(1, np.int64)
 
 
@@ -71,6 +73,44 @@ class ObsParts(dict[str, tuple[int, ...]]):
         """
         frames = obs.reshape([-1, self._frames, self._width])
         return {name: frames[:, :, a:b].reshape([-1, *self[name]]) for name, (a, b) in self._columns.items()}
+
+
+@dataclass(eq=False)
+class History:
+    """What a recurrent Model gets as `obs`: B observations, and what came before them. `len(history)` is B.
+
+    The Model passes it to a `Recurrent` layer, and a loss passes it to the Model. It holds N sequences of T steps,
+    with all the first steps in its first N rows, and so on. `history[rows]` stands for some of its B observations.
+
+    Attributes:
+        obs: (T * N, ...) observations.
+        state: (T * N, S) the Model's state before each, as it was when the agent acted.
+        continues: (T, N, 1) 1 where a step follows from the one before, and 0 where it starts from its own `state`.
+            None if T is 1.
+        rows: (B,) the steps that it stands for, counted from the end of the burn-in. None for all of those.
+        burn_in: The first steps of each sequence, which only bring its state up to date.
+        results: What each layer has computed from these sequences.
+    """
+
+    obs: Any
+    state: Any
+    continues: Any = None
+    rows: Any = None
+    burn_in: int = 0
+    results: dict[int, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def length(self) -> int:
+        """T."""
+        return 1 if self.continues is None else self.continues.shape[0]
+
+    def __len__(self) -> int:
+        if self.rows is not None:
+            return self.rows.shape[0]
+        return self.obs.shape[0] // self.length * (self.length - self.burn_in)
+
+    def __getitem__(self, rows: Any) -> History:
+        return replace(self, rows=(np.arange(len(self)) if self.rows is None else self.rows)[rows])
 
 
 class Step(NamedTuple):
@@ -151,6 +191,7 @@ class Batch(NamedTuple):
     """B transitions in the network's units. The TD target of each is `reward + discount * value(next_obs)`.
 
     A transition is an n-step window: k consecutive steps of one episode, where k is at most the memory's `n_step`.
+    For a recurrent Model, `obs` and `next_obs` are each a `History`.
 
     Attributes:
         obs: (B, ...) observations at the start of each window.
@@ -165,11 +206,11 @@ class Batch(NamedTuple):
         length: (B,) k, as floats.
     """
 
-    obs: np.ndarray
+    obs: Any
     action: np.ndarray
     reward: np.ndarray
     discount: np.ndarray
-    next_obs: np.ndarray
+    next_obs: Any
     next_mask: np.ndarray | None = None
     weight: np.ndarray | None = None
     mask: np.ndarray | None = None
@@ -189,6 +230,9 @@ class Rollout(NamedTuple):
         successor: (N,) the row of the same episode's next step, or -1 if the episode or the rollout ended.
         last_obs: (M, ...) the next observation of each row that has no successor and is not terminal, in order.
         mask: (N, C) bools, true for the legal values of each choice. None if all are.
+        state: (N, S) a recurrent Model's state before each step. None for any other Model.
+        last_state: (M, S) its state before each of `last_obs`.
+        sequence_length: The steps in each sequence that it learns from.
     """
 
     obs: np.ndarray
@@ -199,3 +243,6 @@ class Rollout(NamedTuple):
     successor: np.ndarray
     last_obs: np.ndarray
     mask: np.ndarray | None = None
+    state: np.ndarray | None = None
+    last_state: np.ndarray | None = None
+    sequence_length: int = 1

@@ -21,6 +21,7 @@ class Case(NamedTuple):
     updates: int = 1  # in a round, or PPO's epochs
     peers: tuple[str, ...] = PEERS
     cores: tuple[int, ...] = (1, 2)
+    lstm: int = 0  # its width
 
     @property
     def offline(self) -> bool:
@@ -43,5 +44,6 @@ CASES = {
     "cql": Case("Continuous CQL 256x256, batch 256", "cql", "Pendulum-v1", _WIDE, 256, peers=(D3RLPY,)),
     "nature": Case("DQN, Nature network, batch 32", "dqn", PONG, (512,), 32, 16, 4),
     "ppo": Case("PPO 64x64, batch 256", "ppo", "CartPole-v1", (64, 64), 256, 1_024, 10, (SB3, SBX), (1,)),
+    "recurrent": Case("Recurrent PPO", "ppo", "CartPole-v1", (64, 64), 256, 1_024, 10, (SB3,), (1,), lstm=64),
     "predict": Case("One predict, 64x64", "predict", "MountainCar-v0", (64, 64), 32, 16, 8, cores=(1,)),
 }

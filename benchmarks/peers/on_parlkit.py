@@ -38,6 +38,9 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
     if case.algorithm == "ppo":
         del shared["n_step"]
         shared |= {"steps": ENDLESS, "num_envs": cases.PPO_ENVS, "update_every": case.every, "epochs": case.updates}
+        if case.lstm:
+            length = case.every // cases.PPO_ENVS
+            shared |= {"recurrent": "lstm", "recurrent_size": case.lstm, "sequence_length": length}
         return shared | {"gae_lambda": 0.95, "entropy_coef": 0.0, "normalize_values": False, "warmup": 0}
     if case.offline:
         np.savez(Path("logged.npz"), **envs.logged(case.env))

@@ -7,6 +7,7 @@ import torch
 from stable_baselines3 import HerReplayBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from peers import cases, envs
@@ -21,6 +22,17 @@ class Paced(BaseCallback):
     def _on_step(self) -> bool:
         self._pacer.tick(self.num_timesteps)
         return True
+
+
+class Dense(BaseFeaturesExtractor):
+    """The layer that comes before parlkit's recurrent cell."""
+
+    def __init__(self, space: Any, width: int) -> None:
+        super().__init__(space, width)
+        self.layer = torch.nn.Linear(space.shape[0], width)
+
+    def forward(self, obs: torch.Tensor) -> torch.Tensor:
+        return self.layer(obs).tanh()
 
 
 def package_of(library: str, cores: int) -> Any:
@@ -46,7 +58,14 @@ def build(library: str, case: cases.Case, cores: int) -> Any:
     shared = {"env": env, "batch_size": case.batch, "learning_rate": cases.LR, "policy_kwargs": network, "seed": 0}
     if case.algorithm == "ppo":
         shared["env"] = DummyVecEnv([lambda: envs.make(case.env)] * cases.PPO_ENVS)
-        return package.PPO("MlpPolicy", n_steps=case.every // cases.PPO_ENVS, n_epochs=case.updates, **shared)
+        shared |= {"n_steps": case.every // cases.PPO_ENVS, "n_epochs": case.updates}
+        if not case.lstm:
+            return package.PPO("MlpPolicy", **shared)
+        from sb3_contrib import RecurrentPPO
+
+        network |= {"lstm_hidden_size": case.lstm, "share_features_extractor": False}
+        network |= {"features_extractor_class": Dense, "features_extractor_kwargs": {"width": case.hidden[0]}}
+        return RecurrentPPO("MlpLstmPolicy", **shared)
     shared |= {"train_freq": case.every, "gradient_steps": case.updates}
     shared |= {"learning_starts": cases.WARMUP, "buffer_size": cases.MEMORY}
     if case.algorithm == "sac":

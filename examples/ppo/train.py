@@ -32,7 +32,7 @@ def main() -> None:
     )
 
     # The memory holds one rollout: the steps since the last update, each with its action's log-probability.
-    memory = RolloutBuffer(settings.update_every)
+    memory = RolloutBuffer(settings.update_every, settings.sequence_length if settings.recurrent else None)
 
     # The Agent samples the policy, maps its actions to the env's, and hands each full rollout to the Algorithm.
     agent = OnPolicyAgent(algorithm, spaces, memory=memory, **settings.agent_options())

@@ -24,8 +24,8 @@ def main() -> None:
     options = settings.learner_options()  # gamma, tau, the learning rate, gradient clipping and the engine
     algorithm = QRDQN(model, double_q=settings.double_q, kappa=settings.kappa, **options)
 
-    # The memory keeps transitions. Goals get a HindsightMemory, and images a FrameMemory.
-    if settings.uses_hindsight(spaces) or spaces.has_images:
+    # The memory keeps transitions. Goals, images and recurrent networks each get a kind of their own.
+    if settings.uses_hindsight(spaces) or spaces.has_images or settings.recurrent:
         memory = settings.make_memory(source)
     else:
         memory = ReplayMemory(settings.mem_size, settings.n_step, settings.make_priorities())

@@ -59,7 +59,7 @@ class ContinuousAgent(ReplayAgent):
 
     def _choose(self, packed: np.ndarray, explore: bool, mask: np.ndarray | None) -> np.ndarray:
         require(mask is None, "Action masks apply to discrete actions only. Leave the mask out.")
-        features = self.encoder(packed)
+        features = self._encoded(packed)
         if not explore:
             return self.alg.act(features)
         actions = self.alg.draw_action(features, self.rng) if self.alg.gaussian else self.alg.act(features)

@@ -10,6 +10,7 @@ from parlkit.algorithms.algorithm import draws_when_acting, drive_schedulers
 from parlkit.data import State, Step, batch_of_one
 from parlkit.envs import Spaces
 from parlkit.envs.actions import BoxActions
+from parlkit.errors import UsageError
 
 
 class EnvAgent(Agent):
@@ -69,8 +70,21 @@ class EnvAgent(Agent):
         """
         return self._act_once(obs, True, mask)
 
+    def step(self, observations: Any, state: np.ndarray | None = None, mask: Any = None) -> tuple[Any, np.ndarray]:
+        """The greedy actions for a batch, and its next (N, S) recurrent state. The agent keeps nothing of the call.
+
+        Args:
+            observations: one from each of N episodes, batched as Gymnasium batches them.
+            state: the rows that the previous call gave for them, with zeros where one starts. None if all start.
+            mask: (N, A) bools: the legal actions, if the envs mask some.
+        """
+        raise UsageError(f"A {type(self).__name__} keeps its own state. Call act or predict.")
+
     def reset(self) -> None:
-        """Start an episode, in a loop that doesn't call `observe`. It drops stacked frames, held actions, subgoals."""
+        """Start an episode, in a loop that doesn't call `observe`.
+
+        It drops the recurrent state, stacked frames, held actions and subgoals.
+        """
         raise NotImplementedError
 
     def reset_greedy(self, env: int) -> None:
@@ -96,7 +110,7 @@ class EnvAgent(Agent):
         """The exploration objects that `act` uses, so that each Ray actor can scale its own."""
         return []
 
-    def intents(self, step: Step) -> np.ndarray | None:
+    def intents(self, step: Step) -> Any:
         """What only the acting agent knows of a step and `observe` needs, such as h-DQN's subgoals; a row for each env.
 
         Args:
@@ -104,7 +118,7 @@ class EnvAgent(Agent):
         """
         return None
 
-    def assume(self, step: Step, intents: np.ndarray | None) -> None:
+    def assume(self, step: Step, intents: Any) -> None:
         """Get ready to observe a step that a Ray actor's copy of the agent took.
 
         Args:
@@ -152,6 +166,9 @@ class EnvAgent(Agent):
             state: what `get_state` gave.
         """
         raise NotImplementedError
+
+    def _replace_greedy_actions(self, actions: Any) -> None:
+        """Learn that the envs take these in place of those that it has just chosen."""
 
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
         if mask is not None and not isinstance(self.spaces.actions, BoxActions):

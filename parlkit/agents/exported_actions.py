@@ -1,4 +1,6 @@
-"""Each action layout's `to_env` in Paddle operations, for export."""
+"""Each action layout's `to_env` and `from_env` in Paddle operations, for export."""
+
+import math
 
 import numpy as np
 import paddle
@@ -31,3 +33,20 @@ def factored_in_paddle(actions: FactoredActions, rows: paddle.Tensor) -> paddle.
     parts += [box_in_paddle(actions.box, rows[:, count:])] if actions.box else []
     values = paddle.concat(parts, axis=1).index_select(paddle.assign(actions.order), axis=1)
     return values.reshape([-1, *actions.space.shape]).astype(actions.space.dtype.name)
+
+
+def features_in_paddle(actions: DiscreteActions | BoxActions | FactoredActions, taken: paddle.Tensor) -> paddle.Tensor:
+    """Env actions as a recurrent network gets them: each choice one-hot, and then the numbers in [-1, 1]."""
+    rows = taken.reshape([-1, math.prod(actions.space.shape)]).astype("float64")
+    if isinstance(actions, DiscreteActions):
+        table = paddle.assign(actions.table.reshape(1, actions.size, -1).astype(np.int64))
+        return (rows.astype("int64").unsqueeze(1) == table).astype("float32").min(axis=2)
+    if isinstance(actions, BoxActions):
+        centre, inverse = (paddle.assign(np.float32(each).reshape(-1)) for each in (actions.centre, actions._inverse))
+        return (rows.astype("float32") - centre) * inverse
+    rows, count = rows.index_select(paddle.assign(np.argsort(actions.order)), axis=1), len(actions.choices)
+    parts = [
+        (rows[:, index : index + 1].astype("int64") == paddle.assign(start + np.arange(size))).astype("float32")
+        for index, (start, size) in enumerate(zip(actions.starts, actions.choices, strict=True))
+    ]
+    return paddle.concat(parts + ([features_in_paddle(actions.box, rows[:, count:])] if actions.box else []), axis=1)

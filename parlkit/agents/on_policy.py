@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from parlkit.agents.checks import check_finite, check_observations
+from parlkit.agents.checks import check_finite
 from parlkit.agents.exported_actions import box_in_paddle, discrete_in_paddle, factored_in_paddle
 from parlkit.agents.model_agent import ModelAgent
 from parlkit.agents.preprocessor import Normalization
@@ -75,26 +75,12 @@ class OnPolicyAgent(ModelAgent):
         self._firsts = np.cumsum([0, *spaces.choices])[:-1]
         self._drawn: _Drawn | None = None
 
-    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
-        packed = self.spaces.observations.pack(observations)
-        check_observations(self.spaces.observations, packed, self.encoder.clips)
-        features = self.encoder(packed if self._frames == 1 else self._stacked(packed, explore))
-        mask, size = mask if mask is None else self._checked(mask, len(packed)), len(packed)
-        if explore:
-            gumbel = self.rng.gumbel(size=(size, self._logits)).astype(np.float32) if self._logits else None
-            normal = self.rng.standard_normal((size, self._means), np.float32) if self._means else None
-            action, log_prob = self.alg.draw(features, mask, gumbel, normal)
-            sent = self._to_env(action)
-            self._drawn = _Drawn(action, log_prob, np.array(flattened(sent, self._nesting)), self._rollouts)
-            return sent
-        return self._to_env(self.alg.act(features, mask))
-
     def observe(self, step: Step) -> None:
         if self.memory is None:
             raise UsageError(_NO_MEMORY)
         action, log_prob, rollouts = self._recalled(step)
         self._drawn = None
-        self._unobserved.clear()
+        self._observing()
         if not len(step.env):
             return
         pack = self.spaces.observations.pack
@@ -103,16 +89,18 @@ class OnPolicyAgent(ModelAgent):
         if self._frames > 1:
             ended = (step.terminated | step.truncated).tolist()
             obs, next_obs = self._history.transitions(step.env.tolist(), obs, next_obs, ended)
+        states = [self._states.around(step, obs)] if self._states else []
         if rollouts == self._rollouts:
-            self.memory.add(Step(obs, action, step.reward, next_obs, *step[4:]), log_prob)
+            self.memory.add(Step(obs, action, step.reward, next_obs, *step[4:]), log_prob, *states)
         self.steps += len(step.env)
         self.masked = self.masked or step.mask is not None
 
     def intents(self, step: Step) -> Any:
-        return self._recalled(step)
+        return *self._recalled(step), super().intents(step)
 
     def assume(self, step: Step, intents: Any) -> None:
-        action, log_prob, rollouts = intents
+        action, log_prob, rollouts, states = intents
+        super().assume(step, states)
         rows = np.zeros(step.env.max(initial=0) + 1, np.intp)
         rows[step.env] = np.arange(len(step.env))
         self._drawn = _Drawn(action[rows], log_prob[rows], step.action[rows], rollouts) if len(action) else None
@@ -147,6 +135,18 @@ class OnPolicyAgent(ModelAgent):
     def set_policy(self, policy: State) -> None:
         super().set_policy(policy)
         self._rollouts = policy.get("rollouts", self._rollouts)
+
+    def _env_actions(self, packed: Any, explore: bool, mask: np.ndarray | None) -> Any:
+        features = self._encoded(packed)
+        mask, size = mask if mask is None else self._checked(mask, len(packed)), len(packed)
+        if explore:
+            gumbel = self.rng.gumbel(size=(size, self._logits)).astype(np.float32) if self._logits else None
+            normal = self.rng.standard_normal((size, self._means), np.float32) if self._means else None
+            action, log_prob = self.alg.draw(features, mask, gumbel, normal)
+            sent = self._to_env(action)
+            self._drawn = _Drawn(action, log_prob, np.array(flattened(sent, self._nesting)), self._rollouts)
+            return sent
+        return self._to_env(self.alg.act(features, mask))
 
     def _recalled(self, step: Step) -> tuple[np.ndarray, np.ndarray, int]:
         """The unclipped actions of a step, their log-probabilities, and the rollout that they were drawn for."""

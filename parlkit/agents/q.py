@@ -60,7 +60,8 @@ class QAgent(ReplayAgent):
         """(N, A) the Q-value of each action, in the env's units.
 
         Args:
-            obs: N observations, as the envs give them. With stacked frames, each counts as an episode's first.
+            obs: N observations, as the envs give them. With stacked frames or a recurrent Model, each counts as an
+                episode's first.
         """
         q = self.alg.act(self._first_inputs(obs))
         return self._popart.in_env_units(q) if self._popart else q
@@ -86,7 +87,7 @@ class QAgent(ReplayAgent):
         return best
 
     def _greedy(self, packed: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        q = self.alg.act(self.encoder(packed))
+        q = self.alg.act(self._encoded(packed))
         return (q if mask is None else np.where(mask, q, -np.inf)).argmax(axis=1)
 
     def _decide(self, features: paddle.Tensor, mask: paddle.Tensor | None = None) -> paddle.Tensor:

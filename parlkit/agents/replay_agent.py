@@ -2,6 +2,7 @@
 
 import math
 import sys
+from dataclasses import replace
 from typing import Any
 
 from parlkit.agents.checks import check_finite
@@ -41,7 +42,7 @@ class ReplayAgent(ModelAgent):
         super().reset()
 
     def observe(self, step: Step) -> None:
-        self._unobserved.clear()
+        self._observing()
         self.remember(step)
         self.steps += len(step.env)
         if True in step.terminated.tolist() or True in step.truncated.tolist():
@@ -70,7 +71,8 @@ class ReplayAgent(ModelAgent):
         if self._frames > 1:
             ended = (step.terminated | step.truncated).tolist()
             before, after = self._history.transitions(step.env.tolist(), obs, next_obs, ended)
-        self.memory.add(Step(before, action, step.reward, after, *step[4:]))
+        states = [self._states.around(step, obs)] if self._states else []
+        memory.add(Step(before, action, step.reward, after, *step[4:]), *states)
         self.encoder.observe(obs)
         self.masked = self.masked or step.mask is not None or step.next_mask is not None
 
@@ -98,7 +100,7 @@ class ReplayAgent(ModelAgent):
         memory, size, stats = self.memory, self.batch_size, list[Any]()
         most = _DRAWN_AT_ONCE // (size * math.prod(self.encoder.shape))
         overridden = getattr(self.update, "__func__", None) is not ReplayAgent.update
-        if most < 2 or memory is None or memory.priorities or overridden:
+        if most < 2 or memory is None or memory.priorities or overridden or self._states:
             return [self.update() for _ in range(count)]
         while now := min(count - len(stats), most, self._updates_until_sync()):
             whole = self._draw(memory, now * size)
@@ -118,7 +120,8 @@ class ReplayAgent(ModelAgent):
             terminal: (B,) true where the episode terminated; a time limit doesn't count.
         """
         require(
-            self._frames == 1, "This agent stacks the frames of whole episodes. Call observe and update, not learn."
+            self._frames == 1 and not self._states,
+            "This agent stacks the frames of whole episodes, or is recurrent. Call observe and update, not learn.",
         )
         pack, nested = self.spaces.observations.pack, self._nesting and isinstance(action, dict | tuple)
         packed, actions = pack(obs), self.spaces.actions.from_env(action if nested else as_array(action))
@@ -140,7 +143,9 @@ class ReplayAgent(ModelAgent):
 
     def _draw(self, memory: ReplayMemory, size: int) -> Batch:
         obs, action, reward, discount, next_obs, *rest = memory.sample(size, self.alg.gamma, self.rng)
-        return Batch(self.encoder(obs), action, reward, discount, self.encoder(next_obs), *rest)
+        obs = self._encoded(obs)
+        next_obs = replace(obs, rows=next_obs.rows) if self._states else self.encoder(next_obs)
+        return Batch(obs, action, reward, discount, next_obs, *rest)
 
     def _updates_until_sync(self) -> int:
         return sys.maxsize  # the algorithm syncs its own target

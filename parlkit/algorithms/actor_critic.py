@@ -8,6 +8,7 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch
+from parlkit.algorithms.histories import as_tensors
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
 from parlkit.engine.tensors import as_array, as_input, inference
@@ -178,7 +179,7 @@ class ActorCriticLearner(Bootstrapping):
         return self.rng.standard_normal(shape, np.float32)
 
     def _batch_values(self, batch: Batch) -> Tensor:
-        values = self.model.value(paddle.to_tensor(as_input(batch.obs)), paddle.to_tensor(as_input(batch.action)))
+        values = self.model.value(as_tensors(batch.obs), paddle.to_tensor(as_input(batch.action)))
         return paddle.concat(list(values), axis=1) if isinstance(values, tuple | list) else values
 
     def _value_parameters(self, batch: Any) -> dict[str, Tensor]:

@@ -8,12 +8,14 @@ import numpy as np
 import paddle
 
 from parlkit.algorithms import checkpoints
+from parlkit.algorithms.histories import HistoryEngine
 from parlkit.algorithms.popart import PopArt
-from parlkit.data import Batch, State
+from parlkit.data import Batch, History, State
 from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
-from parlkit.engine.tensors import as_array
+from parlkit.engine.tensors import as_array, inference
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
+from parlkit.models.recurrent import cell_states, lay_out_state
 from parlkit.notices import warn
 
 
@@ -186,6 +188,9 @@ class ValueLearner(Algorithm):
         super().__init__(model)
         require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
         self.gamma, self.engine, self.popart = gamma, Engine.of(engine), PopArt(self)
+        if lay_out_state(model):
+            self.engine = HistoryEngine(self.engine.mode, self.engine.threads)
+            self._cell_states = self.engine.function(self._states_after)
 
     def get_state(self) -> State:
         return super().get_state() | ({"popart": self.popart.get_state()} if self.popart.active else {})
@@ -193,6 +198,10 @@ class ValueLearner(Algorithm):
     def set_state(self, state: State) -> None:
         super().set_state({path: part for path, part in state.items() if path != "popart"})
         self.popart.set_state(state.get("popart"), self.model.state_dict())
+
+    def _states_after(self, history: History) -> paddle.Tensor:
+        with inference(self.model):
+            return cell_states(self.model, history, idle_too=True)
 
     def _batch_values(self, batch: Any) -> paddle.Tensor:
         """The (B, K) outputs that `popart` normalises: one for each action, or for each critic."""

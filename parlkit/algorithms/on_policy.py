@@ -1,6 +1,6 @@
 """The base class of on-policy actor-critics: everything but the policy's loss."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ from paddle import Tensor
 from parlkit.algorithms.advantages import gae
 from parlkit.algorithms.algorithm import ValueLearner, model_input
 from parlkit.algorithms.distributions import Distribution
+from parlkit.algorithms.histories import as_tensors
+from parlkit.algorithms.minibatches import first_steps, in_order, last_steps, observations, shuffled
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Rollout
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import as_input, inference, random_state_kept
+from parlkit.engine.tensors import inference, random_state_kept
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -170,9 +172,13 @@ class OnPolicyLearner(ValueLearner):
             rollout: With rewards in the network's units.
         """
         size = min(self.batch_size or len(rollout.obs), len(rollout.obs))
-        value = self._in_batches(rollout.obs, size)
+        value, last_value = np.zeros(len(rollout.obs)), np.zeros(len(rollout.last_obs))
+        for rows in in_order(rollout, size):
+            value[rows.ravel()] = self._values(observations(rollout, rows))
+        for rows, obs in last_steps(rollout, min(size, 32)):
+            last_value[rows] = self._values(obs)
         next_value = value[rollout.successor]
-        next_value[(rollout.successor < 0) & (rollout.discount > 0)] = self._in_batches(rollout.last_obs, min(size, 32))
+        next_value[(rollout.successor < 0) & (rollout.discount > 0)] = last_value
         return value, gae(rollout.reward, rollout.discount, value, next_value, rollout.successor, self.gae_lambda)
 
     def action(self, obs: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -202,20 +208,11 @@ class OnPolicyLearner(ValueLearner):
             target = value + advantage
             if self.normalize_advantages:
                 advantage = (advantage - advantage.mean()) / (advantage.std() or 1.0)
-            columns = [rollout.obs, rollout.mask, rollout.action, rollout.log_prob]
+            columns = [rollout.mask, rollout.action, rollout.log_prob]
             columns += [advantage.astype(np.float32), target.astype(np.float32)]
-            for rows in self._shuffled(count, size):
-                yield [column if column is None else column[rows] for column in columns]
-
-    def _shuffled(self, count: int, size: int) -> Iterator[Any]:
-        order = self.rng.permutation(count)
-        return iter([slice(None)] if size == count else order[: count - count % size].reshape(-1, size))
-
-    def _in_batches(self, obs: np.ndarray, size: int) -> np.ndarray:
-        """The values, in calls of one size, since each size has a graph of its own."""
-        batches = [obs[start : start + size] for start in range(0, len(obs), size)]
-        values = [self._values(each if len(each) == size else each[np.arange(size) % len(each)]) for each in batches]
-        return np.concatenate([*values, []])[: len(obs)]
+            for rows in shuffled(rollout, size, self.rng):
+                flat = rows.ravel()
+                yield [observations(rollout, rows), *(x if x is None else x[flat] for x in columns)]
 
     def _loss_as_acted(self, *minibatch: Any) -> tuple[Any, ...]:
         with inference(self.model, differentiable=True):
@@ -232,13 +229,13 @@ class OnPolicyLearner(ValueLearner):
             return self.model.value(obs).reshape([-1])
 
     def _batch_values(self, batch: Any) -> Tensor:
-        return self._state_values(paddle.to_tensor(as_input(batch.obs))).unsqueeze(1)
+        return self._state_values(as_tensors(first_steps(batch))).unsqueeze(1)
 
     def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
         """Those on which the policy doesn't depend."""
         own = {name: tensor for name, tensor in self.model.named_parameters() if not tensor.stop_gradient}
         with inference(self.model, differentiable=True), paddle.enable_grad(), random_state_kept():
-            output = self.model.policy(paddle.to_tensor(as_input(batch.obs)))
+            output = self.model.policy(as_tensors(first_steps(batch)))
             total = sum(each.sum() for each in (output if isinstance(output, tuple | list) else [output]))
         slopes = paddle.grad(total, list(own.values()), allow_unused=True)
         return {name: tensor for (name, tensor), slope in zip(own.items(), slopes, strict=True) if slope is None}

@@ -11,10 +11,11 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch, per_row
+from parlkit.algorithms.histories import as_tensors
 from parlkit.algorithms.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import as_array, as_input, inference
+from parlkit.engine.tensors import as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -187,4 +188,4 @@ class QLearner(Bootstrapping):
         return paddle.full([], self.update(batch).loss)
 
     def _batch_values(self, batch: Batch) -> Tensor:
-        return self.q_values(paddle.to_tensor(as_input(batch.obs)))
+        return self.q_values(as_tensors(batch.obs))

@@ -20,7 +20,7 @@ from parlkit.replay import ReplayMemory, RolloutBuffer
 class WorkerStep(NamedTuple):
     step: Step
     episodes: list[Episode]
-    intents: np.ndarray | None
+    intents: Any
 
 
 class Delivery(NamedTuple):

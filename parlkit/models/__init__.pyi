@@ -3,3 +3,4 @@ from .actor_critic import ActorCritic as ActorCritic
 from .model import Model as Model
 from .policy_value import PolicyValue as PolicyValue
 from .q import QModel as QModel
+from .recurrent import Recurrent as Recurrent

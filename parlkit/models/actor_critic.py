@@ -8,6 +8,7 @@ from paddle import Tensor, nn
 from parlkit.data import ObsParts
 from parlkit.errors import require
 from parlkit.models.blocks import ObsDim, dense, head, inputs_of, stem, torso
+from parlkit.models.cores import core
 from parlkit.models.model import Model
 
 _LOG_STD_RANGE = (-20.0, 2.0)
@@ -28,6 +29,10 @@ class ActorCritic(Model):
         gaussian: Whether the policy is a Gaussian, as SAC needs.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
         obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+        recurrent: "gru" or "lstm" for a dense layer and such a cell before the actor, and one that the critics
+            share. `obs` is then a `History`.
+        recurrent_size: The width of the cell.
+        last_action: Whether the cell also gets the previous action.
     """
 
     def __init__(
@@ -42,10 +47,14 @@ class ActorCritic(Model):
         gaussian: bool = False,
         conv: str = "auto",
         obs_parts: ObsParts | None = None,
+        recurrent: str | None = None,
+        recurrent_size: int = 64,
+        last_action: bool = False,
     ) -> None:
         super().__init__()
-        inputs = inputs_of(obs_dim, obs_parts)
         require(act_dim >= 1, f"act_dim must be at least 1, not {act_dim}.")
+        of_core = recurrent, inputs_of(obs_dim, obs_parts), recurrent_size, act_dim * last_action, hidden, activation
+        (self.actor_core, inputs), (self.critic_core, _) = core(*of_core, conv), core(*of_core, conv)
         self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian)
         critics = [Critic(inputs, int(act_dim), hidden, activation, conv, 1, layer_norm) for _ in range(1 + twin)]
         self.critics = nn.LayerList(critics)
@@ -56,7 +65,7 @@ class ActorCritic(Model):
         Args:
             obs: (B, ...) preprocessed observations.
         """
-        return self.actor(obs)
+        return self.actor(obs if self.actor_core is None else self.actor_core(obs))
 
     def policy(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The actor's output.
@@ -68,7 +77,7 @@ class ActorCritic(Model):
             (B, A) actions in [-1, 1]. With `gaussian`, the (B, A) mean before tanh and the (B, A) log standard
             deviation, which is clipped to [-20, 2].
         """
-        return self.actor(obs)
+        return self.actor(obs if self.actor_core is None else self.actor_core(obs))
 
     def value(self, obs: Tensor, action: Tensor) -> Tensor | tuple[Tensor, ...]:
         """The critic's (B, 1) Q-values. With `twin`, a tuple of both critics'.
@@ -77,7 +86,8 @@ class ActorCritic(Model):
             obs: (B, ...) preprocessed observations.
             action: (B, A) actions in [-1, 1].
         """
-        values = tuple(critic(obs, action) for critic in self.critics)
+        features = obs if self.critic_core is None else self.critic_core(obs)
+        values = tuple(critic(features, action) for critic in self.critics)
         return values if len(values) > 1 else values[0]
 
     def Q1(self, obs: Tensor, action: Tensor) -> Tensor:
@@ -87,15 +97,15 @@ class ActorCritic(Model):
             obs: (B, ...) preprocessed observations.
             action: (B, A) actions in [-1, 1].
         """
-        return self.critics[0](obs, action)
+        return self.critics[0](obs if self.critic_core is None else self.critic_core(obs), action)
 
     def get_actor_params(self) -> list[Tensor]:
         """The parameters that the actor's optimiser updates."""
-        return self.actor.parameters()
+        return self.actor.parameters() + ([] if self.actor_core is None else self.actor_core.parameters())
 
     def get_critic_params(self) -> list[Tensor]:
         """The parameters that the critics' optimiser updates."""
-        return self.critics.parameters()
+        return self.critics.parameters() + ([] if self.critic_core is None else self.critic_core.parameters())
 
 
 class Actor(Model):

@@ -10,6 +10,7 @@ from paddle import Tensor, nn
 from parlkit.data import ObsParts
 from parlkit.errors import require
 from parlkit.models.blocks import ObsDim, dense, inputs_of, torso
+from parlkit.models.cores import core
 from parlkit.models.model import Model
 
 
@@ -30,6 +31,9 @@ class PolicyValue(Model):
         shared_torso: Whether the value is one more head on the policy's hidden layers.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
         obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+        recurrent: "gru" or "lstm" for a dense layer and such a cell before each network. `obs` is then a `History`.
+        recurrent_size: The width of the cell.
+        last_action: Whether the cell also gets the previous action.
     """
 
     def __init__(
@@ -46,12 +50,18 @@ class PolicyValue(Model):
         shared_torso: bool = False,
         conv: str = "auto",
         obs_parts: ObsParts | None = None,
+        recurrent: str | None = None,
+        recurrent_size: int = 64,
+        last_action: bool = False,
     ) -> None:
         super().__init__()
         require(0 <= continuous <= act_dim, f"continuous must be from 0 to act_dim, {act_dim}, not {continuous}.")
         self.logits, self.shared_torso, self.squash_mean = int(act_dim - continuous), shared_torso, squash_mean
-        self.actor = _Network(inputs_of(obs_dim, obs_parts), hidden, activation, conv, layer_norm, int(act_dim), 0.01)
-        inputs, own = (self.actor.width, ()) if shared_torso else (inputs_of(obs_dim, obs_parts), hidden)
+        of_core = recurrent, inputs_of(obs_dim, obs_parts), recurrent_size, act_dim * last_action, hidden, activation
+        self.actor_core, inputs = core(*of_core, conv)
+        self.critic_core = None if shared_torso else core(*of_core, conv)[0]
+        self.actor = _Network(inputs, hidden, activation, conv, layer_norm, int(act_dim), 0.01)
+        inputs, own = (self.actor.width, ()) if shared_torso else (inputs, hidden)
         self.critic = _Network(inputs, own, activation if own else (), conv, layer_norm, 1, 1.0)
         initial = nn.initializer.Constant(log_std)
         self.log_std = self.create_parameter([int(continuous)], default_initializer=initial) if continuous else None
@@ -70,7 +80,7 @@ class PolicyValue(Model):
         Args:
             obs: (B, ...) preprocessed observations.
         """
-        return self._policy_from(self.actor.torso(obs))
+        return self._policy_from(self._actor_features(obs))
 
     def value(self, obs: Tensor) -> Tensor:
         """The (B, 1) state values.
@@ -78,7 +88,9 @@ class PolicyValue(Model):
         Args:
             obs: (B, ...) preprocessed observations.
         """
-        return self.critic(self.actor.torso(obs) if self.shared_torso else obs)
+        if self.shared_torso:
+            return self.critic(self._actor_features(obs))
+        return self.critic(obs if self.critic_core is None else self.critic_core(obs))
 
     def policy_and_value(self, obs: Tensor) -> tuple[Any, Tensor]:
         """Both, with one pass through any layers that they share.
@@ -88,8 +100,11 @@ class PolicyValue(Model):
         """
         if not self.shared_torso:
             return self.policy(obs), self.value(obs)
-        features = self.actor.torso(obs)
+        features = self._actor_features(obs)
         return self._policy_from(features), self.critic(features)
+
+    def _actor_features(self, obs: Tensor) -> Tensor:
+        return self.actor.torso(obs if self.actor_core is None else self.actor_core(obs))
 
     def _policy_from(self, features: Tensor) -> Any:
         row, count = self.actor.head(features), self.logits

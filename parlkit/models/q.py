@@ -6,6 +6,7 @@ import paddle
 
 from parlkit.data import ObsParts
 from parlkit.models.blocks import head, inputs_of, torso
+from parlkit.models.cores import core
 from parlkit.models.model import Model
 
 
@@ -22,6 +23,9 @@ class QModel(Model):
         quantiles: The number N of quantiles for each action, or None for plain Q-values.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
         obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+        recurrent: "gru" or "lstm" for a dense layer and such a cell before the rest. `obs` is then a `History`.
+        recurrent_size: The width of the cell.
+        last_action: Whether the cell also gets the previous action.
     """
 
     def __init__(
@@ -36,11 +40,15 @@ class QModel(Model):
         quantiles: int | None = None,
         conv: str = "auto",
         obs_parts: ObsParts | None = None,
+        recurrent: str | None = None,
+        recurrent_size: int = 64,
+        last_action: bool = False,
     ) -> None:
         super().__init__()
         inputs = inputs_of(obs_dim, obs_parts)
         self.act_dim, self.quantiles = int(act_dim), quantiles
-        self.takes_images = isinstance(obs_dim, Sequence)
+        self.takes_images = isinstance(obs_dim, Sequence) and not recurrent
+        self.core, inputs = core(recurrent, inputs, recurrent_size, act_dim * last_action, hidden, activation, conv)
         self.torso, width = torso(inputs, hidden, activation, conv, layer_norm)
         self.head = head(width, self.act_dim * (quantiles or 1), layer_norm)
         self.value_head = head(width, quantiles or 1, layer_norm) if dueling else None
@@ -53,7 +61,7 @@ class QModel(Model):
         """
         if self.takes_images and obs.ndim == 3:
             return self.forward(obs.unsqueeze(0)).squeeze(0)
-        features = self.torso(obs)
+        features = self.torso(obs if self.core is None else self.core(obs))
         q = self.head(features)
         if self.quantiles:
             q = q.reshape([*q.shape[:-1], self.act_dim, self.quantiles])

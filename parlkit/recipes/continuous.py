@@ -14,6 +14,7 @@ from parlkit.recipes.recipe import Preset
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
 
+_RECURRENT: Preset = {"recurrent": "gru", "batch_size": 256, "update_every": 4, "mem_size": 200_000}
 _GOAL: Preset = {
     "gamma": 0.95,
     "hidden": (128, 128, 128),
@@ -54,7 +55,12 @@ TWIN_REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
 
 @dataclass(frozen=True, kw_only=True)
 class ActorCriticRecipe(
-    groups.ActorCritic, groups.ActionNoise, groups.Hindsight, groups.Network, groups.ValueNormalization, OnlineRecipe
+    groups.ActorCritic,
+    groups.ActionNoise,
+    groups.SequenceReplay,
+    groups.Network,
+    groups.ValueNormalization,
+    OnlineRecipe,
 ):
     """An off-policy actor-critic, with a replay memory and a `ContinuousAgent`.
 
@@ -68,6 +74,7 @@ class ActorCriticRecipe(
         "MountainCarContinuous-v0": {"steps": 20_000},
         "image": IMAGES,
         "goal": _GOAL,
+        "recurrent": _RECURRENT,
         **FETCH_TASKS,
     }
 

@@ -57,6 +57,7 @@ ATARI: Preset = Q_DEFAULTS | {
     "final_episodes": 30,
     "log_every": 10_000,
 }
+_RECURRENT: Preset = {"recurrent": "gru", "batch_size": 256, "update_every": 8}
 _GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
 _BIT_FLIP: Preset = (
     Q_DEFAULTS
@@ -80,7 +81,7 @@ PLAIN: Preset = Q_DEFAULTS | {"n_step": 1, "double_q": False, "lr_schedule": "co
 class QRecipe(
     groups.QLearning,
     groups.EpsilonGreedy,
-    groups.Hindsight,
+    groups.SequenceReplay,
     groups.Network,
     groups.ValueNormalization,
     groups.Atari,
@@ -100,6 +101,7 @@ class QRecipe(
         "goal": _GOAL_Q,
         "parlkit/BitFlip-v0": _BIT_FLIP,
         "atari": ATARI,
+        "recurrent": _RECURRENT,
     }
 
     dueling: bool = True

@@ -75,8 +75,8 @@ def estimate(
     """
     policies = list(agent.policies().values())
     require(
-        policies == [agent] and agent.spaces.options.frame_stack == 1,
-        "This agent's action depends on a subgoal or on earlier frames, and not on one row. Evaluate it in an env.",
+        policies == [agent] and not policies[0]._state_size,
+        "This agent's action depends on a subgoal or on earlier steps, and not on one row. Evaluate it in an env.",
     )
     agent = policies[0]
     require(0 <= gamma <= 1 and updates >= 1, "An estimate needs a gamma from 0 to 1, and at least 1 update.")

@@ -27,18 +27,21 @@ ATARI: Preset = IMAGES | {
     "final_episodes": 30,
     "log_every": 10_000,
 }
+RECURRENT: Preset = {"recurrent": "gru", "lr": 1e-3, "entropy_coef": 0.0}
 _GAUSSIAN = Needs("on discrete actions", lambda run: run.agent.spaces.act_dim > sum(run.agent.spaces.choices))
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnPolicyRecipe(groups.Optimizer, groups.Network, groups.ValueNormalization, groups.Atari, OnlineRecipe):
+class OnPolicyRecipe(
+    groups.Optimizer, groups.Recurrence, groups.Network, groups.ValueNormalization, groups.Atari, OnlineRecipe
+):
     """An on-policy actor-critic, with a `PolicyValue`, a `RolloutBuffer` and an `OnPolicyAgent`.
 
     A subclass writes `make_algorithm`.
     """
 
     algorithm, _factors_actions = "custom", True
-    presets = {"default": {}, "image": IMAGES, "atari": ATARI}
+    presets = {"default": {}, "image": IMAGES, "atari": ATARI, "recurrent": RECURRENT}
 
     env: str = "CartPole-v1"
     num_envs: int = 8
@@ -95,7 +98,7 @@ class OnPolicyRecipe(groups.Optimizer, groups.Network, groups.ValueNormalization
         )
 
     def make_memory(self, source: EnvSource) -> replay.RolloutBuffer:
-        return replay.RolloutBuffer(self.update_every)
+        return replay.RolloutBuffer(self.update_every, self.sequence_length if self.recurrent else None)
 
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.OnPolicyAgent:
         return agents.OnPolicyAgent(algorithm, spaces, memory=memory, **self.agent_options())

@@ -25,6 +25,7 @@ _STACKS = Needs(
 )
 _OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles", "shared_torso", "squash_mean"]
 _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "drop_keys"]
+_OF_THE_NETWORK += ["recurrent", "recurrent_size", "last_action"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
 from parlkit.errors import require
-from parlkit.recipes.on_policy import ATARI, IMAGES, OnPolicyRecipe
+from parlkit.recipes.on_policy import ATARI, IMAGES, RECURRENT, OnPolicyRecipe
 from parlkit.recipes.recipe import Preset, setting
 
 if TYPE_CHECKING:
@@ -52,6 +52,7 @@ class PPOSettings(OnPolicyRecipe):
         **dict.fromkeys(["mujoco", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"], _MUJOCO),
         "image": IMAGES | {"epochs": 4},
         "atari": ATARI | {"steps": 3_000_000, "epochs": 4, "clip_ratio": 0.1},
+        "recurrent": RECURRENT,
         "reference": _REFERENCE,
     }
 

@@ -4,3 +4,4 @@ from .logged import LoggedMemory as LoggedMemory
 from .memory import ReplayMemory as ReplayMemory
 from .priorities import Priorities as Priorities
 from .rollout import RolloutBuffer as RolloutBuffer
+from .sequences import SequenceMemory as SequenceMemory

@@ -92,9 +92,10 @@ class Priorities:
         """The (B,) importance weights of a batch. The largest is 1.
 
         Args:
-            rows: (B,) row indices in the memory.
+            rows: (B,) row indices in the memory, or (T, B) for sequences, whose priority is the mean of their steps'.
         """
         priorities = self._levels[0].take(rows)
+        priorities = priorities.mean(axis=0) if priorities.ndim > 1 else priorities
         return ((priorities.min() / priorities) ** self._beta(self._updates)).astype(np.float32)
 
     def get_state(self) -> State:

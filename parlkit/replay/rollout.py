@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from parlkit.data import Rollout, State, Step
+from parlkit.data import MAX_SEQUENCE, Rollout, State, Step
 from parlkit.envs import Spaces
 from parlkit.errors import MismatchError, require
 from parlkit.ram import check_fits
@@ -16,14 +16,19 @@ class RolloutBuffer:
 
     Args:
         capacity: The steps in a rollout, over all envs. Any that come when it is full are left out.
+        sequence_length: For a recurrent Model, the steps in a sequence, which is as far as gradients go back in time.
 
     Attributes:
         nbytes: The RAM that it and an update on it take, in bytes. It is 0 before `allocate`.
     """
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, sequence_length: int | None = None) -> None:
         require(capacity >= 2, f"A rollout needs at least 2 steps, not {capacity}.")
-        self.capacity, self.nbytes = int(capacity), 0
+        require(
+            sequence_length is None or 1 <= sequence_length <= MAX_SEQUENCE,
+            f"sequence_length must be from 1 to {MAX_SEQUENCE}, not {sequence_length}.",
+        )
+        self.capacity, self.sequence_length, self.nbytes = int(capacity), sequence_length, 0
         self._arrays: dict[str, np.ndarray] = {}
         self._size, self._masked = 0, False
 
@@ -35,11 +40,12 @@ class RolloutBuffer:
         """The steps that it still needs."""
         return self.capacity - self._size
 
-    def allocate(self, spaces: Spaces) -> None:
+    def allocate(self, spaces: Spaces, state_size: int = 0) -> None:
         """Allocate the arrays, or refuse if they can't fit in RAM. The agent calls this, once.
 
         Args:
             spaces: The env's observation and action spaces.
+            state_size: The numbers in a recurrent Model's state.
         """
         require(not self._arrays, "This buffer already belongs to an agent. Give each agent its own.")
         obs, legal = (spaces._stored_shape, spaces.observations.dtype), spaces.actions.mask_size
@@ -47,17 +53,19 @@ class RolloutBuffer:
         columns: Columns = {"obs": obs, "next_obs": obs, "action": ((numbers,), np.float32)}
         columns |= {"log_prob": ((), np.float32), "reward": ((), np.float64), "mask": ((legal,), bool)}
         columns |= {"env": ((), np.int64), "terminated": ((), bool), "truncated": ((), bool)}
+        columns |= dict.fromkeys(["state", "next_state"], ((state_size,), np.float32)) if state_size else {}
         row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in columns.values())
         self.nbytes = self.capacity * (row + 4 * int(np.prod(spaces.obs_dim)))
         check_fits(self.capacity, self.nbytes, "rollout", "--update_every")
         self._arrays = {name: np.zeros((self.capacity, *shape), dtype) for name, (shape, dtype) in columns.items()}
 
-    def add(self, step: Step, log_prob: np.ndarray) -> None:
+    def add(self, step: Step, log_prob: np.ndarray, states: tuple[np.ndarray, np.ndarray] | None = None) -> None:
         """Store one step of the envs.
 
         Args:
             step: A step whose observations are packed, and whose actions are as in a `Rollout`.
             log_prob: (N,) the log-probabilities with which the actions were drawn.
+            states: A recurrent Model's (N, S) states before the step and after it.
         """
         if len(log_prob) > self.room:
             step, log_prob = step.select(slice(self.room)), log_prob[: self.room]
@@ -65,6 +73,8 @@ class RolloutBuffer:
         for name in ("obs", "next_obs", "action", "reward", "env", "terminated", "truncated"):
             arrays[name][rows] = getattr(step, name)
         arrays["log_prob"][rows], arrays["mask"][rows] = log_prob, True if step.mask is None else step.mask
+        if states is not None:
+            arrays["state"][rows], arrays["next_state"][rows] = (each[: len(log_prob)] for each in states)
         self._size, self._masked = rows.stop, self._masked or step.mask is not None
 
     def end_episodes(self) -> None:
@@ -79,8 +89,11 @@ class RolloutBuffer:
         """
         own, successor = {name: array[: self._size] for name, array in self._arrays.items()}, self._successors()
         discount = np.where(own["terminated"], 0.0, gamma)
-        last_obs, mask = own["next_obs"][(successor < 0) & (discount > 0)], own["mask"] if self._masked else None
-        return Rollout(own["obs"], own["action"], own["log_prob"], own["reward"], discount, successor, last_obs, mask)
+        last, mask = (successor < 0) & (discount > 0), own["mask"] if self._masked else None
+        steps = own["obs"], own["action"], own["log_prob"], own["reward"], discount, successor, own["next_obs"][last]
+        if self.sequence_length is None:
+            return Rollout(*steps, mask)
+        return Rollout(*steps, mask, own["state"], own["next_state"][last], self.sequence_length)
 
     def clear(self) -> None:
         """Start a new rollout."""

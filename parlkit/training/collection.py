@@ -66,7 +66,8 @@ def write_rollouts(
                 tqdm(total=transitions, unit=" steps", unit_scale=True, disable=quiet or None) as bar,
             ):
                 while steps < transitions and not signals.received:
-                    envs.send(_explore(agent, envs, exploration, rng))
+                    envs.send(actions := _explore(agent, envs, exploration, rng))
+                    agent._replace_greedy_actions(actions)
                     step, ended = envs.receive()
                     writer.add(step if spaces is envs.spaces else _with_joint_masks(step, envs.spaces, spaces))
                     steps, episodes = steps + len(step.env), episodes + ended if ended else episodes

@@ -1,7 +1,6 @@
 """Writes a policy that runs without parlkit: raw observation in, env action out."""
 
 import copy
-import math
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -66,8 +65,7 @@ def _inputs(agent: ModelAgent) -> dict[str, Spec]:
     leaves = agent.spaces.observations.leaves
     inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in sorted(leaves, key=_path)}
     inputs |= {"mask": ((agent.spaces.actions.mask_size,), np.dtype(bool))} if agent.masked else {}
-    before = (agent.spaces.options.frame_stack - 1) * math.prod(agent.spaces.observations.feature_shape)
-    return inputs | ({"state": ((1 + before,), np.dtype(np.float32))} if before else {})
+    return inputs | ({"state": ((agent._state_size,), np.dtype(np.float32))} if agent._state_size else {})
 
 
 def _outputs(agent: ModelAgent) -> list[str]:
@@ -155,7 +153,7 @@ def _write_paddle(agent: ModelAgent, inputs: dict[str, Spec], prefix: Path) -> l
 
 
 def _compare(agent: ModelAgent, policy: Policy) -> None:
-    """A policy with a state is compared at the end of an episode's start that is longer than its stack."""
+    """A policy with a state is compared some steps into an episode, and past the length of any stack."""
     rng, differing, state = np.random.default_rng(0), 0, _inputs(agent).get("state")
     space = agent.spaces.actions.space
     radius = (space.high.astype(float) - space.low) / 2 if isinstance(space, spaces.Box) else 1
@@ -164,7 +162,7 @@ def _compare(agent: ModelAgent, policy: Policy) -> None:
         feed = {"state": np.zeros((size, *state[0]), state[1])} if state else {}
         for env in range(size):
             agent.reset_greedy(env)
-        for _ in range(agent.spaces.options.frame_stack + bool(state)):
+        for _ in range(max(3, agent.spaces.options.frame_stack + 1) if state else 1):
             observations = _typical_observations(agent, size, rng)
             feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
             if agent.masked:

@@ -25,6 +25,8 @@ RUNS = {
     "logged": ("cql", "Pendulum-v1", {"data": "temperature.hdf5", "lagrange_thresh": 1, "cloning_updates": 8}),
     "stacked": ("sac", "Pendulum-v1", {"frame_stack": 3, "clip_rewards": True, "optimizer": "rmsprop"}),
     "rollout": ("ppo", "Pendulum-v1", {"num_envs": 2, "update_every": 12, "warmup": 1, "epochs": 2}),
+    "sequences": ("dqn", "CartPole-v1", {"recurrent": "lstm", "recurrent_size": 2, "last_action": True, "burn_in": 1}),
+    "recurrent": ("ppo", "Pendulum-v1", {"recurrent": "gru", "recurrent_size": 2, "num_envs": 2, "update_every": 12}),
     "cloned": ("bc", "Taxi-v4", {"data": "masks.hdf5", "hidden": (2,)}),
 }
 COLLECTED = ("masks", "frames", "goals", "temperature")

@@ -208,3 +208,32 @@ for _env in (Counter, OneState, Corridor, Faulty, Unseeded):
 class Noting(Counter):
     def step(self, action):
         return *super().step(action)[:4], {"time": self.time, "frame": sys._getframe()}
+
+
+class Recall(gymnasium.Env):
+    """A sign is shown once. 2 to 4 steps later comes a signal, and the action of that sign pays 1, or the other 0.
+
+    Discrete action 2 is masked at the signal. A continuous one should be 4 plus the sign, and 4 pays 0.5.
+    """
+
+    observation_space = spaces.Dict(sign=spaces.Box(-1, 1, (1,)), signal=spaces.Discrete(2))
+
+    def __init__(self, continuous=False):
+        self.continuous = continuous
+        self.action_space = spaces.Box(2, 6, (1,)) if continuous else spaces.Discrete(3)
+
+    def show(self, sign):
+        info = {} if self.continuous else {"action_mask": np.array([1, 1, self.left != 0], bool)}
+        return {"sign": np.float32([sign]), "signal": int(self.left == 0)}, info
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.sign, self.left = int(self.np_random.choice([-1, 1])), int(self.np_random.integers(2, 5))
+        return self.show(self.sign)
+
+    def step(self, action):
+        assert self.left or self.continuous or action != 2
+        pay = 1 - (action[0] - 4 - self.sign) ** 2 / 2 if self.continuous else action == (self.sign > 0)
+        ends, self.left = self.left == 0, self.left - 1
+        obs, info = self.show(0)
+        return obs, float(pay) * ends, ends, False, info

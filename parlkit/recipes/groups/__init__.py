@@ -5,6 +5,7 @@ from parlkit.recipes.groups.exploration import ActionNoise, EpsilonGreedy
 from parlkit.recipes.groups.learning import ActorCritic, Optimizer, QLearning, Temperature
 from parlkit.recipes.groups.memory import Hindsight, Replay
 from parlkit.recipes.groups.network import Network, Normalization, ValueNormalization
+from parlkit.recipes.groups.recurrence import Recurrence, SequenceReplay
 
 __all__ = [
     "ActionNoise",
@@ -16,7 +17,9 @@ __all__ = [
     "Normalization",
     "Optimizer",
     "QLearning",
+    "Recurrence",
     "Replay",
+    "SequenceReplay",
     "Temperature",
     "ValueNormalization",
 ]

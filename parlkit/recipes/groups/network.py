@@ -67,7 +67,8 @@ class Network(Group):
         """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
 
         The class gets `--model_kwargs`, and `hidden`, `quantiles`, `spaces` and `obs_parts` if its constructor names
-        them. `default` also gets `activation`, `conv`, `dueling` and `layer_norm` in that way.
+        them, and with `--recurrent` also `recurrent`, `recurrent_size` and `last_action`. `default` also gets
+        `activation`, `conv`, `dueling` and `layer_norm` in that way.
 
         Args:
             default: the Model's class, such as `QModel`.
@@ -75,6 +76,7 @@ class Network(Group):
             **options: more arguments for `default` alone.
         """
         cls, offered = self.code_of("model"), ["hidden", "quantiles"]
+        offered += ["recurrent", "recurrent_size", "last_action"] if getattr(self, "recurrent", None) else []
         if cls is None:
             cls, offered = default, [*offered, "activation", "conv", "dueling", "layer_norm"]
         name = getattr(cls, "__name__", type(cls).__name__)

@@ -1,0 +1,68 @@
+"""The settings of recurrent networks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from parlkit import replay
+from parlkit.errors import require
+from parlkit.recipes.groups.base import Group, with_flag
+from parlkit.recipes.groups.memory import Hindsight
+from parlkit.recipes.groups.network import TAKEN
+from parlkit.training.fields import setting
+
+if TYPE_CHECKING:
+    from parlkit.envs import EnvSource
+
+_RECURRENT = with_flag("recurrent")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recurrence(Group):
+    """Recurrent networks, for envs that don't show their whole state.
+
+    With `--recurrent`, the recipe's preset `recurrent` lies under the one that is chosen.
+    """
+
+    recurrent: Literal["gru", "lstm", "own"] | None = setting(
+        None, "the cell with which the networks remember their episode; own is for a recurrent --model", fixed=True
+    )
+    recurrent_size: int = setting(64, "the width of that cell", ge=1, le=4_096, fixed=True, needs=(_RECURRENT, TAKEN))
+    last_action: bool = setting(False, "feed the cell the previous action too", fixed=True, needs=(_RECURRENT, TAKEN))
+    sequence_length: int = setting(
+        16, "steps in a sequence, which is as far as gradients go back in time", ge=1, le=256, needs=_RECURRENT
+    )
+
+    @classmethod
+    def preset_values(cls, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        values = super().preset_values(name, given)
+        if not given.get("recurrent", values.get("recurrent")) or "recurrent" not in cls.presets:
+            return values
+        return {"frame_stack": 1} | super().preset_values("recurrent", given) | values
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceReplay(Recurrence, Hindsight):
+    """Replay of sequences, for recurrent networks."""
+
+    burn_in: int = setting(
+        4, "steps before each sequence that only bring its stored state up to date", ge=0, le=256, needs=_RECURRENT
+    )
+
+    def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
+        """A `SequenceMemory` with `--recurrent`, and else a memory of single transitions.
+
+        Args:
+            source: the envs.
+        """
+        if not self.recurrent:
+            return super().make_memory(source)
+        require(
+            not self.uses_hindsight(source.spaces),
+            "Hindsight replay would change the goals from which the stored recurrent states came. Add --her off, or "
+            "use --frame_stack in place of --recurrent.",
+        )
+        lengths = {"sequence_length": self.sequence_length, "burn_in": self.burn_in}
+        return replay.SequenceMemory(self.mem_size, self.n_step, self.make_priorities(), **lengths)

@@ -68,16 +68,16 @@ def _shapes_from(
     shape, dtype = input_shape(spaces, model.takes_indices), "int64" if model.takes_indices else "float32"
     inputs = [paddle.zeros([_BATCH, *shape], dtype), *[paddle.zeros([_BATCH, spaces.act_dim])] * with_action]
     takes = f"{type(model).__name__}.{method} gets {dtype} observations of shape {_text(('batch', *shape))}"
+    faults: tuple[type[Exception], ...] = ValueError, RuntimeError, TypeError
     if state_size := lay_out_state(model):
         inputs[0] = History(inputs[0], paddle.zeros([_BATCH, state_size]))
         takes += " in a History, for its Recurrent layers alone"
+        faults += AttributeError, IndexError  # from taking that for a tensor
     takes += f" and actions of shape (batch, {spaces.act_dim})" * with_action
     try:
         with inference(model), paddle.no_grad():
             output = (model if method == "forward" else getattr(model, method))(*inputs)
-    except (ValueError, RuntimeError, TypeError, AttributeError) as error:
-        if isinstance(error, AttributeError) and not state_size:
-            raise
+    except faults as error:
         reason = str(error).strip().partition("\n")[0]
         could_index = not spaces.observations.numbers and not model.takes_indices
         hint = " For an Embedding, set takes_indices = True on the Model's class." * could_index

@@ -81,6 +81,9 @@ def _shapes_from(
         reason = str(error).strip().partition("\n")[0]
         could_index = not spaces.observations.numbers and not model.takes_indices
         hint = " For an Embedding, set takes_indices = True on the Model's class." * could_index
+        hint += " Layers that come before a cell are its Recurrent's encoder." * bool(
+            state_size and "History" in reason
+        )
         raise UsageError(
             f"{takes}, and failed on them: {reason} Have it take those, sized by obs_dim and act_dim.{hint}"
         ) from error

@@ -120,6 +120,7 @@ class HDQNSettings(DQNSettings):
         super()._check()
         require(not (self.subgoals and self.subgoal_features), "Give --subgoals or --subgoal_features, not both.")
         require(self.her in ("auto", "off") and self.goal_threshold is None, "h-DQN has no --her. Use --subgoals.")
+        require(not self.recurrent, "h-DQN has no recurrent networks. Leave out --recurrent, or use dqn.")
         require(self.batch_size <= self.meta_mem_size, "--batch_size is more than --meta_mem_size. Raise the latter.")
 
     def level_settings(self) -> tuple[HDQNSettings, HDQNSettings]:

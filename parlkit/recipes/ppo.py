@@ -64,6 +64,10 @@ class PPOSettings(OnPolicyRecipe):
     def _check(self) -> None:
         super()._check()
         require(self.batch_size <= self.update_every, "--batch_size is more than a rollout. Raise --update_every.")
+        require(
+            not self.recurrent or self.batch_size % self.sequence_length == 0,
+            f"A minibatch holds whole sequences. Make --batch_size a multiple of {self.sequence_length}.",
+        )
 
     @property
     def planned_updates(self) -> int:

@@ -262,9 +262,9 @@ def test_logged_episodes_get_their_states_and_a_run_starts_from_anothers_weights
     log = log_play("CartPole-v1")
     size = 2 * len(datasets.load(log))
     agent = short_run("CartPole-v1", init_from=first.path, data=log, mem_size=size, steps=2, engine="eager").agent
-    arrays, state = agent.memory.get_state()["arrays"], None
-    for row in range(30):
-        state = state if arrays["continues"][row] else np.zeros((1, 16), np.float32)
+    arrays = agent.memory.get_state()["arrays"]
+    assert not arrays["continues"][1:200].all()
+    for row in range(200):
         assert arrays["state"][row].any() == arrays["continues"][row] == (row > 0 and arrays["acted"][row - 1])
 
 
@@ -276,6 +276,9 @@ def test_logged_episodes_get_their_states_and_a_run_starts_from_anothers_weights
         ({"model": Remembering, "recurrent": None}, "Use --recurrent own"),
         ({"model": "support.models:Net"}, "has no Recurrent layer"),
         ({"algorithm": "sac", "env": Reach}, "--her off"),
+        ({"algorithm": "hdqn", "env": "parlkit/KeyDoor-v0"}, "h-DQN has no recurrent"),
+        ({"algorithm": "ppo", "sequence_length": 5}, "multiple of 5"),
+        ({"sequence_length": 17}, "Raise --batch_size"),
     ],
 )
 def test_what_cannot_work_is_refused_before_a_run_begins(settings, message):

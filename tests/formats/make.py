@@ -15,6 +15,7 @@ from parlkit.recipes.registry import BUILT_IN
 LENGTH = {"steps": {"steps": 64, "warmup": 16, "mem_size": 40}, "updates": {"updates": 64}}
 TINY = {"hidden": (4,), "batch_size": 4, "eval_every": 32}
 TINY |= {"log_every": 16, "eval_episodes": 1, "final_episodes": 1, "eval_max_steps": 5, "lr": 0.02, "quiet": True}
+MEMORY = {"recurrent_size": 2, "sequence_length": 2}
 RUNS = {
     "masks": ("dqn", "Taxi-v4", {"prioritized": True, "hidden": (2,)}),
     "frames": ("qrdqn", "ALE/Breakout-v5", {"frame_size": 8, "frame_stack": 2, "num_envs": 2, "conv": "board"}),
@@ -25,8 +26,8 @@ RUNS = {
     "logged": ("cql", "Pendulum-v1", {"data": "temperature.hdf5", "lagrange_thresh": 1, "cloning_updates": 8}),
     "stacked": ("sac", "Pendulum-v1", {"frame_stack": 3, "clip_rewards": True, "optimizer": "rmsprop"}),
     "rollout": ("ppo", "Pendulum-v1", {"num_envs": 2, "update_every": 12, "warmup": 1, "epochs": 2}),
-    "sequences": ("dqn", "CartPole-v1", {"recurrent": "lstm", "recurrent_size": 2, "last_action": True, "burn_in": 1}),
-    "recurrent": ("ppo", "Pendulum-v1", {"recurrent": "gru", "recurrent_size": 2, "num_envs": 2, "update_every": 12}),
+    "sequences": ("dqn", "CartPole-v1", MEMORY | {"recurrent": "lstm", "last_action": True, "burn_in": 1}),
+    "recurrent": ("ppo", "Pendulum-v1", MEMORY | {"recurrent": "gru", "num_envs": 2, "update_every": 12}),
     "cloned": ("bc", "Taxi-v4", {"data": "masks.hdf5", "hidden": (2,)}),
 }
 COLLECTED = ("masks", "frames", "goals", "temperature")

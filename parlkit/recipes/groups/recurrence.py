@@ -51,6 +51,13 @@ class SequenceReplay(Recurrence, Hindsight):
         4, "steps before each sequence that only bring its stored state up to date", ge=0, le=256, needs=_RECURRENT
     )
 
+    def _check(self) -> None:
+        super()._check()
+        require(
+            not self.recurrent or self.batch_size >= self.sequence_length,
+            f"A batch of {self.batch_size} steps can't hold a sequence of {self.sequence_length}. Raise --batch_size.",
+        )
+
     def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
         """A `SequenceMemory` with `--recurrent`, and else a memory of single transitions.
 

@@ -71,8 +71,9 @@ def test_it_learns_what_only_memory_can_and_runs_compiled(algorithm):
     own |= (
         {"tau": 0.1, "actor_lr": 1e-3, "warmup": 600, "update_every": 2} if algorithm in ("ddpg", "td3", "sac") else {}
     )
+    own |= {"update_every": 1} if algorithm == "td3" else {}  # its actor takes every second update
     wider = {"recurrent_size": 32, "hidden": (32, 32), "sequence_length": 6}
-    wider |= {"update_every": 96} if algorithm in ON_POLICY else {"batch_size": 96}
+    wider |= {"update_every": 96, "sequence_length": 8} if algorithm in ON_POLICY else {"batch_size": 96}
     with assert_compiled():
         run = train(algorithm, engine="compiled", lr=0.01, gamma=0.8, final_episodes=1, **wider | own)
         agent = parlkit.load(run.path, algorithm=recipe_of(algorithm))

@@ -85,8 +85,9 @@ def on_policy():
         def on_update(self, run, stats):
             self.divergences.append(stats.approx_kl)
 
-    short_run("CartPole-v1", "a2c", actors=2, update_every=30, frame_stack=2, lr=0.05, hooks=[Watching()])
-    assert Watching.envs == {0, 1, 2, 3} and len(Watching.divergences) == 8 and max(Watching.divergences) < 1e-6
+    for memory in {"frame_stack": 2}, {"recurrent": "gru", "sequence_length": 5, "last_action": True}:
+        short_run("CartPole-v1", "a2c", actors=2, update_every=30, lr=0.05, hooks=[Watching()], **memory)
+    assert Watching.envs == {0, 1, 2, 3} and len(Watching.divergences) == 16 and max(Watching.divergences) < 1e-6
 
 
 def sweep_and_parl():

@@ -21,10 +21,7 @@ _RECURRENT = with_flag("recurrent")
 
 @dataclass(frozen=True, kw_only=True)
 class Recurrence(Group):
-    """Recurrent networks, for envs that don't show their whole state.
-
-    With `--recurrent`, the recipe's preset `recurrent` lies under the one that is chosen.
-    """
+    """Recurrent networks, for envs that don't show their whole state."""
 
     recurrent: Literal["gru", "lstm", "own"] | None = setting(
         None, "the cell with which the networks remember their episode; own is for a recurrent --model", fixed=True
@@ -37,6 +34,12 @@ class Recurrence(Group):
 
     @classmethod
     def preset_values(cls, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With `--recurrent`, the recipe's preset `recurrent` fills in what the chosen one leaves open.
+
+        Args:
+            name: the chosen preset's name.
+            given: the user's values.
+        """
         values = super().preset_values(name, given)
         if not given.get("recurrent", values.get("recurrent")) or "recurrent" not in cls.presets:
             return values

@@ -36,8 +36,8 @@ class Problem(NamedTuple):
 
     @property
     def has_baseline(self) -> bool:
-        """SAC on the plants that were tuned on would take Stable-Baselines3 past two core-hours in all."""
-        return self.held_out or not self.env_kwargs
+        """All but SAC on the plants, which would double the hour that Stable-Baselines3's runs take."""
+        return not self.env_kwargs
 
     def make_env(self) -> gymnasium.Env:
         if self.reference is None:

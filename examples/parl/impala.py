@@ -54,7 +54,9 @@ def main():
     rates, entropy_coeff = LinearDecayScheduler(2e-3, rounds * ACTORS), PiecewiseScheduler([(0, -0.01)])
     divergence = WindowStat(100)
     for _ in range(rounds * ACTORS):
-        losses, kl = agent.alg.learn(*map(paddle.to_tensor, batches.get()), rates.step(), entropy_coeff.step())
+        losses, kl = agent.alg.learn(
+            *map(paddle.to_tensor, batches.get(timeout=120)), rates.step(), entropy_coeff.step()
+        )
         published["weights"] = agent.get_weights()
         divergence.add(kl.numpy()[0])
     logger.info(

@@ -6,7 +6,9 @@ These are pickles. They pass only between the processes of one Ray job, and are 
 import io
 import sys
 import sysconfig
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,6 +21,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 from parlkit.errors import UsageError
 
 Reducer = Callable[[Any], Any]  # gives what `__reduce__` would, or None to leave the object to pickle
+_REGISTRY_LOCK = threading.RLock()  # cloudpickle has one registry for all threads
 
 
 def pack(value: Any, special: Reducer = lambda _: None) -> bytes:
@@ -28,21 +31,29 @@ def pack(value: Any, special: Reducer = lambda _: None) -> bytes:
         def reducer_override(self, item: Any) -> Any:
             return special(item) or _reduced(item, own) or super().reducer_override(item)
 
-    known = cloudpickle.list_registry_pickle_by_value()
-    own = {name: module for name, module in list(sys.modules.items()) if name not in known and _is_users(name, module)}
-    for module in own.values():
-        cloudpickle.register_pickle_by_value(module)
     try:
-        Packer(packed := io.BytesIO()).dump(value)
+        with _users_modules_by_value() as own:
+            Packer(packed := io.BytesIO()).dump(value)
     except Exception as error:
         raise UsageError(
             f"Your code can't be sent to Ray's workers: {error}. Keep open files, locks and connections out of the "
             "Model and of your modules' globals: open them in the env's constructor."
         ) from error
-    finally:
-        for module in own.values():
-            cloudpickle.unregister_pickle_by_value(module)
     return packed.getvalue()
+
+
+@contextmanager
+def _users_modules_by_value() -> Iterator[dict[str, ModuleType]]:
+    with _REGISTRY_LOCK:
+        known, loaded = cloudpickle.list_registry_pickle_by_value(), list(sys.modules.items())
+        own = {name: module for name, module in loaded if name not in known and _is_users(name, module)}
+        for module in own.values():
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield own
+        finally:
+            for module in own.values():
+                cloudpickle.unregister_pickle_by_value(module)
 
 
 def _is_users(name: str, module: ModuleType) -> bool:

@@ -63,6 +63,28 @@ def test_a_users_model_and_env_travel_without_their_file():
     assert_same_weights(worker._agent, agent)
 
 
+def test_threads_that_pack_at_once_both_send_the_users_code(monkeypatch):
+    Path("mine_shared.py").write_text("class Mine: pass")
+    monkeypatch.syspath_prepend(".")
+    mine, inside = __import__("mine_shared").Mine, [threading.Event(), threading.Event()]
+
+    def first(_):
+        inside[0].set()
+        inside[1].wait(0.02)
+
+    def second(_):
+        inside[1].set()
+        other.join()
+
+    other = threading.Thread(target=pack, args=[mine, first])
+    other.start()
+    inside[0].wait()
+    packed = pack(mine, second)
+    Path("mine_shared.py").unlink()
+    del sys.modules["mine_shared"]
+    assert pickle.loads(packed).__name__ == "Mine"
+
+
 def test_workers_have_their_own_noise_and_env_numbers_and_take_new_weights():
     agent = untrained("sac")
     first, second = (worker_of(agent, "Pendulum-v1", index, seed=index, size=2) for index in range(2))

@@ -75,12 +75,13 @@ def main():
     envs = VectorEnv([wrap_rms(gym.make(args.env), gamma=GAMMA) for _ in range(ENVS)])
     for index, env in enumerate(envs.envs):
         env.seed(args.seed * ENVS + index)
+        env.set_ob_rms(get_ob_rms(envs.envs[0]))  # one policy needs one normaliser
     continuous = isinstance(env.action_space, gym.spaces.Box)
     act_dim = env.action_space.shape[0] if continuous else env.action_space.n
     model = PolicyAndValue(env.observation_space.shape[0], act_dim, continuous)
     agent = PPOAgent(parl.algorithms.PPO(model, clip_param=0.2, entropy_coef=0.0, continuous_action=continuous))
 
-    updates = (args.steps or (120_000 if continuous else 30_000)) // (ENVS * LENGTH)
+    updates = (args.steps or (200_000 if continuous else 30_000)) // (ENVS * LENGTH)
     rates, obs = LinearDecayScheduler(2e-3, updates + 1), np.array(envs.reset())
     for _ in range(updates):
         rows = []

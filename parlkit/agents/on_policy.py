@@ -153,10 +153,11 @@ class OnPolicyAgent(ModelAgent):
         drawn = self._drawn
         if not len(step.env):
             return step.reward, step.reward, self._rollouts
-        if drawn is not None and step.env.max() < len(drawn.sent):
-            sent, taken = drawn.sent[step.env], flattened(step.action, self._nesting)
-            if sent.shape == taken.shape and (sent == taken).all():
-                return drawn.action[step.env], drawn.log_prob[step.env], drawn.rollouts
+        envs = step.env.tolist()
+        if drawn is not None and max(envs) < len(drawn.sent):
+            rows = slice(len(envs)) if envs == list(range(len(envs))) else step.env
+            if drawn.sent[rows].tolist() == flattened(step.action, self._nesting).tolist():
+                return drawn.action[rows], drawn.log_prob[rows], drawn.rollouts
         raise UsageError(
             "An on-policy agent learns only from the actions that it has just drawn, and this step has others. Call "
             "sample, or act with explore=True, before each observe. Make any change to the actions in an env wrapper."

@@ -7,13 +7,11 @@ import numpy as np
 
 
 def discounted_sums(terms: np.ndarray, factors: np.ndarray, successor: np.ndarray) -> np.ndarray:
-    """`S_t = terms_t + factors_t * S_(t+1)`."""
-    sums = [*terms.tolist(), 0.0]  # the last is what -1 finds
-    for row, factor, after in zip(
-        range(len(terms))[::-1], factors[::-1].tolist(), successor[::-1].tolist(), strict=True
-    ):
-        sums[row] += factor * sums[after]
-    return np.array(sums[:-1])
+    """`S_t = terms_t + factors_t * S_(t+1)`. Each pass doubles the number of steps that every sum covers."""
+    sums, factors, after = np.append(terms, 0.0), np.append(factors, 0.0), np.append(successor, -1)  # for -1 to find
+    while after.max() >= 0:
+        sums, factors, after = sums + factors * sums[after], factors * factors[after], after[after]
+    return sums[:-1]
 
 
 def gae(

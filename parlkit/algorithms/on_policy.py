@@ -99,7 +99,8 @@ class OnPolicyLearner(ValueLearner):
         self.popart.optimism = 5.0  # or a policy with no reward to go by follows the noise in its values
         self.step = self.engine.minimize(self._loss_as_acted, model.parameters(), optimizer)
         self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
-        self._values = self.engine.function(self._state_values)
+        # A function is fastest when its shapes stay the same from call to call.
+        self._values, self._last_values = (self.engine.function(self._state_values) for _ in range(2))
 
     def policy_loss(self, log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor) -> Any:
         """The policy's scalar loss, written in Paddle. It may also be a tuple of that and a dict of tensors to log.
@@ -176,7 +177,7 @@ class OnPolicyLearner(ValueLearner):
         for rows in in_order(rollout, size):
             value[rows.ravel()] = self._values(observations(rollout, rows))
         for rows, obs in last_steps(rollout, min(size, 32)):
-            last_value[rows] = self._values(obs)
+            last_value[rows] = self._last_values(obs)
         next_value = value[rollout.successor]
         next_value[(rollout.successor < 0) & (rollout.discount > 0)] = last_value
         return value, gae(rollout.reward, rollout.discount, value, next_value, rollout.successor, self.gae_lambda)

@@ -38,6 +38,7 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
     if case.algorithm == "ppo":
         del shared["n_step"]
         shared |= {"steps": ENDLESS, "num_envs": cases.PPO_ENVS, "update_every": case.every, "epochs": case.updates}
+        shared["recompute_advantages"] = False
         if case.lstm:
             length = case.every // cases.PPO_ENVS
             shared |= {"recurrent": "lstm", "recurrent_size": case.lstm, "sequence_length": length}

@@ -25,6 +25,7 @@ def main() -> None:
         choices=spaces.choices,
         clip_ratio=settings.clip_ratio,
         epochs=settings.epochs,
+        recompute_advantages=settings.recompute_advantages,
         batch_size=settings.batch_size,
         target_kl=settings.target_kl,
         seed=(settings.seed, 1),

@@ -61,7 +61,8 @@ class OnPolicyLearner(ValueLearner):
         value_coef: The weight of the value's loss.
         entropy_coef: The weight of the entropy bonus.
         normalize_advantages: Whether a rollout's advantages are standardised.
-        epochs: Passes over a rollout. The advantages are computed anew for each.
+        epochs: Passes over a rollout.
+        recompute_advantages: Whether each pass has new advantages, from the present values (Andrychowicz et al., 2021).
         batch_size: Steps in a minibatch, or None for the whole rollout. A remainder sits that epoch out.
         target_kl: An update ends after a gradient step whose approximate KL is above this. None for no limit.
         seed: The random seed of the minibatches.
@@ -82,6 +83,7 @@ class OnPolicyLearner(ValueLearner):
         entropy_coef: float = 0.0,
         normalize_advantages: bool = True,
         epochs: int = 1,
+        recompute_advantages: bool = True,
         batch_size: int | None = None,
         target_kl: float | None = None,
         seed: Any = None,
@@ -95,7 +97,11 @@ class OnPolicyLearner(ValueLearner):
         self.optimizer, self.choices = optimizer, None if choices is None else tuple(choices)
         self.gae_lambda, self.value_coef, self.entropy_coef = gae_lambda, value_coef, entropy_coef
         self.normalize_advantages, self.epochs, self.batch_size = normalize_advantages, epochs, batch_size
-        self.target_kl, self.rng = target_kl, np.random.default_rng(seed)
+        self.recompute_advantages, self.target_kl, self.rng = (
+            recompute_advantages,
+            target_kl,
+            np.random.default_rng(seed),
+        )
         self.popart.optimism = 5.0  # or a policy with no reward to go by follows the noise in its values
         self.step = self.engine.minimize(self._loss_as_acted, model.parameters(), optimizer)
         self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
@@ -204,13 +210,13 @@ class OnPolicyLearner(ValueLearner):
         count = len(value)
         size = min(self.batch_size or count, count)
         for epoch in range(self.epochs):
-            if epoch:
+            if epoch and self.recompute_advantages:
                 value, advantage = self.advantages(rollout)
-            target = value + advantage
-            if self.normalize_advantages:
-                advantage = (advantage - advantage.mean()) / (advantage.std() or 1.0)
+            scaled = (
+                (advantage - advantage.mean()) / (advantage.std() or 1.0) if self.normalize_advantages else advantage
+            )
             columns = [rollout.mask, rollout.action, rollout.log_prob]
-            columns += [advantage.astype(np.float32), target.astype(np.float32)]
+            columns += [scaled.astype(np.float32), (value + advantage).astype(np.float32)]
             for rows in shuffled(rollout, size, self.rng):
                 flat = rows.ravel()
                 yield [observations(rollout, rows), *(x if x is None else x[flat] for x in columns)]

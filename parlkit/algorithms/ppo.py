@@ -31,7 +31,8 @@ class PPO(OnPolicyLearner):
         entropy_coef: The weight of the entropy bonus.
         normalize_advantages: Whether a rollout's advantages are standardised.
         clip_ratio: The paper's epsilon.
-        epochs: Passes over a rollout. The advantages are computed anew for each.
+        epochs: Passes over a rollout.
+        recompute_advantages: Whether each pass has new advantages, from the present values (Andrychowicz et al., 2021).
         batch_size: Steps in a minibatch. A remainder sits that epoch out.
         target_kl: An update ends after a gradient step whose approximate KL is above this. None for no limit.
         clip_norm: Upper bound on the global norm of the gradient, or None for no bound.
@@ -55,6 +56,7 @@ class PPO(OnPolicyLearner):
         normalize_advantages: bool = True,
         clip_ratio: float = 0.2,
         epochs: int = 10,
+        recompute_advantages: bool = True,
         batch_size: int = 64,
         target_kl: float | None = None,
         clip_norm: float | None = None,
@@ -75,6 +77,7 @@ class PPO(OnPolicyLearner):
             entropy_coef=entropy_coef,
             normalize_advantages=normalize_advantages,
             epochs=epochs,
+            recompute_advantages=recompute_advantages,
             batch_size=batch_size,
             target_kl=target_kl,
             seed=seed,

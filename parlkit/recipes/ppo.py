@@ -29,7 +29,7 @@ _MUJOCO: Preset = _LONG | {
     "gae_lambda": 0.95,
     "entropy_coef": 0.0,
 }
-# The paper's settings for MuJoCo (Schulman et al., 2017, table 3). As everywhere, each epoch has new advantages.
+# The paper's settings for MuJoCo (Schulman et al., 2017, table 3).
 _REFERENCE: Preset = _MUJOCO | {
     "env": "Hopper-v5",
     "num_envs": 1,
@@ -37,6 +37,7 @@ _REFERENCE: Preset = _MUJOCO | {
     "lr_schedule": "constant",
     "log_std": 0.0,
     "warmup": 0,
+    "recompute_advantages": False,
     "normalize_values": False,
 }
 
@@ -58,6 +59,7 @@ class PPOSettings(OnPolicyRecipe):
 
     batch_size: int = setting(256, "steps in each minibatch", ge=1, le=65_536)
     epochs: int = setting(10, "passes over each rollout", ge=1, le=1_000)
+    recompute_advantages: bool = setting(True, "compute the advantages anew for each pass, from the present values")
     clip_ratio: float = setting(0.2, "the probability ratio is clipped to 1 +/- this", gt=0)
     target_kl: float | None = setting(None, "end an update once its approximate KL divergence is above this", gt=0)
 
@@ -79,6 +81,7 @@ class PPOSettings(OnPolicyRecipe):
             choices=spaces.choices,
             clip_ratio=self.clip_ratio,
             epochs=self.epochs,
+            recompute_advantages=self.recompute_advantages,
             batch_size=self.batch_size,
             target_kl=self.target_kl,
             seed=(self.seed, 1),  # a stream apart from the agent's

@@ -12,6 +12,8 @@ from parlkit.algorithms import A2C, PPO, losses
 from parlkit.algorithms.advantages import gae, vtrace
 from parlkit.algorithms.distributions import Distribution
 
+from support import short_run
+
 # Two envs in turn. The first terminates at row 2 and starts again; the second is cut off at row 3.
 REWARD, DISCOUNT = np.array([1.0, 0, 2, 4, 8]), np.array([0.5, 0.5, 0, 0.5, 0.5])
 VALUE, NEXT_VALUE, SUCCESSOR = np.array([1.0, 2, 3, 4, 5]), np.array([3.0, 4, 99, 6, 2]), np.array([2, 3, -1, -1, -1])
@@ -98,3 +100,11 @@ def test_a2cs_update(engine):
 @pytest.mark.parametrize(("limit", "steps"), [(None, 10), (0.001, 2)])
 def test_a_kl_limit_ends_the_update(limit, steps):
     assert PPO(Biases(), lr=0.1, target_kl=limit).update(two_steps([0.5, 0.5])).gradient_steps == steps
+
+
+@pytest.mark.parametrize(("recompute", "calls"), [(True, 3), (False, 1)])
+def test_the_advantages_are_computed_for_each_epoch_or_once(recompute, calls, monkeypatch):
+    made, advantages = [], PPO.advantages
+    monkeypatch.setattr(PPO, "advantages", lambda *arguments: made.append(1) or advantages(*arguments))
+    short_run("CartPole-v1", "ppo", steps=64, epochs=3, recompute_advantages=recompute, engine="eager")
+    assert len(made) == calls

@@ -67,6 +67,7 @@ def main() -> None:
         option_steps=settings.option_steps,
         other_subgoals=settings.other_subgoals,
         failing_epsilon=settings.failing_epsilon,
+        meta_every=settings.meta_every,
         sync_every=settings.sync_every,
         **settings.agent_options(),
     )

@@ -32,6 +32,7 @@ def main() -> None:
         ratio=settings.her_ratio,
         moved_weight=settings.moved_weight,
         moved_distance=settings.moved_distance,
+        balance=settings.balance,  # rare ways of moving the goal, such as lifting it, are replayed more often
     )
 
     # The Model is an actor and a critic, which see the observation and the goal.

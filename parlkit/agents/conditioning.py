@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
 from parlkit.envs import Spaces
+from parlkit.errors import require
 
 
 def meta_spaces(spaces: Spaces, subgoals: int) -> Spaces:
@@ -14,25 +15,39 @@ def meta_spaces(spaces: Spaces, subgoals: int) -> Spaces:
     return replace(spaces, action=Discrete(subgoals))
 
 
-def controller_spaces(spaces: Spaces, subgoals: int) -> Spaces:
-    """The controller sees {"state": ..., "subgoal": index}, or an image with one more channel for each subgoal."""
+def controller_spaces(spaces: Spaces, subgoals: int, masks: np.ndarray | None = None) -> Spaces:
+    """The controller sees {"state": ..., "subgoal": index}, or an image with more channels.
+
+    That is one channel for the pursued subgoal's mask, or without `masks` a channel for each subgoal.
+    """
     layout = spaces.observations
+    if masks is not None:
+        require(
+            layout.image_axes and masks.shape[1:] == layout.shape[1:],
+            f"The subgoals' masks are {masks.shape[1]} by {masks.shape[2]}, but the observation is {layout.space}. "
+            "Give masks of an image's height and width, or none.",
+        )
     if not layout.image_axes:
         return replace(spaces, observation=Dict(state=spaces.observation, subgoal=Discrete(subgoals)))
-    (low, high), planes = layout.pieces[0].bounds(), np.zeros((subgoals, *layout.shape[1:]))
+    (low, high), planes = layout.pieces[0].bounds(), np.zeros((subgoals if masks is None else 1, *layout.shape[1:]))
     kind: Any = layout.dtype
     low, high = np.concatenate([low, planes]), np.concatenate([high, planes + _lit(kind)])
     return Spaces(Box(low.astype(kind), high.astype(kind), dtype=kind), spaces.action)
 
 
-def with_subgoals(spaces: Spaces, subgoals: int, observations: Any, indices: np.ndarray) -> Any:
+def with_subgoals(
+    spaces: Spaces, subgoals: int, masks: np.ndarray | None, observations: Any, indices: np.ndarray
+) -> Any:
     """A batch for the controller, from one of the env's and a subgoal for each row."""
     layout = spaces.observations
     if not layout.image_axes:
         return {"state": observations, "subgoal": indices}
-    planes = np.zeros((len(indices), subgoals, *layout.shape[1:]), layout.dtype)
-    planes[np.arange(len(indices)), indices] = _lit(layout.dtype)
-    return np.concatenate([layout.pack(observations), planes], axis=1)
+    if masks is None:
+        planes = np.zeros((len(indices), subgoals, *layout.shape[1:]), layout.dtype)
+        planes[np.arange(len(indices)), indices] = 1
+    else:
+        planes = masks[indices, None].astype(layout.dtype)
+    return np.concatenate([layout.pack(observations), planes * _lit(layout.dtype)], axis=1)
 
 
 def _lit(dtype: np.dtype) -> int:

@@ -25,7 +25,7 @@ _NO_ENV = -1  # the env of transitions that continue nothing
 
 
 class HDQNStats(NamedTuple):
-    meta_loss: float | None  # None until an option has ended
+    meta_loss: float | None  # None where the meta-controller took no update, as before any option has ended
     q: float | None  # the meta-controller's, in the env's rewards
     controller_loss: float
     controller_q: float
@@ -57,6 +57,7 @@ class HierarchicalAgent(EnvAgent):
         option_steps: env steps after which the controller gives a subgoal up.
         other_subgoals: the controller also learns each step as if it had pursued this many others, drawn at random.
         failing_epsilon: the controller's epsilon is at least this times its subgoal's recent failure rate.
+        meta_every: the controller's gradient updates for each one of the meta-controller's.
         batch_size: transitions in each gradient update.
         sync_every: gradient updates between updates of the target network.
         normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
@@ -79,6 +80,7 @@ class HierarchicalAgent(EnvAgent):
         option_steps: int = 50,
         other_subgoals: int = 0,
         failing_epsilon: float = 0.0,
+        meta_every: int = 1,
         batch_size: int = 64,
         sync_every: int = 100,
         normalize: str | Normalization = "auto",
@@ -88,13 +90,14 @@ class HierarchicalAgent(EnvAgent):
         check_algorithm(algorithm, ("meta", "controller", "option_outcome"), "A HierarchicalAgent takes an HDQN")
         require(isinstance(subgoals, Subgoals), f"Give subgoals as a parlkit.envs.Subgoals, not {subgoals!r}.")
         require(option_steps >= 1 and other_subgoals >= 0, "option_steps must be 1 or more, other_subgoals 0 or more.")
+        require(meta_every >= 1, f"meta_every must be at least 1, not {meta_every}.")
         require(0 <= failing_epsilon <= 1, f"failing_epsilon must be from 0 to 1, not {failing_epsilon}.")
         require((memory is None) == (meta_memory is None), "To learn, give both a memory and a meta_memory.")
         require(meta_memory is None or meta_memory.n_step == 1, "The meta_memory holds options. Leave its n_step at 1.")
         require(spaces.options.frame_stack == 1, "h-DQN stacks no frames. Wrap the env in FrameStackObservation.")
         super().__init__(algorithm, spaces, memory)
         self.subgoals, self.option_steps, self.failing_epsilon = subgoals, option_steps, failing_epsilon
-        self.other_subgoals = min(other_subgoals, len(subgoals) - 1)
+        self.other_subgoals, self.meta_every = min(other_subgoals, len(subgoals) - 1), meta_every
         self.rewards_per_discount = 1 if algorithm.discount_steps else option_steps
         shared: dict[str, Any] = {"batch_size": batch_size, "sync_every": sync_every, "normalize": normalize}
         shared["normalize_values"] = normalize_values
@@ -128,7 +131,7 @@ class HierarchicalAgent(EnvAgent):
             spaces: the env's spaces.
             subgoals: the subgoals.
         """
-        return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals))
+        return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals), subgoals.masks)
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         options, envs = self._options if explore else self._greedy_options, range(len(leaves(observations)[0]))
@@ -210,9 +213,10 @@ class HierarchicalAgent(EnvAgent):
 
     def _update_both(self, count: int) -> list[Any]:
         below = self.controller.update_many(count)
-        above = self.meta.update_many(count) if self.meta.memory else [None] * count
+        due = [bool(self.meta.memory) and (self.updates + index) % self.meta_every == 0 for index in range(count)]
+        above = iter(self.meta.update_many(sum(due)))
         self.updates += count
-        return list(map(_joined_stats, above, below))
+        return [_joined_stats(next(above) if now else None, own) for now, own in zip(due, below, strict=True)]
 
     def scalars(self) -> dict[str, float]:
         return self.controller.scalars() | {"meta_epsilon": self.meta.exploration.epsilon} | self._tally.scalars()
@@ -229,6 +233,9 @@ class HierarchicalAgent(EnvAgent):
         if "subgoals" in policy and policy["subgoals"]["names"] != self.subgoals.names:
             saved = "; ".join(policy["subgoals"]["names"][:8])
             raise MismatchError(f"The saved agent has other subgoals ({saved}). Give those that it was trained with.")
+        masks: Any = self.subgoals.masks
+        if "subgoals" in policy and not np.array_equal(policy["subgoals"].get("masks"), masks):  # type: ignore[arg-type]
+            raise MismatchError("The saved agent's subgoals have other masks. Give those that it was trained with.")
         super().set_policy(policy)
         for name, learner in {"meta": self.meta, "controller": self.controller}.items():
             if name in policy:  # a file of bare weights has neither
@@ -288,4 +295,4 @@ class HierarchicalAgent(EnvAgent):
         return ~holding | holding.all(axis=1, keepdims=True)
 
     def _joined(self, observations: Any, goals: np.ndarray) -> Any:
-        return with_subgoals(self.spaces, len(self.subgoals), observations, goals)
+        return with_subgoals(self.spaces, len(self.subgoals), self.subgoals.masks, observations, goals)

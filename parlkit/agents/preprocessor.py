@@ -37,12 +37,15 @@ class Normalization:
         clip: normalised numbers are clipped to this many standard deviations.
         raw_clip: raw numbers are first clipped to +/- this, in the env's units.
         least_std: a lower bound on std, so that a number which seldom moves is not blown up.
+        goal_offset: whether the place of `achieved_goal` holds `desired_goal - achieved_goal`, which is then normalised
+            as the rest is. It applies where both are Boxes of one shape.
     """
 
     mode: str = "auto"
     clip: float = 10.0
     raw_clip: float | None = None
     least_std: float = 0.0
+    goal_offset: bool = False
 
     def __post_init__(self) -> None:
         require(self.mode in MODES, f"There is no normalisation {self.mode!r}. Choose from: {', '.join(MODES)}.")
@@ -66,7 +69,11 @@ class Preprocessor:
         scaling = Normalization(scaling) if isinstance(scaling, str) else scaling
         mode, self._least_std = scaling.mode, scaling.least_std
         self.layout, self._image = layout, bool(layout.image_axes)
+        self._goals = layout.goal_columns if scaling.goal_offset else None
         low, high = layout.bounds()
+        if self._goals:
+            achieved, desired = self._goals
+            low[achieved], high[achieved] = low[desired] - high[achieved], high[desired] - low[achieved]
         bounded = (low > -NO_BOUND) & (high < NO_BOUND) & (low < high)
         low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
         self.mode = mode if mode != "auto" else "bounds" if self._image and bounded.all() else "running"
@@ -98,6 +105,8 @@ class Preprocessor:
         """(N, *shape): float32, or with `indices` int64."""
         if self.indices:
             return (packed.astype(np.int64) + self._offsets).reshape(len(packed), *self.shape)
+        if self._goals:
+            packed = self._with_goal_offset(packed)
         if not len(self._offsets):
             return self._numbers(packed)
         count = self.layout.numbers
@@ -121,9 +130,15 @@ class Preprocessor:
         if layout.image_axes:
             image = raw[0].astype("float32").transpose(list(layout.image_axes)).reshape([-1, *layout.shape])
             return (image - paddle.assign(self.shift)) * paddle.assign(self.scale)
-        for leaf, tensor in zip(layout.leaves, raw, strict=True):
-            columns = leaf.columns
-            flat = tensor.astype("float32").reshape([-1, columns.stop - columns.start])
+        flats = {
+            leaf.columns.start: tensor.astype("float32").reshape([-1, math.prod(leaf.space.shape)])
+            for leaf, tensor in zip(layout.leaves, raw, strict=True)
+        }
+        if self._goals:
+            achieved, desired = (columns.start for columns in self._goals)
+            flats[achieved] = flats[desired] - flats[achieved]
+        for leaf in layout.leaves:
+            columns, flat = leaf.columns, flats[leaf.columns.start]
             if leaf.categorical:
                 for column in range(columns.start, columns.stop):
                     index, at = column - layout.numbers, column - columns.start
@@ -138,7 +153,7 @@ class Preprocessor:
         """Add training observations to the running statistics."""
         if not self._running or (self._image and self._count >= _BACKGROUND_FRAMES):
             return
-        self._waiting.append((packed if self._image else packed[:, : self.layout.numbers]).copy())
+        self._waiting.append(self._observed(packed).copy())
         if len(self._waiting) >= min(_FOLD_EVERY, self._count):
             self.flush()
 
@@ -151,14 +166,13 @@ class Preprocessor:
     def fit(self, pieces: Iterable[np.ndarray]) -> None:
         """Take the running statistics from all these packed observations at once."""
         for packed in pieces if self._running else ():
-            self._fold(
-                _clipped((packed if self._image else packed[:, : self.layout.numbers]).astype(float), self._raw_clip)
-            )
+            self._fold(_clipped(self._observed(packed).astype(float), self._raw_clip))
 
     def get_state(self) -> State:
         moments = {"mean": self._mean, "variance": self._variance, "waiting": list(self._waiting)}
         scaling = {"mode": self.mode, "shift": self.shift, "scale": self.scale, "count": self._count}
         scaling["scale_of_constants"] = self._scale_of_constants
+        scaling |= {"goal_offset": True} if self._goals else {}
         return scaling | (moments if self._count else {})
 
     def set_state(self, state: State) -> None:
@@ -170,10 +184,22 @@ class Preprocessor:
                 f"one {self.mode!r} over {self.shift.shape}. Build it as it was saved."
             )
         self.shift, self.scale = state["shift"].copy(), state["scale"].copy()
+        self._goals = self.layout.goal_columns if state.get("goal_offset") else None  # the weights expect it so
         self._count, self._waiting = state["count"], list(state.get("waiting", ()))
         self._scale_of_constants = state.get("scale_of_constants", 1.0)  # the first release left them in their units
         if self._count:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
+
+    def _observed(self, packed: np.ndarray) -> np.ndarray:
+        """What the statistics are of."""
+        return packed if self._image else self._with_goal_offset(packed)[:, : self.layout.numbers]
+
+    def _with_goal_offset(self, packed: np.ndarray) -> np.ndarray:
+        if not self._goals:
+            return packed
+        (achieved, desired), packed = self._goals, packed.copy()
+        packed[:, achieved] = packed[:, desired] - packed[:, achieved]
+        return packed
 
     def _numbers(self, packed: np.ndarray) -> np.ndarray:
         if self.mode == "none":

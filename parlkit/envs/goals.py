@@ -10,20 +10,19 @@ import gymnasium
 import numpy as np
 
 from parlkit.data import State, Step
-from parlkit.envs.observations import Leaf
+from parlkit.envs.observations import GOAL_KEYS, Leaf
 from parlkit.envs.parts import observation_layout
 from parlkit.envs.spaces import Spaces
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
 
 _SLOPES = 31  # pairs of steps, from which it is judged whether two rewards are one
-KEYS = ("achieved_goal", "desired_goal")
 GoalFunction = Callable[[Any, Any, Any], Any]  # (achieved_goal, desired_goal, info)
 _ALTERNATIVES = "or give --goal_threshold DISTANCE, or turn hindsight off with --her off"
 
 
 def has_goals(spaces: Spaces) -> bool:
-    return isinstance(spaces.observation, gymnasium.spaces.Dict) and set(KEYS) <= set(spaces.observation.spaces)
+    return isinstance(spaces.observation, gymnasium.spaces.Dict) and set(GOAL_KEYS) <= set(spaces.observation.spaces)
 
 
 class Goals:
@@ -249,7 +248,7 @@ def _goal_leaves(spaces: Spaces) -> tuple[Leaf, Leaf]:
         "Add them, or use --her off.",
     )
     leaves = {leaf.path: leaf for leaf in observation_layout(spaces.observation, "parts").leaves}
-    achieved, desired = (leaves.get((key,)) for key in KEYS)
+    achieved, desired = (leaves.get((key,)) for key in GOAL_KEYS)
     if achieved and desired:
         by_shape = not (achieved.categorical or desired.categorical)  # bounds may differ, but categories not
         if achieved.space == desired.space or (by_shape and achieved.space.shape == desired.space.shape):

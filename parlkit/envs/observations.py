@@ -11,6 +11,7 @@ from parlkit.errors import UsageError, require
 
 MAX_FEATURES = 100_000  # of a flat network input, one-hot categories included
 NO_BOUND = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
+GOAL_KEYS = ("achieved_goal", "desired_goal")
 _MIN_IMAGE_SIDE = 16  # a smaller matrix is a table of features
 
 
@@ -114,6 +115,14 @@ class ObservationLayout:
 
     def split(self, packed: np.ndarray) -> list[tuple["ObservationLayout", np.ndarray]]:
         return [(self, packed)]
+
+    @property
+    def goal_columns(self) -> tuple[slice, slice] | None:
+        """The places of the achieved and the desired goal in a row, if they are Boxes of one shape."""
+        boxes = {leaf.path: leaf for leaf in self.leaves if isinstance(leaf.space, spaces.Box)}
+        achieved, desired = (boxes.get((key,)) for key in GOAL_KEYS)
+        alike = achieved and desired and achieved.space.shape == desired.space.shape
+        return (achieved.columns, desired.columns) if achieved and desired and alike else None
 
     def feature_columns(self, leaf: Leaf) -> slice:
         """The leaf's place in a network's input."""

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.envs.observations import Leaf, ObservationLayout, image_axes, walk
+from parlkit.envs.observations import GOAL_KEYS, Leaf, ObservationLayout, image_axes, walk
 
-_GOALS = (("achieved_goal",), ("desired_goal",))  # hindsight swaps these as numbers
+_GOALS = [(key,) for key in GOAL_KEYS]  # hindsight swaps these as numbers
 
 
 class PartsLayout:

@@ -24,9 +24,13 @@ class Subgoals:
     Args:
         names: Their names, or their number, at most 1,000.
         reached: `reached(obs, index)`, which says whether one raw observation reaches the subgoal with that index.
+        masks: For subgoals that are objects in an image: (G, height, width) bools, true where each one is. The
+            controller then sees the pursued subgoal's mask as one more channel, as in the paper.
     """
 
-    def __init__(self, names: int | Sequence[str], reached: Callable[[Any, int], bool]) -> None:
+    masks: np.ndarray | None = None
+
+    def __init__(self, names: int | Sequence[str], reached: Callable[[Any, int], bool], *, masks: Any = None) -> None:
         counted = isinstance(names, int | np.integer)
         listed = not counted and not isinstance(names, str) and hasattr(names, "__len__")
         require(counted or listed, f"Subgoals takes their number or a list of their names first, not {names!r}.")
@@ -35,6 +39,8 @@ class Subgoals:
         self.names = list(map(str, range(names) if counted else names))  # type: ignore[arg-type]
         require(len(set(self.names)) == len(self), f"Give each subgoal a name of its own, unlike {self.names}.")
         self._reached = reached
+        if masks is not None:
+            self.masks = _checked_masks(np.array(masks, bool), len(self))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -65,8 +71,8 @@ class Subgoals:
         return self.reached(observations, np.tile(np.arange(len(self)), (len(leaves(observations)[0]), 1)))
 
     def get_state(self) -> State:
-        """What a saved policy records of the subgoals: their names. A function is never saved."""
-        return {"names": self.names}
+        """What a saved policy records of the subgoals: their names and any masks. A function is never saved."""
+        return {"names": self.names} | ({} if self.masks is None else {"masks": self.masks})
 
     def _ask(self, obs: Any, index: int) -> bool:
         def fault(what: str, remedy: str) -> UsageError:
@@ -172,6 +178,18 @@ def _check_count(count: int) -> None:
         f"That makes {count:,} subgoals or more, and the limit is {MAX_SUBGOALS:,}. Choose fewer, with --subgoals or "
         "--subgoal_features.",
     )
+
+
+def _checked_masks(masks: np.ndarray, count: int) -> np.ndarray:
+    require(
+        masks.ndim == 3 and len(masks) == count,
+        f"The masks have shape {masks.shape}. Give ({count}, height, width): one for each subgoal.",
+    )
+    require(
+        len({mask.tobytes() for mask in masks}) == count,
+        "Two subgoals have the same mask, so the controller could not tell them apart. Give each its own.",
+    )
+    return masks
 
 
 def _layout(space: spaces.Space[Any]) -> ObservationLayout:

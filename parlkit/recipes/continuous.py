@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,34 +17,34 @@ if TYPE_CHECKING:
 
 _RECURRENT: Preset = {"recurrent": "gru", "batch_size": 256, "update_every": 4, "mem_size": 200_000}
 _GOAL: Preset = {
-    "gamma": 0.95,
+    "steps": 600_000,
+    "gamma": 0.96,
     "hidden": (128, 128, 128),
+    "layer_norm": True,
+    "goal_offset": True,
+    "balance": 0.8,
+    "obs_clip": 5,
+    "lr": 1.2e-3,
+    "lr_end": 2e-4,
     "batch_size": 256,
-    "update_every": 5,
-    "updates_per_round": 2,
+    "warmup": 5_000,
+    "update_every": 10,
+    "updates_per_round": 5,
     "tau": 0.01,
+    "noise": 0.15,
     "epsilon": 0.1,
     "hold_exponent": 1.7,
     "max_hold": 8,
-}
-_FETCH: Preset = ACTOR_CRITIC_DEFAULTS | _GOAL | {"obs_clip": 5, "obs_raw_clip": 200, "obs_least_std": 0.01}
-_FETCH_REACH: Preset = _FETCH | {"steps": 8_000, "hidden": (64, 64), "lr": 3e-3, "eval_every": 1_600}
-_FETCH_PUSH: Preset = _FETCH | {
-    "steps": 400_000,
-    "lr": 1.5e-3,
-    "lr_end": 3e-4,
-    "update_every": 10,
-    "updates_per_round": 5,
-    "moved_weight": 20,
-    "eval_every": 20_000,
+    "eval_every": 25_000,
     "eval_episodes": 20,
     "log_every": 5_000,
 }
-FETCH_TASKS: dict[str, Preset] = {
-    "FetchReach-v4": _FETCH_REACH,
-    "FetchPush-v4": _FETCH_PUSH,
-    "FetchSlide-v4": _FETCH_PUSH | {"steps": 600_000, "eval_every": 50_000},
-    "FetchPickAndPlace-v4": _FETCH_PUSH | {"steps": 800_000, "eval_every": 50_000},
+GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it takes
+    "goal": _GOAL,
+    "FetchReach-v4": _GOAL | {"steps": 10_000, "eval_every": 2_000, "log_every": 1_000},
+    "FetchPush-v4": _GOAL | {"steps": 400_000},
+    "FetchSlide-v4": _GOAL,
+    "FetchPickAndPlace-v4": _GOAL,
 }
 TWIN_REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
     "hidden": (256, 256),
@@ -73,9 +74,8 @@ class ActorCriticRecipe(
         "Pendulum-v1": {"steps": 15_000},
         "MountainCarContinuous-v0": {"steps": 20_000},
         "image": IMAGES,
-        "goal": _GOAL,
+        **GOAL_PRESETS,
         "recurrent": _RECURRENT,
-        **FETCH_TASKS,
     }
 
     env: str = "Pendulum-v1"
@@ -84,6 +84,20 @@ class ActorCriticRecipe(
     batch_size: int = 128
     mem_size: int = 1_000_000
     n_step: int = 1
+
+    @classmethod
+    def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
+        """On a goal env, a short run has a shorter warm-up: a twentieth of it, and at least the default.
+
+        Args:
+            name: the preset's name.
+            given: the user's values.
+        """
+        preset = super().preset_values(name, given)
+        if name in GOAL_PRESETS and "warmup" in preset:
+            steps = given.get("steps", preset.get("steps", cls.steps))
+            preset["warmup"] = min(preset["warmup"], max(cls.warmup, steps // 20))
+        return preset
 
     def make_model(self, spaces: Spaces) -> models.Model:
         spaces.box_actions()

@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parlkit import algorithms, models
-from parlkit.recipes.continuous import FETCH_TASKS, ActorCriticRecipe
+from parlkit.recipes.continuous import GOAL_PRESETS, ActorCriticRecipe
 from parlkit.recipes.first_release import ACTOR_CRITIC_DEFAULTS
 from parlkit.recipes.recipe import Preset, setting
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
 
-_FETCH: Preset = {"noise": 0.2, "action_penalty": 0.3, "target_clip": (-20, 0)}
 # Intel Coach's Fetch preset, after OpenAI Baselines. It is the same for all four tasks.
 _REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
     "env": "FetchPush-v4",
@@ -51,7 +50,7 @@ class DDPGSettings(ActorCriticRecipe):
     algorithm = "ddpg"
     presets = {
         **ActorCriticRecipe.presets,
-        **{env: preset | _FETCH for env, preset in FETCH_TASKS.items()},
+        **{name: preset | {"action_penalty": 0.02} for name, preset in GOAL_PRESETS.items()},
         "reference": _REFERENCE,
     }
 

@@ -51,6 +51,20 @@ _MONTEZUMA: Preset = Q_DEFAULTS | {
     "final_episodes": 30,
     "log_every": 10_000,
 }
+_MONTEZUMA_PIXELS: Preset = _MONTEZUMA | {
+    "steps": 600_000,
+    "normalize": "running",
+    "hidden": (256,),
+    "lr": 7e-4,
+    "lr_end": 5e-5,
+    "adam_epsilon": 1e-6,
+    "batch_size": 64,
+    "mem_size": 1_000_000,
+    "other_subgoals": 3,
+    "meta_every": 8,
+    "meta_epsilon_steps": 300_000,
+    "eval_episodes": 2,
+}
 # The common tutorial's choices, with the paper's single discount for an option.
 _REFERENCE: Preset = PLAIN | {
     "env": "parlkit/StochasticChain-v0",
@@ -79,6 +93,7 @@ class HDQNSettings(DQNSettings):
         "parlkit/StochasticChain20-v0": _CHAIN,
         "parlkit/KeyDoor-v0": _KEY_DOOR,
         "MontezumaRoom-v0": _MONTEZUMA,  # in examples/hdqn/montezuma.py
+        "MontezumaPixels-v0": _MONTEZUMA_PIXELS,  # beside it
     }
 
     env: str = "parlkit/KeyDoor-v0"
@@ -108,6 +123,7 @@ class HDQNSettings(DQNSettings):
         None, "the meta-controller's Model; --model is the controller's", fixed=True, code=True
     )
     meta_lr: LearningRate | None = setting(None, "the meta-controller's learning rate; none is --lr", gt=0, le=1)
+    meta_every: int = setting(1, "the controller's gradient updates for each one of the meta-controller's", ge=1)
     meta_mem_size: int = setting(20_000, "options that the meta-controller's memory holds", ge=1, fixed=True)
     meta_epsilon_end: float = setting(
         0.1, "the probability of a random subgoal after its decay", ge=0, le=1, needs=EPSILON_DECAY
@@ -205,6 +221,7 @@ class HDQNSettings(DQNSettings):
             option_steps=self.option_steps,
             other_subgoals=self.other_subgoals,
             failing_epsilon=self.failing_epsilon,
+            meta_every=self.meta_every,
             sync_every=self.sync_every,
             **self.agent_options(),
         )

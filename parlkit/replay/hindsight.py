@@ -8,7 +8,8 @@ import numpy as np
 from parlkit.data import Batch, State, Step
 from parlkit.envs import Goals, Spaces
 from parlkit.envs.observations import Leaf
-from parlkit.errors import require
+from parlkit.errors import MismatchError, require
+from parlkit.replay.balance import EpisodeBalance
 from parlkit.replay.memory import Columns, ReplayMemory
 from parlkit.replay.priorities import Priorities
 
@@ -33,6 +34,8 @@ class HindsightMemory(ReplayMemory):
         ratio: Relabelled transitions for each one that keeps its real goal. The paper calls it k.
         moved_weight: Sampling weight of episodes in which the achieved goal moved, from 1 to 1,000. The rest have 1.
         moved_distance: The Euclidean distance from its start beyond which an achieved goal counts as moved.
+        balance: From 0 to 1. Episodes are sorted into kinds by the directions in which their achieved goal moved, and
+            a kind with n episodes is sampled in proportion to n * (n + 5)^-balance. It is ignored with `priorities`.
     """
 
     goals: Goals
@@ -48,10 +51,13 @@ class HindsightMemory(ReplayMemory):
         ratio: float = 4,
         moved_weight: float = 1,
         moved_distance: float = 0.05,
+        balance: float = 0.0,
     ) -> None:
         super().__init__(capacity, n_step, priorities)
         require(strategy in STRATEGIES, f"The strategies are {', '.join(STRATEGIES)}; not {strategy!r}.")
         require(ratio >= 0 and 1 <= moved_weight <= 1000, "ratio must be 0 or more, and moved_weight from 1 to 1,000.")
+        require(0 <= balance <= 1, f"balance must be from 0 to 1, not {balance}.")
+        self._balance = EpisodeBalance(balance) if balance and not priorities else None
         self.goals, self.strategy, self.ratio = goals, strategy, ratio
         self.moved_weight, self.moved_distance = moved_weight, moved_distance
         self._episodes: dict[int, list[int]] = {}  # for each env, the serial numbers of its episode so far
@@ -103,12 +109,20 @@ class HindsightMemory(ReplayMemory):
 
     def get_state(self) -> State:
         episodes = [[env, np.array(serials)] for env, serials in self._episodes.items()]
-        return {**super().get_state(), "episodes": episodes, "listed": self._listed, "goals": self.goals.get_state()}
+        own = {"episodes": episodes, "listed": self._listed, "goals": self.goals.get_state()}
+        return super().get_state() | own | ({} if self._balance is None else {"balance": self._balance.get_state()})
 
     def set_state(self, state: State) -> None:
         self._episodes = {env: serials.tolist() for env, serials in state["episodes"]}
         self._listed = state["listed"]
         self.goals.set_state(state["goals"])
+        if self._balance is not None:
+            require(
+                "balance" in state,
+                "The saved memory did not balance its episodes. Build it as it was saved.",
+                MismatchError,
+            )
+            self._balance.set_state(state["balance"])
         super().set_state(state)
 
     def _columns(self, spaces: Spaces) -> Columns:
@@ -132,9 +146,13 @@ class HindsightMemory(ReplayMemory):
         rows, places = serials % self.capacity, self._listed + np.arange(len(serials))
         arrays["order"][places % len(arrays["order"])] = serials
         arrays["span"][rows] = np.stack(np.broadcast_arrays(places[0], places, places[-1] + 1), axis=1)
-        travel = self._goals_in("next_obs", rows, self._achieved) - self._goals_in("obs", rows[0], self._achieved)
+        start = self._goals_in("obs", rows[0], self._achieved)
+        travel = self._goals_in("next_obs", rows, self._achieved) - start
         arrays["moved"][rows] = np.linalg.norm(travel, axis=1).max() > self.moved_distance
         self._listed += len(serials)
+        if self._balance is not None:
+            to_goal = self._goals_in("obs", rows[0], self._desired) - start
+            self._balance.add(int(places[0]), travel, to_goal, self._listed - self.capacity)
 
     def _numbers(self, packed: np.ndarray, frames: int) -> np.ndarray:
         """(N, frames, numbers): a view of the vector in each stacked observation, which comes before any image."""
@@ -191,10 +209,15 @@ class HindsightMemory(ReplayMemory):
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         if self.moved_weight == 1:
-            return super()._draw(size, rng)
+            return self._draw_balanced(size, rng)
         rows = np.zeros(0, np.intp)
         while len(rows) < size:
-            drawn = super()._draw(math.ceil(size * math.sqrt(self.moved_weight)), rng)
+            drawn = self._draw_balanced(math.ceil(size * math.sqrt(self.moved_weight)), rng)
             kept = self._arrays["moved"].take(drawn) | (rng.random(len(drawn)) * self.moved_weight < 1)
             rows = np.concatenate([rows, drawn[kept]])
         return rows[:size]
+
+    def _draw_balanced(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        if not self._balance:  # or no episode has ended yet
+            return super()._draw(size, rng)
+        return self._serials(self._balance.draw(size, rng)) % self.capacity

@@ -20,7 +20,7 @@ from parlkit.models import QModel
 from parlkit.replay import ReplayMemory
 from parlkit.training.metrics import read_metrics
 
-from support import StopAt, assert_same_weights, needs_compiler, short_run
+from support import ROOT, StopAt, assert_same_weights, needs_compiler, short_run
 from support.envs import Counter, Quiz
 
 LINE = Spaces(Box(0, 100, (1,), np.float32), Discrete(2))
@@ -141,6 +141,49 @@ def test_it_learns_from_images():
     batch = stored(run.agent.controller)
     assert (batch.obs[:, 3:].reshape(len(batch.obs), 2, -1).mean(axis=2).sum(axis=1) == 255).all()
     assert (batch.reward == (batch.obs[:, 0, 0, 0] == batch.obs[:, 4, 0, 0])).all()
+
+
+def test_a_subgoal_that_is_an_object_in_the_image_reaches_the_controller_as_its_mask():
+    images = np.zeros((2, 7, 9, 3), np.uint8)
+    images[1, :3, :3] = 255
+    make, masks = partial(Quiz, Box(0, 255, (7, 9, 3), np.uint8), list(images)), np.eye(63)[[0, 5, 62]].reshape(3, 7, 9)
+    objects = partial(Subgoals, 3, lambda obs, index: obs.any() == index)
+    run = short_run(make, "hdqn", subgoals=objects(masks=masks), other_subgoals=2, meta_every=4)
+    batch = stored(run.agent.controller)
+    lit = batch.obs[:, 3].reshape(-1, 63)
+    assert batch.obs.shape[1] == 4 and (lit.sum(axis=1) == 255).all() and set(lit.argmax(axis=1)) == {0, 5, 62}
+    assert not batch.reward[lit.argmax(axis=1) == 62].any() and batch.reward.any()
+    assert run.agent.meta.updates == -(-run.agent.controller.updates // 4)
+    assert_same_weights(parlkit.load(run.path, subgoals=objects(masks=masks)), run.agent)
+
+    with pytest.raises(UsageError, match="have other masks"):
+        parlkit.load(run.path, subgoals=objects(masks=masks[::-1]))
+    with pytest.raises(UsageError, match="masks are 9 by 7"):
+        short_run(make, "hdqn", subgoals=objects(masks=masks.transpose(0, 2, 1)))
+    with pytest.raises(UsageError, match="same mask"):
+        objects(masks=masks[[0, 0, 1]])
+
+
+def test_montezumas_objects_are_reached_when_the_screen_shows_it(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+    from examples.hdqn.montezuma_pixels import MontezumaPixels
+
+    env = MontezumaPixels()
+
+    def after(*actions):
+        obs = [env.step(action)[0] for action in actions][-1]
+        return [
+            name for name, holds in zip(env.subgoals.names, env.subgoals.holding(obs[None])[0], strict=True) if holds
+        ]
+
+    env.reset(seed=0)
+    assert after(0) == [] and after(*[4] * 7) == ["middle ladder"]
+    env.reset(seed=0)
+    env.ale.setRAM(65, 2)  # the key is held
+    assert after(2, 5, 0, 0, 0, 0, 2, 2, 2) == ["right doorstep"]
+    while not (outcome := env.step(2))[2]:
+        assert not env.subgoals.holding(outcome[0][None])[0, -1]
+    assert outcome[1] == 300 and env.subgoals.holding(outcome[0][None])[0, -1]
 
 
 def leaning(obs, index):

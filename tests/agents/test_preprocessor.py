@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Discrete, MultiBinary, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Tuple
 
 from parlkit.agents.preprocessor import Normalization, Preprocessor
 from parlkit.envs.observations import ObservationLayout
@@ -75,3 +75,32 @@ def test_the_input_is_the_same_in_any_units_even_where_a_constant_first_moves(fa
         encoder, encode = encoder_for(Box(-np.inf, np.inf, (2,)))
         inputs.append([encoder.observe(row) or encode(row) for row in raw.astype(np.float32)[:, None]][64:])
     np.testing.assert_allclose(*inputs, atol=0.01)
+
+
+def goal_space(goal):
+    return Dict(achieved_goal=goal, desired_goal=goal, gear=Discrete(2), speed=Box(0, 10))
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [
+        ("none", [[3, 4, 5], [-1, 2, 7]]),
+        ("bounds", [[1.5, 2, 0], [-0.5, 0, 0.8]]),
+        ("running", [[1, 1, -1], [-1, -1, 1]]),
+    ],
+)
+def test_the_goals_offset_takes_the_achieved_goals_place_and_is_normalised_as_itself(mode, expected):
+    encoder, encode = encoder_for(goal_space(Box(0, 4)), Normalization(mode, goal_offset=True))
+    raw = {"achieved_goal": [[1], [3]], "desired_goal": [[4], [2]], "gear": [0, 1], "speed": [[5], [7]]}
+    encoder.fit([packed := encoder.layout.pack(raw)])
+    np.testing.assert_allclose(encode(raw), np.hstack([expected, np.eye(2)]), rtol=1e-6)
+    assert packed[:, 0].tolist() == [1, 3]
+
+    plain, encode = encoder_for(goal_space(Box(0, 4)), mode)
+    plain.set_state(encoder.get_state())  # a policy's weights need the input that they were trained on
+    np.testing.assert_allclose(encode(raw)[:, :3], expected, rtol=1e-6)
+
+
+def test_goals_that_are_not_vectors_have_no_offset():
+    _, encode = encoder_for(goal_space(MultiBinary(1)), Normalization("none", goal_offset=True))
+    assert encode({"achieved_goal": [[1]], "desired_goal": [[0]], "gear": [0], "speed": [[5]]})[0, 0] == 1

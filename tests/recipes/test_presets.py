@@ -1,4 +1,5 @@
 import math
+import re
 import sys
 
 import gymnasium
@@ -9,7 +10,7 @@ from parlkit import UsageError, recipes
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.replay import FrameMemory
 
-from support import AUTO, StopAt, assert_same_weights
+from support import AUTO, ROOT, StopAt, assert_same_weights
 from support.logs import log_play
 
 
@@ -85,3 +86,20 @@ def test_a_reference_preset_has_nothing_that_its_paper_lacks(algorithm):
     settings = vars(recipes.resolve(BUILT_IN[algorithm], {"preset": "reference"}))
     assert (settings["normalize_values"], settings["layer_norm"]) == (False, False)
     assert (settings.get("dueling", False), settings.get("warmup_hold", 1)) == (False, 1)
+
+
+@pytest.mark.parametrize(("steps", "warmup"), [(4_000, 1_000), (40_000, 2_000), (600_000, 5_000)])
+def test_a_short_run_on_a_goal_env_has_a_short_warm_up(steps, warmup):
+    assert recipes.resolve(recipes.SACSettings, {"preset": "goal", "steps": steps}).warmup == warmup
+
+
+def test_a_classic_control_or_box2d_preset_has_a_published_result_or_only_sets_the_length():
+    results = (ROOT / "docs/results.md").read_text()
+    tuned = [
+        (algorithm, name)
+        for algorithm, cls in BUILT_IN.items()
+        for name, preset in cls.presets.items()
+        if name in gymnasium.registry and re.search("classic_control|box2d", str(gymnasium.spec(name).entry_point))
+        if preset.keys() - {"steps"}
+    ]
+    assert tuned and all(re.search(rf"\| {env} \| {algorithm}(, preset)? \|", results) for algorithm, env in tuned)

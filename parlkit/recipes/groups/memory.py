@@ -84,6 +84,14 @@ class Hindsight(Replay):
         fixed=True,
         needs=_GOALS,
     )
+    balance: float = setting(
+        0.0,
+        "sample an episode with weight (n + 5)^-balance, where n episodes moved the achieved goal in its directions",
+        ge=0,
+        le=1,
+        fixed=True,
+        needs=(_GOALS, Needs("with --prioritized", lambda run: not run.settings.prioritized)),
+    )
     moved_weight: float = setting(
         1.0, "episodes whose achieved goal moved are sampled this many times as often", ge=1, le=1000, needs=_GOALS
     )
@@ -128,4 +136,5 @@ class Hindsight(Replay):
             ratio=self.her_ratio,
             moved_weight=self.moved_weight,
             moved_distance=self.moved_distance,
+            balance=self.balance,
         )

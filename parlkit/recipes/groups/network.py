@@ -24,6 +24,10 @@ def _clips(run: Any) -> bool:
     return any(policy.encoder.clips for policy in run.agent.policies().values())
 
 
+def _has_vector_goals(run: Any) -> bool:
+    return run.agent.spaces.observations.pieces[0].goal_columns is not None
+
+
 def _follows_values(run: Any) -> bool:
     followed = [getattr(getattr(each.alg, "popart", None), "updates", 0) for each in run.agent.policies().values()]
     return not (run.settings.normalize_values and run.agent.updates) or any(followed)
@@ -127,13 +131,20 @@ class Normalization(Group):
     obs_least_std: float = setting(
         0.0, "lower bound on the standard deviation that normalises observations", ge=0, fixed=True, needs=_RUNNING
     )
+    goal_offset: bool = setting(
+        False,
+        "give the network desired_goal - achieved_goal in the place of achieved_goal",
+        fixed=True,
+        needs=Needs("unless achieved_goal and desired_goal are Boxes of one shape", _has_vector_goals),
+    )
 
     def agent_options(self) -> dict[str, Any]:
         """The arguments that every built-in agent takes: `batch_size`, `normalize` and `seed`."""
         return {"batch_size": self.batch_size, "normalize": self._normalization(), "seed": self.seed}
 
     def _normalization(self) -> agents.Normalization:
-        return agents.Normalization(self.normalize, self.obs_clip, self.obs_raw_clip, self.obs_least_std)
+        limits = self.obs_clip, self.obs_raw_clip, self.obs_least_std
+        return agents.Normalization(self.normalize, *limits, self.goal_offset)
 
 
 @dataclass(frozen=True, kw_only=True)

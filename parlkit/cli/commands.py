@@ -97,7 +97,7 @@ def _train(found: argparse.Namespace) -> None:
 
 def _inspect(found: argparse.Namespace) -> None:
     options = given_settings(found, OfflineSettings)
-    print(parlkit.datasets.load(found.files, **options))
+    print(parlkit.datasets.load(found.files, **options, needs_rewards=False))
 
 
 def _plot(found: argparse.Namespace) -> None:

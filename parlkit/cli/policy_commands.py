@@ -29,7 +29,7 @@ def add_eval(parser: Any, recipes: Recipes) -> None:
     parser.add_argument("--eval_max_steps", type=int, metavar="N", help="cut an episode off here [the run's]")
     _add_env(parser)
     group = parser.add_argument_group("With no env: estimate the return from logged data")
-    add_flags(group, OfflineSettings, ("data", "columns", "time_limit"))
+    add_flags(group, OfflineSettings, ("data", *OfflineSettings.parsing))
 
 
 def add_collect(parser: Any, recipes: Recipes) -> None:
@@ -123,7 +123,7 @@ def _estimate(found: argparse.Namespace, saved: Saved, given: dict[str, Any]) ->
     from parlkit.datasets.loader import load_into
 
     settings, episodes = saved.settings, None
-    offline = {name: getattr(settings, name) for name in ("columns", "time_limit") if saved.fingerprint is not None}
+    offline = {name: getattr(settings, name) for name in OfflineSettings.parsing if saved.fingerprint is not None}
     options = offline | given
     if found.env_kwargs and not found.env:
         warn("--env_kwargs has no effect without --env.")

@@ -17,6 +17,7 @@ import numpy as np
 from parlkit import ram
 from parlkit.datasets import layouts, lazy, native
 from parlkit.datasets.log import Log
+from parlkit.datasets.reading import Reading
 from parlkit.errors import DamagedFileError, UsageError, require
 
 _MAX_DEPTH = 16
@@ -26,20 +27,22 @@ def is_hdf5(path: Path) -> bool:
     return h5py.is_hdf5(path)
 
 
-def read_hdf5(path: Path) -> Log:
+def read_hdf5(path: Path, reading: Reading) -> Log:
     file = h5py.File(path, "r")  # lazy arrays keep it open
     # A file with an array for each episode may be large although each of them is small.
     arrays = _Group(path, file, room=lazy.fits(path.stat().st_size) or "num_episodes" not in file)
-    return native.read(path, arrays, dict(file.attrs)) if native.MARK in file.attrs else layouts.read(path, arrays)
+    if native.MARK in file.attrs:
+        return native.read(path, arrays, dict(file.attrs))
+    return layouts.read(path, arrays, reading)
 
 
-def read_npz(path: Path, pickle_complaint: str) -> Log:
+def read_npz(path: Path, reading: Reading, pickle_complaint: str) -> Log:
     with npz_arrays(path) as arrays:
         names = arrays.files
         require(not any(name.endswith(".pkl") for name in names), f"{path} {pickle_complaint}")
         require(not {"xl/workbook.xml", "content.xml"} & {*names}, f"{path} is a spreadsheet. Save it as CSV.")
         require(any(name.endswith(".npy") for name in names), f"{path} is compressed. Unpack it first.")
-        return layouts.read(path, arrays)
+        return layouts.read(path, arrays, reading)
 
 
 @contextmanager

@@ -26,7 +26,8 @@ _USUAL = {  # without case, spaces or punctuation
 _PATTERNS = {role: re.compile(rf"({stem})(\d*)") for role, stem in _USUAL.items()}
 ROLES = [role for role in _USUAL if role != "terminal"]
 MANY = ("obs", "next_obs", "action", "mask", "next_mask")
-_NEEDED = ("obs", "action", "reward")
+CLONING_NEEDS_NONE = ". Or clone the actions with `parlkit train bc`, which needs no rewards."
+_NESTED = ("obs", "next_obs", "action")  # these may be the fields of one column, as obs.pos and obs.vel
 
 
 class Naming:
@@ -35,7 +36,7 @@ class Naming:
     def __init__(self, given: Mapping[str, Any]) -> None:
         for role in given:
             require(role in ROLES, f"--columns has no role {role!r}. The roles are: {', '.join(ROLES)}.")
-        self._given = {
+        self.given = {
             role: []
             if names is None
             else list(map(str, names if isinstance(names, list | tuple) else str(names).split(",")))
@@ -44,23 +45,35 @@ class Naming:
 
     def score(self, names: Sequence[str]) -> int:
         """How many roles a header with these names would fill."""
-        named = sum(any(_matches(name, names) for name in wanted) for wanted in self._given.values())
-        return named + len({role for role, _, _ in filter(None, map(_usual, names))} - self._given.keys())
+        named = sum(any(_matches(name, names) for name in wanted) for wanted in self.given.values())
+        return named + len({role for role, _, _ in filter(None, map(_usual, names))} - self.given.keys())
 
-    def assign(self, names: Sequence[str], where: object) -> dict[str, list[int]]:
+    def role_of(self, name: str) -> str | None:
+        """The role that a column with this name, or a field of one, could have."""
+        for own in (name, name.partition(".")[0]):
+            for role, wanted in self.given.items():
+                if any(_matches(each, [own]) for each in wanted):
+                    return role
+            if (usual := _usual(own)) and usual[0] not in self.given:
+                return usual[0]
+        return None
+
+    def assign(self, names: Sequence[str], where: object, needs_rewards: bool = True) -> dict[str, list[int]]:
         """The numbers of each role's columns, in order."""
         shown = ", ".join(map(repr, names[:30])) + ", ..." * (len(names) > 30)
         roles: dict[str, list[int]] = {}
-        for role, wanted in self._given.items():
+        for role, wanted in self.given.items():
             for name in wanted:
-                found = _matches(name, names)
+                fields = [column for column, own in enumerate(names) if own.startswith(f"{name.strip()}.")]
+                found = _matches(name, names) or fields
                 require(found, f"{where} has no column {name!r}. Its columns are {shown}.")
-                require(len(found) == 1 or "*" in name, f"{where} has {len(found)} columns named {name!r}. Rename one.")
+                several = "*" in name or found is fields
+                require(len(found) == 1 or several, f"{where} has {len(found)} columns named {name!r}. Rename one.")
                 roles.setdefault(role, []).extend(found)
         taken = {column for own in roles.values() for column in own}
         usual: dict[str, list[tuple[int, str, int]]] = {}
         for column, match in enumerate(map(_usual, names)):
-            if match and column not in taken and match[0] not in self._given:
+            if match and column not in taken and match[0] not in self.given:
                 usual.setdefault(match[0], []).append((match[2], match[1], column))
         for role, own in usual.items():
             numbers = [number for number, _, _ in own]
@@ -71,13 +84,19 @@ class Naming:
                 flag = "done" if role == "terminal" else role
                 raise UsageError(f"In {where}, both {rivals} could be {flag}. Choose with --columns {flag}=NAME.")
             roles[role] = [column for _, _, column in sorted(own)]
-        if (terminal := roles.pop("terminal", None)) and "terminated" not in roles.keys() | self._given.keys():
+        for role in [role for role in _NESTED if role not in roles.keys() | self.given.keys()]:
+            fields = [column for column, name in enumerate(names) if "." in name and self.role_of(name) == role]
+            roles |= {role: fields} if fields and not taken.intersection(fields) else {}
+        _align_fields(names, roles)
+        if (terminal := roles.pop("terminal", None)) and "terminated" not in roles.keys() | self.given.keys():
             roles["terminated" if roles.keys() & {"truncated", "done"} else "done"] = terminal
-        missing = [role for role in _NEEDED if role not in roles]
+        missing = [role for role in ("obs", "action", *["reward"] * needs_rewards) if role not in roles]
         require(
             not missing,
             f"{where} has no column for {' or '.join(missing)}. Its columns are {shown}. Name them, as in: "
-            f"--columns {' '.join(role + ('=NAME,NAME' if role == 'obs' else '=NAME') for role in missing)}",
+            f"--columns {' '.join(role + ('=NAME,NAME' if role == 'obs' else '=NAME') for role in missing)}"
+            + CLONING_NEEDS_NONE
+            * (missing == ["reward"]),
         )
         for role, columns in roles.items():
             require(
@@ -85,6 +104,18 @@ class Naming:
                 f"{where} has {len(columns)} columns for {role}. Choose one with --columns {role}=NAME.",
             )
         return roles
+
+
+def field_of(name: str) -> str:
+    """`pos` for obs.pos, and for a name with no dot itself."""
+    return name.partition(".")[2] or name
+
+
+def _align_fields(names: Sequence[str], roles: dict[str, list[int]]) -> None:
+    """The next observation's fields go in the order of the observation's."""
+    now, then = ([field_of(names[column]) for column in roles.get(role, ())] for role in ("obs", "next_obs"))
+    if then and sorted(now) == sorted(then) and len(set(now)) == len(now):
+        roles["next_obs"] = [roles["next_obs"][then.index(name)] for name in now]
 
 
 def _plain(name: str) -> str:

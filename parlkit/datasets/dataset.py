@@ -37,6 +37,8 @@ class Dataset:
         dropped: The number of rows in the files that gave no transition.
         notes: Each assumption that was made in reading.
         sources: Each file's name, layout and origin.
+        doubts: Each place where a file can be read in two ways, with the way that was taken and the flag for the other.
+        has_rewards: Whether the files have rewards. Where one has none, they are 0.
     """
 
     spaces: Spaces
@@ -53,6 +55,8 @@ class Dataset:
     dropped: int
     notes: tuple[str, ...]
     sources: tuple[str, ...]
+    doubts: tuple[str, ...] = ()
+    has_rewards: bool = True
 
     def __len__(self) -> int:
         return len(self.action)
@@ -66,14 +70,15 @@ class Dataset:
             counts = f"{(whole & ended).sum():,} ended, {(whole & ~ended).sum():,} cut off"
             lines.append(("Episodes", f"{len(lengths):,}: {counts}, {(~whole).sum():,} incomplete"))
         if whole.any():
-            lines += [("Returns", summary.spread(self.returns[whole])), ("Lengths", summary.spread(lengths[whole]))]
+            lines += [("Returns", summary.spread(self.returns[whole]))] * self.has_rewards
+            lines.append(("Lengths", summary.spread(lengths[whole])))
         lines += [
-            ("Rewards", summary.spread(self.reward)),
+            ("Rewards", summary.spread(self.reward) if self.has_rewards else "none, so only cloning can learn from it"),
             ("Observations", summary.one_line(self.spaces.observation)),
             ("Actions", summary.one_line(self.spaces.action) + ", with masks" * (self.mask is not None)),
-            ("Coverage", summary.coverage(self.spaces.actions, self.action)),
+            ("Coverage", summary.coverage(self.spaces.actions, self.action, self.spaces.action_names)),
             *(("Note", note) for note in self.notes),
-            *(("Warning", warning) for warning in concerns(self)),
+            *(("Warning", warning) for warning in (*self.doubts, *concerns(self))),
         ]
         return "\n".join(f"{label + ':':<14}{text}" for label, text in lines)
 
@@ -130,7 +135,7 @@ class Dataset:
 def concerns(data: Dataset) -> list[str]:
     """Warnings about what in the data limits any policy learned from it."""
     unseen = summary.unseen_actions(data.spaces.actions, data.action)
-    return unseen + summary.constant_reward(data.reward, data.terminal)
+    return unseen + summary.constant_reward(data.reward, data.terminal) * data.has_rewards
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
@@ -156,4 +161,6 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         dropped=sum(part.dropped for part in parts),
         notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
         sources=tuple(source for part in parts for source in part.sources),
+        doubts=tuple(doubt for part in parts for doubt in part.doubts),
+        has_rewards=all(part.has_rewards for part in parts),
     )

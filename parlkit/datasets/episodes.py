@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from parlkit.data import leaves, map_batch
-from parlkit.datasets import lazy
+from parlkit.data import map_batch
+from parlkit.datasets import lazy, tracing
 from parlkit.datasets.dataset import Dataset
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
@@ -25,6 +25,7 @@ class _Rows(NamedTuple):
     terminated: np.ndarray
     truncated: np.ndarray
     done: np.ndarray
+    unsure: bool = False  # of the episodes' lengths, by which terminals are told from time limits
 
 
 def transitions(log: Log, spaces: Spaces, time_limit: int | None) -> Dataset:
@@ -35,6 +36,12 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None) -> Dataset:
     episode = np.cumsum(rows.last) - rows.last
     lengths = np.bincount(episode, 1 + skipped).astype(int)
     ended, finished = (rows.done, np.zeros_like(rows.done)) if windows else _endings(log, rows, lengths, time_limit)
+    if rows.unsure and ended.any():
+        log.doubts.append(
+            f"{ended.sum():,} episodes are taken to end in a terminal, by their length. But observations recur, so "
+            "episodes can't be traced for sure. Give --time_limit, or a column with --columns episode=NAME or "
+            "terminated=NAME."
+        )
     whole = finished & (np.bincount(episode, skipped) == 0)
     whole[0] &= not log.starts_midway
     rewards = log.reward[rows.place]
@@ -66,9 +73,11 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None) -> Dataset:
         mask=None if log.mask is None else log.mask[index],
         next_mask=next_mask,
         returns=returns[episode[kept][last]],
-        dropped=dropped,
+        dropped=dropped + (0 if log.discarded is None else int(log.discarded.sum())),
         notes=tuple(log.notes),
         sources=(f"{log.path}: {log.layout}" + (f" ({origin})" if origin else ""),),
+        doubts=tuple(f"{log.path}: {doubt}" for doubt in log.doubts),
+        has_rewards=log.has_rewards,
     )
 
 
@@ -86,59 +95,31 @@ def ignores_time_limit(log: Log, time_limit: int) -> str | None:
     return "the data already marks which episodes were truncated"
 
 
-def _flags(log: Log) -> list[np.ndarray]:
-    return [np.zeros(len(log), bool) if flag is None else flag for flag in (log.terminated, log.truncated, log.done)]
-
-
 def _arranged(log: Log, time_limit: int | None) -> _Rows:
-    flags, index, episode = _flags(log), log.acted, log.episode
-    if episode is None and log.next_obs is not None and log.final is None:
-        episode = _linked(log, flags[0] | flags[1] | flags[2])
-        index = np.argsort(episode, kind="stable")
+    flags, index, episode, traced = log.flags(), log.acted, log.episode, None
+    if episode is None and log.next_obs is not None and log.final is None and log.discarded is None:
+        traced = tracing.trace(log.obs, log.next_obs, flags[0] | flags[1] | flags[2])
+        episode, index = traced.episode, np.argsort(traced.episode, kind="stable")
         following = np.where(np.diff(episode[index], append=-1) == 0, np.roll(index, -1), -1)
+        if traced.interleaved:
+            log.notes.append("Episodes were traced by matching each row's observation to an earlier row's next one.")
     else:
         same = np.ones(len(log), bool) if episode is None else episode == np.roll(episode, -1)
+        same = same if log.cut is None else same & ~log.cut
         following = np.where(same[index] & (index + 1 < len(log)), index + 1, -1)
     # A row that holds the last observation may carry the flags too.
     closed = np.zeros(len(index), bool) if log.final is None else (following >= 0) & log.final[following]
     terminated, truncated, done = (flag[index] | (closed & flag[following]) for flag in flags)
     last = (following < 0) | closed | terminated | truncated | done
-    if episode is None and log.truncated is None and time_limit:
+    by_chance = traced is not None and traced.by_chance  # an episode may seem to go on into the next
+    if (episode is None or (by_chance and log.done is None)) and log.truncated is None and time_limit:
         place = np.arange(len(last)) - np.maximum.accumulate(np.where(np.roll(last, 1), np.arange(len(last)), 0))
         cuts = ~last & (place % time_limit == time_limit - 1)
         if cuts.any():
             log.notes.append(f"No time limits are marked, so a new episode is assumed after {time_limit:,} steps.")
         last |= cuts
-    return _Rows(index, np.where(last & ~closed, -1, following), last, terminated, truncated, done)
-
-
-def _linked(log: Log, over: np.ndarray) -> np.ndarray:
-    """Each row's episode. A row goes on from an earlier one whose next observation it starts from."""
-    starts, ends = _keys(log.obs), _keys(log.next_obs)
-    if ((ends[:-1] == starts[1:]) | over[:-1]).all():
-        return np.cumsum(over) - over
-    waiting: dict[int, list[int]] = {}
-    episodes, count = [], 0
-    for start, end, is_over in zip(starts.tolist(), ends.tolist(), over.tolist(), strict=True):
-        if waiting.get(start):
-            episodes.append(waiting[start].pop())
-        else:
-            episodes.append(count)
-            count += 1
-        if not is_over:
-            waiting.setdefault(end, []).append(episodes[-1])
-    log.notes.append("Episodes were traced by matching each row's observation to an earlier row's next one.")
-    return np.array(episodes)
-
-
-def _keys(observations: Any) -> np.ndarray:
-    """(N,) hashes, which are equal where the observations are."""
-    arrays = leaves(observations)
-    keys: list[int] = []
-    for piece in lazy.pieces(max(arrays, key=lazy.nbytes)):
-        parts = [np.ascontiguousarray(array[piece]).reshape(piece.stop - piece.start, -1) for array in arrays]
-        keys += map(hash, zip(*(part.view(f"V{part[0].nbytes}")[:, 0].tolist() for part in parts), strict=True))
-    return np.array(keys)
+    unsure = traced is not None and by_chance and log.terminated is None and (traced.interleaved or log.done is None)
+    return _Rows(index, np.where(last & ~closed, -1, following), last, terminated, truncated, done, unsure)
 
 
 def _endings(log: Log, rows: _Rows, lengths: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -149,6 +130,8 @@ def _endings(log: Log, rows: _Rows, lengths: np.ndarray, limit: int | None) -> t
     if log.done is None:
         done = np.ones_like(done)
         done[-1] = not log.ends_midway and (log.episode is not None or log.final is not None)
+        if log.cut is not None:  # each joined log may stop in mid-episode
+            done &= ~log.cut[rows.place[rows.last]]
     if log.truncated is not None:
         if log.done is None and (done & ~truncated).any():
             log.notes.append("No terminals are marked, so episodes that are not marked as cut are assumed to end.")
@@ -178,7 +161,7 @@ def _window_rows(log: Log) -> _Rows:
         f"Rows are windows of up to {log.reward.shape[1]} steps, and are learned from as they are. Episodes can't "
         "be traced in them, and every end is assumed to be a terminal."
     )
-    terminated, truncated, done = _flags(log)
+    terminated, truncated, done = log.flags()
     count = len(log)
     return _Rows(np.arange(count), np.full(count, -1), np.ones(count, bool), terminated, truncated, terminated | done)
 
@@ -186,7 +169,7 @@ def _window_rows(log: Log) -> _Rows:
 def _window_lengths(log: Log) -> np.ndarray:
     """Where a stretch of steps ends, its last windows share one next observation, and are padded with zeros."""
     count, width = log.reward.shape
-    ends = _keys(log.next_obs)
+    ends = tracing.keys(log.next_obs)
     shifted = (log.reward[:-1, 1:] == log.reward[1:, :-1]).all(axis=1) & (log.reward[1:, -1] == 0)
     shorter = np.append(False, (ends[:-1] == ends[1:]) & shifted)  # than the row before
     stretch = np.cumsum(~shorter) - 1

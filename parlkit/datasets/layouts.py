@@ -1,5 +1,8 @@
 """The layouts of named arrays that other libraries write. docs/datasets.md lists them."""
 
+import fnmatch
+import re
+from collections import ChainMap
 from collections.abc import Mapping
 from itertools import count, takewhile
 from pathlib import Path
@@ -9,14 +12,16 @@ import numpy as np
 
 from parlkit.data import leaves, map_batch
 from parlkit.datasets import lazy
+from parlkit.datasets.columns import CLONING_NEEDS_NONE, Naming
 from parlkit.datasets.log import Log
+from parlkit.datasets.reading import Reading
 from parlkit.errors import DamagedFileError, UsageError, require
 
 Arrays = Mapping[str, Any]
 NAMES = {
     "obs": ("observations", "obs", "observation", "states"),
-    "action": ("actions", "action"),
-    "reward": ("rewards", "reward"),
+    "action": ("actions", "action", "acts"),
+    "reward": ("rewards", "reward", "rews"),
     "next_obs": ("next_observations", "next_obs", "next_observation", "next_states"),
     "terminated": ("terminals", "terminations", "terminated"),
     "truncated": ("timeouts", "truncations", "truncated"),
@@ -26,25 +31,55 @@ NAMES = {
 }
 
 
-def read(path: Path, arrays: Arrays) -> Log:
+def read(path: Path, arrays: Arrays, reading: Reading) -> Log:
     if "num_episodes" in arrays:
         return _d3rlpy(path, arrays)
-    if "episode_starts" in arrays:
-        return _stable_baselines(path, arrays)
     if "other" in arrays:
         return _parl(path, arrays)
-    known = {"episode_terminals": "d3rlpy 1", "observations": "D4RL", "done": "DI-engine"}
-    return flat(path, next((layout for key, layout in known.items() if key in arrays), "named arrays"), arrays)
+    arrays, names = _renamed(path, arrays, reading.columns)
+    if "episode_starts" in arrays:
+        log = _stable_baselines(path, arrays, names, reading.needs_rewards)
+    elif "indices" in arrays and "acts" in arrays:
+        log = _imitation(path, arrays, names, reading.needs_rewards)
+    else:
+        known = {"episode_terminals": "d3rlpy 1", "observations": "D4RL", "done": "DI-engine"}
+        layout = next((layout for key, layout in known.items() if key in arrays), "named arrays")
+        log = flat(path, layout, arrays, names, reading.needs_rewards)
+    if "version" not in arrays and ("discrete_action" in arrays or "episode_terminals" in arrays):
+        log.late_rewards = "discrete_action" in arrays  # which d3rlpy itself always wrote
+    log.options |= {"columns"} if names else set()
+    for role in [role for role in reading.columns if names and role not in names]:
+        log.doubts.append(f"--columns {role} has no effect on it. Its arrays are {', '.join(list(arrays)[:12])}.")
+    return log
 
 
-def flat(path: Path, layout: str, arrays: Arrays) -> Log:
-    """Arrays with a row for each step, under any of their usual names."""
-    names = {role: name for role, usual in NAMES.items() for name in reversed(usual) if name in arrays}
-    for role in ("obs", "action", "reward"):
+def _renamed(path: Path, arrays: Arrays, columns: Mapping[str, Any]) -> tuple[Arrays, dict[str, str | None]]:
+    """The array that `--columns` gives each role, if the file has it. Several are joined into one."""
+    names, joined = dict[str, str | None](), {}
+    for role, wanted in Naming(columns).given.items():
+        found = [name for each in wanted for name in sorted(fnmatch.filter(arrays, each.strip()), key=_by_number)]
+        if len(found) >= len(wanted) and (role in NAMES or role == "episode"):
+            names[role] = ",".join(found) or None
+        if len(found) > 1:
+            parts = [arrays[name] for name in found]
+            require(
+                all(getattr(part, "ndim", 0) for part in parts) and len(set(map(len, parts))) == 1,
+                f"In {path}, {' and '.join(found)} are not arrays of one length. Give each a row for every step.",
+            )
+            joined[",".join(found)] = np.hstack([np.asarray(part).reshape(len(part), -1) for part in parts])
+    return ChainMap(joined, arrays), names  # type: ignore[arg-type]
+
+
+def flat(
+    path: Path, layout: str, arrays: Arrays, given: Mapping[str, str | None] | None = None, needs_rewards: bool = True
+) -> Log:
+    """Arrays with a row for each step, under the `given` names or else any of their usual ones."""
+    names = _names(arrays, given or {})
+    for role in ("obs", "action", *["reward"] * needs_rewards):
         require(
             role in names,
             f"{path} has no array named {' or '.join(NAMES[role][:2])}; it has {', '.join(list(arrays)[:12])}. "
-            "Save observations, actions, rewards and terminals under those names.",
+            f"Name it, as in: --columns {role}=NAME" + CLONING_NEEDS_NONE * (role == "reward"),
         )
     found = {role: arrays[name] for role, name in names.items()}
     sizes = {names[role]: {part.shape[:1] for part in leaves(array)} for role, array in found.items()}
@@ -58,7 +93,7 @@ def flat(path: Path, layout: str, arrays: Arrays) -> Log:
         )
         found[role] = np.asarray(found[role])
     require(len(found["action"]), f"{path} has no rows. Give a file that holds some steps.")
-    log = Log(path, layout, **found)
+    log = Log(path, layout, **{"reward": np.zeros(len(found["action"]))} | found, has_rewards="reward" in found)
     log.locate = lambda row, role, column: f"{names[role]}, row {row}, column {column} (counting from 0)"
     log.reward = log.reward.reshape(len(log), -1)
     if log.reward.shape[1] == 1:
@@ -74,13 +109,48 @@ def flat(path: Path, layout: str, arrays: Arrays) -> Log:
             raise log.fault(row, role, column, f"{flags[row, column]} is neither 0 nor 1. Fix that row.")
         require("mask" in role or flags.shape[1] == 1, f"In {path}, {names[role]} must have one value in a row.")
         setattr(log, role, flags.astype(bool) if "mask" in role else flags[:, 0].astype(bool))
+    if log.episode is not None:
+        starts = np.diff(log.episode.reshape(len(log), -1), axis=0, prepend=np.nan).any(axis=1)
+        require(
+            2 * (starts.sum() - len(np.unique(log.episode, axis=0))) < len(log) / 2,
+            f"In {path}, the rows of several episodes are mixed. Sort them by {names['episode']}, or save a table.",
+        )
+        log.episode = np.cumsum(starts)
     if layout == "d3rlpy 1" and log.terminated is not None and log.done is not None:
         log.truncated = log.done & ~log.terminated
     return log
 
 
-def _stable_baselines(path: Path, arrays: Arrays) -> Log:
-    log = flat(path, "Stable-Baselines expert data", arrays)
+def _names(arrays: Arrays, given: Mapping[str, str | None]) -> dict[str, str]:
+    free = set(arrays) - set(given.values())
+    usual = {role: name for role, own in NAMES.items() for name in reversed(own) if name in free}
+    return {role: name for role, name in {**usual, **given}.items() if name}
+
+
+def _by_number(name: str) -> list[Any]:
+    """obs_9 comes before obs_10."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+def _imitation(path: Path, arrays: Arrays, given: Mapping[str, str | None], needs_rewards: bool) -> Log:
+    """Episodes lie one after another, each with one more observation than actions. `indices` splits the actions."""
+    names = _names(arrays, given)
+    ends = np.append(np.asarray(arrays["indices"], int), len(arrays[names["action"]]))
+    ended = np.asarray(arrays["terminal"], bool) if "terminal" in arrays else np.ones(len(ends), bool)
+    fits = "obs" in names and len(arrays[names["obs"]]) == ends[-1] + len(ends) and ended.shape == ends.shape
+    if not fits or (np.diff(ends, prepend=0) < 0).any():
+        raise DamagedFileError(f"{path} is damaged: its indices don't fit its observations, actions and terminals.")
+    steps = {name: np.insert(arrays[name], ends, 0, axis=0) for name in map(names.get, ("action", "reward")) if name}
+    final = np.insert(np.zeros(ends[-1], bool), ends, True)
+    episode = np.cumsum(final) - final
+    steps |= {names["obs"]: arrays[names["obs"]], "terminal": final & ended[episode]}
+    log = flat(path, "imitation", steps, given, needs_rewards)
+    log.episode, log.final = episode, final
+    return log
+
+
+def _stable_baselines(path: Path, arrays: Arrays, given: Mapping[str, str | None], needs_rewards: bool) -> Log:
+    log = flat(path, "Stable-Baselines expert data", arrays, given, needs_rewards)
     starts = np.asarray(arrays["episode_starts"]).reshape(-1).astype(bool)
     require(len(starts) == len(log), f"In {path}, episode_starts must have one value for each step.")
     log.episode, log.starts_midway = np.cumsum(starts), not starts[0]

@@ -6,9 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from parlkit.datasets import action_words, conventions
 from parlkit.datasets.dataset import Dataset, join
 from parlkit.datasets.episodes import ignores_time_limit, transitions
 from parlkit.datasets.log import Log
+from parlkit.datasets.reading import Reading
 from parlkit.datasets.spaces import action_space, check_finite, conform, observation_space
 from parlkit.envs import AtariOptions, EnvSource, SpaceOptions, Spaces
 from parlkit.envs.makers import EnvFactory
@@ -26,6 +28,15 @@ _REFUSED = {
     b"\x93NUMPY": "holds one array. Save observations, actions, rewards and terminals with numpy.savez.",
     b"\xd0\xcf\x11\xe0": "is a spreadsheet. Save it as CSV.",
 }
+_APPLIES_TO = {
+    "columns": "is a table, or has arrays of those names",
+    "encoding": "is text",
+    "decimal": "is a text table",
+    "joined": "is a table",
+    "newest_first": "is a table",
+    "late_rewards": "lacks next observations",
+    "sticky_terminals": "marks both terminals and timeouts as D4RL's do",
+}
 
 
 def load(
@@ -38,21 +49,33 @@ def load(
     actions: str = "auto",
     num_actions: int | None = None,
     action_bounds: Sequence[float] = (),
+    action_names: Sequence[str] = (),
+    encoding: str | None = None,
+    decimal: str | None = None,
+    assume: Mapping[str, bool] | None = None,
+    needs_rewards: bool = True,
 ) -> Dataset:
     """Read the transitions in a file, or in several files from one env. Print the result to see what was understood.
 
     A file is recognised by its content. The spaces and the time limit come from the arguments, or else from the file.
-    What is still unknown is assumed, and listed in the result's `notes`. An option that has no effect gives a warning.
+    What is still unknown is assumed, and listed in the result's `notes`. A file that can be read in two ways
+    gives a warning, and so does an option that has no effect.
 
     Args:
-        path: An HDF5, .npz, CSV, TSV or Parquet file, a Minari data set's folder, or a list of those.
+        path: An HDF5, .npz, CSV, TSV, JSON or Parquet file, a Minari data set's folder, or a list of those.
         env: An env id, a function that builds an env, or an `EnvSource`. It gives the spaces and the time limit.
         env_kwargs: Keyword arguments with which to build `env`.
-        columns: A table's column names for each role, as in `{"obs": ["level", "flow"], "action": "valve"}`.
+        columns: The names of each role's columns or arrays, as in `{"obs": ["level", "flow"], "action": "valve"}`.
         time_limit: The number of steps after which episodes were truncated, or 0 for none. It overrides the env's.
         actions: Without `env`: "discrete", "continuous", or "auto" to decide from the logged actions.
         num_actions: Without `env`: the number of discrete actions, which count from 0.
         action_bounds: Without `env`: the (low, high) of continuous actions, once or for each dimension in turn.
+        action_names: For actions that are logged as words: those, in the order of the actions' numbers.
+        encoding: That of text files, such as "gbk". By default it is detected.
+        decimal: The decimal mark of text tables, "." or ",". By default it is the one that their cells show.
+        assume: Settles what a file leaves open: true or false for `joined`, `newest_first`, `late_rewards` or
+            `sticky_terminals`. docs/datasets.md explains them.
+        needs_rewards: Whether a file with no rewards is refused. Cloning needs none.
     """
     require(actions in ("auto", "discrete", "continuous"), f"actions is discrete or continuous, not {actions!r}.")
     require(min(time_limit or 0, num_actions or 0) >= 0, "time_limit and num_actions can't be negative.")
@@ -63,7 +86,7 @@ def load(
         warn("--env_kwargs has no effect: there is no --env to build.")
     elif env_kwargs and isinstance(env, EnvSource) and env_kwargs != env.kwargs:
         warn("--env_kwargs has no effect: an EnvSource has its own kwargs.")
-    logs = _read_all(path, columns)
+    logs = _read_all(path, Reading(columns or {}, encoding, decimal, action_names, assume or {}, needs_rewards))
     spaces = next(
         (replace(log.spaces, options=SpaceOptions(factored=log.spaces.options.factored)) for log in logs if log.spaces),
         None,
@@ -71,10 +94,14 @@ def load(
     observation = spaces.observation if spaces else observation_space(logs[0].obs)
     if env is not None:
         atari = AtariOptions.giving(Spaces(observation, observation))
-        return _fitted(logs, env if isinstance(env, EnvSource) else EnvSource(env, env_kwargs, atari), time_limit)
+        source = env if isinstance(env, EnvSource) else EnvSource(env, env_kwargs, atari)
+        return _fitted(logs, source, time_limit, action_names)
+    if action_names := action_names or action_words.found(logs):
+        require("continuous" not in kinds, "Actions that have names are discrete. Drop --actions and --action_bounds.")
+        num_actions = num_actions or len(action_names)
     if spaces is None or kinds:
         spaces = Spaces(observation, action_space(logs, actions, num_actions, action_bounds))
-    return _fitted(logs, spaces, time_limit)
+    return _fitted(logs, spaces, time_limit, action_names)
 
 
 def load_into(
@@ -82,6 +109,7 @@ def load_into(
     spaces: Spaces | EnvSource,
     columns: Mapping[str, Any] | None = None,
     time_limit: int | None = None,
+    **reading: Any,
 ) -> Dataset:
     """`load`, for spaces that are already known.
 
@@ -90,40 +118,51 @@ def load_into(
         spaces: The spaces, or an `EnvSource` that gives them and the time limit.
         columns: As for `load`.
         time_limit: As for `load`.
+        **reading: `action_names`, `encoding`, `decimal` and `assume`, as for `load`.
     """
-    return _fitted(_read_all(path, columns), spaces, time_limit)
+    how = Reading(columns or {}, **reading)
+    return _fitted(_read_all(path, how), spaces, time_limit, how.action_names)
 
 
-def _fitted(logs: list[Log], spaces: Spaces | EnvSource, time_limit: int | None) -> Dataset:
+def _fitted(
+    logs: list[Log], spaces: Spaces | EnvSource, time_limit: int | None, action_names: Sequence[str]
+) -> Dataset:
     given = time_limit
     if isinstance(spaces, EnvSource):
         time_limit = spaces.time_limit if given is None else given
         spaces = spaces.spaces
+    spaces = action_words.named(spaces, logs, action_names)
     for log in logs:
         conform(log, spaces)
     if given is not None and all(causes := [ignores_time_limit(log, given) for log in logs]):
         warn(f"--time_limit has no effect: {causes[0]}.")
-    return join([transitions(log, spaces, time_limit) for log in logs])
+    data = join([transitions(log, spaces, time_limit) for log in logs])
+    for doubt in data.doubts:
+        warn(doubt)
+    return data
 
 
-def _read_all(path: PathLike | Sequence[PathLike], columns: Mapping[str, Any] | None) -> list[Log]:
+def _read_all(path: PathLike | Sequence[PathLike], reading: Reading) -> list[Log]:
     paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
     require(paths, "There is no data to read. Give --data FILE.")
-    logs = [_read(each, columns or {}) for each in paths]
+    logs = [_read(each, reading) for each in paths]
     require(
         len({log.reward.shape[1:] for log in logs}) == 1,
         "Some of these files hold windows of several steps, and others don't. Give files of one kind.",
     )
     for log in logs:
+        conventions.align_rewards(log, reading.assume)
+        conventions.end_at_first_terminals(log, reading.assume)
         require(len(log.acted), f"{log.path} has no rows with an action. Give a file that holds some steps.")
         check_finite(log)
-    if columns and not any(log.is_table for log in logs):
-        warn("--columns has no effect: no file is a table (CSV, TSV or Parquet).")
+    given = [name for name in ("columns", "encoding", "decimal") if getattr(reading, name)] + [*reading.assume]
+    for name in [name for name in given if not any(name in log.options for log in logs)]:
+        warn(f"--{'assume ' * (name in reading.assume)}{name} has no effect: no file {_APPLIES_TO[name]}.")
     return logs
 
 
-def _read(path: Path, columns: Mapping[str, Any]) -> Log:
-    from parlkit.datasets import archives, minari_sets, tables  # late: h5py and pandas are slow to import
+def _read(path: Path, reading: Reading) -> Log:
+    from parlkit.datasets import archives, minari_sets, table_files  # late: h5py and pandas are slow to import
 
     require(path.exists(), f"There is no file {path}. Check the path.")
     try:
@@ -136,9 +175,13 @@ def _read(path: Path, columns: Mapping[str, Any]) -> Log:
         for magic, complaint in _REFUSED.items():
             require(not head.startswith(magic), f"{path} {complaint}")
         if head.startswith(b"PK\x03\x04"):
-            return archives.read_npz(path, _PICKLE)
+            return archives.read_npz(path, reading, _PICKLE)
         if archives.is_hdf5(path):
-            return archives.read_hdf5(path)
-        return tables.read(path, columns, parquet=head.startswith(b"PAR1"))
+            return archives.read_hdf5(path, reading)
+        return (table_files.read_parquet if head.startswith(b"PAR1") else table_files.read_text)(path, reading)
+    except MemoryError:
+        raise UsageError(
+            f"{path} doesn't fit in the RAM that is left. Save it as HDF5, which is read in pieces."
+        ) from None
     except OSError as error:
         raise UsageError(f"Can't read {path}: {error}. Check that it is whole, and that you may read it.") from error

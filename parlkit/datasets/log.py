@@ -26,15 +26,22 @@ class Log:
     done: np.ndarray | None = None  # the episode is over, and the file doesn't say in which of those ways
     episode: np.ndarray | None = None  # if given, each episode's rows are together and in order
     final: np.ndarray | None = None  # rows that hold nothing but an episode's last observation
+    cut: np.ndarray | None = None  # without `episode`: rows after which another log begins
+    discarded: np.ndarray | None = None  # rows that give no transition
     skipped: np.ndarray | None = None  # how many of the episode's steps are missing after each row
     mask: np.ndarray | None = None
     next_mask: np.ndarray | None = None
     starts_midway: bool = False  # the first episode has lost its beginning
     ends_midway: bool = False  # the last is known to be unfinished
-    is_table: bool = False  # its columns were chosen by name
+    has_rewards: bool = True  # if not, they are 0
+    late_rewards: bool | None = None  # whether each is likely to lie in the row after its action; None without doubt
+    action_words: tuple[str, ...] = ()  # if given, an action is a place among these
+    fields: dict[str, dict[str, int]] = field(default_factory=dict)  # for obs and action: each column's name and width
+    options: set[str] = field(default_factory=set)  # those of a `Reading` that apply to it
     spaces: Spaces | None = None
     origin: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # how it was read, where it can be read in two ways
     locate: Callable[[int, str, int], str] = field(
         default=lambda row, name, column: f"{name}, row {row}, column {column} (counting from 0)"
     )
@@ -45,7 +52,13 @@ class Log:
     @property
     def acted(self) -> np.ndarray:
         """The rows that have an action and a reward."""
-        return np.arange(len(self)) if self.final is None else np.flatnonzero(~self.final)
+        idle = [rows for rows in (self.final, self.discarded) if rows is not None]
+        return np.flatnonzero(~np.logical_or.reduce([np.zeros(len(self), bool), *idle]))
+
+    def flags(self) -> list[np.ndarray]:
+        """`terminated`, `truncated` and `done`, with none set where the file lacks one."""
+        given = self.terminated, self.truncated, self.done
+        return [np.zeros(len(self), bool) if flag is None else flag for flag in given]
 
     def fault(self, row: int, name: str, column: int, complaint: str) -> UsageError:
         return UsageError(f"{self.path}, {self.locate(row, name, column)}: {complaint}")

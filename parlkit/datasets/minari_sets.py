@@ -11,7 +11,7 @@ from parlkit.data import leaves, map_batch
 from parlkit.datasets import lazy
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
-from parlkit.errors import DamagedFileError, UsageError, import_extra, require
+from parlkit.errors import DamagedFileError, UsageError, import_extra, missing_extra, require
 
 _DECODED = 4  # episodes kept at hand, of a data set that is too large for RAM
 
@@ -36,6 +36,8 @@ def read(folder: Path) -> Log:
         return _log(folder, minari.MinariDataset(folder))
     except UsageError:
         raise
+    except ImportError as error:
+        raise missing_extra("parquet", f"{folder} is in Minari's Arrow format ({error}), and so") from error
     except (AssertionError, KeyError, ValueError, TypeError, NotImplementedError) as error:
         raise DamagedFileError(f"Minari can't read {folder}: {error!r}.") from error
 

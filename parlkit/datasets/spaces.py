@@ -73,6 +73,7 @@ def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequ
 
 def conform(log: Log, spaces: Spaces) -> None:
     """Give the log's observations and actions the shapes and types of `spaces`, or say where they don't fit."""
+    _follow_keys(log, spaces)
     log.obs = _observations(log, "obs", log.obs, spaces.observation)
     if log.next_obs is not None:
         log.next_obs = _observations(log, "next_obs", log.next_obs, spaces.observation)
@@ -94,6 +95,30 @@ def conform(log: Log, spaces: Spaces) -> None:
         _check(log, "action", action, lambda x: (x >= low - slack) & (x <= high + slack), complaint)
     log.action = action.clip(low, high).astype(space.dtype)
     _check_masks(log, spaces)
+
+
+def _follow_keys(log: Log, spaces: Spaces) -> None:
+    """Columns that are named for a Dict's keys go by those names, and not by their order."""
+    nesting = spaces.actions.nesting
+    keys = {
+        "obs": _names(spaces.observation),
+        "action": [".".join(map(str, x)) for x, _ in nesting.parts] if nesting else [],
+    }
+    for role, widths in log.fields.items():
+        if sorted(widths) == sorted(keys[role]):
+            own = dict(
+                zip(widths, np.split(np.arange(sum(widths.values())), np.cumsum([*widths.values()])), strict=False)
+            )
+            columns = np.concatenate([own[key] for key in keys[role]])
+            for name in [name for name in (role, f"next_{role}") if getattr(log, name, None) is not None]:
+                setattr(log, name, getattr(log, name)[:, columns])
+
+
+def _names(space: Any, prefix: str = "") -> list[str]:
+    """Of a Dict's arrays, dotted, and in its own order."""
+    if not isinstance(space, Dict):
+        return [prefix[:-1]] if prefix else []
+    return [name for key, part in space.spaces.items() for name in _names(part, f"{prefix}{key}.")]
 
 
 def _observations(log: Log, name: str, obs: Any, space: Any) -> Any:

@@ -16,10 +16,10 @@ def one_line(space: object) -> str:
     return " ".join(str(space).split())
 
 
-def coverage(actions: ActionLayout, logged: np.ndarray) -> str:
+def coverage(actions: ActionLayout, logged: np.ndarray, names: tuple[str, ...] = ()) -> str:
     """The frequency of each discrete action, or the range and standard deviation of each continuous dimension."""
     if isinstance(actions, DiscreteActions):
-        frequencies = zip(actions.table.tolist(), _counts(actions, logged) / len(logged), strict=True)
+        frequencies = zip(names or actions.table.tolist(), _counts(actions, logged) / len(logged), strict=True)
         return _listed([f"{action}: {frequency:.1%}" for action, frequency in frequencies])
     columns = logged.reshape(len(logged), -1).T
     return _listed([f"{own.min():.4g} to {own.max():.4g} (standard deviation {own.std():.3g})" for own in columns])

@@ -1,107 +1,78 @@
-"""Makes a log of a table with a row for each step: CSV, TSV or Parquet."""
+"""Makes a log of a table with a row for each step."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from parlkit import ram
-from parlkit.datasets import cells, text
-from parlkit.datasets.columns import MANY, Naming
+from parlkit.datasets import cells, ordering
+from parlkit.datasets.columns import MANY, field_of
 from parlkit.datasets.log import Log
-from parlkit.errors import DamagedFileError, UsageError, import_extra, require
+from parlkit.errors import UsageError, require
 
-_RAM_PER_BYTE = 12  # that reading takes, at most
-_FLAGS = ("terminated", "truncated", "done", "mask", "next_mask")
-
-
-def read(path: Path, columns: Mapping[str, Any], parquet: bool) -> Log:
-    naming = Naming(columns)
-    if parquet:
-        frame = _read_parquet(path)
-        names = list(map(str, frame.columns))
-        frame = frame.set_axis(range(len(names)), axis=1).set_axis(range(1, len(frame) + 1))
-        return _Table(path, "Parquet table", frame, names, naming.assign(names, path), ".").log()
-    _check_size(path, path.stat().st_size)
-    header = text.find_header(path, naming.score)
-    roles = naming.assign(header.names, path)
-    numeric = [column for role, own in roles.items() if role != "episode" for column in own]
-    frame, decimal = text.read_rows(path, header, numeric, roles.get("episode", []))
-    action = roles["action"][0]
-    if not pd.api.types.is_numeric_dtype(frame[action]):  # files that were joined repeat their header
-        frame = frame[frame[action].astype(str).str.strip() != header.names[action]]
-    layout = "text table" + ", with decimal commas" * (decimal == ",")
-    return _Table(path, layout, frame, header.names, roles, decimal).log()
+_ENDS = ("terminated", "truncated", "done")
+_CLOCK = re.compile(r"|index|t|time|time ?_?stamp|date|date ?_?time", re.IGNORECASE)
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    parquet = import_extra("pyarrow.parquet", "parquet", "A Parquet file")
-    try:
-        with parquet.ParquetFile(path) as file:
-            about = file.metadata
-            groups = (about.row_group(index).total_byte_size for index in range(about.num_row_groups))
-            _check_size(path, max(sum(groups), 4 * about.num_rows * about.num_columns))
-            return file.read().to_pandas(ignore_metadata=True)
-    except UsageError:
-        raise
-    except (ValueError, NotImplementedError) as error:
-        raise DamagedFileError(f"{path} is not a whole Parquet file: {error}.") from error
+class Table:
+    """`frame` has numbered columns, and is indexed by the rows' numbers in the file. `parts` is as in `Clues`."""
 
-
-def _check_size(path: Path, size: int) -> None:
-    limit = ram.memory_limit() // _RAM_PER_BYTE
-    require(
-        size <= limit,
-        f"{path} holds {ram.gigabytes(size)}, and a table is read whole, so the limit here is {ram.gigabytes(limit)}. "
-        "Save it as HDF5, which is read in pieces.",
-    )
-
-
-class _Table:
     def __init__(
-        self, path: Path, layout: str, frame: pd.DataFrame, names: list[str], roles: dict[str, list[int]], decimal: str
+        self,
+        path: Path,
+        layout: str,
+        frame: pd.DataFrame,
+        names: list[str],
+        roles: dict[str, list[int]],
+        decimal: str = ".",
+        parts: np.ndarray | None = None,
     ) -> None:
-        self._path, self._layout, self._names, self._roles = path, layout, names, roles
-        self._rows = frame.index.to_numpy()  # their numbers in the file
+        self._path, self._layout, self._names = path, layout, names
+        self._rows = frame.index.to_numpy()
         self._values: dict[str, np.ndarray] = {}  # (N, k) for each role
         self._sources: dict[str, list[int]] = {}  # the column that each of those k came from
+        self._words: tuple[str, ...] = ()
         for role, columns in roles.items():
-            parts = [self._parse(role, frame[column], column, decimal) for column in columns]
-            self._values[role] = np.concatenate(parts, axis=1)
-            self._sources[role] = [column for column, part in zip(columns, parts, strict=True) for _ in part.T]
+            own = [self._parse(role, frame[column], column, decimal, len(columns) == 1) for column in columns]
+            self._values[role] = np.concatenate(own, axis=1)
+            self._sources[role] = [column for column, part in zip(columns, own, strict=True) for _ in part.T]
             require(
                 role in MANY or len(self._sources[role]) == 1,
                 f"In {path}, the column {names[columns[0]]!r} holds lists. Give {role} one number in each row.",
             )
         self._notes = ["Columns: " + "; ".join(f"{role} = {self._listed(own)}" for role, own in roles.items()) + "."]
-        used = {column for own in roles.values() for column in own}
-        if unused := [column for column, name in enumerate(names) if name and column not in used]:
-            self._notes.append(f"Columns not used: {self._listed(unused)}.")
+        unused = sorted(set(range(len(names))).difference(*roles.values()))
+        if named := [column for column in unused if names[column]]:
+            self._notes.append(f"Columns not used: {self._listed(named)}.")
+        filled = np.flatnonzero(~np.isnan(np.hstack(list(self._values.values()))).all(axis=1))
+        self._parts = np.zeros(len(filled), int) if parts is None else parts[filled]
+        clocks = [column for column in unused if _CLOCK.fullmatch(names[column]) and "step" not in roles]
+        self._clock = cells.labels(frame[clocks[-1]], decimal)[filled] if clocks else None
+        self._keep(filled)
 
-    def log(self) -> Log:
-        self._keep(np.flatnonzero(~np.isnan(np.hstack(list(self._values.values()))).all(axis=1)))
+    def log(self, assume: Mapping[str, bool]) -> Log:
         require(len(self._rows), f"{self._path} has no rows under its header. Give a file that holds some steps.")
         self._require_filled("episode", "obs")
         self._number_finals()
         self._require_filled("step")
-        episode, skipped = self._put_in_order()
-        values, final = self._values, self._finals()
-        self._check_finals(final, episode)
-        for role in values.keys() - {"obs"}:
-            values[role][np.isnan(values[role]) & final[:, None]] = "mask" in role
-        for role in values.keys() & {"terminated", "truncated", "done"}:
-            values[role] = np.nan_to_num(values[role], posinf=np.inf, neginf=-np.inf)  # an empty flag is not set
-        self._require_filled("action", "reward", "next_obs", "mask", "next_mask")
-        flags = {role: self._flags(role) for role in _FLAGS if role in values}
         require(
-            "next_obs" not in values or values["next_obs"].shape == values["obs"].shape,
-            f"{self._path} has {values['obs'].shape[1]} columns for obs, and another number for next_obs. "
+            "next_obs" not in self._values or self._values["next_obs"].shape == self._values["obs"].shape,
+            f"{self._path} has {self._values['obs'].shape[1]} columns for obs, and another number for next_obs. "
             "Name both with --columns.",
         )
-        if episode is None and "next_obs" not in values and not final.any() and not flags.keys() - MANY:
-            self._notes.append(
+        order = self._put_in_order(assume)
+        values, final = self._values, self._finals()
+        self._check_finals(final, order.episode)
+        for role in values.keys() - {"obs"}:
+            values[role][np.isnan(values[role]) & final[:, None]] = "mask" in role
+        for role in values.keys() & _ENDS:
+            values[role] = np.nan_to_num(values[role], posinf=np.inf, neginf=-np.inf)  # an empty flag is not set
+        self._require_filled("action", "reward", "next_obs", "mask", "next_mask")
+        flags = {role: self._flags(role) for role in (*_ENDS, "mask", "next_mask") if role in values}
+        if order.episode is None and "next_obs" not in values and not final.any() and not flags.keys() - MANY:
+            order.notes.append(
                 "No column marks episodes or their ends, so each row is assumed to follow the one above."
             )
         return Log(
@@ -109,30 +80,44 @@ class _Table:
             self._layout,
             values["obs"],
             values["action"],
-            values["reward"][:, 0],
+            values["reward"][:, 0] if "reward" in values else np.zeros(len(final)),
             values.get("next_obs"),
-            episode=episode,
+            episode=order.episode,
             final=final if final.any() else None,
-            skipped=skipped,
-            is_table=True,
-            notes=self._notes,
+            cut=order.cut,
+            skipped=order.skipped,
+            has_rewards="reward" in values,
+            action_words=self._words,
+            fields={role: self._fields(role) for role in ("obs", "action")},
+            options={"columns", "joined", "newest_first"},
+            notes=self._notes + order.notes,
+            doubts=order.doubts,
             locate=self._locate,
             **flags,  # type: ignore[arg-type]
         )
 
-    def _parse(self, role: str, column: pd.Series, number: int, decimal: str) -> np.ndarray:
+    def _parse(self, role: str, column: pd.Series, number: int, decimal: str, alone: bool) -> np.ndarray:
         if role == "episode":
             ranks = cells.labels(column, decimal)
             return np.where(ranks < 0, np.nan, ranks)[:, None]
+        if role == "action" and alone and (found := cells.words(column)):
+            places, self._words = found
+            return places
         try:
             return cells.numbers(column, decimal)
         except cells.BadCell as bad:
             where = f"row {self._rows[bad.position]}, column {self._names[number]!r}"
             raise UsageError(f"{self._path}, {where}: {bad.complaint}") from None
 
+    def _fields(self, role: str) -> dict[str, int]:
+        return {
+            field_of(self._names[column]): self._sources[role].count(column)
+            for column in dict.fromkeys(self._sources[role])
+        }
+
     def _finals(self) -> np.ndarray:
         """A row with no action and no reward holds an episode's last observation."""
-        return np.isnan(self._values["action"]).all(axis=1) & np.isnan(self._values["reward"][:, 0])
+        return np.isnan(np.hstack([self._values[role] for role in self._values.keys() & {"action", "reward"}])).all(1)
 
     def _number_finals(self) -> None:
         """Such a row may have no step number either. It follows its episode's highest, or else the row above."""
@@ -144,33 +129,20 @@ class _Table:
             before = pd.Series(step).groupby(self._values["episode"][:, 0]).transform("max").to_numpy()
         np.copyto(step, before + 1, where=np.isnan(step) & self._finals())
 
-    def _put_in_order(self) -> tuple[np.ndarray | None, np.ndarray | None]:
-        """Sort the rows by episode and step. Returns each row's episode, and the steps missing after it."""
-        episode, step = (self._values[role][:, 0] if role in self._values else None for role in ("episode", "step"))
-        if episode is None and step is not None and (step == step.min()).sum() > 1:
-            episode = np.cumsum(np.diff(step, prepend=np.inf) <= 0)
-            self._notes.append("A new episode is assumed wherever the step number doesn't rise.")
-        keys = [key for key in (step, episode) if key is not None]
-        if not keys:
-            return None, None
-        order = np.lexsort(keys)
-        self._keep(order)
-        episode = None if episode is None else episode[order]
-        if step is None:
-            return episode, None
-        same = np.ones(len(order) - 1, bool) if episode is None else np.diff(episode) == 0
-        strides = np.diff(step[order])
-        for row in np.flatnonzero(same & (strides == 0))[:1]:
-            complaint = f"row {self._rows[row]} has the same step of the same episode. Remove or renumber one."
-            raise self._fault(row + 1, "step", 0, complaint)
-        counted = same.any() and np.median(strides[same]) < 2 and (strides == strides.round()).all()
-        skipped = np.append(np.where(same & counted, strides - 1, 0), 0).clip(0, 2**31).astype(np.int64)
-        if skipped.any():
-            first = self._rows[skipped.nonzero()[0][0]]
-            self._notes.append(
-                f"{skipped.sum():,} steps are missing, first after row {first}. Episodes are split there."
+    def _put_in_order(self, assume: Mapping[str, bool]) -> ordering.Order:
+        values, final = self._values, self._finals()
+        ended = np.logical_or.reduce([final, *(values[role][:, 0] == 1 for role in values.keys() & _ENDS)])
+        label, step = (values[role][:, 0] if role in values else None for role in ("episode", "step"))
+        of_the_steps = final, values["obs"], values.get("next_obs"), label, step, self._clock
+        order = ordering.arrange(ordering.Clues(self._rows, self._parts, ended, *of_the_steps), assume, self._path)
+        self._keep(order.rows)
+        if order.repeated is not None:
+            complaint = (
+                f"row {self._rows[order.repeated]} has the same step of the same episode. Remove or renumber one, or "
+                "give logs that were joined as separate files."
             )
-        return episode, skipped
+            raise self._fault(order.repeated + 1, "step", 0, complaint)
+        return order
 
     def _check_finals(self, final: np.ndarray, episode: np.ndarray | None) -> None:
         starts = np.append(True, final[:-1] if episode is None else np.diff(episode) != 0)

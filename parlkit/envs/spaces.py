@@ -36,6 +36,7 @@ class SpaceOptions(NamedTuple):
         drop_keys: The keys of a Dict observation that are left out. A dot leads into a nested Dict.
         round_actions: Whether a Box of whole numbers is continuous and rounded, and not a set of choices.
         factored: Whether each choice in an action has a head of its own, and not each combination an output.
+        action_names: The words for which Discrete actions stand, if they were logged as words.
     """
 
     layout: str = "flat"
@@ -43,6 +44,7 @@ class SpaceOptions(NamedTuple):
     drop_keys: tuple[str, ...] = ()
     round_actions: bool = False
     factored: bool = False
+    action_names: tuple[str, ...] = ()
 
 
 _PLAIN = SpaceOptions()
@@ -131,7 +133,17 @@ class Spaces:
         real = all(isinstance(part, spaces.Box) and not is_integer_box(part) for _, part in arrays_of(self.action))
         factored = options.factored and not (real or isinstance(self.action, spaces.Discrete))
         layout, keys = "flat" if same else options.layout, tuple(options.drop_keys)
-        return replace(self, options=SpaceOptions(layout, options.frame_stack, keys, rounds, factored))
+        names = (
+            tuple(options.action_names)
+            if isinstance(self.action, spaces.Discrete) and self.action.n == len(options.action_names)
+            else ()
+        )
+        return replace(self, options=SpaceOptions(layout, options.frame_stack, keys, rounds, factored, names))
+
+    @property
+    def action_names(self) -> tuple[str, ...]:
+        """The word for each Discrete action in turn, if the data had words. Otherwise it is empty."""
+        return self.options.action_names
 
     @property
     def act_dim(self) -> int:
@@ -205,9 +217,9 @@ class Spaces:
     def to_json(self) -> dict[str, Any]:
         """Both spaces as plain data that JSON can hold."""
         content = {"observation": _to_json(self.observation), "action": _to_json(self.action)}
-        options = self.options._asdict() | {"drop_keys": list(self.options.drop_keys)}
-        if not self.options.factored:  # so that spaces which were saved before it existed compare as equal
-            del options["factored"]
+        options = {name: list(x) if isinstance(x, tuple) else x for name, x in self.options._asdict().items()}
+        for name in [name for name in ("factored", "action_names") if not options[name]]:
+            del options[name]  # so that spaces which were saved before it existed compare as equal
         return content if self.options == _PLAIN else content | {"options": options}
 
     @staticmethod

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class BCSettings(groups.Optimizer, groups.Network, groups.Normalization, OfflineRecipe):
     """Behaviour cloning."""
 
-    algorithm = "bc"
+    algorithm, _needs_rewards = "bc", False
     presets = {"default": {}, "discrete": {}, "continuous": {}, "image-discrete": IMAGES, "image-continuous": IMAGES}
 
     n_step: int = setting(1, "has no effect, because cloning uses no rewards", ge=1, le=100, fixed=True)

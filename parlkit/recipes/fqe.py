@@ -80,6 +80,7 @@ def estimate(
     )
     agent = policies[0]
     require(0 <= gamma <= 1 and updates >= 1, "An estimate needs a gamma from 0 to 1, and at least 1 update.")
+    require(data.has_rewards, "The data has no rewards, so it can't tell a policy's return. Log them.")
     agent.spaces.check_within(data.spaces, "data")
     data = replace(data, spaces=data.spaces.with_options(agent.spaces.options))
     episodes = np.flatnonzero(np.isfinite(data.returns)) if episodes is None else np.asarray(episodes)
@@ -140,7 +141,7 @@ class FQEHook(Hook):
 
     def on_result(self, run: Run) -> None:
         memory: Any = run.agent.memory
-        if not self._updates:
+        if not self._updates or not memory.data.has_rewards:
             return
         if not len(memory.held_out):
             warn("The policy's return can't be estimated, because the data has too few whole episodes. Log more.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit import recipes, replay, training, user_code
 from parlkit.errors import require
@@ -36,6 +36,7 @@ class OfflineRecipe(Recipe, OfflineSettings):
     """
 
     algorithm = "custom"
+    _needs_rewards: ClassVar[bool] = True
 
     batch_size: int = 128
 
@@ -77,6 +78,7 @@ def read_dataset(settings: OfflineSettings) -> Dataset:
     from parlkit import datasets
 
     options = {name: getattr(settings, name) for name in settings.reading}
+    options["needs_rewards"] = getattr(settings, "_needs_rewards", True)
     key, kept = (settings.data, settings.env, options), settings._kept.get("dataset")
     if kept is None or kept[0] != key:
         data = datasets.load(settings.data, user_code.value_of(settings.env) or None, **options)

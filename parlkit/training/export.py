@@ -46,6 +46,9 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
             files |= own
             shapes = [f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items()]
             output = "the env's action" if policy.spaces.action is agent.spaces.action else "a subgoal's index"
+            if policy.spaces.action_names:
+                numbered = enumerate(policy.spaces.action_names, policy.spaces.action.start)
+                output += f" ({', '.join(f'{number} {name}' for number, name in numbered)})"
             if len(outputs := _outputs(policy)) > 1:
                 output += f", as {', '.join(outputs)}" + ". Start each episode with a state of zeros" * (
                     "state" in inputs

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from parlkit import storage
+from parlkit.decoding import decoded
 from parlkit.errors import RunError, UsageError
 from parlkit.notices import inform, warn
 
@@ -14,9 +15,9 @@ Row = dict[str, float]
 
 def read_metrics(path: Path) -> list[Row]:
     """The rows, without their empty cells. A last line that a kill cut short is left out."""
-    raw, rows, number = path.read_bytes(), [], 1
+    rows, number = [], 1
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decoded(path, among=["utf_8", "utf_16"])[0]
         lines = text.splitlines() or ["step"]
         reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))  # a spreadsheet may have saved it
         names = [name.strip() for name in next(reader)]
@@ -27,7 +28,7 @@ def read_metrics(path: Path) -> list[Row]:
             try:
                 rows += [_row(names, cells)] if "".join(cells).strip() else []
             except ValueError:
-                if number < len(lines) or text.endswith(("\n", "\r")):
+                if number < len(lines) or text.endswith("\n"):
                     raise
     except (ValueError, OverflowError, csv.Error) as error:
         raise UsageError(

@@ -70,10 +70,26 @@ class RunSettings(Settings):
 class DataSettings(RunSettings):
     """Logged data."""
 
+    parsing: ClassVar = ("columns", "time_limit", "action_names", "encoding", "decimal", "assume")  # of the data
+
     data: tuple[str, ...] = setting((), "files of logged transitions to put in the memory first", needs=_NEW_RUN)
-    columns: dict[str, Any] = setting({}, "the columns of a table, as in obs=level,flow action=valve", needs=_DATA)
+    columns: dict[str, Any] = setting(
+        {}, "the columns or arrays to read, as in obs=level,flow action=valve", needs=_DATA
+    )
     time_limit: int | None = setting(
         None, "the length at which the data's episodes were cut off; 0 for never", ge=0, needs=_DATA
+    )
+    action_names: tuple[str, ...] = setting(
+        (), "for actions that are logged as words: those, in the order of the actions' numbers", needs=_DATA
+    )
+    encoding: str | None = setting(None, "the encoding of text files, such as gbk; none detects it", needs=_DATA)
+    decimal: Literal[".", ","] | None = setting(
+        None, "the decimal mark of text tables; none is the one that their cells show", needs=_DATA
+    )
+    assume: dict[str, Any] = setting(
+        {},
+        "what a log leaves open, as NAME=true or false: joined, newest_first, late_rewards, sticky_terminals",
+        needs=_DATA,
     )
 
 
@@ -112,7 +128,7 @@ class OfflineSettings(DataSettings):
     """The offline loop, in which a step is a gradient update."""
 
     unit: ClassVar[str] = "updates"
-    reading: ClassVar = ("env_kwargs", "columns", "time_limit", "actions", "num_actions", "action_bounds")  # the data
+    reading: ClassVar = ("env_kwargs", *DataSettings.parsing, "actions", "num_actions", "action_bounds")
 
     env: str = setting("", "a Gymnasium id, for the spaces, the time limit and evaluation", fixed=True, code=True)
     data: tuple[str, ...] = setting((), "the files of logged transitions to learn from")

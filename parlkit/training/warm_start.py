@@ -65,7 +65,7 @@ def _take_weights(agent: ModelAgent, saved: State, where: str) -> None:
 
 
 def _fill_memory(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings) -> None:
-    data = datasets.load(settings.data, source, columns=settings.columns, time_limit=settings.time_limit)
+    data = datasets.load(settings.data, source, **{name: getattr(settings, name) for name in settings.parsing})
     require(data.length is None, "Windows of several steps can't go into a replay memory. Collect with nstep 1.")
     room = 0 if agent.memory is None else agent.memory.capacity
     require(len(data) <= room, f"The data has {len(data):,} transitions. Raise --mem_size from {room:,} to hold them.")

@@ -25,7 +25,7 @@ def test_columns_need_a_table_among_the_files(warnings_of):
     arrays = npz("arrays", **STEPS | {"observations": np.zeros((6, 2))}, terminals=THIRD)
     table().to_csv("table", index=False)
     assert warnings_of(arrays, columns={"reward": "reward"}) == [
-        "--columns has no effect: no file is a table (CSV, TSV or Parquet)."
+        "--columns has no effect: no file is a table, or has arrays of those names."
     ]
     assert not warnings_of([arrays, "table"], columns={"reward": "reward"})
     assert not warnings_of(arrays, columns={})

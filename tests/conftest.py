@@ -2,6 +2,8 @@ import pytest
 
 import parlkit  # noqa: F401  (it turns off ONNX Runtime's telemetry, and so must be imported first)
 
+import paddle  # isort: skip
+
 from support import needs_compiler
 
 
@@ -16,3 +18,9 @@ def pytest_collection_modifyitems(items):
 def scratch_folder(tmp_path, monkeypatch):
     """Every test runs in an empty folder of its own."""
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    """So that no test depends on those that ran before it."""
+    paddle.seed(0)

@@ -15,6 +15,7 @@ from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.metrics import read_metrics
 
 from support import (
+    AUTO,
     COMPILES,
     ON_POLICY,
     Q_LEARNERS,
@@ -30,6 +31,7 @@ from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
 
 ONLINE = [name for name, cls in BUILT_IN.items() if cls.unit == "steps"] + ["munchausen"]
 OFFLINE = [f"{name}-{kind}" for name in BUILT_IN if name not in ONLINE for kind in ("discrete", "continuous")]
+OFFLINE.remove("td3bc-discrete")
 
 
 @pytest.fixture(params=ONLINE + OFFLINE)
@@ -89,6 +91,8 @@ def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     else:
         own = {
             "bc-continuous": {"updates": 600},
+            "iql-continuous": {"updates": 600, "actor_lr": 5e-3},
+            "td3bc-continuous": {"updates": 600, "actor_lr": 5e-3, "q_weight": 2.5},
             "cql-continuous": {"updates": 600, "actor_lr": 5e-3, "cloning_updates": 50, "cloning_weight": 0},
         }.get(algorithm, {"steps": 1000, "warmup": 400, "actor_lr": 5e-3, "prioritized": True, "mem_size": 1000})
         run = train(Dial, hidden=(32, 32), lr=0.02, **own)
@@ -117,7 +121,7 @@ def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
     assert run.result["success_rate"] >= 0.9
 
 
-@pytest.mark.parametrize("algorithm", [*ONLINE, "cql-discrete", "cql-continuous"])
+@pytest.mark.parametrize("algorithm", [*ONLINE, *(name for name in OFFLINE if not name.startswith("bc"))])
 @pytest.mark.parametrize(("ending", "value"), [("truncated", 10), ("terminated", 1 / (1 - 0.9 * 0.8))])
 def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     env = partial(OneState if algorithm in Q_LEARNERS else OneStateBox, 5, ending)
@@ -127,12 +131,14 @@ def test_a_time_limit_is_not_an_end(algorithm, ending, value):
             value, abs=0.2 if ending == "truncated" else 1.0
         )
         return
-    own = {"kappa": 10} if algorithm in Q_LEARNERS else {"tau": 0.2}
+    own = {"kappa": 10} if algorithm in Q_LEARNERS and algorithm != "iql-discrete" else {"tau": 0.2}
+    own |= {"expectile": 0.5} if algorithm.startswith("iql") else {"min_q_weight": 0} if "cql" in algorithm else {}
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
     own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
     own |= {"cloning_updates": 0} if algorithm == "cql-continuous" else {}
-    own |= {"updates": 3000, "min_q_weight": 0} if algorithm in OFFLINE else {"steps": 3000, "update_every": 1}
+    own |= {"updates": 3000} if algorithm in OFFLINE else {"steps": 3000, "update_every": 1}
     run = short_run(env, algorithm, gamma=0.9, lr=0.03, n_step=1, eval_every=0, **own)
+    assert run.result["engine"] == AUTO  # after many changes of the values' units
     assert run.agent.update().q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
 
 

@@ -25,6 +25,7 @@ def main() -> None:
         model,
         sync_every=settings.sync_every,
         target_clip=settings.target_clip,
+        bound_targets=settings.bound_targets,
         action_penalty=settings.action_penalty,
         bootstrap_terminals=settings.bootstrap_terminals,
         **settings.actor_critic_options(),  # gamma, tau, both learning rates, gradient clipping and the engine

@@ -54,6 +54,8 @@ class ContinuousAgent(ReplayAgent):
             probe(algorithm.model, "value", spaces, [value] * algorithm.critics, with_action=True)
         if "Q1" in algorithm.methods:
             probe(algorithm.model, "Q1", spaces, [value], with_action=True)
+        if "state_value" in algorithm.methods:
+            probe(algorithm.model, "state_value", spaces, [value])
         exploration = exploration or ActionNoise(0.0 if algorithm.gaussian else 0.1)
         super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
 

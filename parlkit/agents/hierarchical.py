@@ -234,7 +234,7 @@ class HierarchicalAgent(EnvAgent):
             saved = "; ".join(policy["subgoals"]["names"][:8])
             raise MismatchError(f"The saved agent has other subgoals ({saved}). Give those that it was trained with.")
         masks: Any = self.subgoals.masks
-        if "subgoals" in policy and not np.array_equal(policy["subgoals"].get("masks"), masks):  # type: ignore[arg-type]
+        if "subgoals" in policy and not np.array_equal(policy["subgoals"].get("masks"), masks):
             raise MismatchError("The saved agent's subgoals have other masks. Give those that it was trained with.")
         super().set_policy(policy)
         for name, learner in {"meta": self.meta, "controller": self.controller}.items():

@@ -52,6 +52,9 @@ class QAgent(ReplayAgent):
         require(sync_every >= 1, f"sync_every must be at least 1, not {sync_every}.")
         self._actions, self.sync_every = spaces.discrete_actions(), sync_every
         probe(algorithm.model, "forward", spaces, [algorithm.output_shape(spaces.act_dim)])
+        if "state_value" in getattr(algorithm, "methods", ()):
+            probe(algorithm.model, "value", spaces, [("batch", spaces.act_dim)])
+            probe(algorithm.model, "state_value", spaces, [("batch", 1)])
         exploration = exploration or EpsilonGreedy()
         super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
         self._searches = self._popart is not None and getattr(exploration, "search", False)

@@ -10,6 +10,8 @@ from .ddpg import DDPG as DDPG
 from .discrete_cql import DiscreteCQL as DiscreteCQL
 from .dqn import DQN as DQN
 from .hdqn import HDQN as HDQN
+from .iql import IQL as IQL
+from .iql import DiscreteIQL as DiscreteIQL
 from .on_policy import OnPolicyLearner as OnPolicyLearner
 from .on_policy import OnPolicyStats as OnPolicyStats
 from .popart import PopArt as PopArt
@@ -19,3 +21,4 @@ from .qlearner import QStats as QStats
 from .qrdqn import QRDQN as QRDQN
 from .sac import SAC as SAC
 from .td3 import TD3 as TD3
+from .td3bc import TD3BC as TD3BC

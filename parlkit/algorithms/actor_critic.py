@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch
+from parlkit.algorithms.algorithm import Bootstrapping, model_input, parl_batch, require_methods
 from parlkit.algorithms.histories import as_tensors
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
@@ -75,12 +75,7 @@ class ActorCriticLearner(Bootstrapping):
         seed: Any = None,
     ) -> None:
         super().__init__(model, gamma, tau, engine)
-        missing = [name for name in self.methods if not callable(getattr(model, name, None))]
-        require(
-            not missing,
-            f"{type(self).__name__} needs a Model with the methods {', '.join(self.methods)}. "
-            f"Add {' and '.join(missing)} to {type(model).__name__}.",
-        )
+        require_methods(self, model, self.methods)
         self.actor_optimizer, self.critic_optimizer = actor_optimizer, critic_optimizer
         self.rng = np.random.default_rng(seed)
         self.critic_step = self.engine.minimize(self.critic_loss, model.get_critic_params(), critic_optimizer)

@@ -180,6 +180,7 @@ class ValueLearner(Algorithm):
 
     Attributes:
         popart: The value normalisation. It is off until an agent or your own code sets its `enabled`.
+        value_moments: `popart.moments`, for a loss to read. One that reads `popart` itself doesn't stay compiled.
     """
 
     _loss_methods: tuple[str, ...] = ()  # those that see rewards and values in the network's units
@@ -188,6 +189,7 @@ class ValueLearner(Algorithm):
         super().__init__(model)
         require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
         self.gamma, self.engine, self.popart = gamma, Engine.of(engine), PopArt(self)
+        self.value_moments = self.popart.moments
         if lay_out_state(model):
             self.engine = HistoryEngine(self.engine.mode, self.engine.threads)
             self._cell_states = self.engine.function(self._states_after)
@@ -250,6 +252,15 @@ def has_own_loss(algorithm: Any) -> bool:
     """Whether the user wrote any of its losses, which may then hold constants in the env's units."""
     methods = [getattr(algorithm, name) for name in algorithm._loss_methods]
     return not all(getattr(method, "__module__", "").startswith("parlkit.") for method in methods)
+
+
+def require_methods(algorithm: Algorithm, model: Model, names: Sequence[str]) -> None:
+    missing = [name for name in names if not callable(getattr(model, name, None))]
+    require(
+        not missing,
+        f"{type(algorithm).__name__} needs a Model with the methods {', '.join(names)}. "
+        f"Add {' and '.join(missing)} to {type(model).__name__}.",
+    )
 
 
 def frozen_copy(model: Model) -> Model:

@@ -1,5 +1,7 @@
 """Deep deterministic policy gradient (Lillicrap et al., 2016), with what HER adds (Andrychowicz et al., 2017)."""
 
+import math
+
 import numpy as np
 import paddle
 from paddle import Tensor
@@ -8,11 +10,14 @@ from parlkit.algorithms import losses
 from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
 from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
 from parlkit.algorithms.stats import extended, split
-from parlkit.data import Batch
+from parlkit.data import Batch, State
 from parlkit.engine import Engine
 from parlkit.engine.learning_rate import LearningRate
+from parlkit.engine.tensors import assign
 from parlkit.errors import require
 from parlkit.models import Model
+
+_NO_LIMIT = 1e30
 
 
 class DDPG(ActorCriticLearner):
@@ -32,6 +37,8 @@ class DDPG(ActorCriticLearner):
         critic_lr: The critic's learning rate: a number, or a schedule over updates.
         sync_every: The number of updates between soft updates of the target networks.
         target_clip: The (low, high) range of possible returns, to which y is clipped. None for no clipping.
+        bound_targets: Without `target_clip`, whether y is clipped to the range of `r / (1 - discount)` over all
+            transitions so far. No return that is made of those can lie outside it.
         action_penalty: Weight of the mean squared action in the actor's loss.
         bootstrap_terminals: Whether y bootstraps after a terminal too, as it does after a time limit.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
@@ -54,6 +61,7 @@ class DDPG(ActorCriticLearner):
         *,
         sync_every: int = 1,
         target_clip: tuple[float, ...] | None = None,
+        bound_targets: bool = False,
         action_penalty: float = 0.0,
         bootstrap_terminals: bool = False,
         clip_norm: float | None = None,
@@ -68,12 +76,15 @@ class DDPG(ActorCriticLearner):
             not target_clip or (len(target_clip) == 2 and target_clip[0] < target_clip[1]),
             f"target_clip is a lower and a higher number, such as -50 0, not {target_clip}.",
         )
-        self.sync_every, self.target_clip = sync_every, target_clip
+        self.sync_every, self.target_clip, self.bound_targets = sync_every, target_clip, bound_targets
+        self._possible: tuple[float, ...] = (math.inf, -math.inf)
+        self._limits = paddle.zeros([2])
         self.action_penalty, self.bootstrap_terminals = action_penalty, bootstrap_terminals
         actor, critic = make_optimizers(
             optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
         )
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
+        self._set_limits()
 
     def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
@@ -91,12 +102,8 @@ class DDPG(ActorCriticLearner):
         with paddle.no_grad():
             next_q = self.target_model.value(next_obs, self.target_model.policy(next_obs))
             target = losses.td_target(reward, discount, next_q)
-            if self.target_clip and self.popart.active:
-                mean, scale = self.popart.moments[:1], self.popart.moments[1:]
-                low, high = ((float(end) - mean) / scale for end in self.target_clip)
-                target = target.maximum(low).minimum(high)
-            elif self.target_clip:
-                target = target.clip(*map(float, self.target_clip))
+            if self.target_clip or self.bound_targets:
+                target = target.maximum(self._limits[:1]).minimum(self._limits[1:])
         return losses.critic_regression([self.model.value(obs, action)], target, weight)
 
     def actor_loss(self, obs: Tensor) -> Tensor:
@@ -117,10 +124,34 @@ class DDPG(ActorCriticLearner):
         if self.bootstrap_terminals:
             steps = 1 if batch.length is None else batch.length
             batch = batch._replace(discount=np.full_like(batch.discount, self.gamma) ** steps)
+        if self.bound_targets and not self.target_clip:
+            self._possible = possible_returns(batch.reward, batch.discount, self._possible)
         batch = self.popart.normalize(batch)
+        if self.target_clip or self.bound_targets:
+            self._set_limits()
         (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight), 3)
         (actor_loss,), more = split(self.actor_step(batch.obs), 1, "actor_extra")
         if self.critic_optimizer.updates % self.sync_every == 0:
             self.sync_target()
         stats = ActorCriticStats(loss.item(), q.item(), error, actor_loss.item())
         return extended(self.popart.unnormalize(stats), extras | more)
+
+    def get_state(self) -> State:
+        return super().get_state() | ({"possible_returns": np.array(self._possible)} if self.bound_targets else {})
+
+    def set_state(self, state: State) -> None:
+        super().set_state({path: part for path, part in state.items() if path != "possible_returns"})
+        self._possible = tuple(state.get("possible_returns", self._possible))
+
+    def _set_limits(self) -> None:
+        """Those of the target, in the network's units."""
+        low, high = self.target_clip or self._possible
+        ends = np.array([low, high] if low <= high else [-math.inf, math.inf], float)
+        assign(self._limits, ((ends - self.popart.mean) / self.popart.scale).clip(-_NO_LIMIT, _NO_LIMIT))
+
+
+def possible_returns(reward: np.ndarray, discount: np.ndarray, so_far: tuple[float, ...]) -> tuple[float, ...]:
+    """The range `so_far`, widened to `r / (1 - discount)` of each transition: its return if it recurred for ever."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        returns = reward / (1 - discount.astype(float))
+    return float(np.fmin.reduce(returns, initial=so_far[0])), float(np.fmax.reduce(returns, initial=so_far[1]))

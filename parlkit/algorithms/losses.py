@@ -239,6 +239,32 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, epsilon: float) -> Tenso
     return paddle.minimum(ratio * advantage, ratio.clip(1 - epsilon, 1 + epsilon) * advantage)
 
 
+def expectile_loss(error: Tensor, expectile: float) -> Tensor:
+    """(B,) `|expectile - 1[error < 0]| * error^2` (Kostrikov et al., 2022, equation 5).
+
+    Args:
+        error: (B,) each target, minus the value that is fitted to their expectile.
+        expectile: From 0 to 1. 0.5 gives half the squared error.
+    """
+    check_ranks(error=(error, 1))
+    return (expectile - (error < 0).astype(error.dtype)).abs() * error.square()
+
+
+def advantage_weights(advantage: Tensor, beta: float, normalize: bool = False) -> Tensor:
+    """(B,) `min(exp(beta * A), 100)`, with no gradient (Kostrikov et al., 2022, equation 7).
+
+    Args:
+        advantage: (B,) A.
+        beta: The inverse temperature.
+        normalize: Whether A is first divided by its root mean square over the batch, or by 0.001 if that is more.
+    """
+    check_ranks(advantage=(advantage, 1))
+    advantage = advantage.detach()
+    if normalize:
+        advantage = advantage / advantage.square().mean().sqrt().clip(min=1e-3)
+    return (beta * advantage).clip(max=math.log(100)).exp()
+
+
 def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
     """The scalar loss of a batch, `mean(weight * losses)`.
 

@@ -116,12 +116,12 @@ class TD3(ActorCriticLearner):
         batch = self.popart.normalize(batch)
         outputs = self.critic_step(*batch[:5], batch.weight, self.noise(batch.action.shape))
         (loss, q, error), extras = split(outputs, 3)
-        stats = ActorCriticStats(loss.item(), q.item(), error)
+        stats = self.popart.unnormalize(ActorCriticStats(loss.item(), q.item(), error))
         if self.critic_optimizer.updates % self.policy_freq == 0:
-            (actor_loss,), more = split(self.actor_step(batch.obs), 1, "actor_extra")
-            stats, extras = stats._replace(actor_loss=actor_loss.item()), extras | more
+            (actor_loss,), more = split(self.actor_step(*self._actor_inputs(batch)), 1, "actor_extra")
+            stats, extras = stats._replace(actor_loss=self._actor_loss_in_env_units(actor_loss.item())), extras | more
             self.sync_target()
-        return extended(self.popart.unnormalize(stats), extras)
+        return extended(stats, extras)
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Tensor:
         """One update with PARL's arguments, as tensors or arrays. Returns the critics' loss.
@@ -134,3 +134,9 @@ class TD3(ActorCriticLearner):
             terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
         """
         return paddle.full([], self.update(self._parl_batch(obs, action, reward, next_obs, terminal)).loss)
+
+    def _actor_inputs(self, batch: Batch) -> tuple[Any, ...]:
+        return (batch.obs,)
+
+    def _actor_loss_in_env_units(self, loss: float) -> float:
+        return self.popart.scale * loss - self.popart.mean

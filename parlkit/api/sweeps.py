@@ -12,19 +12,24 @@ from parlkit.distributed import search
 from parlkit.distributed.cluster import connected, node_resources
 from parlkit.distributed.processes import IN_A_SWEEP, start_training
 from parlkit.distributed.remote_runs import RemoteRun
-from parlkit.distributed.sweep import Standing, Start, Trial, run_trials
-from parlkit.errors import RunError, require
+from parlkit.distributed.selection import CLONING
+from parlkit.distributed.standings import Standing
+from parlkit.distributed.sweep import Start, Trial, run_trials
+from parlkit.errors import RunError, UsageError, require
 from parlkit.notices import warn
 from parlkit.recipes import Recipe, resolve
 from parlkit.recipes.config_files import with_config
-from parlkit.recipes.registry import BUILT_IN, find_recipe
+from parlkit.recipes.line_up import OFFLINE, Algorithms, joint_settings, line_up
+from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.base_settings import checked_values, fields_of
 from parlkit.training.fields import as_text, checked, recorded
 from parlkit.training.folder import new_folder
 
+_NOT_FOR_CLONING = ("gamma", "n_step", "layer_norm", "preset", "model", "model_kwargs")
+
 
 def sweep(
-    algorithm: str | type[Recipe],
+    algorithm: Algorithms,
     env: Any = None,
     *,
     seeds: Sequence[int] = (0, 1, 2),
@@ -40,8 +45,12 @@ def sweep(
     Each run is a new process, which imports the file of any class that you give. So in a script, call this under
     `if __name__ == "__main__":`.
 
+    With logged data and no env, the trials are ranked by fitted Q evaluation, cloning is one of them, and one
+    `Standing` has the `recommended` run.
+
     Args:
-        algorithm: a name such as `dqn`; or your own recipe, as the class, `file.py:Class` or `module:Class`.
+        algorithm: a name such as `dqn`; or your own recipe, as the class, `file.py:Class` or `module:Class`. It may be
+            a list of those, or `offline` for all that learn from logged data. Each gets the settings that it has.
         env: a Gymnasium id, `module:Id-v0`, or a function that builds an env.
         seeds: the seeds with which each trial is run.
         grid: values by setting, of which every combination is tried, as in `{"n_step": [1, 3]}`.
@@ -55,7 +64,8 @@ def sweep(
         IN_A_SWEEP not in os.environ,
         'A run of a sweep imported your file, which started the sweep again. Call it under if __name__ == "__main__".',
     )
-    cls = find_recipe(algorithm)
+    recipes = line_up(algorithm)
+    cls = joint_settings(list(recipes.values()))
     require("seed" not in settings, "A sweep takes its seeds as --seeds 0 1 2, not --seed.")
     given = with_config(cls, checked_values(cls, settings | ({} if env is None else {"env": env})))
     shared = {name: value for name, value in given.items() if name not in search.OF_THE_SWEEP}
@@ -77,17 +87,55 @@ def sweep(
     for name in [name for name in variations[0] if name in settings]:
         warn(f"--{name} has no effect, because the sweep varies it.")
 
-    name = algorithm if isinstance(algorithm, str) else _name_of(cls)
-    plan = {_label(varied) or cls.algorithm: (varied, [name, *_flags(shared | varied)]) for varied in variations}
-    task = resolve(cls, shared | variations[0]).env  # a mistake that all trials share shows before any is run
-    require(task, "A sweep ranks its trials by their return in an env. Give --env.")
-    path = Path(given["logdir"]) if given.get("logdir") else new_folder(f"sweep-{cls.algorithm}", task)
+    first = resolve(own := next(iter(recipes.values())), _its_own(own, shared | variations[0]))  # shows any mistake now
+    if first.unit == "updates":
+        recipes, shared = _for_the_data(recipes, first, shared, variations[0], fitting_only=algorithm == OFFLINE)
+    planned = _trials(recipes, shared, variations)
+    title = "offline" if len(recipes) > 1 and first.unit == "updates" else first.algorithm
+    path = Path(given["logdir"]) if given.get("logdir") else new_folder(f"sweep-{title}", first.env or "data")
     with _workers(cluster, given.get("threads", 1)) as (room, start):
-        planned = [Trial(label, *rest) for label, rest in plan.items()]
-        standings = run_trials(path, planned, seeds, workers or room, given.get("resume", False), start)
+        resume = given.get("resume", False)
+        standings = run_trials(path, planned, seeds, workers or room, resume, start, in_an_env=bool(first.env))
     if not any(standing.scores for standing in standings):
         raise RunError(f"Every run failed. Each one's output.txt under {path} says why.")
     return standings
+
+
+def _for_the_data(
+    recipes: dict[Any, type[Recipe]], first: Any, shared: dict[str, Any], varied: dict[str, Any], fitting_only: bool
+) -> tuple[dict[Any, type[Recipe]], dict[str, Any]]:
+    """The recipes and the shared settings of a sweep on logged data. With no env, all are estimated in one way."""
+    data = first.make_dataset()
+    if fitting_only and data.spaces.discrete:
+        recipes = {name: cls for name, cls in recipes.items() if getattr(cls, "_takes_discrete", True)}
+    if first.env:
+        return recipes, shared
+    for name in varied.keys() & {"data", "held_out", "estimate_gamma", *first.reading}:
+        raise UsageError(f"Estimates can't be compared if --{name} varies. Give it one value, or give --env.")
+    require(
+        first.estimate_updates and data.has_rewards and len(data.held_out(first.held_out)),
+        "With no --env, trials are ranked by estimates, which need rewards, two whole episodes or more, and "
+        "--held_out and --estimate_updates above 0.",
+    )
+    cloning = {} if BUILT_IN[CLONING] in recipes.values() else {CLONING: BUILT_IN[CLONING]}
+    return recipes | cloning, {"estimate_gamma": shared.get("gamma", Recipe.gamma)} | shared
+
+
+def _trials(recipes: dict[Any, type[Recipe]], shared: dict[str, Any], variations: list[dict[str, Any]]) -> list[Trial]:
+    trials = {}
+    for given, cls in recipes.items():
+        name = given if isinstance(given, str) else _name_of(cls)
+        # Cloning that is there as the baseline has no use for these, or can't take another algorithm's.
+        unfit = _NOT_FOR_CLONING if cls is BUILT_IN[CLONING] and len(recipes) > 1 else ()
+        for varied in variations:
+            varied, values = (_its_own(cls, each, unfit) for each in (varied, shared | varied))
+            label = " ".join(filter(None, [cls.algorithm * (len(recipes) > 1 or not varied), _label(varied)]))
+            trials[name, label] = Trial(label, varied, [name, *_flags(values)], cls.algorithm)
+    return list(trials.values())
+
+
+def _its_own(cls: type[Recipe], values: dict[str, Any], unfit: Sequence[str] = ()) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name in fields_of(cls) and name not in unfit}
 
 
 def _name_of(cls: type[Recipe]) -> str:

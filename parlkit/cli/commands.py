@@ -13,6 +13,7 @@ from parlkit.cli.exit_status import command
 from parlkit.cli.flags import Parser, add_flags, add_settings, describe, given_settings, title_of
 from parlkit.errors import require
 from parlkit.recipes import Recipe, registry
+from parlkit.recipes.line_up import OFFLINE, joint_settings, line_up
 from parlkit.training.settings import OfflineSettings
 
 _OWN = "Your own recipe is named as file.py:Class or module:Class."
@@ -62,14 +63,21 @@ def build_parser(words: Sequence[str] = ()) -> Parser:
     )
 
     sweep = add("sweep", sweep_command.sweep, "train over seeds and settings, and rank the results")
-    _add_algorithms(sweep, recipes, words, "sweep")
+    several = {name: joint_settings(list(line_up(name).values())) for name in [OFFLINE, *_several(words)]}
+    _add_algorithms(sweep, recipes | several, words, "sweep")
     return parser
+
+
+def _several(words: Sequence[str]) -> list[str]:
+    """The word after `sweep`, if it names several algorithms."""
+    named = words[1:2] if list(words[:1]) == ["sweep"] else []
+    return [word for word in named if word == OFFLINE or ("," in word and not word.startswith("-"))]
 
 
 def _own_recipe(words: Sequence[str]) -> dict[str, type[Recipe]]:
     """The one that follows `train`, `sweep` or `--algorithm`, if it is not built in."""
     if len(words) > 1 and words[0] in ("train", "sweep"):
-        names, flag = [words[1]] * (not words[1].startswith("-")), "The algorithm"
+        names, flag = [words[1]] * (not words[1].startswith("-") and not _several(words)), "The algorithm"
     else:
         parts = [part for word in words for part in word.split("=", 1)]
         names, flag = [name for before, name in pairwise(parts) if before == "--algorithm"], "--algorithm"

@@ -121,6 +121,7 @@ def _source(found: argparse.Namespace, saved: Saved) -> EnvSource:
 
 def _estimate(found: argparse.Namespace, saved: Saved, given: dict[str, Any]) -> None:
     from parlkit.datasets.loader import load_into
+    from parlkit.recipes.fqe import discount_of
 
     settings, episodes = saved.settings, None
     offline = {name: getattr(settings, name) for name in OfflineSettings.parsing if saved.fingerprint is not None}
@@ -139,7 +140,7 @@ def _estimate(found: argparse.Namespace, saved: Saved, given: dict[str, Any]) ->
             )
     updates = getattr(settings, "estimate_updates", 0) or OfflineSettings.estimate_updates  # as the run's own had
     result = parlkit.recipes.estimate(
-        saved.agent, data, episodes, gamma=settings.gamma, updates=updates, seed=found.seed
+        saved.agent, data, episodes, gamma=discount_of(settings), updates=updates, seed=found.seed
     )
     for warning in result.warnings:
         warn(warning)

@@ -28,7 +28,9 @@ def add_sweep(parser: Any, cls: type) -> None:
 
 
 def sweep(found: argparse.Namespace) -> None:
-    from parlkit.distributed.sweep import table
+    from parlkit import storage
+    from parlkit.distributed import selection
+    from parlkit.distributed.standings import table
 
     cls = found.recipe
     grid = {field.name: _values(field, spec) for field, spec in _specs(cls, found.grid)}
@@ -47,6 +49,11 @@ def sweep(found: argparse.Namespace) -> None:
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
     path = standings[0].folder.parent
+    if standings[0].interval:
+        print("estimate: the discounted return, by fitted Q evaluation on held-out episodes, +/- 2 standard errors.")
+        report = storage.read_json(path / selection.REPORT)
+        print(report["reason"] + f" Policy: {path / selection.POLICY}" * bool(report["run"]))
+        return
     print(f"iqm: the interquartile mean of the seeds' final returns, with a 95% bootstrap interval. Sweep: {path}")
 
 

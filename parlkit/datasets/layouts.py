@@ -93,7 +93,8 @@ def flat(
         )
         found[role] = np.asarray(found[role])
     require(len(found["action"]), f"{path} has no rows. Give a file that holds some steps.")
-    log = Log(path, layout, **{"reward": np.zeros(len(found["action"]))} | found, has_rewards="reward" in found)
+    found.setdefault("reward", np.zeros(len(found["action"])))
+    log = Log(path, layout, **found, has_rewards="reward" in names)
     log.locate = lambda row, role, column: f"{names[role]}, row {row}, column {column} (counting from 0)"
     log.reward = log.reward.reshape(len(log), -1)
     if log.reward.shape[1] == 1:

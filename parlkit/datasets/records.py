@@ -12,6 +12,7 @@ from parlkit.datasets.columns import Naming
 from parlkit.errors import UsageError, require
 
 _RLLIB = {"new_obs": "next_obs", "terminateds": "terminated", "truncateds": "truncated", "eps_id": "episode"}
+_NOT_A_SPACE = re.compile(r"\S")
 
 
 def is_json(text: str) -> bool:
@@ -45,8 +46,7 @@ def read(path: Path, text: str, naming: Naming) -> tuple[pd.DataFrame, str]:
 
 def _records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
     decoder, end, line = json.JSONDecoder(), 0, 1
-    for_each = re.compile(r"\S")
-    while start := for_each.search(text, end):
+    while start := _NOT_A_SPACE.search(text, end):
         line += text.count("\n", end, start.start())
         try:
             value, end = decoder.raw_decode(text, start.start())
@@ -58,7 +58,7 @@ def _records(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 
 
 def _flat(record: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

@@ -1,3 +1,3 @@
 from .actors import experience as experience
 from .aliases import train as train
-from .sweep import Standing as Standing
+from .standings import Standing as Standing

@@ -11,12 +11,13 @@ import filelock
 
 from parlkit import storage
 from parlkit.distributed.processes import Process, in_use, start_training
+from parlkit.distributed.selection import recommend
+from parlkit.distributed.standings import Standing, table
 from parlkit.errors import UsageError, require
 from parlkit.notices import inform, warn
 from parlkit.training.folder import RunFolder
 from parlkit.training.plots import draw
 from parlkit.training.signals import StopSignals
-from parlkit.training.statistics import bootstrap_interval, interquartile_mean
 
 Start = Callable[[Path, list[str]], Process]  # from a run's folder and its arguments
 
@@ -25,38 +26,17 @@ class Trial(NamedTuple):
     label: str  # the settings that vary, as the table shows them
     settings: dict[str, Any]
     arguments: list[str]  # of `parlkit train`, without the seed and the folder
-
-
-class Standing(NamedTuple):
-    """How one trial of a sweep did.
-
-    Attributes:
-        label: its varied settings, as the ranking shows them.
-        settings: the same by name, which `parlkit.train` takes as they are.
-        folder: holds a run for each seed.
-        scores: the final return of each seed that finished.
-        failed: the other seeds.
-    """
-
-    label: str
-    settings: dict[str, Any]
-    folder: Path
-    scores: dict[int, float]
-    failed: list[int]
-
-    @property
-    def score(self) -> float:
-        """The interquartile mean of the scores, or NaN if every run failed."""
-        return float(interquartile_mean(list(self.scores.values()))) if self.scores else float("nan")
-
-    @property
-    def runs(self) -> list[Path]:
-        """The folders of the runs that finished."""
-        return [self.folder / f"seed-{seed}" for seed in self.scores]
+    algorithm: str = ""
 
 
 def run_trials(
-    path: Path, trials: Sequence[Trial], seeds: Sequence[int], workers: int, resume: bool, start: Start = start_training
+    path: Path,
+    trials: Sequence[Trial],
+    seeds: Sequence[int],
+    workers: int,
+    resume: bool,
+    start: Start = start_training,
+    in_an_env: bool = True,
 ) -> list[Standing]:
     """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials."""
     try:
@@ -79,19 +59,10 @@ def run_trials(
         )
         standings = [_standing(trial, folder, seeds) for trial, folder in zip(trials, folders, strict=True)]
         standings.sort(key=lambda standing: -standing.score if standing.scores else float("inf"))
-        _write_reports(path, standings)
+        if any(standing.scores for standing in standings) and not in_an_env:
+            standings = recommend(path, standings)
+        _write_reports(path, standings, in_an_env)
     return standings
-
-
-def table(standings: Sequence[Standing]) -> list[list[str]]:
-    rows = [["rank", "trial", "iqm", "low95", "high95", "seeds", "failed", "settings"]]
-    for rank, standing in enumerate(standings, start=1):
-        scores = list(standing.scores.values())
-        interval = bootstrap_interval(scores) if len(scores) > 1 else ()
-        figures = [f"{value:.5g}" for value in ([standing.score, *interval] if scores else [])]
-        counts = [str(len(scores)), str(len(standing.failed))]
-        rows.append([str(rank), standing.folder.name, *(figures + [""] * 3)[:3], *counts, standing.label])
-    return rows
 
 
 def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resume: bool) -> list[Path]:
@@ -153,23 +124,33 @@ def _report(run: Path, status: int | None, count: str, warn_once: Callable[[str]
         if line.startswith("parlkit: warning: --") and " has no effect" in line:
             warn_once(line.removeprefix("parlkit: warning: "))
     if status == 0:
-        inform(f"{count} {run}: return {storage.read_json(RunFolder(run).result)['return_mean']:.5g}")
+        inform(f"{count} {run}: {'estimated ' * (_result(run)['return_mean'] is None)}return {_score(run):.5g}")
         return
     warn(f"{count} {run} failed with status {status}: {lines[-1].removeprefix('parlkit: error: ')}")
 
 
 def _standing(trial: Trial, folder: Path, seeds: Sequence[int]) -> Standing:
-    results = {seed: RunFolder(folder / f"seed-{seed}").result for seed in seeds}
-    scores = {seed: storage.read_json(result)["return_mean"] for seed, result in results.items() if result.exists()}
-    return Standing(trial.label, trial.settings, folder, scores, [seed for seed in seeds if seed not in scores])
+    runs = {seed: folder / f"seed-{seed}" for seed in seeds}
+    scores = {seed: _score(run) for seed, run in runs.items() if RunFolder(run).result.exists()}
+    failed = [seed for seed in seeds if seed not in scores]
+    return Standing(trial.label, trial.settings, folder, scores, failed, trial.algorithm)
 
 
-def _write_reports(path: Path, standings: Sequence[Standing]) -> None:
+def _result(run: Path) -> dict[str, Any]:
+    return storage.read_json(RunFolder(run).result)
+
+
+def _score(run: Path) -> float:
+    result = _result(run)
+    return result["estimate"]["value"] if result["return_mean"] is None else result["return_mean"]
+
+
+def _write_reports(path: Path, standings: Sequence[Standing], in_an_env: bool) -> None:
     with storage.replacing(path / "ranking.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(table(standings))  # a label starts with a setting's name
+        csv.writer(file, lineterminator="\n").writerows(table(standings))  # a label starts with a name of ours
     best = {standing.label: standing.runs for standing in standings[:10] if standing.scores}
     try:
-        if best:
+        if best and in_an_env:
             draw({path.name: best}, path / "curves.png")
     except UsageError as error:
         warn(f"There is no curves.png. {error}")

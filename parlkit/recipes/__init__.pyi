@@ -28,6 +28,7 @@ from .dqn import DQNSettings as DQNSettings
 from .fqe import FQEHook as FQEHook
 from .fqe import estimate as estimate
 from .hdqn import HDQNSettings as HDQNSettings
+from .iql import IQLSettings as IQLSettings
 from .loading import load as load
 from .offline import OfflineRecipe as OfflineRecipe
 from .on_policy import OnPolicyRecipe as OnPolicyRecipe
@@ -40,3 +41,4 @@ from .recipe import setting as setting
 from .resolution import resolve as resolve
 from .sac import SACSettings as SACSettings
 from .td3 import TD3Settings as TD3Settings
+from .td3bc import TD3BCSettings as TD3BCSettings

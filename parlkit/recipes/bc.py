@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.offline import IMAGES, OfflineRecipe
+from parlkit.recipes.offline import IMAGES, LARGE, OfflineRecipe
 from parlkit.recipes.recipe import setting
 
 if TYPE_CHECKING:
@@ -19,7 +19,14 @@ class BCSettings(groups.Optimizer, groups.Network, groups.Normalization, Offline
     """Behaviour cloning."""
 
     algorithm, _needs_rewards = "bc", False
-    presets = {"default": {}, "discrete": {}, "continuous": {}, "image-discrete": IMAGES, "image-continuous": IMAGES}
+    presets = {
+        "default": {},
+        "discrete": {},
+        "continuous": {},
+        "large-continuous": LARGE,
+        "image-discrete": IMAGES,
+        "image-continuous": IMAGES,
+    }
 
     n_step: int = setting(1, "has no effect, because cloning uses no rewards", ge=1, le=100, fixed=True)
 

@@ -5,15 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from parlkit import agents, algorithms, models, replay
+from parlkit import agents, algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.groups.memory import N_STEP
 from parlkit.recipes.groups.network import TAKEN
-from parlkit.recipes.offline import IMAGES, OfflineRecipe
+from parlkit.recipes.offline import IMAGES, LARGE, OfflineRecipe
 from parlkit.recipes.recipe import Needs, Preset, setting
 
 if TYPE_CHECKING:
-    from parlkit.datasets import Dataset
     from parlkit.envs import Spaces
 
 _DISCRETE: Preset = {"quantiles": 8, "min_q_weight": 2.0, "dueling": True, "n_step": 3}
@@ -55,7 +53,13 @@ _ON_DISCRETE, _ON_CONTINUOUS = Needs("on continuous actions"), Needs("on discret
 
 @dataclass(frozen=True, kw_only=True)
 class CQLSettings(
-    groups.QLearning, groups.ActorCritic, groups.Temperature, groups.Network, groups.Normalization, OfflineRecipe
+    groups.QLearning,
+    groups.ActorCritic,
+    groups.Temperature,
+    groups.LoggedReplay,
+    groups.Network,
+    groups.Normalization,
+    OfflineRecipe,
 ):
     """CQL.
 
@@ -67,6 +71,7 @@ class CQLSettings(
         "default": {},
         "discrete": _DISCRETE,
         "continuous": _CONTINUOUS,
+        "large-continuous": _CONTINUOUS | LARGE | {"hidden": (128, 128), "batch_size": 128},
         "image-discrete": _DISCRETE | IMAGES,
         "image-continuous": _CONTINUOUS | IMAGES,
         "reference-discrete": _REFERENCE_DISCRETE | _AS_PUBLISHED,
@@ -74,11 +79,9 @@ class CQLSettings(
     }
 
     min_q_weight: float = setting(1.0, "the weight of the CQL penalty; 0 leaves the plain learner", ge=0)
-    n_step: int = setting(1, N_STEP, ge=1, le=100, fixed=True, needs=Needs("on data of n-step windows"))
     reward_scale: float | None = setting(
         None, "rewards are multiplied by this; none gives them a root mean square of 1", gt=0, fixed=True
     )
-    clip_rewards: bool = setting(False, "clip rewards to [-1, 1] before --reward_scale", fixed=True)
     quantiles: int | None = setting(
         None,
         "discrete actions: stand on QR-DQN with this many quantiles; none is DQN",
@@ -139,14 +142,8 @@ class CQLSettings(
             **self.actor_critic_options(),
         )
 
-    def make_memory(self, source: Dataset) -> replay.LoggedMemory:
-        return replay.LoggedMemory(
-            source,
-            self.n_step if source.length is None else 1,
-            held_out=source.held_out(self.held_out or 0),
-            reward_scale=self.reward_scale,
-            clip_rewards=self.clip_rewards,
-        )
+    def _reward_scale(self) -> float | None:
+        return self.reward_scale
 
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent | agents.ContinuousAgent:
         if spaces.discrete:

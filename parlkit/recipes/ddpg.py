@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from parlkit import algorithms, models
 from parlkit.recipes.continuous import GOAL_PRESETS, ActorCriticRecipe
 from parlkit.recipes.first_release import ACTOR_CRITIC_DEFAULTS
-from parlkit.recipes.recipe import Preset, setting
+from parlkit.recipes.recipe import Needs, Preset, setting
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -50,12 +50,17 @@ class DDPGSettings(ActorCriticRecipe):
     algorithm = "ddpg"
     presets = {
         **ActorCriticRecipe.presets,
-        **{name: preset | {"action_penalty": 0.02} for name, preset in GOAL_PRESETS.items()},
+        **{name: preset | {"action_penalty": 0.02, "bound_targets": True} for name, preset in GOAL_PRESETS.items()},
         "reference": _REFERENCE,
     }
 
     sync_every: int = setting(1, "gradient updates between soft updates of the target networks", ge=1)
     target_clip: tuple[float, ...] = setting((), "LOW HIGH: clip the critic's target to this range of returns")
+    bound_targets: bool = setting(
+        False,
+        "clip the critic's target to the range of r / (1 - gamma) over the rewards so far",
+        needs=Needs("with --target_clip", lambda run: not run.settings.target_clip),
+    )
     action_penalty: float = setting(0.0, "the weight of mean(action^2) in the actor's loss", ge=0)
     bootstrap_terminals: bool = setting(False, "bootstrap at the end of an episode too, as at a time limit")
 
@@ -64,6 +69,7 @@ class DDPGSettings(ActorCriticRecipe):
             model,
             sync_every=self.sync_every,
             target_clip=self.target_clip,
+            bound_targets=self.bound_targets,
             action_penalty=self.action_penalty,
             bootstrap_terminals=self.bootstrap_terminals,
             **self.actor_critic_options(),

@@ -37,6 +37,7 @@ class Estimate(NamedTuple):
     gamma: float
     horizon: int
     warnings: tuple[str, ...]
+    supported: bool = True  # the policy seldom does what the data hardly ever did
 
     def __str__(self) -> str:
         gain = self.value - self.logged
@@ -128,7 +129,7 @@ def estimate(
     foreign = _share_foreign(cloner, batch._replace(obs=features(batch.obs)), _choices(agent, data, rows))
     margin = 2 * float(np.std(values - to_go[firsts])) / math.sqrt(max(1, len(firsts) - 1))
     summary = float(values.mean()), float(to_go[firsts].mean()), margin, len(firsts), gamma, fitted.horizon
-    return Estimate(*summary, _warnings(len(firsts), foreign))
+    return Estimate(*summary, _warnings(len(firsts), foreign), foreign <= _TOO_MANY)
 
 
 class FQEHook(Hook):
@@ -137,7 +138,7 @@ class FQEHook(Hook):
     def on_start(self, run: Run) -> None:
         settings = run.settings
         self._updates = settings.estimate_updates if settings.held_out else 0
-        self._gamma = settings.gamma if self._updates else 1.0
+        self._gamma = discount_of(settings) if self._updates else 1.0
 
     def on_result(self, run: Run) -> None:
         memory: Any = run.agent.memory
@@ -153,6 +154,12 @@ class FQEHook(Hook):
             warn(warning)
         run.result["estimate"] = found._asdict()
         run.remarks.append(str(found))
+
+
+def discount_of(settings: Any) -> float:
+    """That of a run's estimates."""
+    own = getattr(settings, "estimate_gamma", None)
+    return settings.gamma if own is None else own
 
 
 def _returns_to_go(data: Dataset, gamma: float) -> np.ndarray:
@@ -207,6 +214,6 @@ def _warnings(episodes: int, foreign: float) -> tuple[str, ...]:
     few = f"The estimate rests on only {episodes} episode{'s' * (episodes > 1)}, so it is rough. Log more."
     unseen = (
         f"The data can't support the estimate: in {foreign:.0%} of the states, the policy does what the data hardly "
-        "ever did, so the outcome is a guess. Raise --min_q_weight, or log more varied actions."
+        "ever did, so the outcome is a guess. Keep it closer to the data, or log more varied actions."
     )
     return (few,) * (episodes < _FEW_EPISODES) + (unseen,) * (foreign > _TOO_MANY)

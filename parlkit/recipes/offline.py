@@ -25,6 +25,21 @@ IMAGES: Preset = {
     "eval_episodes": 2,
     "final_episodes": 30,
 }
+LARGE: Preset = {"updates": 50_000, "hidden": (256, 256), "batch_size": 256, "lr": 1e-3, "eval_every": 10_000}
+_LARGE_FROM = 100_000  # transitions
+# The settings for D4RL's locomotion tasks that the papers of IQL and TD3+BC share.
+AS_PUBLISHED: Preset = {
+    "updates": 1_000_000,
+    "hidden": (256, 256),
+    "batch_size": 256,
+    "lr": 3e-4,
+    "lr_schedule": "constant",
+    "tau": 0.005,
+    "n_step": 1,
+    "layer_norm": False,
+    "normalize_values": False,
+    "eval_every": 10_000,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +47,12 @@ class OfflineRecipe(Recipe, OfflineSettings):
     """A recipe that learns from logged data.
 
     Its presets are named for the data's spaces: `discrete`, `continuous`, and those with `image-` or `reference-`
-    in front.
+    in front, or `large-` for 100,000 transitions or more.
     """
 
     algorithm = "custom"
     _needs_rewards: ClassVar[bool] = True
+    _takes_discrete: ClassVar[bool] = True
 
     batch_size: int = 128
 
@@ -59,13 +75,16 @@ class OfflineRecipe(Recipe, OfflineSettings):
         draft, name = cls(**given), given.get("preset", "auto")
         if name not in ("auto", "reference"):
             return cls(**cls.preset_values(name, given) | dict(given))
-        spaces = draft.make_dataset().spaces
-        kind = "discrete" if spaces.discrete else "continuous"
+        data = draft.make_dataset()
+        kind = "discrete" if data.spaces.discrete else "continuous"
         if name == "reference":
             name = f"reference-{kind}"
-            require(name in cls.presets, f"{cls.algorithm} has no reference preset. Leave --preset out.")
+            require(
+                name in cls.presets, f"{cls.algorithm} has no reference preset for {kind} actions. Leave --preset out."
+            )
         else:
-            name = f"image-{kind}" if spaces.has_images else kind
+            large = len(data) >= _LARGE_FROM and f"large-{kind}" in cls.presets
+            name = f"image-{kind}" if data.spaces.has_images else f"large-{kind}" if large else kind
             name = name if name in cls.presets else "default"
         values: dict[str, Any] = {**cls.preset_values(name, given), **given, "preset": name}
         settings = cls(**values)

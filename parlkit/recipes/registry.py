@@ -11,16 +11,17 @@ from parlkit.recipes.cql import CQLSettings
 from parlkit.recipes.ddpg import DDPGSettings
 from parlkit.recipes.dqn import DQNSettings
 from parlkit.recipes.hdqn import HDQNSettings
+from parlkit.recipes.iql import IQLSettings
 from parlkit.recipes.ppo import PPOSettings
 from parlkit.recipes.qrdqn import QRDQNSettings
 from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.sac import SACSettings
 from parlkit.recipes.td3 import TD3Settings
+from parlkit.recipes.td3bc import TD3BCSettings
 
 _OFF_POLICY = DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings, HDQNSettings
-BUILT_IN: dict[str, type[Recipe]] = {
-    cls.algorithm: cls for cls in (*_OFF_POLICY, PPOSettings, A2CSettings, CQLSettings, BCSettings)
-}
+_OFFLINE = CQLSettings, IQLSettings, TD3BCSettings, BCSettings
+BUILT_IN: dict[str, type[Recipe]] = {cls.algorithm: cls for cls in (*_OFF_POLICY, PPOSettings, A2CSettings, *_OFFLINE)}
 
 
 def installed() -> dict[str, metadata.EntryPoint]:

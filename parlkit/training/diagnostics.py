@@ -93,7 +93,8 @@ class OfflineDiagnostics(Hook):
         message = _divergence(self._stats, run.agent, self._lowest, self._highest, largest)
         if message and not self._warned:
             self._warned = True
-            warn(f"{message} Raise --min_q_weight, or lower --lr.")
+            conservative = "Raise --min_q_weight" if hasattr(run.settings, "min_q_weight") else "Add --layer_norm"
+            warn(f"{message} {conservative}, or lower --lr.")
 
 
 def _divergence(stats: Any, agent: Any, lowest: float, highest: float, largest: float) -> str | None:

@@ -156,6 +156,13 @@ class OfflineSettings(DataSettings):
         ge=0,
         needs=Needs("with no episodes held out (--held_out)", lambda run: run.settings.held_out),
     )
+    estimate_gamma: float | None = setting(
+        None,
+        "the discount of the estimated return; none is --gamma",
+        ge=0,
+        le=1,
+        needs=Needs("with no estimate", lambda run: run.settings.held_out and run.settings.estimate_updates),
+    )
 
     def _check(self) -> None:
         super()._check()

@@ -9,6 +9,7 @@ import pytest
 
 from parlkit import Batch, UsageError
 from parlkit.algorithms import DDPG, SAC, TD3, losses
+from parlkit.algorithms.ddpg import possible_returns
 from parlkit.models import ActorCritic
 
 from support import needs_compiler
@@ -181,3 +182,28 @@ def test_parls_calls_return_parls_values(cls, returned):
 def test_a_model_without_the_methods_is_told_which_to_add():
     with pytest.raises(UsageError, match=r"Add policy and value and .* Q1 to Net"):
         TD3(Net())
+
+
+def test_possible_returns_are_those_of_one_transition_for_ever():
+    reward, discount, none = np.float32([-1, 0, 3, 0]), np.float32([0.75, 0.75, 0, 1]), (np.inf, -np.inf)
+    assert possible_returns(reward, discount, none) == (-4, 3)
+    assert possible_returns(reward[:2], discount[:2], (-1, 7)) == (-4, 7)
+    assert possible_returns(reward[:1], np.float32([1]), (0, 0)) == (-np.inf, 0)
+
+
+def test_bounded_targets_stay_within_the_returns_that_the_rewards_so_far_allow():
+    def learner():
+        ddpg = DDPG(ActorCritic(1, 1, (4,)), critic_lr=1e-9, bound_targets=True)
+        ddpg.target_model.critics[0].head.bias.set_value(np.float32([100]))
+        return ddpg
+
+    def targets(ddpg, *rewards):
+        zeros = np.zeros((2, 1), np.float32)
+        stats = ddpg.update(Batch(zeros, zeros, np.float32(rewards), np.float32([0.5, 0.5]), zeros))
+        return stats.td_error + stats.q
+
+    first, resumed = learner(), learner()
+    assert targets(first, -1, 2) == pytest.approx([4, 4], abs=1e-5)
+    resumed.set_state(first.get_state())
+    assert targets(resumed, -1, 0) == pytest.approx([4, 4], abs=1e-5)
+    assert targets(learner(), -1, 0) == pytest.approx([0, 0], abs=1e-5)

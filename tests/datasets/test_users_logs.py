@@ -96,7 +96,7 @@ def test_falling_timestamps_turn_the_rows_round_with_a_warning():
 
 
 def test_interleaved_rows_with_no_episode_column_are_refused():
-    with pytest.raises(UsageError, match="rows of several episodes are mixed.*--columns episode=NAME"):
+    with pytest.raises(UsageError, match=r"rows of several episodes are mixed.*--columns episode=NAME"):
         load(pd.DataFrame({"step": np.arange(20) // 2, "obs": np.arange(20), "action": 0, "reward": 1}))
 
 

@@ -31,7 +31,7 @@ _SMALL = {"hidden": (16,), "batch_size": 16, "eval_every": 100, "eval_episodes":
 _SMALL |= {"log_every": 50, "quiet": True}
 
 # An offline algorithm is named with its actions' kind.
-Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "munchausen", "cql-discrete", "bc-discrete")
+Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "munchausen", "cql-discrete", "iql-discrete", "bc-discrete")
 ON_POLICY = ("ppo", "a2c")
 _OUTSIDE = tempfile.TemporaryDirectory()
 MUNCHAUSEN = f"{shutil.copy(ROOT / 'examples/own_algorithm/munchausen.py', _OUTSIDE.name)}:Munchausen"
@@ -58,7 +58,9 @@ def small(algorithm):
         own = {"epochs": 2, "batch_size": 16} if algorithm == "ppo" else {}
         return shared | own | {"steps": 300, "warmup": 1, "update_every": 32, "num_envs": 2}
     length = {"updates": 300} if "-" in algorithm else {"steps": 300, "warmup": 50, "mem_size": 200}
-    return _SMALL | length | ({"sync_every": 7} if algorithm in Q_LEARNERS and algorithm != "bc-discrete" else {})
+    return (
+        _SMALL | length | ({"sync_every": 7} if algorithm in Q_LEARNERS and algorithm[:2] not in ("bc", "iq") else {})
+    )
 
 
 def short_run(env=None, algorithm="dqn", **settings):

@@ -1,9 +1,11 @@
 """Training from logged data, as a user runs it, and going on online."""
 
 import json
+import shutil
 from functools import partial
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,3 +122,16 @@ def test_the_data_is_read_once(monkeypatch):
     reads, load = [], datasets.load
     monkeypatch.setattr(datasets, "load", lambda *args, **kwargs: reads.append(args) or load(*args, **kwargs))
     assert short_run(algorithm="bc-discrete", updates=2).settings.preset == "discrete" and len(reads) == 1
+
+
+@pytest.mark.parametrize("algorithm", ["iql-discrete", "iql-continuous", "td3bc-continuous"])
+def test_iql_and_td3bc_learn_the_same_in_any_units_and_go_on_online(algorithm):
+    env = "CartPole-v1" if "discrete" in algorithm else "Pendulum-v1"
+    run = short_run(env, algorithm, eval_every=0)
+    with h5py.File(shutil.copy("log.hdf5", "other.hdf5"), "r+") as file:
+        file["rewards"][:] = file["rewards"][:] * 1024
+    assert_same_weights(short_run(env, algorithm, data="other.hdf5", eval_every=0).agent, run.agent)
+
+    online = short_run(env, "dqn" if "discrete" in algorithm else "sac", init_from=run.path, steps=40, eval_every=0)
+    obs = run.agent.memory.data.obs[:50]
+    np.testing.assert_allclose(online.agent.act(obs), run.agent.act(obs), atol=0.05)

@@ -2,8 +2,8 @@
 
 from parlkit.recipes.groups.atari import Atari
 from parlkit.recipes.groups.exploration import ActionNoise, EpsilonGreedy
-from parlkit.recipes.groups.learning import ActorCritic, Optimizer, QLearning, Temperature
-from parlkit.recipes.groups.memory import Hindsight, Replay
+from parlkit.recipes.groups.learning import ActorCritic, Optimizer, QLearning, Temperature, TwinDelayed
+from parlkit.recipes.groups.memory import Hindsight, LoggedReplay, Replay
 from parlkit.recipes.groups.network import Network, Normalization, ValueNormalization
 from parlkit.recipes.groups.recurrence import Recurrence, SequenceReplay
 
@@ -13,6 +13,7 @@ __all__ = [
     "Atari",
     "EpsilonGreedy",
     "Hindsight",
+    "LoggedReplay",
     "Network",
     "Normalization",
     "Optimizer",
@@ -21,5 +22,6 @@ __all__ = [
     "Replay",
     "SequenceReplay",
     "Temperature",
+    "TwinDelayed",
     "ValueNormalization",
 ]

@@ -6,12 +6,13 @@ from parlkit.training.base_settings import Settings
 from parlkit.training.fields import Needs
 
 if TYPE_CHECKING:
+    from parlkit.recipes.offline import OfflineRecipe as OfflineGroup
     from parlkit.recipes.online import OnlineRecipe as OnlineGroup
     from parlkit.recipes.recipe import Recipe as Group
 else:
-    Group = OnlineGroup = Settings
+    Group = OfflineGroup = OnlineGroup = Settings
 
-__all__ = ["Group", "OnlineGroup", "with_flag"]
+__all__ = ["Group", "OfflineGroup", "OnlineGroup", "with_flag"]
 
 
 def with_flag(name: str) -> Needs:

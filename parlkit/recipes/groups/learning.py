@@ -102,6 +102,33 @@ class ActorCritic(Optimizer):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TwinDelayed(ActorCritic):
+    """TD3's target policy smoothing and policy delay."""
+
+    policy_noise: float = setting(
+        0.2,
+        "target policy smoothing: the standard deviation of the noise on the target's action",
+        ge=0,
+        needs=Needs("with --noise_clip 0", lambda run: run.settings.noise_clip),
+    )
+    noise_clip: float = setting(
+        0.5,
+        "the noise on the target's action is clipped to +/- this",
+        ge=0,
+        needs=Needs("with --policy_noise 0", lambda run: run.settings.policy_noise),
+    )
+    policy_freq: int = setting(2, "the policy delay: critic updates for each update of the actor and the targets", ge=1)
+
+    def actor_critic_options(self) -> dict[str, Any]:
+        return super().actor_critic_options() | {"actor_lr": self.make_actor_lr(delay=self.policy_freq)}
+
+    def twin_delayed_options(self) -> dict[str, Any]:
+        """The arguments of `TD3`: the `actor_critic_options`, these three settings and a seed."""
+        own = {"policy_noise": self.policy_noise, "noise_clip": self.noise_clip, "policy_freq": self.policy_freq}
+        return self.actor_critic_options() | own | {"seed": (self.seed, 1)}  # a stream apart from the agent's
+
+
+@dataclass(frozen=True, kw_only=True)
 class Temperature(Group):
     """The entropy temperature."""
 

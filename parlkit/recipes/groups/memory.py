@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Literal
 
 from parlkit import replay, schedules
 from parlkit.errors import require
-from parlkit.recipes.groups.base import Group, with_flag
+from parlkit.recipes.groups.base import Group, OfflineGroup, with_flag
 from parlkit.training.fields import Needs, setting
 
 if TYPE_CHECKING:
+    from parlkit.datasets import Dataset
     from parlkit.envs import EnvSource, Spaces
 
 N_STEP = "n-step returns: steps of real reward before bootstrapping"
@@ -138,3 +139,28 @@ class Hindsight(Replay):
             moved_distance=self.moved_distance,
             balance=self.balance,
         )
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoggedReplay(OfflineGroup):
+    """Sampling logged data."""
+
+    n_step: int = setting(1, N_STEP, ge=1, le=100, fixed=True, needs=Needs("on data of n-step windows"))
+    clip_rewards: bool = setting(False, "clip the logged rewards to [-1, 1]", fixed=True)
+
+    def make_memory(self, source: Dataset) -> replay.LoggedMemory:
+        """A `LoggedMemory` of the episodes that are not held out.
+
+        Args:
+            source: the data set.
+        """
+        return replay.LoggedMemory(
+            source,
+            self.n_step if source.length is None else 1,
+            held_out=source.held_out(self.held_out or 0),
+            reward_scale=self._reward_scale(),
+            clip_rewards=self.clip_rewards,
+        )
+
+    def _reward_scale(self) -> float | None:
+        return 1.0

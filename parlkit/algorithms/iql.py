@@ -1,0 +1,229 @@
+"""Implicit Q-learning (Kostrikov, Nair and Levine, 2022), for logged data with continuous or discrete actions."""
+
+from typing import Any
+
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.algorithm import model_input, require_methods
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.qlearner import QLearner
+from parlkit.algorithms.stats import extended, split
+from parlkit.data import Batch
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
+from parlkit.errors import require
+from parlkit.models import Model
+
+
+class IQL(ActorCriticLearner):
+    """Implicit Q-learning (Kostrikov, Nair and Levine, 2022), which never values an action that the data lacks.
+
+        A = min(Q1'(s, a), Q2'(s, a)) - V(s)
+        value loss = mean(|expectile - 1[A < 0]| * A^2)
+        critic loss = sum_i mean((r + discount * V(s') - Q_i(s, a))^2)
+        actor loss = mean(min(exp(beta * A), 100) * (pi(s) - a)^2)
+
+    The actor's loss is the paper's log-likelihood, for a Gaussian with a fixed standard deviation.
+
+    Args:
+        model: As for TD3, without `Q1`, and `state_value(obs)` gives the (B, 1) V. That is among the critics' weights.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        actor_lr: The actor's learning rate: a number, or a schedule over updates.
+        critic_lr: The learning rate of Q and V: a number, or a schedule over updates.
+        expectile: The expectile of Q over the logged actions that V fits. 0.5 is their mean, and near 1 their best.
+        beta: The inverse temperature of the actor's weights. 0 is cloning.
+        normalize_advantages: Whether A is divided by its root mean square over the batch, in the actor's weights. Then
+            `beta` has no unit.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
+
+    methods, critics = (*ActorCriticLearner.methods, "state_value"), 2
+    skips_guards = True
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float = 0.99,
+        tau: float = 0.005,
+        actor_lr: LearningRate = 3e-4,
+        critic_lr: LearningRate = 3e-4,
+        *,
+        expectile: float = 0.7,
+        beta: float = 3.0,
+        normalize_advantages: bool = False,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+    ) -> None:
+        _check(expectile, beta)
+        self.expectile, self.beta, self.normalize_advantages = expectile, beta, normalize_advantages
+        actor, critic = make_optimizers(
+            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
+        )
+        super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
+
+    def critic_loss(
+        self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
+    ) -> tuple[Tensor, ...]:
+        """The sum of the critic loss and the value loss, the mean Q-value, the (B,) TD errors and the (B,) advantages.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) logged actions in [-1, 1].
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+        """
+        with paddle.no_grad():
+            target_q = paddle.minimum(*self.target_model.value(obs, action))
+            target = losses.td_target(reward, discount, self.model.state_value(next_obs))
+        advantage = (target_q - self.model.state_value(obs)).squeeze(1)
+        value_loss = losses.weighted_mean(losses.expectile_loss(advantage, self.expectile), weight)
+        critic_loss, q, error = losses.critic_regression(self.model.value(obs, action), target, weight)
+        return critic_loss + value_loss, q, error, advantage
+
+    def actor_loss(self, obs: Tensor, action: Tensor, advantage: Tensor) -> Tensor:
+        """The scalar squared error from the logged actions, weighted by their advantages.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) logged actions in [-1, 1].
+            advantage: (B,) A, in the env's units unless it is to be normalised.
+        """
+        weights = losses.advantage_weights(advantage, self.beta, self.normalize_advantages)
+        return (weights * (self.model.policy(obs) - action).square().mean(axis=1)).mean()
+
+    def update(self, batch: Batch) -> ActorCriticStats:
+        """A gradient step of Q and V, one of the actor, and a soft update.
+
+        Args:
+            batch: B transitions with actions in [-1, 1].
+        """
+        batch = self.popart.normalize(batch)
+        (loss, q, error, advantage), extras = split(self.critic_step(*batch[:5], batch.weight), 4)
+        unit = 1.0 if self.normalize_advantages else self.popart.scale
+        outputs = self.actor_step(batch.obs, batch.action, advantage * unit)
+        (actor_loss,), more = split(outputs, 1, "actor_extra")
+        self.sync_target()
+        stats = self.popart.unnormalize(ActorCriticStats(loss.item(), q.item(), error))
+        return extended(stats._replace(actor_loss=actor_loss.item()), extras | more)
+
+    def _batch_values(self, batch: Batch) -> Tensor:
+        return paddle.concat([super()._batch_values(batch), self.model.state_value(paddle.to_tensor(batch.obs))], 1)
+
+
+class DiscreteIQL(QLearner):
+    """Implicit Q-learning for discrete actions. It has one Q network, and its loss is the sum of these three:
+
+        value loss = mean(|expectile - 1[A < 0]| * A^2),  A = Q'(s, a) - V(s)
+        critic loss = mean((r + discount * V(s') - Q(s, a))^2)
+        policy loss = -mean(min(exp(beta * A), 100) * log pi(a|s))
+
+    An agent acts on the policy's logits as it would on Q-values.
+
+    Args:
+        model: Maps (B, ...) observations to (B, A) logits. Its `value(obs)` gives the (B, A) Q, and `state_value(obs)`
+            the (B, 1) V.
+        gamma: Discount factor per env step, from 0 to 1.
+        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
+        expectile: The expectile of Q over the logged actions that V fits. 0.5 is their mean, and near 1 their best.
+        beta: The inverse temperature of the policy's weights. 0 is cloning.
+        normalize_advantages: Whether A is divided by its root mean square over the batch, in the policy's weights. Then
+            `beta` has no unit.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
+            for a single network an instance.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
+
+    methods = ("value", "state_value")
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float = 0.99,
+        lr: LearningRate = 3e-4,
+        *,
+        expectile: float = 0.7,
+        beta: float = 3.0,
+        normalize_advantages: bool = False,
+        tau: float = 1.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+    ) -> None:
+        _check(expectile, beta)
+        require_methods(self, model, self.methods)
+        self.expectile, self.beta, self.normalize_advantages = expectile, beta, normalize_advantages
+        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
+        super().__init__(model, gamma, own, tau, engine)
+
+    def loss(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+        mask: Tensor | None = None,
+    ) -> tuple[Any, ...]:
+        """The sum of the three losses, the mean Q-value, the (B,) TD errors, and the `policy_loss` alone.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B,) indices of the logged actions.
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            next_mask: Not used, because no next action is chosen.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+            mask: (B, A) bools, true for the legal actions. None if all are.
+        """
+        with paddle.no_grad():
+            target_q = losses.at_action(self.target_model.value(obs), action)
+            target = losses.td_target(reward, discount, self.model.state_value(next_obs))
+        q, advantage = (
+            losses.at_action(self.model.value(obs), action),
+            target_q - self.model.state_value(obs).squeeze(1),
+        )
+        unit = 1.0 if self.normalize_advantages else self.value_moments[1:]
+        weights = losses.advantage_weights(advantage * unit, self.beta, self.normalize_advantages)
+        policy_loss = weights * losses.cql_penalty(self.model(obs), action, mask)  # that is -log pi(a|s)
+        each = (target - q).square() + losses.expectile_loss(advantage, self.expectile) + policy_loss
+        return losses.weighted_mean(each, weight), q.mean(), target - q, {"policy_loss": policy_loss.mean()}
+
+    def predict(self, obs: Any) -> Tensor:
+        """The policy's logits as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation.
+
+        Args:
+            obs: (B, ...) preprocessed observations or a single one, as a tensor or an array.
+        """
+        return paddle.to_tensor(self._predict(model_input(self.model, obs)))
+
+    def _batch_values(self, batch: Batch) -> Tensor:
+        obs = paddle.to_tensor(batch.obs)
+        return paddle.concat([self.model.value(obs), self.model.state_value(obs)], axis=1)
+
+
+def _check(expectile: float, beta: float) -> None:
+    require(0 < expectile < 1, f"expectile must lie between 0 and 1, not {expectile}.")
+    require(beta >= 0, f"beta must be zero or positive, not {beta}.")

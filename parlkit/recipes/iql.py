@@ -1,0 +1,57 @@
+"""IQL's settings, presets and wiring, for discrete and for continuous actions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import agents, algorithms, models
+from parlkit.recipes import groups
+from parlkit.recipes.offline import AS_PUBLISHED, IMAGES, LARGE, OfflineRecipe
+from parlkit.recipes.recipe import Preset, setting
+from parlkit.training.fields import LearningRate
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+_DISCRETE: Preset = {"expectile": 0.9}
+_CONTINUOUS: Preset = {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, groups.ValueNormalization, OfflineRecipe):
+    """IQL."""
+
+    algorithm = "iql"
+    presets = {
+        "default": {},
+        "discrete": _DISCRETE,
+        "continuous": _CONTINUOUS,
+        "large-continuous": _CONTINUOUS | LARGE,
+        "image-discrete": _DISCRETE | IMAGES,
+        "image-continuous": _CONTINUOUS | IMAGES,
+        "reference-continuous": AS_PUBLISHED | {"beta": 3.0, "normalize_advantages": False},
+    }
+
+    lr: LearningRate = 2e-3
+    tau: float = 0.02
+
+    expectile: float = setting(
+        0.7, "the expectile of Q over the logged actions that V fits; 0.5 is their mean", gt=0, le=0.9999
+    )
+    beta: float = setting(2.0, "the policy clones each action with the weight exp(beta * advantage)", ge=0)
+    normalize_advantages: bool = setting(True, "divide those advantages by their root mean square, so beta has no unit")
+
+    def make_model(self, spaces: Spaces) -> models.Model:
+        return self.build_model(models.DiscreteIQLModel if spaces.discrete else models.IQLModel, spaces)
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.Algorithm:
+        own: dict[str, Any] = {name: getattr(self, name) for name in ("expectile", "beta", "normalize_advantages")}
+        if spaces.discrete:
+            return algorithms.DiscreteIQL(model, self.gamma, tau=self.tau, **own, **self.optimizer_options())
+        return algorithms.IQL(model, **own, **self.actor_critic_options())
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent | agents.ContinuousAgent:
+        if spaces.discrete:
+            return agents.QAgent(algorithm, spaces, memory=memory, sync_every=1, **self.agent_options())
+        return agents.ContinuousAgent(algorithm, spaces, memory=memory, **self.agent_options())

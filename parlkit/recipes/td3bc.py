@@ -1,0 +1,46 @@
+"""TD3+BC's settings, presets and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import agents, algorithms, models
+from parlkit.errors import require
+from parlkit.recipes import groups
+from parlkit.recipes.offline import AS_PUBLISHED, IMAGES, LARGE, OfflineRecipe
+from parlkit.recipes.recipe import setting
+from parlkit.training.fields import LearningRate
+
+if TYPE_CHECKING:
+    from parlkit.envs import Spaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, groups.ValueNormalization, OfflineRecipe):
+    """TD3+BC."""
+
+    algorithm, _takes_discrete = "td3bc", False
+    presets = {
+        "default": {},
+        "continuous": {},
+        "large-continuous": LARGE,
+        "image-continuous": IMAGES,
+        "reference-continuous": AS_PUBLISHED | {"q_weight": 2.5},
+    }
+
+    lr: LearningRate = 2e-3
+    tau: float = 0.02
+    layer_norm: bool = True
+
+    q_weight: float = setting(1.0, "the weight of Q / mean|Q| against cloning in the actor's loss (alpha)", ge=0)
+
+    def make_model(self, spaces: Spaces) -> models.Model:
+        require(not spaces.discrete, f"td3bc needs continuous actions, not {spaces.action}. Use iql or cql.")
+        return self.build_model(models.ActorCritic, spaces, twin=True)
+
+    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.TD3BC:
+        return algorithms.TD3BC(model, q_weight=self.q_weight, **self.twin_delayed_options())
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.ContinuousAgent:
+        return agents.ContinuousAgent(algorithm, spaces, memory=memory, **self.agent_options())

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,6 +52,30 @@ def leaves(batch: Any) -> list[Any]:
     return found
 
 
+def plain_names(names: Sequence[str]) -> list[str]:
+    """With only what the name of a curve or a file may hold. If they would then not differ, they are numbers."""
+    plain = [" ".join(re.findall(r"[\w.-]+", name)) for name in names]
+    return plain if all(plain) and len(set(plain)) == len(plain) else list(map(str, range(len(names))))
+
+
+class GroupLayout(NamedTuple):
+    """Agents that share a policy."""
+
+    count: int  # type: ignore[assignment]
+    obs_dim: int
+    act_dim: int
+    discrete: bool
+
+
+class TeamLayout:
+    """A team's features: each agent's own, group after group; the state; who is alive; and each one's legal actions."""
+
+    def __init__(self, groups: Sequence[GroupLayout], state_dim: int) -> None:
+        self.groups, self.state_dim, self.agents = list(groups), state_dim, sum(group.count for group in groups)
+        self.obs_columns = list(pairwise(accumulate((group.count * group.obs_dim for group in groups), initial=0)))
+        self.action_widths = [group.count * group.act_dim for group in groups]
+
+
 class ObsParts(dict[str, tuple[int, ...]]):
     """The shape of each part of a Model's input, by name: (channels, height, width) for an image, else (features,).
 
@@ -64,6 +90,14 @@ class ObsParts(dict[str, tuple[int, ...]]):
         super().__init__({name: (frames * shape[0], *shape[1:]) for name, (_, shape) in places.items()})
         self._columns = {name: (columns.start, columns.stop) for name, (columns, _) in places.items()}
         self._frames, self._width = frames, max(stop for _, stop in self._columns.values())
+
+    def columns(self, name: str) -> tuple[int, int]:
+        """The first column of a part in one observation's features, and the one past its last.
+
+        Args:
+            name: The part's name.
+        """
+        return self._columns[name]
 
     def split(self, obs: Any) -> dict[str, Any]:
         """Each part, as a (B, *shape) tensor.

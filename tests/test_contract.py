@@ -4,7 +4,6 @@ import json
 from functools import partial
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
@@ -19,8 +18,10 @@ from support import (
     COMPILES,
     ON_POLICY,
     Q_LEARNERS,
+    TEAMS,
     StopAt,
     assert_same_weights,
+    for_its_kind,
     fuse_everything,
     needs_compiler,
     needs_onednn,
@@ -40,6 +41,7 @@ def algorithm(request):
 
 
 def resume(algorithm, env=None, **settings):
+    env = for_its_kind(algorithm, env) if algorithm in TEAMS else env
     return parlkit.train(recipe_of(algorithm), env, resume=True, quiet=True, **settings)
 
 
@@ -70,6 +72,8 @@ def train(algorithm, engine):
 
 def first_action(agent, obs, mask=None):
     agent.reset()
+    if hasattr(agent, "roster"):
+        return agent.predict({"a_1": obs}, None if mask is None else {"a_1": mask})["a_1"]
     return agent.predict(obs, mask)
 
 
@@ -78,7 +82,7 @@ def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     if algorithm in ON_POLICY:
         run = train(Dial, hidden=(32,), lr=0.01, steps=4_800, num_envs=8, log_std=-1)
         for sign, (first, second) in Dial.settings.items():
-            action = load(run).predict(np.float32([sign]))
+            action = first_action(load(run), np.float32([sign]))
             assert action.tolist() == [pytest.approx(first, abs=1.5), pytest.approx(second, abs=0.1)]
         agent = load(train(Corridor, gamma=0.7, lr=0.02, steps=2_400, num_envs=8, entropy_coef=0.05))
         assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (0, 1, 2, 3)] == [2, 1, 2, 1]
@@ -90,6 +94,7 @@ def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
         assert run.result["success_rate"] == 1
     else:
         own = {
+            "maddpg": {"steps": 2000, "warmup": 400, "actor_lr": 5e-3, "mem_size": 2000, "epsilon_steps": 1000},
             "bc-continuous": {"updates": 600},
             "iql-continuous": {"updates": 600, "actor_lr": 5e-3},
             "td3bc-continuous": {"updates": 600, "actor_lr": 5e-3, "q_weight": 2.5},
@@ -97,7 +102,7 @@ def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
         }.get(algorithm, {"steps": 1000, "warmup": 400, "actor_lr": 5e-3, "prioritized": True, "mem_size": 1000})
         run = train(Dial, hidden=(32, 32), lr=0.02, **own)
         for sign, (first, second) in Dial.settings.items():
-            action = load(run).predict(np.float32([sign]))
+            action = first_action(load(run), np.float32([sign]))
             assert action.tolist() == [pytest.approx(first, abs=1.5), pytest.approx(second, abs=0.1)]
     assert run.result["engine"] == run.settings.engine
 
@@ -106,7 +111,7 @@ def goal_env(algorithm):
     return partial(BitFlip, 8) if algorithm in Q_LEARNERS else Reach
 
 
-@pytest.mark.parametrize("algorithm", [name for name in ONLINE if name not in ("hdqn", *ON_POLICY)])
+@pytest.mark.parametrize("algorithm", [name for name in ONLINE if name not in ("hdqn", *ON_POLICY, *TEAMS)])
 def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
     options = {
         "hidden": (64, 64),
@@ -131,15 +136,18 @@ def test_a_time_limit_is_not_an_end(algorithm, ending, value):
             value, abs=0.2 if ending == "truncated" else 1.0
         )
         return
-    own = {"kappa": 10} if algorithm in Q_LEARNERS and algorithm != "iql-discrete" else {"tau": 0.2}
+    own = {"kappa": 10} if algorithm in Q_LEARNERS and algorithm not in ("iql-discrete", "qmix") else {"tau": 0.2}
     own |= {"expectile": 0.5} if algorithm.startswith("iql") else {"min_q_weight": 0} if "cql" in algorithm else {}
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
     own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
     own |= {"cloning_updates": 0} if algorithm == "cql-continuous" else {}
     own |= {"updates": 3000} if algorithm in OFFLINE else {"steps": 3000, "update_every": 1}
-    run = short_run(env, algorithm, gamma=0.9, lr=0.03, n_step=1, eval_every=0, **own)
+    own |= {} if algorithm == "maddpg" else {"n_step": 1}
+    run = short_run(env, algorithm, gamma=0.9, lr=0.03, eval_every=0, **own)
     assert run.result["engine"] == AUTO  # after many changes of the values' units
-    assert run.agent.update().q == pytest.approx(value, abs=0.2 if ending == "truncated" else 0.8)
+    assert run.agent.update().q / (2 if algorithm == "qmix" else 1) == pytest.approx(
+        value, abs=0.2 if ending == "truncated" else 0.8
+    )
 
 
 def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
@@ -163,7 +171,9 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
     env = goal_env(algorithm) if num_envs > 1 else None
     options = {"env": env} | soft_updates(algorithm) | ({"lagrange_thresh": 1} if algorithm == "cql-continuous" else {})
     if algorithm in ON_POLICY:
-        options |= {"num_envs": num_envs, "frame_stack": 2}
+        options |= {"num_envs": num_envs} | ({} if algorithm in TEAMS else {"frame_stack": 2})
+    elif algorithm == "maddpg":
+        options |= {"num_envs": num_envs, "epsilon_steps": 80}
     elif algorithm in ONLINE:
         options |= {"num_envs": num_envs, "prioritized": num_envs > 1, "hold_exponent": 1.5}
         noise = {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
@@ -207,14 +217,15 @@ def exported(path, inputs):
     return onnxruntime.InferenceSession(path).run(None, inputs)[0]
 
 
-def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train):
-    run = train(lr=0.01)
-    agent, env = load(run, engine=run.settings.engine), gymnasium.make(run.settings.env)
-    observations = np.random.default_rng(0).normal(0, 0.2, (100, agent.spaces.obs_dim)).astype(np.float32)
+def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train, algorithm):
+    run, tag = train(lr=0.01), ".a_1" if algorithm in TEAMS else ""
+    agent, trained = load(run, engine=run.settings.engine), run.agent.policies()[tag] if tag else run.agent
+    observations = np.random.default_rng(0).normal(0, 0.2, (100, trained.spaces.obs_dim)).astype(np.float32)
     run.agent.reset()
-    expected = run.agent.act(observations)
+    expected = trained.act(observations)
     np.testing.assert_allclose([first_action(agent, obs) for obs in observations], expected, atol=1e-5)
-    assert all(env.action_space.contains(agent.sample(obs)) for obs in observations)
+    sampled = [agent.sample({"a_1": obs})["a_1"] if tag else agent.sample(obs) for obs in observations]
+    assert all(map(trained.spaces.action.contains, sampled))
     if not COMPILES:  # which ONNX needs
         assert all(path.exists() for path in parlkit.export(agent, "policy", "paddle"))
         return
@@ -223,5 +234,5 @@ def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train):
         subgoals = exported("policy.meta.onnx", {"obs": observations, "mask": ~agent.subgoals.holding(observations)})
         actions = exported("policy.controller.onnx", {"obs.state": observations, "obs.subgoal": subgoals})
     else:
-        actions = exported("policy.onnx", {"obs": observations})
+        actions = exported(f"policy{tag}.onnx", {"obs": observations})
     np.testing.assert_allclose(actions, expected, atol=1e-5)

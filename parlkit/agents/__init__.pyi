@@ -4,6 +4,8 @@ from .exploration import ActionNoise as ActionNoise
 from .exploration import EpsilonGreedy as EpsilonGreedy
 from .hierarchical import HierarchicalAgent as HierarchicalAgent
 from .on_policy import OnPolicyAgent as OnPolicyAgent
+from .on_policy_team import OnPolicyTeam as OnPolicyTeam
 from .preprocessor import Normalization as Normalization
 from .preprocessor import Scaling as Scaling
 from .q import QAgent as QAgent
+from .replay_team import ReplayTeam as ReplayTeam

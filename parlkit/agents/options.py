@@ -1,6 +1,5 @@
 """The book-keeping of options: the spells for which a controller pursues one subgoal."""
 
-import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from parlkit.data import State, leaves, map_batch
+from parlkit.data import State, leaves, map_batch, plain_names
 
 MAX_CURVES = 32  # subgoals, past which they get no curves of their own
 _RECENT = 200  # options that the curves average
@@ -36,8 +35,7 @@ class Tally:
     """How often each subgoal has been chosen of late, and how often it was then reached."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        plain = [" ".join(re.findall(r"[\w.-]+", name)) for name in names]  # what a curve's name may hold
-        self._names = plain if all(plain) and len(set(plain)) == len(plain) else list(map(str, range(len(names))))
+        self._names = plain_names(names)
         self._recent: deque[tuple[int, bool, int]] = deque(maxlen=_RECENT)
 
     def add(self, option: Option, reached: bool) -> None:

@@ -12,12 +12,15 @@ from .dqn import DQN as DQN
 from .hdqn import HDQN as HDQN
 from .iql import IQL as IQL
 from .iql import DiscreteIQL as DiscreteIQL
+from .maddpg import MADDPG as MADDPG
+from .mappo import MAPPO as MAPPO
 from .on_policy import OnPolicyLearner as OnPolicyLearner
 from .on_policy import OnPolicyStats as OnPolicyStats
 from .popart import PopArt as PopArt
 from .ppo import PPO as PPO
 from .qlearner import QLearner as QLearner
 from .qlearner import QStats as QStats
+from .qmix import QMIX as QMIX
 from .qrdqn import QRDQN as QRDQN
 from .sac import SAC as SAC
 from .td3 import TD3 as TD3

@@ -265,6 +265,18 @@ def advantage_weights(advantage: Tensor, beta: float, normalize: bool = False) -
     return (beta * advantage).clip(max=math.log(100)).exp()
 
 
+def straight_through(logits: Tensor, mask: Tensor | None = None) -> Tensor:
+    """(B, A) the best legal action, one-hot, with the gradient of the softmax (Jang et al., 2017).
+
+    Args:
+        logits: (B, A) logits. With standard Gumbel noise added, the result is a sample of their softmax.
+        mask: (B, A) bools, true for the legal actions. None if all are.
+    """
+    legal = logits if mask is None else paddle.where(mask, logits, paddle.full_like(logits, -1e9))
+    soft = paddle.nn.functional.softmax(legal, axis=1)
+    return paddle.nn.functional.one_hot(legal.argmax(axis=1), logits.shape[1]) + (soft - soft.detach())
+
+
 def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
     """The scalar loss of a batch, `mean(weight * losses)`.
 

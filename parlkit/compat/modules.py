@@ -18,6 +18,7 @@ from parlkit.compat import (
     drift,
     logger,
     machine_info,
+    multiagent,
     old_gym,
     on_policy,
     policy_distribution,
@@ -45,7 +46,7 @@ def _names(module: ModuleType, names: str = "") -> dict[str, Any]:
 
 def _parl() -> Table:
     learners = {"DQN": DQN, **_names(algorithms, "DDQN DDPG TD3 SAC OAC CQL PolicyGradient")}
-    learners |= _names(on_policy, "PPO A2C IMPALA")
+    learners |= _names(on_policy, "PPO A2C IMPALA") | _names(multiagent, "MADDPG QMIX")
     files = {name.lower().replace("policy", "policy_"): {name: kind} for name, kind in learners.items()}
     bases = {"Model": Model, "Algorithm": Algorithm, "Agent": Agent}
     return {
@@ -76,6 +77,7 @@ def _parl() -> Table:
             "parl.env",
             compat_wrappers=_names(wrappers, "CompatWrapper is_gym_version_ge"),
             continuous_wrappers=_names(wrappers, "ActionMappingWrapper"),
+            multiagent_env=_names(multiagent, "MAenv"),
             vector_env=_names(rollouts, "VectorEnv"),
             atari_wrappers={"wrap_deepmind": wrap_deepmind, **_names(rollouts, "MonitorEnv get_wrapper_by_cls")},
             mujoco_wrappers=_names(

@@ -4,6 +4,7 @@ import gymnasium
 
 from parlkit.envs.atari import AtariOptions
 from parlkit.envs.goals import Goals
+from parlkit.envs.roster import Group, Roster
 from parlkit.envs.source import EnvSource
 from parlkit.envs.spaces import SpaceOptions, Spaces
 from parlkit.envs.stepper import Envs, Episode
@@ -16,7 +17,9 @@ __all__ = [
     "Envs",
     "Episode",
     "Goals",
+    "Group",
     "Regions",
+    "Roster",
     "SpaceOptions",
     "Spaces",
     "Subgoals",

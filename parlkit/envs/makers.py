@@ -17,6 +17,7 @@ from gymnasium.wrappers import TimeLimit
 
 from parlkit import user_code
 from parlkit.envs.spaces import OLD_API
+from parlkit.envs.teams import as_one_env
 from parlkit.errors import UsageError, missing_extra, require
 
 EnvFactory = Callable[..., Any]
@@ -26,6 +27,8 @@ _ROBOTS = ("Fetch", "Hand", "Adroit", "AntMaze", "PointMaze", "FrankaKitchen")  
 def find_env(name: str) -> EnvSpec | EnvFactory:
     """`Id-v0`; or after `module:` or `file.py:`, an id that it registers, or else a function or class of its own."""
     where, _, env_id = name.rpartition(":")
+    if where.startswith("mpe2.") and not importlib.util.find_spec("mpe2"):
+        raise missing_extra("pettingzoo", name)
     module = user_code.import_named(where, "--env") if where else None
     if env_id not in gymnasium.registry and callable(factory := getattr(module, env_id, None)):
         return _latest(env_id) or factory
@@ -64,7 +67,7 @@ def call_factory(factory: EnvFactory, **kwargs: Any) -> Any:
             kwargs = {
                 k: v for k, v in kwargs.items() if k in parameters or k not in ("max_episode_steps", "render_mode")
             }
-    env = factory(**kwargs)
+    env = as_one_env(factory(**kwargs))
     if limit is None or isinstance(env, gymnasium.Env):
         return env if limit is None else TimeLimit(env, limit)
     require(

@@ -20,6 +20,7 @@ from parlkit.envs.goals import Goals
 from parlkit.envs.makers import EnvFactory, call_factory, find_env, make_env
 from parlkit.envs.spaces import SpaceOptions, Spaces
 from parlkit.envs.stepper import TEST, TRAINING, Envs
+from parlkit.envs.teams import as_one_env
 from parlkit.envs.wrappers import Wrapper, adapted, with_wrappers
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
@@ -230,7 +231,7 @@ class EnvSource:
 
 def wrap(env: Any, options: SpaceOptions) -> Backend:
     """Around an env that has been built."""
-    env, spaces = adapted(env, options)
+    env, spaces = adapted(as_one_env(env), options)
     return Vector(env, spaces) if isinstance(env, VectorEnv) else Solo(env, spaces)
 
 

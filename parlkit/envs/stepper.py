@@ -15,6 +15,7 @@ from parlkit.envs.actions import flattened
 from parlkit.envs.backends import Backend, Outcome, Vector
 from parlkit.envs.checks import CHECKED_STEPS, misfits
 from parlkit.envs.infos import Infos
+from parlkit.envs.teams import RETURNS
 from parlkit.envs.wrappers import OWN_REWARD
 from parlkit.errors import EnvFailure, UsageError, missing_extra
 from parlkit.notices import warn
@@ -33,6 +34,7 @@ class Episode(NamedTuple):
         length: Its number of steps.
         success: `info["is_success"]` at its last step, or None if the env doesn't report that.
         capped: Whether `max_steps` ended it, and not the env.
+        by_agent: With several agents, each one's return by name. `total_reward` is their sum.
     """
 
     env: int
@@ -40,6 +42,7 @@ class Episode(NamedTuple):
     length: int
     success: bool | None
     capped: bool = False
+    by_agent: dict[str, float] | None = None
 
 
 class Envs:
@@ -207,7 +210,8 @@ class Envs:
             if ended or self.lengths[env] == self._max_steps:
                 success = outcome.infos[env].get("is_success")
                 success = None if success is None else bool(success)
-                episodes.append(Episode(env, self._returns[env], self.lengths[env], success, not ended))
+                by_agent = outcome.infos[env].get(RETURNS)
+                episodes.append(Episode(env, self._returns[env], self.lengths[env], success, not ended, by_agent))
                 self._returns[env], self.lengths[env] = 0.0, 0
         return episodes
 

@@ -6,3 +6,8 @@ from .model import Model as Model
 from .policy_value import PolicyValue as PolicyValue
 from .q import QModel as QModel
 from .recurrent import Recurrent as Recurrent
+from .teams import CentralValue as CentralValue
+from .teams import Mixer as Mixer
+from .teams import SumMixer as SumMixer
+from .teams import TeamActorCritic as TeamActorCritic
+from .teams import TeamQ as TeamQ

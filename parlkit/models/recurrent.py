@@ -121,8 +121,8 @@ def lay_out_state(model: Any) -> int:
 
 def cell_states(model: Any, history: History, idle_too: bool) -> Tensor:
     """The Model's state after one step, but for the action. Without `idle_too`, a layer that has not run keeps its."""
-    parts = [
-        layer._unrolled(history)[1] if idle_too or id(layer) in history.results else layer._own_parts(history.state)
-        for layer in recurrent_layers(model)
-    ]
-    return paddle.concat([part for own in parts for part in own], axis=1)
+    parts = []
+    for layer in recurrent_layers(model):
+        own = model._history_for(layer, history) if hasattr(model, "_history_for") else history
+        parts += layer._unrolled(own)[1] if idle_too or id(layer) in own.results else layer._own_parts(own.state)
+    return paddle.concat(parts, axis=1)

@@ -30,10 +30,13 @@ from .fqe import estimate as estimate
 from .hdqn import HDQNSettings as HDQNSettings
 from .iql import IQLSettings as IQLSettings
 from .loading import load as load
+from .maddpg import MADDPGSettings as MADDPGSettings
+from .mappo import MAPPOSettings as MAPPOSettings
 from .offline import OfflineRecipe as OfflineRecipe
 from .on_policy import OnPolicyRecipe as OnPolicyRecipe
 from .online import OnlineRecipe as OnlineRecipe
 from .ppo import PPOSettings as PPOSettings
+from .qmix import QMIXSettings as QMIXSettings
 from .qrdqn import QRDQNSettings as QRDQNSettings
 from .recipe import Needs as Needs
 from .recipe import Recipe as Recipe
@@ -42,3 +45,4 @@ from .resolution import resolve as resolve
 from .sac import SACSettings as SACSettings
 from .td3 import TD3Settings as TD3Settings
 from .td3bc import TD3BCSettings as TD3BCSettings
+from .teams import TeamRecipe as TeamRecipe

@@ -41,6 +41,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
     _rounds_actions: ClassVar[bool] = False  # whether a Box of whole numbers is continuous to it
     _factors_actions: ClassVar[bool] = False
     _stacks_frames: ClassVar[bool] = True
+    _several_agents: ClassVar[bool] = False
 
     wrappers: tuple[str, ...] = setting(
         (),
@@ -112,7 +113,13 @@ class OnlineRecipe(Recipe, OnlineSettings):
         return AtariOptions(frame_stack=self.frame_stack or 4, clip_rewards=self.clip_rewards is not False)
 
     def run_loop(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
+        from parlkit.envs.teams import is_team
+
         source = self.make_source()
+        require(
+            self._several_agents or not is_team(source.spaces.observation),
+            f"{self.algorithm} trains one agent, and this env has several. Use mappo, maddpg or qmix.",
+        )
         return training.train_online(self.new_agent(source), source, self, hooks, experience=experience)
 
     @classmethod

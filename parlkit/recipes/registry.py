@@ -12,7 +12,10 @@ from parlkit.recipes.ddpg import DDPGSettings
 from parlkit.recipes.dqn import DQNSettings
 from parlkit.recipes.hdqn import HDQNSettings
 from parlkit.recipes.iql import IQLSettings
+from parlkit.recipes.maddpg import MADDPGSettings
+from parlkit.recipes.mappo import MAPPOSettings
 from parlkit.recipes.ppo import PPOSettings
+from parlkit.recipes.qmix import QMIXSettings
 from parlkit.recipes.qrdqn import QRDQNSettings
 from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.sac import SACSettings
@@ -21,7 +24,10 @@ from parlkit.recipes.td3bc import TD3BCSettings
 
 _OFF_POLICY = DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings, HDQNSettings
 _OFFLINE = CQLSettings, IQLSettings, TD3BCSettings, BCSettings
-BUILT_IN: dict[str, type[Recipe]] = {cls.algorithm: cls for cls in (*_OFF_POLICY, PPOSettings, A2CSettings, *_OFFLINE)}
+_TEAMS = MAPPOSettings, MADDPGSettings, QMIXSettings
+BUILT_IN: dict[str, type[Recipe]] = {
+    cls.algorithm: cls for cls in (*_OFF_POLICY, PPOSettings, A2CSettings, *_OFFLINE, *_TEAMS)
+}
 
 
 def installed() -> dict[str, metadata.EntryPoint]:

@@ -5,3 +5,5 @@ from .memory import ReplayMemory as ReplayMemory
 from .priorities import Priorities as Priorities
 from .rollout import RolloutBuffer as RolloutBuffer
 from .sequences import SequenceMemory as SequenceMemory
+from .teams import TeamMemory as TeamMemory
+from .teams import TeamSequenceMemory as TeamSequenceMemory

@@ -16,6 +16,7 @@ from parlkit.envs import Envs, EnvSource, Episode, Spaces
 from parlkit.envs.actions import MAX_ACTIONS
 from parlkit.envs.factored import FactoredActions
 from parlkit.envs.stepper import COLLECTION
+from parlkit.envs.teams import is_team
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.training.evaluation import Evaluation, greedy_actions
 from parlkit.training.signals import StopSignals
@@ -41,6 +42,7 @@ def write_rollouts(
 
     Rewards and ends are the env's own. Returns a summary.
     """
+    require(not is_team(agent.spaces.observation), "A data set holds one agent's steps, and this is a team of several.")
     require(transitions >= 1 and seed >= 0, "--transitions must be 1 or more, and --seed 0 or more.")
     require(
         not noise or agent.spaces.act_dim > agent.spaces.actions.mask_size,

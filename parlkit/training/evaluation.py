@@ -57,6 +57,12 @@ class Evaluation(NamedTuple):
         reports = [episode.success for episode in self.episodes]
         return None if reports.count(None) == len(reports) else fmean(map(bool, reports))
 
+    @property
+    def by_agent(self) -> dict[str, float]:
+        """With several agents, each one's mean return by name. Otherwise it is empty."""
+        rows = [episode.by_agent for episode in self.episodes if episode.by_agent]
+        return {name: fmean(row[name] for row in rows) for name in (rows[0] if rows else ())}
+
     def __str__(self) -> str:
         success = "" if self.success_rate is None else f", success {self.success_rate:.2f}"
         return f"return {self.mean:.5g} +/- {self.std:.3g}{success} over {len(self.episodes)} episodes"

@@ -46,6 +46,7 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
             files |= own
             shapes = [f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items()]
             output = "the env's action" if policy.spaces.action is agent.spaces.action else "a subgoal's index"
+            output = f"{policy.name}'s action" if hasattr(policy, "name") else output
             if policy.spaces.action_names:
                 numbered = enumerate(policy.spaces.action_names, policy.spaces.action.start)
                 output += f" ({', '.join(f'{number} {name}' for number, name in numbered)})"
@@ -197,6 +198,8 @@ def _random_mask(size: int, count: int, rng: np.random.Generator) -> np.ndarray:
 
 def _typical_observations(agent: ModelAgent, size: int, rng: np.random.Generator) -> Any:
     """Random observations. Numbers are drawn around what the normaliser has seen, not from huge bounds."""
+    if hasattr(agent, "shared"):  # one of a team
+        return _typical_observations(agent.shared, size, rng)["obs"]
     tame = copy.deepcopy(agent.spaces.observation)
     for box in [part for _, part in arrays_of(tame) if part.dtype == np.float64]:
         box.low, box.high = box.low.clip(-1e30), box.high.clip(max=1e30)  # a wider range can't be sampled

@@ -11,8 +11,9 @@ from typing import Any
 from tqdm import tqdm
 
 from parlkit import user_code
-from parlkit.data import Step
+from parlkit.data import Step, plain_names
 from parlkit.envs import Episode
+from parlkit.envs.teams import is_team
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.training.base_settings import fields_of, without_effect
@@ -39,6 +40,8 @@ class Overview(Hook):
 
     def on_start(self, run: Run) -> None:
         spaces, parts = run.agent.spaces, []
+        if is_team(spaces.observation):
+            return
         for piece in spaces.observations.pieces:
             for leaf in piece.leaves:
                 columns = piece.feature_columns(leaf)
@@ -116,6 +119,7 @@ class Curves(Hook):
     def on_evaluation(self, run: Run, evaluation: Evaluation) -> None:
         run.log("eval/return", evaluation.mean)
         run.log("eval/return_std", evaluation.std)
+        _log_each_agent(run, "eval", evaluation)
         if evaluation.success_rate is not None:
             run.log("eval/success_rate", evaluation.success_rate)
 
@@ -135,6 +139,7 @@ class Curves(Hook):
         for name, values in series.items():
             if values:
                 run.log(name, fmean(values))
+        _log_each_agent(run, "train", Evaluation(self._episodes))
         for name, value in scalars.items():
             run.log(name, value)
         steps, started = self._since
@@ -199,6 +204,12 @@ class Bar(Hook):
             shown["epsilon"] = f"{scalars['epsilon']:.2g}"
         self._bar.set_postfix_str(", ".join(f"{k}={v}" for k, v in (shown | self._evaluation).items()), refresh=False)
         self._bar.update(min(run.steps, self._bar.total) - self._bar.n)
+
+
+def _log_each_agent(run: Run, prefix: str, evaluation: Evaluation) -> None:
+    returns = evaluation.by_agent
+    for name, value in zip(plain_names(list(returns)), returns.values(), strict=True):
+        run.log(f"{prefix}/return/{name}", value)
 
 
 def _names(stats: Any) -> tuple[str, ...]:

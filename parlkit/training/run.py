@@ -290,6 +290,7 @@ class Run:
             "final_episodes": len(final.episodes) if final else 0,
             "capped_episodes": sum(episode.capped for episode in final.episodes) if final else 0,
             **({"success_rate": final.success_rate} if final and final.success_rate is not None else {}),
+            **({"return_by_agent": final.by_agent} if final and final.by_agent else {}),
         }
         for hook in self._hooks:
             hook.on_result(self)

@@ -49,6 +49,14 @@ def test_the_ppo_script_gives_the_commands_weights(capsys, monkeypatch):
     assert_same_weights("script", "command")
 
 
+def test_the_qmix_script_gives_the_commands_weights(capsys, monkeypatch):
+    words = flags("qmix", steps=120, gamma=0.9, mixer_width=4, double_q=False, prioritized=True, seed=5)
+    monkeypatch.setattr(sys, "argv", ["train.py", *words, "--logdir", "script"])
+    runpy.run_path(str(ROOT / "examples/qmix/train.py"), run_name="__main__")
+    assert run_cli(capsys, "train", "qmix", *words, "--logdir", "command")[0] == 0
+    assert_same_weights("script", "command")
+
+
 def test_the_hdqn_script_gives_the_commands_weights_and_its_function_can_be_named(capsys):
     script = ROOT / "examples/hdqn/train.py"
     words = flags("hdqn", option_steps=7, meta_lr=0.01, controller_gamma=0.5, tau=0.5, discount_steps=False, seed=5)

@@ -72,6 +72,11 @@ def test_the_on_policy_programs_learn(run, name, steps, workers_in_this_process)
     assert run(f"{name}.py", f"--steps={steps}")[0] > 60
 
 
+def test_maddpg_learns_to_reach_a_landmark_and_runs_on_continuous_actions(run):
+    assert run("maddpg.py", "--env=simple", "--episodes=200")[0] > -15  # random moves get about -40
+    assert np.isfinite(run("maddpg.py", "--episodes=22", "--continuous_actions")[0])
+
+
 def test_ppo_runs_on_continuous_actions(run, monkeypatch):
     monkeypatch.syspath_prepend(PROGRAMS)
     monkeypatch.setattr("dqn.evaluate.__defaults__", (1,))
@@ -106,9 +111,9 @@ def test_the_pendulum_programs_run(run, algorithms, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "error", "message"),
     [
-        ("from parl.algorithms import QMIX", ImportError, "parlkit.compat has no parl.algorithms.QMIX"),
+        ("from parl.algorithms import COMA", ImportError, "parlkit.compat has no parl.algorithms.COMA"),
         ("import parl; parl.algorithms.COMA", AttributeError, "parlkit.compat has no parl.algorithms.COMA"),
-        ("import parl.env.multiagent_env", ImportError, "parlkit.compat has no parl.env.multiagent_env"),
+        ("import parl.env.multiagent_simple_env", ImportError, "parlkit.compat has no parl.env.multiagent_simple_env"),
         ("from gym.wrappers import Monitor", ImportError, "parlkit.compat has no gym.wrappers.Monitor"),
         ("import paddle.fluid as fluid", ImportError, "PARL 1"),
     ],

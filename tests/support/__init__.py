@@ -20,6 +20,7 @@ from parlkit.engine import Function, GradientStep, session, stages
 from parlkit.engine.trace import SUPPORTED_PADDLE
 
 from support.logs import log_play
+from support.teams import pair
 
 ROOT = Path(__file__).parents[2]
 COMPILES = paddle.__version__.startswith(SUPPORTED_PADDLE)
@@ -31,8 +32,8 @@ _SMALL = {"hidden": (16,), "batch_size": 16, "eval_every": 100, "eval_episodes":
 _SMALL |= {"log_every": 50, "quiet": True}
 
 # An offline algorithm is named with its actions' kind.
-Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "munchausen", "cql-discrete", "iql-discrete", "bc-discrete")
-ON_POLICY = ("ppo", "a2c")
+Q_LEARNERS = ("dqn", "qrdqn", "hdqn", "qmix", "munchausen", "cql-discrete", "iql-discrete", "bc-discrete")
+ON_POLICY, TEAMS = ("ppo", "a2c", "mappo"), ("mappo", "maddpg", "qmix")
 _OUTSIDE = tempfile.TemporaryDirectory()
 MUNCHAUSEN = f"{shutil.copy(ROOT / 'examples/own_algorithm/munchausen.py', _OUTSIDE.name)}:Munchausen"
 
@@ -55,12 +56,19 @@ def fuse_everything(monkeypatch):
 def small(algorithm):
     if algorithm in ON_POLICY:
         shared = {name: value for name, value in _SMALL.items() if name != "batch_size"}
-        own = {"epochs": 2, "batch_size": 16} if algorithm == "ppo" else {}
+        own = {"epochs": 2, "batch_size": 16} if algorithm.endswith("ppo") else {}
         return shared | own | {"steps": 300, "warmup": 1, "update_every": 32, "num_envs": 2}
     length = {"updates": 300} if "-" in algorithm else {"steps": 300, "warmup": 50, "mem_size": 200}
+    length |= {"num_envs": 1, "update_every": 2} if algorithm in TEAMS else {}
     return (
         _SMALL | length | ({"sync_every": 7} if algorithm in Q_LEARNERS and algorithm[:2] not in ("bc", "iq") else {})
     )
+
+
+def for_its_kind(algorithm, env):
+    """A team gets two copies of the env."""
+    env = env or ("CartPole-v1" if algorithm in Q_LEARNERS else "Pendulum-v1")
+    return pair(env) if algorithm in TEAMS else env
 
 
 def short_run(env=None, algorithm="dqn", **settings):
@@ -69,7 +77,7 @@ def short_run(env=None, algorithm="dqn", **settings):
     if "-" in algorithm:
         log, expert = Path("log.hdf5"), 0.97 if algorithm.startswith("bc") else 0.3
         settings = {"data": log if log.exists() else log_play(env, expert=expert)} | settings
-    return parlkit.train(recipe_of(algorithm), env, **small(algorithm) | settings)
+    return parlkit.train(recipe_of(algorithm), for_its_kind(algorithm, env), **small(algorithm) | settings)
 
 
 def flags(algorithm="dqn", **settings):

@@ -1,0 +1,147 @@
+"""Multi-agent DDPG (Lowe et al., 2017)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.actor_critic import ActorCriticStats
+from parlkit.algorithms.algorithm import Bootstrapping
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.stats import extended, split
+from parlkit.data import Batch
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
+from parlkit.errors import require
+from parlkit.models import TeamActorCritic
+
+
+class MADDPG(Bootstrapping):
+    """Multi-agent DDPG (Lowe et al., 2017). Each agent has its own reward, and a critic that sees every action.
+
+        y_i = r_i + discount_i * Q_i'(s', pi_1'(o_1'), ..., pi_N'(o_N'))
+        critic loss = mean((y_i - Q_i(s, a_1, ..., a_N))^2)
+        actor loss = -mean(Q_i(s, a_1, ..., pi_i(o_i), ..., a_N)) + action_penalty * mean(output_i^2)
+
+    The means are over the batch and the agents, with 0 for one that didn't act. A discrete action is one-hot: the best
+    legal one in the target, and in the actor's loss a straight-through Gumbel-softmax sample (Jang et al., 2017).
+
+    A batch's `action` is (B, W): all the agents' actions side by side, with zeros for those that didn't act. Its
+    `reward`, `discount` and `weight` are (B, N), and that weight is 1 where an agent acted.
+
+    Args:
+        model: The agents' actors and critics.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        actor_lr: The actors' learning rate: a number, or a schedule over updates.
+        critic_lr: The critics' learning rate: a number, or a schedule over updates.
+        action_penalty: Weight of the mean squared logit or action in the actors' loss.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, or a `partial` of one.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses.
+        seed: Seed of the NumPy generator that draws the Gumbel noise. None seeds it from the system.
+    """
+
+    _loss_methods = ("critic_loss", "actor_loss")
+
+    def __init__(
+        self,
+        model: TeamActorCritic,
+        gamma: float = 0.95,
+        tau: float = 0.01,
+        actor_lr: LearningRate = 1e-2,
+        critic_lr: LearningRate = 1e-2,
+        *,
+        action_penalty: float = 1e-3,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+        seed: Any = None,
+    ) -> None:
+        require(action_penalty >= 0, f"action_penalty must be zero or positive, not {action_penalty}.")
+        super().__init__(model, gamma, tau, engine)
+        self.action_penalty, self.rng = action_penalty, np.random.default_rng(seed)
+        self.actor_optimizer, self.critic_optimizer = make_optimizers(
+            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
+        )
+        widths = [group.act_dim for group in model.layout.groups for _ in range(group.count)]
+        self._whose = paddle.to_tensor(np.eye(len(widths), dtype=np.float32).repeat(widths, axis=1))  # (N, W)
+        self.critic_step = self.engine.minimize(self.critic_loss, model.get_critic_params(), self.critic_optimizer)
+        self.actor_step = self.engine.minimize(self.actor_loss, model.get_actor_params(), self.actor_optimizer)
+
+    def critic_loss(
+        self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, acted: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean squared TD error, the mean Q-value and the (B, N) TD errors.
+
+        Args:
+            obs: (B, features) the team's.
+            action: (B, W) all the agents' actions.
+            reward: (B, N) each agent's reward.
+            discount: (B, N) gamma, or 0 where an agent terminated.
+            next_obs: (B, features) the team's, one step later.
+            acted: (B, N) 1 for the agents that acted, and else 0.
+        """
+        with paddle.no_grad():
+            _, alive, masks = self.model.shared(next_obs)
+            next_action = self._joined(self.target_model.policy(next_obs), masks, None) * (alive @ self._whose)
+            target = reward + discount * self.target_model.value(next_obs, self._for_each_critic(next_action))
+        q = self.model.value(obs, self._for_each_critic(action))
+        error = (target - q) * acted
+        return error.square().mean(), (q * acted).sum() / acted.sum(), error
+
+    def actor_loss(self, obs: Tensor, action: Tensor, acted: Tensor, gumbel: Tensor) -> Tensor:
+        """The scalar loss of all the actors. Each is judged by its own critic, beside the others' stored actions.
+
+        Args:
+            obs: (B, features) the team's.
+            action: (B, W) all the agents' actions.
+            acted: (B, N) 1 for the agents that acted, and else 0.
+            gumbel: (B, W) standard Gumbel samples.
+        """
+        outputs = self.model.policy(obs)
+        noise = gumbel.split(self.model.layout.action_widths, axis=1)
+        chosen = self._joined(outputs, self.model.shared(obs)[2], noise)
+        q = self.model.value(obs, action.unsqueeze(1) + self._whose * (chosen - action).unsqueeze(1))
+        squares = paddle.concat([own.square().mean(axis=1).reshape([q.shape[0], -1]) for own in outputs], axis=1)
+        return ((self.action_penalty * squares - q) * acted).mean()
+
+    def update(self, batch: Batch) -> ActorCriticStats:
+        """A gradient step of the critics, one of the actors, and a soft update.
+
+        Args:
+            batch: B steps of the team.
+        """
+        batch = self.popart.normalize(batch)
+        (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight), 3)
+        gumbel = self.rng.gumbel(size=batch.action.shape).astype(np.float32)
+        (actor_loss,), more = split(self.actor_step(batch.obs, batch.action, batch.weight, gumbel), 1, "actor_extra")
+        self.sync_target()
+        stats = ActorCriticStats(loss.item(), q.item(), error, actor_loss.item())
+        return extended(self.popart.unnormalize(stats), extras | more)
+
+    def _joined(self, outputs: Sequence[Tensor], masks: Sequence[Tensor], noise: Sequence[Tensor] | None) -> Tensor:
+        """(B, W) the actions that each group's outputs stand for."""
+        actions = []
+        for at, group in enumerate(self.model.layout.groups):
+            own = outputs[at]
+            if group.discrete:
+                own = losses.straight_through(own if noise is None else own + noise[at].reshape(own.shape), masks[at])
+            actions.append(own.reshape([-1, group.count * group.act_dim]))
+        return paddle.concat(actions, axis=1)
+
+    def _for_each_critic(self, action: Tensor) -> Tensor:
+        return action.unsqueeze(1).expand([action.shape[0], *self._whose.shape])
+
+    def _batch_values(self, batch: Batch) -> Tensor:
+        return self.model.value(paddle.to_tensor(batch.obs), self._for_each_critic(paddle.to_tensor(batch.action)))
+
+    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.model.named_parameters() if name.startswith("critics.")}

@@ -1,0 +1,105 @@
+"""QMIX (Rashid et al., 2018), for agents that share a reward."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.histories import as_tensors
+from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.qlearner import QLearner
+from parlkit.data import Batch
+from parlkit.engine import Engine
+from parlkit.engine.learning_rate import LearningRate
+from parlkit.models import TeamQ
+
+
+class QMIX(QLearner):
+    """QMIX (Rashid et al., 2018). With a `SumMixer` it is VDN (Sunehag et al., 2018).
+
+        Q_tot(s, a) = mixer(Q_1(o_1, a_1), ..., Q_N(o_N, a_N), s),  with 0 for an agent that is not alive
+        y = r + discount * Q_tot'(s', a*),  a*_i = argmax Q_i(o'_i, .) over the legal actions
+        loss = mean((y - Q_tot(s, a))^2)
+
+    The mixer is monotonic, so each agent's greedy action is its part of the team's. A batch's `action` is (B, N).
+
+    Args:
+        model: The agents' Q networks and the mixer.
+        gamma: Discount factor per env step, from 0 to 1.
+        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
+        double_q: Whether the online networks pick the next actions (van Hasselt et al., 2016).
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
+        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
+        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or an `engine.Optimizer`, its class, or a `partial` of that.
+        adam_epsilon: The constant that Adam adds to its denominator.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the loss.
+    """
+
+    def __init__(
+        self,
+        model: TeamQ,
+        gamma: float = 0.99,
+        lr: LearningRate = 5e-4,
+        *,
+        double_q: bool = True,
+        tau: float = 1.0,
+        clip_norm: float | None = None,
+        clip_value: float | None = None,
+        optimizer: OptimizerChoice = "adam",
+        adam_epsilon: float = 1e-8,
+        engine: Engine | str = "auto",
+    ) -> None:
+        self.double_q = double_q
+        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
+        super().__init__(model, gamma, own, tau, engine)
+        for each in (self.model, self.target_model):
+            each.lay_out_states()
+
+    def loss(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean squared TD error, the mean of Q_tot and the (B,) TD errors.
+
+        Args:
+            obs: (B, features) the team's, which hold its masks too.
+            action: (B, N) each agent's action index.
+            reward: (B,) discounted sum of the team's rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, features) the team's at the end of each n-step window.
+            next_mask: Not used.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+        """
+        q = _total(self.model, obs, self.model(obs), self._by_group(action))
+        with paddle.no_grad():
+            next_q, masks = self.target_model(next_obs), self.model.shared(next_obs)[2]
+            best = list(map(losses.greedy, self.model(next_obs) if self.double_q else next_q, masks))
+            target = losses.td_target(reward, discount, _total(self.target_model, next_obs, next_q, best))
+        return losses.critic_regression([q], target, weight)
+
+    def _by_group(self, action: Tensor) -> list[Tensor]:
+        counts = [group.count for group in self.model.layout.groups]
+        return [own.reshape([-1]) for own in action.astype("int64").split(counts, axis=1)]
+
+    def _batch_values(self, batch: Batch) -> Tensor:
+        obs = as_tensors(batch.obs)
+        return _total(self.model, obs, self.model(obs), self._by_group(paddle.to_tensor(batch.action)))
+
+    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
+        return {name: tensor for name, tensor in self.model.named_parameters() if name.startswith("mixer.")}
+
+
+def _total(model: Any, obs: Any, q: Sequence[Tensor], actions: Sequence[Tensor]) -> Tensor:
+    """(B, 1) Q_tot, from each group's (B * n, A) values and (B * n,) actions."""
+    state, alive, _ = model.shared(obs)
+    chosen = [own.reshape([alive.shape[0], -1]) for own in map(losses.at_action, q, actions)]
+    return model.mixer(paddle.concat(chosen, axis=1) * alive, state)

@@ -1,0 +1,228 @@
+"""PARL's MADDPG and QMIX, whose callers hold the batches, and its particle envs."""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms import losses
+from parlkit.algorithms.algorithm import Algorithm, Bootstrapping, frozen_copy, per_row, require_methods
+from parlkit.compat import policy_distribution as distributions
+from parlkit.compat.old_gym import old_space
+from parlkit.engine import Adam, Engine, RMSProp
+from parlkit.engine.tensors import as_array
+from parlkit.errors import import_extra, require
+from parlkit.models import Model
+
+_SCENARIOS: dict[str, dict[str, Any]] = {  # with the arguments in which PARL's differ from today's defaults
+    **{
+        f"simple{kind}": {}
+        for kind in ("", "_adversary", "_crypto", "_push", "_speaker_listener", "_tag", "_world_comm")
+    },
+    "simple_spread": {"local_ratio": 0},
+}
+
+
+def _floats(*values: Any) -> list[np.ndarray]:
+    return [as_array(value).astype(np.float32, copy=False) for value in values]
+
+
+class MADDPG(Bootstrapping):
+    """One agent's part of MADDPG (Lowe et al., 2017). Discrete actions are Gumbel-softmax samples."""
+
+    def __init__(
+        self,
+        model: Model,
+        agent_index: int,
+        act_space: Sequence[Any],
+        gamma: float,
+        tau: float,
+        actor_lr: float,
+        critic_lr: float,
+        *,
+        engine: Engine | str = "auto",
+    ) -> None:
+        super().__init__(model, gamma, tau, engine)
+        require_methods(self, model, ("policy", "value", "get_actor_params", "get_critic_params"))
+        require(0 <= agent_index < len(act_space), f"agent_index must be from 0 to {len(act_space) - 1}.")
+        self.agent_index, self.act_space, own = agent_index, act_space, act_space[agent_index]
+        self._bounds = (list(own.low), list(own.high)) if hasattr(own, "num_discrete_space") else None
+        self.continuous_actions = not hasattr(own, "n") and self._bounds is None
+        self.actor_optimizer, self.critic_optimizer = Adam(actor_lr, clip_norm=0.5), Adam(critic_lr, clip_norm=0.5)
+        self._actor_step = self.engine.minimize(self._actor_loss, model.get_actor_params(), self.actor_optimizer)
+        self._critic_step = self.engine.minimize(self._critic_loss, model.get_critic_params(), self.critic_optimizer)
+        self._predict = self.engine.function(self._without_noise)
+        networks = self.model, self.target_model
+        self._sample = [self.engine.function(lambda obs, net=net: self._drawn(net.policy(obs))) for net in networks]
+        self._value = [self.engine.function(lambda *both, net=net: net.value(*_halves(both))) for net in networks]
+
+    def predict(self, obs: Any) -> Tensor:
+        return paddle.to_tensor(self._predict(*_floats(obs)))
+
+    def sample(self, obs: Any, use_target_model: bool = False) -> Tensor:
+        return paddle.to_tensor(self._sample[use_target_model](*_floats(obs)))
+
+    def Q(self, obs_n: Sequence[Any], act_n: Sequence[Any], use_target_model: bool = False) -> Tensor:
+        return paddle.to_tensor(self._value[use_target_model](*_floats(*obs_n, *act_n)))
+
+    def learn(self, obs_n: Sequence[Any], act_n: Sequence[Any], target_q: Any) -> Tensor:
+        """A step of the actor, one of the critic towards `target_q`, and a soft update. Returns the critic's loss."""
+        both = _floats(*obs_n, *act_n)
+        self._actor_step(*both)
+        loss = self._critic_step(*_floats(per_row(target_q, "target_q", len(both[0]))), *both)
+        self.sync_target()
+        return paddle.full([], loss.item())
+
+    def _without_noise(self, obs: Tensor) -> Tensor:
+        output = self.model.policy(obs)
+        return output[0].tanh() if self.continuous_actions else paddle.nn.functional.softmax(output)
+
+    def _drawn(self, output: Any) -> Tensor:
+        if self.continuous_actions:
+            return distributions.DiagGaussianDistribution(output).sample().tanh()
+        if self._bounds:
+            return distributions.SoftMultiCategoricalDistribution(output, *self._bounds).sample()
+        return distributions.SoftCategoricalDistribution(output).sample()
+
+    def _actor_loss(self, *both: Tensor) -> Tensor:
+        obs_n, act_n = _halves(both)
+        output = self.model.policy(obs_n[self.agent_index])
+        act_n[self.agent_index] = self._drawn(output)
+        raw = paddle.concat(list(output), axis=-1) if self.continuous_actions else output
+        return 1e-3 * raw.square().mean() - self.model.value(obs_n, act_n).mean()
+
+    def _critic_loss(self, target: Tensor, *both: Tensor) -> Tensor:
+        return (self.model.value(*_halves(both)).reshape(target.shape) - target).square().mean()
+
+
+def _halves(both: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+    return list(both[: len(both) // 2]), list(both[len(both) // 2 :])
+
+
+class QMIX(Algorithm):
+    """QMIX (Rashid et al., 2018) on whole, padded episodes, with a recurrent network that the agents share."""
+
+    def __init__(
+        self,
+        agent_model: Any,
+        qmixer_model: Any,
+        double_q: bool = True,
+        gamma: float = 0.99,
+        lr: float = 5e-4,
+        clip_grad_norm: float | None = None,
+        *,
+        engine: Engine | str = "auto",
+    ) -> None:
+        require_methods(self, agent_model, ("init_hidden",))
+        self.model = Model()
+        self.model.agent, self.model.mixer = self.agent_model, self.qmixer_model = agent_model, qmixer_model
+        self.target_model = frozen_copy(self.model)
+        self.target_agent_model, self.target_qmixer_model = self.target_model.agent, self.target_model.mixer
+        self.n_agents, self.double_q, self.gamma = qmixer_model.n_agents, double_q, gamma
+        self.optimizer = RMSProp(lr, rho=0.99, epsilon=1e-5, clip_norm=clip_grad_norm)
+        self._step = Engine.of(engine).minimize(self._loss, self.model.parameters(), self.optimizer)
+
+    def _init_hidden_states(self, batch_size: int) -> None:
+        """PARL's agents call this to start an episode, and then keep `hidden_states` themselves."""
+        self.hidden_states = self._first_state(self.agent_model, batch_size)
+
+    def predict_local_q(self, obs: Tensor, hidden_state: Tensor) -> Any:
+        with paddle.no_grad():
+            return self.agent_model(obs, hidden_state)
+
+    def learn(
+        self,
+        state_batch: Any,
+        actions_batch: Any,
+        reward_batch: Any,
+        terminated_batch: Any,
+        obs_batch: Any,
+        available_actions_batch: Any,
+        filled_batch: Any,
+    ) -> tuple[float, float]:
+        """Each is (batch, time, ...), and `filled_batch` is 1 for padding. Returns the loss and the mean TD error."""
+        floats = _floats(state_batch, reward_batch, terminated_batch, obs_batch, filled_batch)
+        actions, legal = as_array(actions_batch).astype(np.int64), as_array(available_actions_batch) != 0
+        loss, error = self._step(*floats, actions, legal)
+        return loss.item(), error.item()
+
+    def sync_target(self) -> None:
+        self.model.sync_weights_to(self.target_model)
+
+    def _first_state(self, network: Any, batch_size: int) -> Tensor:
+        first = network.init_hidden()
+        return first.reshape([1, 1, -1]).expand([batch_size, self.n_agents, first.shape[-1]])
+
+    def _unrolled(self, network: Any, obs: Tensor) -> Tensor:
+        """(batch, time, agents, actions)"""
+        state, values = self._first_state(network, obs.shape[0]), []
+        for now in obs.unbind(1):
+            q, state = network(now.reshape([-1, now.shape[-1]]), state)
+            values.append(q.reshape([obs.shape[0], self.n_agents, -1]))
+        return paddle.stack(values, axis=1)
+
+    def _loss(
+        self, state: Tensor, reward: Tensor, ended: Tensor, obs: Tensor, filled: Tensor, action: Tensor, legal: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        q, shape = self._unrolled(self.agent_model, obs), action[:, 1:].shape
+
+        def rows(steps: Tensor) -> Tensor:
+            return steps.reshape([-1, steps.shape[-1]])
+
+        chosen = losses.at_action(rows(q[:, :-1]), action[:, :-1].reshape([-1])).reshape(shape)
+        with paddle.no_grad():
+            next_q = rows(self._unrolled(self.target_agent_model, obs)[:, 1:])
+            best = losses.greedy(rows(q[:, 1:]) if self.double_q else next_q, rows(legal[:, 1:]))
+            next_total = self.target_qmixer_model(losses.at_action(next_q, best).reshape(shape), state[:, 1:])
+        target, real = reward[:, :-1] + self.gamma * (1 - ended[:, :-1]) * next_total, 1 - filled[:, :-1]
+        error = (target - self.qmixer_model(chosen, state[:, :-1])) * real
+        return error.square().sum() / real.sum(), error.sum() / real.sum()
+
+
+class MAenv:
+    """A particle env with a list for each thing that the agents have. It takes one-hot actions, or ones in [-1, 1]."""
+
+    def __init__(self, scenario_name: str, continuous_actions: bool = False) -> None:
+        require(scenario_name in _SCENARIOS, f"MAenv has {', '.join(_SCENARIOS)}; not {scenario_name!r}.")
+        modules = pkgutil.iter_modules(import_extra("mpe2", "pettingzoo", "MAenv").__path__)
+        name = max(each.name for each in modules if each.name.rpartition("_v")[0] == scenario_name)
+        make = importlib.import_module(f"mpe2.{name}").parallel_env
+        self.env = make(max_cycles=25, continuous_actions=continuous_actions, **_SCENARIOS[scenario_name])
+        self.continuous_actions, self.agents_name, self._seed = continuous_actions, self.env.possible_agents, None
+        self.n = len(self.agents_name)
+        self.observation_space = [old_space(self.env.observation_space(each)) for each in self.agents_name]
+        self.action_space: list[Any] = [old_space(self.env.action_space(each)) for each in self.agents_name]
+        self.obs_shape_n = [space.shape[0] for space in self.observation_space]
+        self.act_shape_n = [space.shape[0] if continuous_actions else space.n for space in self.action_space]
+
+    def seed(self, seed: Any = None) -> None:
+        self._seed = seed
+
+    def reset(self) -> list[Any]:
+        seed, self._seed = self._seed, None
+        return self._listed(self.env.reset(seed=seed)[0])
+
+    def step(self, actions: Sequence[Any]) -> tuple[list[Any], ...]:
+        own = map(self._env_action, actions, self.action_space)
+        obs, rewards, terminations, truncations, infos = self.env.step(dict(zip(self.agents_name, own, strict=True)))
+        done = {name: terminations[name] or truncations[name] for name in terminations}
+        return tuple(map(self._listed, (obs, rewards, done, infos)))
+
+    def render(self, mode: str = "human") -> Any:
+        self.env.unwrapped.render_mode = mode
+        return self.env.render()
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _env_action(self, action: Any, space: Any) -> Any:
+        if not self.continuous_actions:
+            return int(np.argmax(action))
+        return (space.low + (np.clip(action, -1, 1) + 1) * (space.high - space.low) / 2).astype(space.dtype)
+
+    def _listed(self, by_agent: dict[str, Any]) -> list[Any]:
+        return [by_agent[name] for name in self.agents_name]

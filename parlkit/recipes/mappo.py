@@ -1,0 +1,60 @@
+"""MAPPO's settings and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import agents, models
+from parlkit.recipes.on_policy import RECURRENT
+from parlkit.recipes.ppo import PPOSettings
+from parlkit.recipes.recipe import Needs, setting
+from parlkit.recipes.teams import TeamRecipe
+from parlkit.training.base_settings import changed
+
+if TYPE_CHECKING:
+    from parlkit.envs import EnvSource, Roster, Spaces
+
+_FOR_EACH_AGENT = ("steps", "update_every", "batch_size", "warmup")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MAPPOSettings(TeamRecipe, PPOSettings):
+    """MAPPO.
+
+    Each group of agents is trained as PPO is, by `make_model`, `make_algorithm`, `make_memory` and `make_agent`.
+    """
+
+    algorithm, _head_for_each_choice = "mappo", True
+    presets = {"default": {}, "recurrent": RECURRENT}
+
+    central_critic: bool = setting(
+        True, "the critic sees the env's state, or else all observations; false is independent PPO", fixed=True
+    )
+    shared_torso: bool = setting(
+        False,
+        "the policy and the value share their hidden layers",
+        fixed=True,
+        needs=Needs("with a central critic", lambda run: not run.settings.central_critic),
+    )
+
+    def make_team(self, roster: Roster, source: EnvSource | None) -> agents.OnPolicyTeam:
+        members = []
+        for index, group in enumerate(roster.groups):
+            # A step of the team is one of each of the group's agents.
+            own = changed(self.group_settings(index), **{x: getattr(self, x) * len(group) for x in _FOR_EACH_AGENT})
+            spaces = agents.OnPolicyTeam.with_state(roster, group) if self.central_critic else group.spaces
+            model = own._with_central_critic(group.spaces, spaces) if self.central_critic else own.make_model(spaces)
+            memory = None if source is None else own.make_memory(source)
+            members.append(own.make_agent(own.make_algorithm(model, spaces), spaces, memory))
+        return agents.OnPolicyTeam(roster, members)
+
+    def _with_central_critic(self, own: Spaces, whole: Spaces) -> Any:
+        actor = changed(self, shared_torso=True).make_model(own)
+        if not self.model:
+            actor.critic = None  # with a shared torso, that was all of its value
+        cell = self.recurrent if self.recurrent in ("gru", "lstm") else None
+        options: dict[str, Any] = {"activation": self.activation, "layer_norm": self.layer_norm, "conv": self.conv}
+        options |= {"obs_parts": whole.obs_parts, "recurrent": cell, "recurrent_size": self.recurrent_size}
+        critic = models.QModel(whole.obs_dim, 1, self.hidden, **options)
+        return models.CentralValue(actor, critic, whole.obs_parts, list(own.obs_parts))

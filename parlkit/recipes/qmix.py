@@ -1,0 +1,80 @@
+"""QMIX's settings and wiring."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+from parlkit import agents, algorithms, models, replay
+from parlkit.errors import require
+from parlkit.recipes import groups
+from parlkit.recipes.recipe import Needs, setting
+from parlkit.recipes.teams import TeamRecipe
+
+if TYPE_CHECKING:
+    from parlkit.envs import EnvSource, Roster, Spaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class QMIXSettings(
+    groups.QLearning,
+    groups.EpsilonGreedy,
+    groups.Recurrence,
+    groups.Replay,
+    groups.Network,
+    groups.ValueNormalization,
+    TeamRecipe,
+):
+    """QMIX."""
+
+    algorithm = "qmix"
+    presets = {"default": {}, "recurrent": {"recurrent": "gru", "batch_size": 256, "update_every": 16}}
+
+    steps: int = 500_000
+    num_envs: int = 8
+    update_every: int = 8
+    batch_size: int = 128
+    mem_size: int = 200_000
+    hold_exponent: float | None = None
+    epsilon_end: float = 0.05
+
+    mixer: Literal["qmix", "vdn"] = setting(
+        "qmix", "how the agents' Q-values make the team's: by a monotonic network, or by their sum", fixed=True
+    )
+    mixer_width: int = setting(
+        32, "the width of that network", ge=1, le=1_024, fixed=True, needs=Needs("with --mixer vdn")
+    )
+    burn_in: int = setting(
+        4,
+        "steps before each sequence that only bring its stored state up to date",
+        ge=0,
+        le=256,
+        needs=Needs("without --recurrent"),
+    )
+
+    def make_model(self, spaces: Spaces) -> models.Model:
+        require(spaces.discrete, f"qmix needs discrete actions, not {spaces.action}. Use mappo or maddpg.")
+        return self.build_model(models.QModel, spaces)
+
+    def make_algorithm(self, model: Any, spaces: Spaces) -> algorithms.QMIX:
+        return algorithms.QMIX(model, double_q=self.double_q, **self.learner_options())
+
+    def make_memory(self, source: EnvSource) -> replay.TeamMemory:
+        if not self.recurrent:
+            return replay.TeamMemory(self.mem_size, self.n_step, self.make_priorities())
+        lengths = {"sequence_length": self.sequence_length, "burn_in": self.burn_in}
+        return replay.TeamSequenceMemory(self.mem_size, self.n_step, self.make_priorities(), **lengths)
+
+    def make_team(self, roster: Roster, source: EnvSource | None) -> agents.ReplayTeam:
+        networks = [self.group_settings(index).make_model(group.spaces) for index, group in enumerate(roster.groups)]
+        layout = agents.ReplayTeam.layout_of(roster)
+        vdn = self.mixer == "vdn"
+        mixer = models.SumMixer() if vdn else models.Mixer(layout.agents, layout.state_dim, self.mixer_width)
+        return agents.ReplayTeam(
+            self.make_algorithm(models.TeamQ(networks, layout, mixer), roster.spaces),
+            roster,
+            memory=None if source is None else self.make_memory(source),
+            explorations=[self.make_exploration() for _ in networks],
+            sync_every=self.sync_every,
+            **self.agent_options(),
+        )

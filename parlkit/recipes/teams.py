@@ -1,0 +1,89 @@
+"""What the recipes for several agents share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from parlkit.errors import require
+from parlkit.notices import inform
+from parlkit.recipes.online import OnlineRecipe
+from parlkit.recipes.recipe import Needs, setting
+from parlkit.training.base_settings import changed
+
+if TYPE_CHECKING:
+    from parlkit.data import State
+    from parlkit.envs import EnvSource, Roster, Spaces
+
+_ALIKE = Needs("when no two agents are alike", lambda run: _has_like_agents(run.agent.spaces))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamRecipe(OnlineRecipe):
+    """Several agents.
+
+    This is the base of a recipe for a PettingZoo parallel env. A subclass writes `make_team`. Its `make_model` is
+    called for each group of agents, with that group's spaces.
+    """
+
+    algorithm, _stacks_frames, _factors_actions, _several_agents = "custom", False, True, True
+    _head_for_each_choice: ClassVar[bool] = False  # in an agent's own actions
+
+    env: str = "mpe2.simple_spread_v4:parallel_env"
+    steps: int = 1_000_000
+    eval_every: int = 50_000
+    eval_episodes: int = 20
+    log_every: int = 5_000
+
+    share_weights: bool = setting(
+        True, "agents with the same spaces, and names that differ by a number, share a policy", fixed=True, needs=_ALIKE
+    )
+
+    def _check(self) -> None:
+        super()._check()
+        require(
+            not self.actors, f"{self.algorithm} takes no --actors. For more envs, use --num_envs and --subprocesses."
+        )
+        require(not self.wrappers, "--wrappers are for Gymnasium envs. Wrap a PettingZoo env in its factory.")
+
+    def make_roster(self, spaces: Spaces) -> Roster:
+        """The groups of agents that share a policy.
+
+        Args:
+            spaces: the env's spaces.
+        """
+        from parlkit.envs import Roster, SpaceOptions
+
+        options = SpaceOptions("parts", round_actions=self._rounds_actions, factored=self._head_for_each_choice)
+        return Roster(spaces, self.share_weights, options)
+
+    def group_settings(self, index: int) -> Any:
+        """These settings with a seed for one group, so that its weights and its draws are its own.
+
+        Args:
+            index: the group's index in the roster.
+        """
+        return changed(self, seed=(self.seed + 1_000_003 * index) % 2**32)
+
+    def make_team(self, roster: Roster, source: EnvSource | None) -> Any:
+        """The agent for the whole team, with its Models, its Algorithm and its memory.
+
+        Args:
+            roster: what `make_roster` gave.
+            source: the envs, or None for a team that only acts, and so has no memory.
+        """
+        raise self._lacks("make_team")
+
+    def new_agent(self, source: EnvSource) -> Any:
+        roster = self.make_roster(source.spaces)
+        inform(f"Training {roster}. The env has {'a' if roster.has_state else 'no'} global state.")
+        return self.make_team(roster, source)
+
+    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+        return self.make_team(self.make_roster(spaces), None)
+
+
+def _has_like_agents(spaces: Spaces) -> bool:
+    from parlkit.envs import Roster
+
+    return any(len(group) > 1 for group in Roster(spaces).groups)

@@ -43,7 +43,7 @@ class _Rewriter:
     def __init__(self, graph: Graph, nodes: Sequence[Node], values: dict[str, Value]) -> None:
         self._graph, self._values = graph, values
         self._readers = Counter(name for node in nodes for name in node.reads)
-        self._layers: dict[str, Node] = {}  # the products and convolutions, which may yet take in a bias or a ReLU
+        self._layers: dict[str, Node] = {}  # the nodes that may yet take in a bias or a ReLU
         self._twins: dict[str, str] = {}  # for an image, the name of its twin with the channels last
         self._recurrent = _is_recurrent(nodes)
         self.nodes: list[Node] = []
@@ -55,7 +55,7 @@ class _Rewriter:
         if not better:
             self.nodes.append(node)
             return
-        if better.kind in ("dense", "convolution"):
+        if better.kind in ("dense", "convolution", "layer_norm"):
             self._layers[name] = better
         on_twins = better.kind == "relu_grad" and better.reads != meant.reads
         if on_twins or better.kind in ("convolution", "image_grad"):
@@ -91,6 +91,8 @@ class _Rewriter:
             case "relu_grad" if all(self._values[name].shape == shape for name in node.reads):
                 last = others[0] in self._twins
                 return node._replace(reads=list(map(self._channels_last, node.reads))) if last else node
+            case "layer_norm" | "layer_norm_grad" | "layer_scale_grad":
+                return None if self._recurrent else node
             case "convolution" | "image_grad":
                 return node._replace(reads=[self._channels_last(first), *others])
             case "filter_grad":

@@ -8,10 +8,15 @@ from typing import Any, NamedTuple
 from parlkit.engine import onednn
 from parlkit.engine.onednn import (
     BIAS,
+    MEAN,
     RESULT,
     RESULT_GRAD,
+    SCALE,
+    SCALE_GRAD,
+    SHIFT,
     SOURCE,
     SOURCE_GRAD,
+    VARIANCE,
     WEIGHTS,
     WEIGHTS_GRAD,
     Primitive,
@@ -19,7 +24,9 @@ from parlkit.engine.onednn import (
 )
 
 Shape = tuple[int, ...]
-OUT, SPARE = -1, -2  # in place of an operand's position: the node's result, and memory for a filter laid out anew
+OUT = -1  # in place of an operand's position: the node's result
+SPARES = SPARE, _MEANS, _VARIANCES = -2, -3, -4  # and memory that only the node's own calls use
+_MOMENTS = {MEAN: _MEANS, VARIANCE: _VARIANCES}
 _CHANNELS_FIRST, _RELU = (0, 3, 1, 2), [("relu", None)]
 
 
@@ -47,6 +54,20 @@ def relu_grad(out: Shape, gradient: Shape, rectified: Shape) -> list[Call]:
     forward = Primitive("eltwise_forward", onednn.FORWARD, onednn.RELU_FROM_RESULT, flat, flat, *no_slope)
     backward = Primitive("eltwise_backward", onednn.RELU_FROM_RESULT, flat, flat, flat, *no_slope, forward.description)
     return [Call(backward, {RESULT_GRAD: 0, RESULT: 1, SOURCE_GRAD: OUT})]
+
+
+def layer_norm(out: Shape, x: Shape, scale: Shape, shift: Shape, *, epsilon: float, relu: bool = False) -> list[Call]:
+    """Over the last axis."""
+    forward = _standardizing(x, epsilon, onednn.SCALED | onednn.SHIFTED, relu)
+    return [Call(forward, {SOURCE: 0, SCALE: 1, SHIFT: 2, RESULT: OUT} | _MOMENTS)]
+
+
+def layer_norm_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsilon: float) -> list[Call]:
+    return _standardizing_grad(x, epsilon, {SOURCE_GRAD: OUT, SCALE_GRAD: SPARE})
+
+
+def layer_scale_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsilon: float) -> list[Call]:
+    return _standardizing_grad(x, epsilon, {SOURCE_GRAD: SPARE, SCALE_GRAD: OUT})
 
 
 def convolution(
@@ -77,7 +98,12 @@ def filter_grad(out: Shape, gradient: Shape, x: Shape, *, window: Any) -> list[C
 
 
 KERNELS: dict[str, Callable[..., list[Call]]] = {
-    kernel.__name__: kernel for kernel in (dense, sums, relu_grad, convolution, image_grad, filter_grad)
+    kernel.__name__: kernel
+    for kernel in (
+        *(dense, sums, relu_grad),
+        *(layer_norm, layer_norm_grad, layer_scale_grad),
+        *(convolution, image_grad, filter_grad),
+    )
 }
 OVERWRITING = {"relu_grad"}  # these may write their result over their first operand
 
@@ -87,6 +113,25 @@ def _matrix(shape: Shape, flipped: int = 0) -> Any:
     if flipped and min(rows, columns) == 1:  # oneDNN 3.6 gives zeros for a transposed column
         return layout((columns, rows))
     return layout((rows, columns), (1, 0) if flipped else None)
+
+
+def _standardizing(x: Shape, epsilon: float, affine: int = 0, relu: bool = False) -> Primitive:
+    layouts = _matrix(x), _matrix(x), None
+    return Primitive(
+        "layer_normalization_forward", onednn.FORWARD, *layouts, c_float(epsilon), affine, after=_RELU * relu
+    )
+
+
+def _standardizing_grad(x: Shape, epsilon: float, results: dict[int, int]) -> list[Call]:
+    """A forward pass comes first, for each row's mean and variance."""
+    forward, layouts = _standardizing(x, epsilon), (_matrix(x), _matrix(x), _matrix(x), None)
+    backward = Primitive(
+        "layer_normalization_backward", onednn.BACKWARD, *layouts, c_float(epsilon), onednn.SCALED, forward.description
+    )
+    return [
+        Call(forward, {SOURCE: 1, RESULT: results[SOURCE_GRAD]} | _MOMENTS),
+        Call(backward, {RESULT_GRAD: 0, SOURCE: 1, SCALE: 2} | _MOMENTS | results),
+    ]
 
 
 def _image(shape: Shape) -> Any:

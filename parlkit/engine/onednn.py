@@ -19,7 +19,8 @@ from parlkit.engine.program import NotCompilable
 # From dnnl_types.h: the roles of a primitive's arguments, and the other constants that we pass.
 SOURCE, SECOND, RESULT, WEIGHTS, BIAS, SCRATCH = 1, 2, 17, 33, 41, 80
 SOURCE_GRAD, RESULT_GRAD, WEIGHTS_GRAD = 129, 145, 161
-FORWARD, DIRECT, RELU_FROM_RESULT = 64, 1, 0x100
+MEAN, VARIANCE, SCALE, SHIFT, SCALE_GRAD = 49, 50, 51, 52, 255
+FORWARD, BACKWARD, DIRECT, RELU_FROM_RESULT, SCALED, SHIFTED = 64, 128, 1, 0x100, 2, 4
 _CPU, _IN_ORDER, _FLOAT32, _ANY_LAYOUT, _CALLERS_SCRATCH, _NAME, _ARGUMENT = 1, 1, 3, 1, 1, 8, 255
 _MOST_AXES, _ROLES_OF_A_STEP = 12, 32_768
 _UNARY = {"relu": (0x20, 0, 0), "sqrt": (0x25, 0, 0), "reciprocal": (0x30, 1, -1)}  # each with its two settings

@@ -7,7 +7,7 @@ import numpy as np
 from parlkit.engine import onednn
 from parlkit.engine.fusion import fused, is_fused
 from parlkit.engine.graph import Graph, Node, Value
-from parlkit.engine.kernels import KERNELS, OUT, OVERWRITING, SPARE
+from parlkit.engine.kernels import KERNELS, OUT, OVERWRITING, SPARES
 from parlkit.engine.openmp import Threads
 from parlkit.engine.program import Program
 from parlkit.engine.runtime import Arrays, Compiled, inferred
@@ -82,9 +82,11 @@ class _Kernel:
 
 def _kernels(node: Node, values: dict[str, Value], scratch: Scratch) -> list[_Kernel]:
     calls = KERNELS[node.kind](*(values[name].shape for name in (*node.writes, *node.reads)), **node.attributes)
-    sizes = [primitive.nbytes(role) for primitive, operands in calls for role in operands if operands[role] == SPARE]
-    spare, work = scratch.borrow(max(sizes, default=0), max(call.primitive.nbytes(onednn.SCRATCH) for call in calls))
-    places: dict[int, str | np.ndarray] = {**dict(enumerate(node.reads)), OUT: node.writes[0], SPARE: spare}
+    uses = [(at, primitive.nbytes(role)) for primitive, operands in calls for role, at in operands.items()]
+    sizes = [max((size for at, size in uses if at == spare), default=0) for spare in SPARES]
+    work, *spares = scratch.borrow(max(call.primitive.nbytes(onednn.SCRATCH) for call in calls), *sizes)
+    places: dict[int, str | np.ndarray] = {**dict(enumerate(node.reads)), OUT: node.writes[0]}
+    places |= zip(SPARES, spares, strict=True)
     return [
         _Kernel(primitive, {onednn.SCRATCH: work, **{role: places[at] for role, at in operands.items()}})
         for primitive, operands in calls

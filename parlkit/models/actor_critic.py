@@ -7,7 +7,7 @@ from paddle import Tensor, nn
 
 from parlkit.data import ObsParts
 from parlkit.errors import require
-from parlkit.models.blocks import ObsDim, dense, head, inputs_of, stem, torso
+from parlkit.models.blocks import ObsDim, head, inputs_of, stem, torso
 from parlkit.models.cores import core
 from parlkit.models.model import Model
 
@@ -25,6 +25,7 @@ class ActorCritic(Model):
         hidden: The width of each hidden dense layer.
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         layer_norm: Whether a LayerNorm comes before each dense layer's activation in the critics (Ba et al., 2016).
+        actor_layer_norm: The same for the actor.
         twin: Whether there are two critics, as TD3 and SAC need.
         gaussian: Whether the policy is a Gaussian, as SAC needs.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
@@ -43,6 +44,7 @@ class ActorCritic(Model):
         *,
         activation: str | Sequence[str] = "relu",
         layer_norm: bool = False,
+        actor_layer_norm: bool = False,
         twin: bool = False,
         gaussian: bool = False,
         conv: str = "auto",
@@ -55,7 +57,7 @@ class ActorCritic(Model):
         require(act_dim >= 1, f"act_dim must be at least 1, not {act_dim}.")
         of_core = recurrent, inputs_of(obs_dim, obs_parts), recurrent_size, act_dim * last_action, hidden, activation
         (self.actor_core, inputs), (self.critic_core, _) = core(*of_core, conv), core(*of_core, conv)
-        self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian)
+        self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian, actor_layer_norm)
         critics = [Critic(inputs, int(act_dim), hidden, activation, conv, 1, layer_norm) for _ in range(1 + twin)]
         self.critics = nn.LayerList(critics)
 
@@ -160,11 +162,12 @@ class _Actor(nn.Layer):
         activation: str | Sequence[str],
         conv: str,
         gaussian: bool,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
-        self.torso, width = torso(obs_dim, hidden, activation, conv)
-        self.head = dense(width, act_dim)
-        self.log_std_head = dense(width, act_dim) if gaussian else None
+        self.torso, width = torso(obs_dim, hidden, activation, conv, layer_norm)
+        self.head = head(width, act_dim, layer_norm)
+        self.log_std_head = head(width, act_dim, layer_norm) if gaussian else None
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         features = self.torso(obs)

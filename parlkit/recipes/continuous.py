@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, models
 from parlkit.recipes import groups
 from parlkit.recipes.first_release import ACTOR_CRITIC_DEFAULTS
+from parlkit.recipes.groups.network import TAKEN
 from parlkit.recipes.online import IMAGES, OnlineRecipe
-from parlkit.recipes.recipe import Preset
+from parlkit.recipes.recipe import Preset, setting
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -21,6 +22,7 @@ _GOAL: Preset = {
     "gamma": 0.96,
     "hidden": (128, 128, 128),
     "layer_norm": True,
+    "actor_layer_norm": True,
     "goal_offset": True,
     "balance": 0.8,
     "obs_clip": 5,
@@ -84,6 +86,9 @@ class ActorCriticRecipe(
     batch_size: int = 128
     mem_size: int = 1_000_000
     n_step: int = 1
+    actor_layer_norm: bool = setting(
+        False, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
+    )
 
     @classmethod
     def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:

@@ -7,6 +7,7 @@ import numpy as np
 from parlkit.data import State
 
 MOVED = 0.125  # a displacement counts from this fraction of the usual distance to the goal
+_AT_REST = 0.01  # and under this fraction of it, the goal is where it was
 _PRIOR_COUNT = 5  # added to each kind's count, so that a single odd episode is not replayed without end
 _STILL, _STILL_WEIGHT = 0, 0.3  # the kind whose goal never moved
 _LAG = 200  # the weights are brought up to date when one episode in this many is new
@@ -34,7 +35,7 @@ class EpisodeBalance:
         self._count += 1
         self._squared_distance += float(np.square(to_goal, dtype=float).sum())
         largest = np.take_along_axis(displacements, np.abs(displacements).argmax(axis=0)[None], axis=0)[0]
-        signs = np.sign(largest) * (np.abs(largest) > MOVED * (self._squared_distance / self._count) ** 0.5)
+        signs = np.sign(largest) * (np.abs(largest) > MOVED * self._usual_distance)
         kind = 1 + zlib.crc32(signs.astype(np.int8).tobytes()) if signs.any() else _STILL
         self._waiting.append([place, len(displacements), kind])
         if len(self._waiting) * _LAG > len(self._episodes):
@@ -47,6 +48,10 @@ class EpisodeBalance:
         first, length, _ = self._episodes[self._edges.searchsorted(rng.random(size) * self._edges[-1])].T
         return first + (rng.random(size) * length).astype(np.int64)
 
+    def at_rest(self, displacements: np.ndarray) -> np.ndarray:
+        """(N,): whether each of these (N, G) displacements of the achieved goal is next to nothing."""
+        return np.square(displacements).sum(axis=1) <= (_AT_REST * self._usual_distance) ** 2
+
     def get_state(self) -> State:
         waiting = [list(episode) for episode in self._waiting]
         return {"episodes": self._episodes, "waiting": waiting, "distance": [self._count, self._squared_distance]}
@@ -55,6 +60,10 @@ class EpisodeBalance:
         self._weigh(state["episodes"].copy())
         self._waiting = [list(episode) for episode in state["waiting"]]
         self._count, self._squared_distance = state["distance"]
+
+    @property
+    def _usual_distance(self) -> float:
+        return (self._squared_distance / self._count) ** 0.5
 
     def _weigh(self, episodes: np.ndarray) -> None:
         _, lengths, kinds = episodes.T

@@ -14,6 +14,7 @@ from parlkit.replay.memory import Columns, ReplayMemory
 from parlkit.replay.priorities import Priorities
 
 STRATEGIES = ("future", "final", "episode")
+_KEPT_AT_REST = 0.15  # with `balance`, the share that is kept of the transitions whose new goal needs no action
 MAX_EPISODE = 1_000  # a longer episode is relabelled in pieces of this length
 
 
@@ -35,7 +36,8 @@ class HindsightMemory(ReplayMemory):
         moved_weight: Sampling weight of episodes in which the achieved goal moved, from 1 to 1,000. The rest have 1.
         moved_distance: The Euclidean distance from its start beyond which an achieved goal counts as moved.
         balance: From 0 to 1. Episodes are sorted into kinds by the directions in which their achieved goal moved, and
-            a kind with n episodes is sampled in proportion to n * (n + 5)^-balance. It is ignored with `priorities`.
+            a kind with n episodes is sampled in proportion to n * (n + 5)^-balance. Above 0, it also leaves out 85% of
+            the relabelled transitions whose new goal was there before they acted. It is ignored with `priorities`.
     """
 
     goals: Goals
@@ -98,6 +100,8 @@ class HindsightMemory(ReplayMemory):
         return relabelled
 
     def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
+        if self._balance:
+            return self._sample_balanced(self._balance, size, gamma, rng)
         batch = super().sample(size, gamma, rng)
         assert batch.rows is not None
         spans = self._arrays["span"].take(batch.rows, axis=0)
@@ -124,6 +128,26 @@ class HindsightMemory(ReplayMemory):
             )
             self._balance.set_state(state["balance"])
         super().set_state(state)
+
+    def _sample_balanced(self, balance: EpisodeBalance, size: int, gamma: float, rng: np.random.Generator) -> Batch:
+        """Most transitions whose new goal was there before they acted are left out (Manela and Biess, 2021)."""
+        drawn = np.zeros((2, 0), np.int64)  # rows, and the rows of their new goals or -1
+        while drawn.shape[1] < size:
+            rows = self._draw(2 * size, rng)
+            start, place, end = self._arrays["span"].take(rows, axis=0).T
+            goal_rows = self._goal_rows(start, place, end, rng)
+            to_goal = self._goals_in("next_obs", goal_rows, self._achieved) - self._goals_in(
+                "obs", rows, self._achieved
+            )
+            real = (rng.random(len(rows)) * (self.ratio + 1) < 1) | (end == 0)
+            kept = real | ~balance.at_rest(to_goal) | (rng.random(len(rows)) < _KEPT_AT_REST)
+            drawn = np.concatenate([drawn, np.stack([rows, np.where(real, -1, goal_rows)])[:, kept]], axis=1)
+        rows, goal_rows = drawn[:, :size]
+        batch, which = self.get(rows, gamma), np.flatnonzero(goal_rows >= 0)
+        if len(which):
+            _, place, end = self._arrays["span"][rows[which]].T
+            self._relabel(batch, which, place, end, goal_rows[which], gamma)
+        return batch
 
     def _columns(self, spaces: Spaces) -> Columns:
         return {

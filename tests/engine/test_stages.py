@@ -79,6 +79,22 @@ def test_convolutions_of_any_shape(channels, sides, kernel, stride, padding, thr
     )
 
 
+@SHAPES
+@given(
+    shape=st.lists(st.sampled_from([1, 3, 16, 17]), max_size=2),
+    width=st.sampled_from([3, 16, 17, 65]),
+    activation=st.sampled_from([F.relu, F.tanh]),
+    threads=st.integers(1, 2),
+)
+def test_layer_norms_of_any_shape(shape, width, activation, threads, monkeypatch):
+    fuse_everything(monkeypatch)
+
+    def layer(x, scale, shift, head):
+        return activation(F.layer_norm(x, width, scale, shift, epsilon=1e-3)) @ head
+
+    assert_as_eager(layer, [(4, *shape, width), (width,), (width,), (width, 2)], threads)
+
+
 def test_a_value_that_is_read_twice_is_neither_fused_away_nor_overwritten(monkeypatch):
     fuse_everything(monkeypatch)
 
@@ -111,6 +127,11 @@ def test_large_layers_are_fused_and_small_ones_are_not(obs, hidden, batch, expec
     step(np.random.default_rng(0).normal(size=(batch, *np.atleast_1d(obs))))
     assert fused == expected
     assert isinstance(step._variants.popitem()[1][0].session._code, stages.Staged) == bool(expected)
+
+
+def test_the_layer_norms_of_large_layers_are_fused(fused):
+    stepper(QModel(4, 3, (256, 256), layer_norm=True))(ROWS)
+    assert [fused[kind] for kind in ("layer_norm", "relu", "layer_norm_grad", "layer_scale_grad")] == [2] * 4
 
 
 def test_networks_that_dont_feed_each_other_share_their_stages_on_onnx_runtime():

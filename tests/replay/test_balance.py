@@ -15,8 +15,8 @@ PLACE = Box(-np.inf, np.inf, (2,))
 SPACES = Spaces(Dict(achieved_goal=PLACE, desired_goal=PLACE, name=Box(0, 9)), Discrete(2))
 
 
-def new_memory(capacity=1_000, balance=1.0, **options):
-    memory = HindsightMemory(capacity, Goals.within(SPACES, 0.01), balance=balance, **options)
+def new_memory(capacity=1_000, balance=1.0, ratio=0, **options):
+    memory = HindsightMemory(capacity, Goals.within(SPACES, 0.01), balance=balance, ratio=ratio, **options)
     memory.allocate(SPACES)
     return memory
 
@@ -46,6 +46,25 @@ def test_a_kind_is_drawn_by_its_count_whatever_the_goals_unit(unit, balance):
     assert shares(memory) == pytest.approx(mass / mass.sum(), abs=0.007)
 
 
+@pytest.mark.parametrize("unit", [1, 1e-3])
+def test_most_transitions_whose_new_goal_needs_no_action_are_left_out(unit):
+    memory = new_memory(ratio=4, strategy="final")
+    add(memory, 0, (0.001, 0), 10, unit)
+    add(memory, 1, (0.1, 0), 10, unit)  # of the same kind. Only its first step starts where the episode ends
+    at_rest, moving = 0.2 + 0.8 * 0.15, 1
+    mass = np.array([at_rest, (at_rest + moving) / 2])
+    assert shares(memory) == pytest.approx(mass / mass.sum(), abs=0.007)
+
+
+def test_an_episode_in_progress_keeps_its_goal_where_it_has_overwritten_an_old_one():
+    memory = new_memory(capacity=4, ratio=4)
+    add(memory, 0, (1, 0), 2)
+    memory.add(Step.single([0, 0, 5, 5, 1], 0, -1, [1, 0, 5, 5, 1], False, False))
+    batch = memory.sample(500, 0.9, np.random.default_rng(0))
+    new = batch.obs[:, -1] == 1
+    assert new.any() and (batch.obs[new, 2:4] == 5).all() and batch.discount[new] == pytest.approx(0.9)
+
+
 def test_episodes_that_were_overwritten_no_longer_count():
     memory = new_memory(capacity=20)
     add(memory, 0, (1, 0), 100)
@@ -55,7 +74,7 @@ def test_episodes_that_were_overwritten_no_longer_count():
 
 
 def test_it_goes_on_from_a_saved_state_as_if_it_had_not_stopped():
-    memory, restored, rng = new_memory(), new_memory(), np.random.default_rng(0)
+    memory, restored, rng = new_memory(ratio=4), new_memory(ratio=4), np.random.default_rng(0)
     for move in rng.normal(0, 0.2, (452, 2)):  # past 200 episodes, new ones wait to be weighed
         add(memory, 0, move)
     assert memory.get_state()["balance"]["waiting"]

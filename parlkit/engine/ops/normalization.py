@@ -27,7 +27,10 @@ def _affine(x: Value, scale: Value | None, bias: Value | None, shape: list[int])
 @entry("layer_norm")
 def layer_norm(x: Value, scale: Value | None, bias: Value | None, epsilon: float, begin_norm_axis: int) -> Value:
     rows = x.reshape([-1, math.prod(x.shape[begin_norm_axis:])])
-    return _affine(_standardized(rows, epsilon)[0], scale, bias, [-1]).reshape(x.shape)
+    out = _affine(_standardized(rows, epsilon)[0], scale, bias, [-1]).reshape(x.shape)
+    if scale is None or bias is None or begin_norm_axis != len(x.shape) - 1:
+        return out
+    return out.meaning("layer_norm", x, scale, bias, epsilon=epsilon)
 
 
 @entry("layer_norm_grad")
@@ -36,11 +39,14 @@ def layer_norm_grad(
 ) -> tuple[Value, Value, Value]:
     shape = [-1, math.prod(x.shape[begin_norm_axis:])]
     rows, gradient = x.reshape(shape), out_grad.reshape(shape)
-    return (
-        _standardized_grad(*_standardized(rows, epsilon), _affine(gradient, scale, None, [-1])).reshape(x.shape),
-        (gradient * _standardized(rows, epsilon)[0]).reduce("Sum", [0], keep=False),
-        gradient.reduce("Sum", [0], keep=False),
-    )
+    unit, inverse = _standardized(rows, epsilon)
+    x_grad = _standardized_grad(unit, inverse, _affine(gradient, scale, None, [-1])).reshape(x.shape)
+    scale_grad, bias_grad = (each.reduce("Sum", [0], keep=False) for each in (gradient * unit, gradient))
+    if scale is not None and begin_norm_axis == len(x.shape) - 1:
+        x_grad.meaning("layer_norm_grad", out_grad, x, scale, epsilon=epsilon)
+        scale_grad.meaning("layer_scale_grad", out_grad, x, scale, epsilon=epsilon)
+        bias_grad.meaning("column_sums", out_grad)
+    return x_grad, scale_grad, bias_grad
 
 
 def _per_channel(x: Value) -> list[int]:

@@ -82,7 +82,7 @@ class Network(Group):
         cls, offered = self.code_of("model"), ["hidden", "quantiles"]
         offered += ["recurrent", "recurrent_size", "last_action"] if getattr(self, "recurrent", None) else []
         if cls is None:
-            cls, offered = default, [*offered, "activation", "conv", "dueling", "layer_norm"]
+            cls, offered = default, [*offered, "activation", "conv", "dueling", "layer_norm", "actor_layer_norm"]
         name = getattr(cls, "__name__", type(cls).__name__)
         require(callable(cls) and not isinstance(cls, models.Model), f"Give the class {name}, not an instance of it.")
         signature, arguments = inspect.signature(cls), ({} if self.model else options) | self.model_kwargs

@@ -33,6 +33,7 @@ def main() -> None:
         moved_weight=settings.moved_weight,
         moved_distance=settings.moved_distance,
         balance=settings.balance,  # rare ways of moving the goal, such as lifting it, are replayed more often
+        practice=settings.practice,  # and in some episodes the agent tries them again, in place of the env's goal
     )
 
     # The Model is an actor and a critic, which see the observation and the goal.

@@ -5,6 +5,8 @@ import sys
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from parlkit.agents.checks import check_finite
 from parlkit.agents.model_agent import ModelAgent
 from parlkit.agents.preprocessor import Normalization
@@ -140,6 +142,12 @@ class ReplayAgent(ModelAgent):
         super().set_policy(policy)
         if "exploration" in policy:
             self.exploration.set_state(policy["exploration"])
+
+    def _env_actions(self, packed: Any, explore: bool, mask: np.ndarray | None) -> Any:
+        memory: Any = self.memory
+        if explore and getattr(memory, "practice", 0):
+            packed = memory.in_practice(packed, self.rng)
+        return super()._env_actions(packed, explore, mask)
 
     def _draw(self, memory: ReplayMemory, size: int) -> Batch:
         obs, action, reward, discount, next_obs, *rest = memory.sample(size, self.alg.gamma, self.rng)

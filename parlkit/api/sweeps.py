@@ -87,6 +87,7 @@ def sweep(
     for name in [name for name in variations[0] if name in settings]:
         warn(f"--{name} has no effect, because the sweep varies it.")
 
+    _flags(shared)  # refuses what a new process can't be sent, before an env is built from it
     first = resolve(own := next(iter(recipes.values())), _its_own(own, shared | variations[0]))  # shows any mistake now
     if first.unit == "updates":
         recipes, shared = _for_the_data(recipes, first, shared, variations[0], fitting_only=algorithm == OFFLINE)

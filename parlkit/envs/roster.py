@@ -15,8 +15,12 @@ from parlkit.errors import require
 class Group:
     """n agents with the same spaces. A batch of E envs makes E * n rows: row `e * n + k` is agent k in env e.
 
-    Attributes:
+    Args:
+        team: The whole team's spaces.
         names: The agents' names.
+        options: How their policy reads its observations.
+
+    Attributes:
         spaces: Those of their policy. It sees a Dict of an agent's own `obs`, and if n > 1, `who` it is.
     """
 

@@ -25,6 +25,8 @@ _GOAL: Preset = {
     "actor_layer_norm": True,
     "goal_offset": True,
     "balance": 0.8,
+    "practice": 0.5,
+    "n_step": 2,
     "obs_clip": 5,
     "lr": 1.2e-3,
     "lr_end": 2e-4,
@@ -94,6 +96,8 @@ class ActorCriticRecipe(
     def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
         """On a goal env, a short run has a shorter warm-up: a twentieth of it, and at least the default.
 
+        A Model of the user's own gets the achieved goal as it is, unless they ask for `goal_offset`.
+
         Args:
             name: the preset's name.
             given: the user's values.
@@ -102,6 +106,8 @@ class ActorCriticRecipe(
         if name in GOAL_PRESETS and "warmup" in preset:
             steps = given.get("steps", preset.get("steps", cls.steps))
             preset["warmup"] = min(preset["warmup"], max(cls.warmup, steps // 20))
+        if given.get("model") or not cls.make_model.__module__.startswith("parlkit."):
+            preset.pop("goal_offset", None)
         return preset
 
     def make_model(self, spaces: Spaces) -> models.Model:

@@ -25,7 +25,7 @@ _STACKS = Needs(
 )
 _OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles", "shared_torso", "squash_mean"]
 _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "goal_offset", "drop_keys"]
-_OF_THE_NETWORK += ["recurrent", "recurrent_size", "last_action"]
+_OF_THE_NETWORK += ["recurrent", "recurrent_size", "last_action", "actor_layer_norm"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,7 +178,7 @@ def _inherited(given: Mapping[str, Any]) -> Preset:
     theirs, spaces = config["settings"], Spaces.from_json(config["spaces"])
     names = _OF_THE_NETWORK + ["model_kwargs"] * (bool(given.get("model")) == bool(theirs.get("model")))
     values = {"dueling": False, "layer_norm": False, "shared_torso": False, "squash_mean": True, "epsilon_start": 0.1}
-    values["goal_offset"] = False
+    values |= {"goal_offset": False, "actor_layer_norm": False}
     values |= {name: theirs[name] for name in names if theirs.get(name) is not None}
     if spaces.options.frame_stack > 1:
         values["frame_stack"] = spaces.options.frame_stack

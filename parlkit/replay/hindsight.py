@@ -9,12 +9,13 @@ from parlkit.data import Batch, State, Step
 from parlkit.envs import Goals, Spaces
 from parlkit.envs.observations import Leaf
 from parlkit.errors import MismatchError, require
-from parlkit.replay.balance import EpisodeBalance
+from parlkit.replay.balance import GoalBalance
 from parlkit.replay.memory import Columns, ReplayMemory
 from parlkit.replay.priorities import Priorities
 
 STRATEGIES = ("future", "final", "episode")
-_KEPT_AT_REST = 0.15  # with `balance`, the share that is kept of the transitions whose new goal needs no action
+_KEPT_NEAR = 0.15  # with `balance`, the share that is kept of the transitions that start near their new goal
+_PRACTICE_TRIES = 20  # draws of a goal to practise, of which the first that is not near the start is taken
 MAX_EPISODE = 1_000  # a longer episode is relabelled in pieces of this length
 
 
@@ -35,9 +36,11 @@ class HindsightMemory(ReplayMemory):
         ratio: Relabelled transitions for each one that keeps its real goal. The paper calls it k.
         moved_weight: Sampling weight of episodes in which the achieved goal moved, from 1 to 1,000. The rest have 1.
         moved_distance: The Euclidean distance from its start beyond which an achieved goal counts as moved.
-        balance: From 0 to 1. Episodes are sorted into kinds by the directions in which their achieved goal moved, and
-            a kind with n episodes is sampled in proportion to n * (n + 5)^-balance. Above 0, it also leaves out 85% of
-            the relabelled transitions whose new goal was there before they acted. It is ignored with `priorities`.
+        balance: From 0 to 1. Steps are sorted into kinds by how their achieved goal has moved, and one of a kind with
+            n steps gives a new goal with weight (n + 50)^-balance. It also leaves out 85% of the relabelled
+            transitions that start near their new goal. It is ignored with `priorities`.
+        practice: With `balance`, the share of episodes in which the agent explores towards a goal that `in_practice`
+            draws, and not the env's. It applies where the goals are Boxes of one shape.
     """
 
     goals: Goals
@@ -54,15 +57,18 @@ class HindsightMemory(ReplayMemory):
         moved_weight: float = 1,
         moved_distance: float = 0.05,
         balance: float = 0.0,
+        practice: float = 0.0,
     ) -> None:
         super().__init__(capacity, n_step, priorities)
         require(strategy in STRATEGIES, f"The strategies are {', '.join(STRATEGIES)}; not {strategy!r}.")
         require(ratio >= 0 and 1 <= moved_weight <= 1000, "ratio must be 0 or more, and moved_weight from 1 to 1,000.")
-        require(0 <= balance <= 1, f"balance must be from 0 to 1, not {balance}.")
-        self._balance = EpisodeBalance(balance) if balance and not priorities else None
+        require(0 <= balance <= 1 and 0 <= practice <= 1, "balance and practice must be from 0 to 1.")
+        self._balance = GoalBalance(balance) if balance and not priorities else None
         self.goals, self.strategy, self.ratio = goals, strategy, ratio
         self.moved_weight, self.moved_distance = moved_weight, moved_distance
         self._episodes: dict[int, list[int]] = {}  # for each env, the serial numbers of its episode so far
+        self.practice = practice
+        self._practised: dict[int, np.ndarray | None] = {}  # for each env, its episode's goal, or None for the env's
         self._listed = 0  # entries ever written to the ring of finished episodes
 
     def allocate(self, spaces: Spaces) -> None:
@@ -80,9 +86,11 @@ class HindsightMemory(ReplayMemory):
             episode.append(first + index)
             if step.terminated[index] or step.truncated[index] or len(episode) == MAX_EPISODE:
                 self._list(self._episodes.pop(env))
+                self._practised.pop(env, None)
 
     def end_episodes(self) -> None:
         super().end_episodes()
+        self._practised.clear()
         for env in list(self._episodes):
             self._list(self._episodes.pop(env))
 
@@ -99,6 +107,27 @@ class HindsightMemory(ReplayMemory):
         ]
         return relabelled
 
+    def in_practice(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A copy of `obs` with the goals to explore towards. The env's own are stored, and give the rewards.
+
+        In the share `practice` of episodes, the goal is as far from the start as one that `balance` draws was from its
+        own. So the agent tries again what it has seldom done, while the env's goals are still out of its reach.
+
+        Args:
+            obs: (N, features) packed observations, a row for each env.
+            rng: The generator to draw with.
+        """
+        if not self._balance or not self._layout.goal_columns:
+            return obs
+        obs = obs.copy()
+        for env, stack in enumerate(self._numbers(obs, self._frames)):
+            if env not in self._practised:
+                move = self._draw_practice(self._balance, rng) if rng.random() < self.practice else None
+                self._practised[env] = None if move is None else stack[-1, self._achieved.columns] + move
+            if (goal := self._practised[env]) is not None:
+                stack[:, self._desired.columns] = goal
+        return obs
+
     def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
         if self._balance:
             return self._sample_balanced(self._balance, size, gamma, rng)
@@ -114,7 +143,9 @@ class HindsightMemory(ReplayMemory):
     def get_state(self) -> State:
         episodes = [[env, np.array(serials)] for env, serials in self._episodes.items()]
         own = {"episodes": episodes, "listed": self._listed, "goals": self.goals.get_state()}
-        return super().get_state() | own | ({} if self._balance is None else {"balance": self._balance.get_state()})
+        if self._balance is not None:
+            own |= {"balance": self._balance.get_state(), "practised": [list(x) for x in self._practised.items()]}
+        return super().get_state() | own
 
     def set_state(self, state: State) -> None:
         self._episodes = {env: serials.tolist() for env, serials in state["episodes"]}
@@ -127,27 +158,8 @@ class HindsightMemory(ReplayMemory):
                 MismatchError,
             )
             self._balance.set_state(state["balance"])
+            self._practised = dict(state["practised"])
         super().set_state(state)
-
-    def _sample_balanced(self, balance: EpisodeBalance, size: int, gamma: float, rng: np.random.Generator) -> Batch:
-        """Most transitions whose new goal was there before they acted are left out (Manela and Biess, 2021)."""
-        drawn = np.zeros((2, 0), np.int64)  # rows, and the rows of their new goals or -1
-        while drawn.shape[1] < size:
-            rows = self._draw(2 * size, rng)
-            start, place, end = self._arrays["span"].take(rows, axis=0).T
-            goal_rows = self._goal_rows(start, place, end, rng)
-            to_goal = self._goals_in("next_obs", goal_rows, self._achieved) - self._goals_in(
-                "obs", rows, self._achieved
-            )
-            real = (rng.random(len(rows)) * (self.ratio + 1) < 1) | (end == 0)
-            kept = real | ~balance.at_rest(to_goal) | (rng.random(len(rows)) < _KEPT_AT_REST)
-            drawn = np.concatenate([drawn, np.stack([rows, np.where(real, -1, goal_rows)])[:, kept]], axis=1)
-        rows, goal_rows = drawn[:, :size]
-        batch, which = self.get(rows, gamma), np.flatnonzero(goal_rows >= 0)
-        if len(which):
-            _, place, end = self._arrays["span"][rows[which]].T
-            self._relabel(batch, which, place, end, goal_rows[which], gamma)
-        return batch
 
     def _columns(self, spaces: Spaces) -> Columns:
         return {
@@ -176,7 +188,7 @@ class HindsightMemory(ReplayMemory):
         self._listed += len(serials)
         if self._balance is not None:
             to_goal = self._goals_in("obs", rows[0], self._desired) - start
-            self._balance.add(int(places[0]), travel, to_goal, self._listed - self.capacity)
+            self._balance.add(travel, to_goal, self._listed - self.capacity)
 
     def _numbers(self, packed: np.ndarray, frames: int) -> np.ndarray:
         """(N, frames, numbers): a view of the vector in each stacked observation, which comes before any image."""
@@ -191,13 +203,10 @@ class HindsightMemory(ReplayMemory):
         return self._arrays["order"].take(places, mode="wrap")
 
     def _goal_rows(self, start: np.ndarray, place: np.ndarray, end: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        def between(low: np.ndarray) -> np.ndarray:
-            return self._serials(low + (rng.random(len(low)) * (end - low)).astype(np.int64))
-
-        serials = between({"future": place, "final": end - 1, "episode": start}[self.strategy])
+        places = _between({"future": place, "final": end - 1, "episode": start}[self.strategy], end, rng)
         if self.strategy == "episode":  # the episode's first rows may have been overwritten
-            serials = np.where(serials >= self.added - self.capacity, serials, between(place))
-        return serials % self.capacity
+            places = np.where(self._is_alive(places), places, _between(place, end, rng))
+        return self._serials(places) % self.capacity
 
     def _relabel(
         self, batch: Batch, which: np.ndarray, place: np.ndarray, end: np.ndarray, goal_rows: np.ndarray, gamma: float
@@ -233,15 +242,59 @@ class HindsightMemory(ReplayMemory):
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         if self.moved_weight == 1:
-            return self._draw_balanced(size, rng)
+            return super()._draw(size, rng)
         rows = np.zeros(0, np.intp)
         while len(rows) < size:
-            drawn = self._draw_balanced(math.ceil(size * math.sqrt(self.moved_weight)), rng)
+            drawn = super()._draw(math.ceil(size * math.sqrt(self.moved_weight)), rng)
             kept = self._arrays["moved"].take(drawn) | (rng.random(len(drawn)) * self.moved_weight < 1)
             rows = np.concatenate([rows, drawn[kept]])
         return rows[:size]
 
-    def _draw_balanced(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        if not self._balance:  # or no episode has ended yet
-            return super()._draw(size, rng)
-        return self._serials(self._balance.draw(size, rng)) % self.capacity
+    def _sample_balanced(self, balance: GoalBalance, size: int, gamma: float, rng: np.random.Generator) -> Batch:
+        """Transitions that keep their real goal are drawn as ever, so that the critic also learns what fails."""
+        rows, which = self._draw(size, rng), np.flatnonzero(rng.random(size) * (self.ratio + 1) >= 1)
+        drawn = np.zeros((3, 0), np.int64)
+        while drawn.shape[1] < len(which):
+            drawn = np.concatenate([drawn, self._draw_balanced(balance, 2 * len(which), rng)], axis=1)
+        place, end, goal_rows = drawn[:, : len(which)]
+        alive = self._is_alive(place) & (end > 0)
+        which, place, end, goal_rows = which[alive], place[alive], end[alive], goal_rows[alive]
+        rows[which] = self._serials(place) % self.capacity
+        batch = self.get(rows, gamma)
+        if len(which):
+            self._relabel(batch, which, place, end, goal_rows, gamma)
+        return batch
+
+    def _draw_balanced(self, balance: GoalBalance, most: int, rng: np.random.Generator) -> np.ndarray:
+        """(3, N): transitions' places, their episodes' ends, and the rows of their new goals.
+
+        The goal is drawn first. Most transitions that start near it are left out (after Manela and Biess, 2021).
+        """
+        goal_rows = self._serials(balance.draw(most, rng)) % self.capacity
+        start, goal_place, end = self._arrays["span"].take(goal_rows, axis=0).T
+        place = _between(start, goal_place + 1 if self.strategy == "future" else end, rng)
+        if self.strategy == "final":
+            goal_rows = self._serials(end - 1) % self.capacity
+        near = balance.is_near(self._displacements(place, goal_rows))
+        return np.stack([place, end, goal_rows])[:, ~near | (rng.random(most) < _KEPT_NEAR)]
+
+    def _draw_practice(self, balance: GoalBalance, rng: np.random.Generator) -> np.ndarray | None:
+        """How far a rare step's achieved goal was from the start of its episode."""
+        rows = self._serials(balance.draw(_PRACTICE_TRIES, rng)) % self.capacity
+        start, _, end = self._arrays["span"][rows].T
+        moves = self._displacements(start, rows)[self._is_alive(start) & (end > 0)]
+        return next(iter(moves[~balance.is_near(moves)]), None)
+
+    def _displacements(self, places: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(N, G): how the achieved goal moved from before the steps at `places` to after those in `rows`."""
+        before = self._goals_in("obs", self._serials(places) % self.capacity, self._achieved)
+        return self._goals_in("next_obs", rows, self._achieved) - before
+
+    def _is_alive(self, places: np.ndarray) -> np.ndarray:
+        """Whether these steps have yet to be overwritten."""
+        return self._serials(places) >= self.added - self.capacity
+
+
+def _between(low: np.ndarray, high: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Uniform whole numbers, from `low` to below `high`."""
+    return low + (rng.random(len(low)) * (high - low)).astype(np.int64)

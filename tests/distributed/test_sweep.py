@@ -97,7 +97,7 @@ def test_on_windows_a_run_is_stopped_through_a_file_so_that_it_saves(monkeypatch
 
 def planned(capsys, monkeypatch, *words):
     plans = []
-    monkeypatch.setattr(sweeps, "run_trials", lambda path, trials, *_: plans.append(trials) or [])
+    monkeypatch.setattr(sweeps, "run_trials", lambda path, trials, *_, **__: plans.append(trials) or [])
     run_cli(capsys, *SWEEP, *words)
     return [trial.label for trial in plans[0]]
 

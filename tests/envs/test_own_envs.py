@@ -140,7 +140,7 @@ class Watched(Reach):
 
 
 def test_hindsight_swaps_the_goals_in_every_stacked_frame_and_leaves_the_images():
-    agent = brief(Watched, "ddpg", frame_stack=2, normalize="none", her_ratio=1000).agent
+    agent = brief(Watched, "ddpg", frame_stack=2, normalize="none", her_ratio=1000, goal_offset=False, n_step=1).agent
     batch = agent.memory.sample(200, 0.9, np.random.default_rng(0))
     parts = agent.spaces.obs_parts.split(agent.encoder(batch.next_obs))
     achieved, desired = (parts[key].reshape(200, 2, -1) for key in ("achieved_goal", "desired_goal"))

@@ -105,7 +105,7 @@ def test_what_a_run_derived_follows_the_flags_and_no_preset_is_added_to_a_run_th
     recorded(DQNSettings(env="MountainCar-v0", steps=100))
     again = parsed("--config", "config.json", "--steps", "100000")
     assert (again.lr, again.batch_size, again.epsilon_steps) == (1e-3, 64, 15_000)
-    recorded(cli.parse_settings(DDPGSettings, ["--preset", "FetchReach-v4"]))
+    recorded(cli.parse_settings(DDPGSettings, ["--preset", "reference"]))
     assert cli.parse_settings(DDPGSettings, ["--config", "config.json", "--gamma", "0.99"]).target_clip == (-100, 0)
 
 

@@ -103,3 +103,17 @@ def test_a_classic_control_or_box2d_preset_has_a_published_result_or_only_sets_t
         if preset.keys() - {"steps"}
     ]
     assert tuned and all(re.search(rf"\| {env} \| {algorithm}(, preset)? \|", results) for algorithm, env in tuned)
+
+
+def test_a_model_of_ones_own_gets_the_achieved_goal_as_it_is():
+    class Own(recipes.DDPGSettings):
+        def make_model(self, spaces):
+            raise NotImplementedError
+
+    def offset(recipe, **given):
+        return recipes.resolve(recipe, {"env": "FetchReach-v4", **given}).goal_offset
+
+    assert offset(recipes.DDPGSettings) and offset(
+        recipes.DDPGSettings, model="parlkit.models:ActorCritic", goal_offset=True
+    )
+    assert not offset(recipes.DDPGSettings, model="parlkit.models:ActorCritic") and not offset(Own)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from parlkit import replay, schedules
 from parlkit.errors import require
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Spaces
 
 N_STEP = "n-step returns: steps of real reward before bootstrapping"
+_UNIFORM = Needs("with --prioritized", lambda run: not run.settings.prioritized)
 _GOALS = Needs("without hindsight replay, which needs an env with goals")
 
 
@@ -70,6 +71,10 @@ class Replay(Group):
         return replay.ReplayMemory(self.mem_size, self.n_step, self.make_priorities())
 
 
+def _has_vector_goals(run: Any) -> bool:
+    return run.agent.spaces.observations.pieces[0].goal_columns is not None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hindsight(Replay):
     """Hindsight experience replay (HER), for an env with goals."""
@@ -87,11 +92,24 @@ class Hindsight(Replay):
     )
     balance: float = setting(
         0.0,
-        "sample an episode with weight (n + 5)^-balance, where n episodes moved the achieved goal in its directions",
+        "draw a new goal with weight (n + 50)^-balance, where n steps' achieved goals had moved as it has",
         ge=0,
         le=1,
         fixed=True,
-        needs=(_GOALS, Needs("with --prioritized", lambda run: not run.settings.prioritized)),
+        needs=(_GOALS, _UNIFORM),
+    )
+    practice: float = setting(
+        0.0,
+        "the share of episodes that explore towards a rare goal which --balance draws, and not the env's",
+        ge=0,
+        le=1,
+        needs=(
+            _GOALS,
+            _UNIFORM,
+            Needs("with --balance 0", lambda run: run.settings.balance > 0),
+            Needs("with --actors", lambda run: not run.settings.actors),
+            Needs("unless both goals are Boxes of one shape", _has_vector_goals),
+        ),
     )
     moved_weight: float = setting(
         1.0, "episodes whose achieved goal moved are sampled this many times as often", ge=1, le=1000, needs=_GOALS
@@ -138,6 +156,7 @@ class Hindsight(Replay):
             moved_weight=self.moved_weight,
             moved_distance=self.moved_distance,
             balance=self.balance,
+            practice=self.practice,
         )
 
 

@@ -27,7 +27,7 @@ class ContinuousAgent(ReplayAgent):
         memory: the replay memory. With none, the agent can act but not learn.
         exploration: by default Gaussian noise of 0.1, or none for a Gaussian policy.
         batch_size: transitions in each gradient update.
-        normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
+        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
             policy.
         normalize_values: whether values are normalised by the algorithm's `popart`. None does so
             unless it has a loss of your own.

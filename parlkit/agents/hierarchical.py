@@ -60,7 +60,7 @@ class HierarchicalAgent(EnvAgent):
         meta_every: the controller's gradient updates for each one of the meta-controller's.
         batch_size: transitions in each gradient update.
         sync_every: gradient updates between updates of the target network.
-        normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
+        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
             policy.
         normalize_values: whether values are normalised by the algorithm's `popart`. None does so
             unless it has a loss of your own.

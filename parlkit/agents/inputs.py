@@ -60,6 +60,10 @@ class Joined:
         for each, own in self._with_pieces(packed):
             each.observe(own)
 
+    def follow(self, stacks: np.ndarray) -> None:
+        for each, own in self._with_pieces(stacks.reshape(-1, *self.layout.shape)):
+            each.follow(own)
+
     def flush(self) -> None:
         for each in self.pieces:
             each.flush()

@@ -42,7 +42,7 @@ class OnPolicyAgent(ModelAgent):
         spaces: the env's spaces.
         memory: the rollout buffer. With none, the agent can act but not learn.
         warmup: the rollouts that begin within so many steps only set the normaliser.
-        normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
+        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
             policy.
         normalize_values: whether values are normalised by the algorithm's `popart`. None does so
             unless it has a `loss` of your own.

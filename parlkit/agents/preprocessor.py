@@ -13,9 +13,10 @@ from parlkit.data import State
 from parlkit.envs.observations import NO_BOUND, ObservationLayout
 from parlkit.errors import MismatchError, require
 
-MODES = ("auto", "none", "bounds", "running")
+MODES = ("auto", "none", "bounds", "running", "robust")
 _BOUNDS_RADIUS = 2.0  # bounded features are mapped to [-2, 2]
 _FOLD_EVERY = 64  # observations are folded into the statistics in groups, which is much cheaper
+_REMEMBERED_ROWS = 500_000  # robust statistics are moving averages over about this many
 _BACKGROUND_FRAMES = 8_000  # an image's statistics are fixed after this many
 _CONTRAST = 16  # a centred image is scaled so that the declared range spans this many units
 
@@ -28,12 +29,14 @@ class Normalization:
     - `bounds`: from the declared bounds to [-2, 2], or for an image to [0, 1]. Unbounded numbers stay as they are.
     - `running`: (x - mean) / std, by running statistics, and 0 for a number that has never varied. An image loses
       its mean frame, which leaves what moves.
+    - `robust`: asinh(2 (x - median) / mean absolute deviation), which resolves small differences near the median and
+      compresses large ones. With a replay memory, the statistics are those of recent batches. An image is as in `auto`.
     - `auto`: `bounds` for a bounded image, and else `running`.
 
-    The limits apply to `running`, and not to images.
+    The limits apply to `running` and `robust`, and not to images.
 
     Args:
-        mode: one of those four.
+        mode: one of those five.
         clip: normalised numbers are clipped to this many standard deviations.
         raw_clip: raw numbers are first clipped to +/- this, in the env's units.
         least_std: a lower bound on std, so that a number which seldom moves is not blown up.
@@ -76,13 +79,15 @@ class Preprocessor:
             low[achieved], high[achieved] = low[desired] - high[achieved], high[desired] - low[achieved]
         bounded = (low > -NO_BOUND) & (high < NO_BOUND) & (low < high)
         low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
-        self.mode = mode if mode != "auto" else "bounds" if self._image and bounded.all() else "running"
+        chosen = mode != "auto" and not (mode == "robust" and self._image)
+        self.mode = mode if chosen else "bounds" if self._image and bounded.all() else "running"
         self._range = high - low if bounded.all() else None
         self._scaled = np.ones(low.shape, bool)
         for leaf in layout.leaves:
             if isinstance(leaf.space, MultiBinary):
                 self._scaled[leaf.columns] = False
-        self._running = self.mode == "running" and bool(self._scaled.any())
+        self._running = self.mode in ("running", "robust") and bool(self._scaled.any())
+        self._robust, self._follows_batches = self._running and self.mode == "robust", False
         self.scales, self.clips = bool(self._scaled.any()), self._running and not self._image
         self._clip: float | None = scaling.clip if self.clips else None
         self._raw_clip: float | None = scaling.raw_clip if self.clips else None
@@ -146,16 +151,24 @@ class Preprocessor:
                     parts.append((flat[:, at : at + 1] == paddle.assign(values)).astype("float32"))
             else:
                 centred = _clipped(flat, self._raw_clip) - paddle.assign(self.shift[columns])
-                parts.append(_clipped(centred * paddle.assign(self.scale[columns]), self._clip))
+                scaled = centred * paddle.assign(self.scale[columns])
+                parts.append(_clipped(scaled.asinh() if self._robust else scaled, self._clip))
         return paddle.concat(parts, axis=1)
 
     def observe(self, packed: np.ndarray) -> None:
         """Add training observations to the running statistics."""
-        if not self._running or (self._image and self._count >= _BACKGROUND_FRAMES):
+        if not self._running or self._follows_batches or (self._image and self._count >= _BACKGROUND_FRAMES):
             return
         self._waiting.append(self._observed(packed).copy())
         if len(self._waiting) >= min(_FOLD_EVERY, self._count):
             self.flush()
+
+    def follow(self, packed: np.ndarray) -> None:
+        """Take robust statistics from training batches such as this one, and no longer from `observe`."""
+        if self._robust:
+            self.flush()
+            self.fit([packed])
+            self._follows_batches = True
 
     def flush(self) -> None:
         """Bring the statistics up to date with all that has been observed."""
@@ -173,6 +186,7 @@ class Preprocessor:
         scaling = {"mode": self.mode, "shift": self.shift, "scale": self.scale, "count": self._count}
         scaling["scale_of_constants"] = self._scale_of_constants
         scaling |= {"goal_offset": True} if self._goals else {}
+        scaling |= {"follows_batches": True} if self._follows_batches else {}
         return scaling | (moments if self._count else {})
 
     def set_state(self, state: State) -> None:
@@ -186,6 +200,7 @@ class Preprocessor:
         self.shift, self.scale = state["shift"].copy(), state["scale"].copy()
         self._goals = self.layout.goal_columns if state.get("goal_offset") else None  # the weights expect it so
         self._count, self._waiting = state["count"], list(state.get("waiting", ()))
+        self._follows_batches = state.get("follows_batches", False)
         self._scale_of_constants = state.get("scale_of_constants", 1.0)  # the first release left them in their units
         if self._count:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
@@ -210,16 +225,23 @@ class Preprocessor:
             numbers = _clipped(packed, self._raw_clip).astype(np.float32)
             numbers -= self.shift
             numbers *= self.scale
+        if self._robust:
+            np.arcsinh(numbers, out=numbers)
         if self._clip is not None:
             np.minimum(np.maximum(numbers, -self._clip, out=numbers), self._clip, out=numbers)
         return numbers
 
     def _fold(self, rows: np.ndarray) -> None:
-        """Chan's parallel update of the mean and variance."""
-        share, gap = len(rows) / (self._count + len(rows)), rows.mean(axis=0) - self._mean
+        if self._robust:  # the median and half of the mean absolute deviation stand for the mean and std
+            share = len(rows) / (min(self._count, _REMEMBERED_ROWS) + len(rows))
+            self._mean = self._mean + share * (np.median(rows, axis=0) - self._mean)
+            deviation = np.abs(rows - self._mean).mean(axis=0)
+            self._variance = ((1 - share) * np.sqrt(self._variance) + share * deviation / 2) ** 2
+        else:  # Chan's parallel update
+            share, gap = len(rows) / (self._count + len(rows)), rows.mean(axis=0) - self._mean
+            self._mean = self._mean + share * gap
+            self._variance = (1 - share) * self._variance + share * rows.var(axis=0) + share * (1 - share) * gap**2
         self._count += len(rows)
-        self._mean = self._mean + share * gap
-        self._variance = (1 - share) * self._variance + share * rows.var(axis=0) + share * (1 - share) * gap**2
         if self._image and self._range is not None:
             self._set(self._mean, _CONTRAST / self._range)
             return

@@ -145,12 +145,14 @@ class ReplayAgent(ModelAgent):
 
     def _env_actions(self, packed: Any, explore: bool, mask: np.ndarray | None) -> Any:
         memory: Any = self.memory
-        if explore and getattr(memory, "practice", 0):
+        if explore and getattr(memory, "practice", False):
             packed = memory.in_practice(packed, self.rng)
         return super()._env_actions(packed, explore, mask)
 
     def _draw(self, memory: ReplayMemory, size: int) -> Batch:
         obs, action, reward, discount, next_obs, *rest = memory.sample(size, self.alg.gamma, self.rng)
+        if not self._states:
+            self.encoder.follow(obs)
         obs = self._encoded(obs)
         next_obs = replace(obs, rows=next_obs.rows) if self._states else self.encoder(next_obs)
         return Batch(obs, action, reward, discount, next_obs, *rest)

@@ -32,7 +32,7 @@ class ReplayTeam(Team):
             schedules count the team's steps.
         batch_size: the team's steps in each gradient update.
         sync_every: gradient updates between updates of the target network; None if the algorithm makes its own.
-        normalize: `auto`, `none`, `bounds`, `running` or a `Normalization`. Its statistics are part of the saved
+        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
             policy.
         normalize_values: whether values are normalised by the algorithm's `popart`. None does so
             unless it has a loss of your own.

@@ -27,7 +27,7 @@ _GOAL: Preset = {
     "balance": 0.8,
     "practice": 0.5,
     "n_step": 2,
-    "obs_clip": 5,
+    "normalize": "robust",
     "lr": 1.2e-3,
     "lr_end": 2e-4,
     "batch_size": 256,

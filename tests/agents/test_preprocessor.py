@@ -77,6 +77,26 @@ def test_the_input_is_the_same_in_any_units_even_where_a_constant_first_moves(fa
     np.testing.assert_allclose(*inputs, atol=0.01)
 
 
+@pytest.mark.parametrize("unit", [1, 1e-4, 1e5])
+def test_robust_statistics_are_the_median_and_the_mean_absolute_deviation(unit):
+    encoder, encode = encoder_for(Box(-np.inf, np.inf, (2,)), "robust")
+    rows = np.float32([[0, 3], [1, 3], [2, 3], [3, 3], [18, 3]]) * unit  # the median is 2, and the deviation 20 / 5
+    encoder.observe(rows)
+    expected = np.arcsinh([[-1, 0], [-0.5, 0], [0, 0], [0.5, 0], [8, 0]])
+    np.testing.assert_allclose(encode(rows), expected, atol=1e-5)
+
+
+def test_robust_statistics_follow_batches_once_there_are_any_and_running_ones_never():
+    (robust, _), (running, _), (restored, _) = (encoder_for(Box(-9, 9), x) for x in ("robust", "running", "robust"))
+    for encoder in robust, running:
+        encoder.observe(np.float32([[-1], [1]]))
+        encoder.follow(np.float32([[3], [4], [4], [4], [4], [9]]))
+    restored.set_state(robust.get_state())
+    restored.observe(np.full((99, 1), -9, np.float32))
+    restored.flush()
+    assert (restored.shift, running.shift) == (4 * 6 / 8, 0)
+
+
 def goal_space(goal):
     return Dict(achieved_goal=goal, desired_goal=goal, gear=Discrete(2), speed=Box(0, 10))
 

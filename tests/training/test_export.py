@@ -57,6 +57,7 @@ def quiz(observation_space, action_space):
 NESTED = Dict({"z": Box(-50, 70, (2, 2), float), "a": Tuple([MultiDiscrete([3, 2], start=[1, -4]), MultiBinary(2)])})
 CASES = {
     "offset": (quiz(Box(-500, 900, (3,)), Discrete(3, start=-1)), {}),
+    "robust": (quiz(NESTED, Discrete(3)), {"normalize": "robust"}),
     "masked": (Corridor, {}),
     "nested": (quiz(NESTED, MultiDiscrete([2, 3])), {"algorithm": "qrdqn", "dueling": True}),
     "image": (quiz(Box(0, 255, (25, 30, 3), np.uint8), Discrete(4)), {"normalize": "running", "lr": 1e-3}),

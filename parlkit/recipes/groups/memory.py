@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from parlkit import replay, schedules
 from parlkit.errors import require
 from parlkit.recipes.groups.base import Group, OfflineGroup, with_flag
+from parlkit.recipes.groups.network import VECTOR_GOALS
 from parlkit.training.fields import Needs, setting
 
 if TYPE_CHECKING:
@@ -71,10 +72,6 @@ class Replay(Group):
         return replay.ReplayMemory(self.mem_size, self.n_step, self.make_priorities())
 
 
-def _has_vector_goals(run: Any) -> bool:
-    return run.agent.spaces.observations.pieces[0].goal_columns is not None
-
-
 @dataclass(frozen=True, kw_only=True)
 class Hindsight(Replay):
     """Hindsight experience replay (HER), for an env with goals."""
@@ -108,7 +105,7 @@ class Hindsight(Replay):
             _UNIFORM,
             Needs("with --balance 0", lambda run: run.settings.balance > 0),
             Needs("with --actors", lambda run: not run.settings.actors),
-            Needs("unless both goals are Boxes of one shape", _has_vector_goals),
+            VECTOR_GOALS,
         ),
     )
     moved_weight: float = setting(

@@ -34,6 +34,7 @@ def _follows_values(run: Any) -> bool:
 
 
 TAKEN = Needs("on this Model, whose constructor is not given it. To pass your own an argument, use --model_kwargs")
+VECTOR_GOALS = Needs("unless achieved_goal and desired_goal are Boxes of one shape", _has_vector_goals)
 _IMAGE = Needs("on observations that are not an image", lambda run: run.agent.spaces.has_images)
 _RUNNING = Needs("unless numbers that are not an image are normalised by running statistics", _clips)
 
@@ -116,7 +117,7 @@ class Network(Group):
 class Normalization(Group):
     """Observation normalisation."""
 
-    normalize: Literal["auto", "none", "bounds", "running"] = setting(
+    normalize: Literal["auto", "none", "bounds", "running", "robust"] = setting(
         "auto",
         "how observations are normalised; auto is bounds for an image, and else running statistics",
         fixed=True,
@@ -135,7 +136,7 @@ class Normalization(Group):
         False,
         "give the network desired_goal - achieved_goal in the place of achieved_goal",
         fixed=True,
-        needs=Needs("unless achieved_goal and desired_goal are Boxes of one shape", _has_vector_goals),
+        needs=VECTOR_GOALS,
     )
 
     def agent_options(self) -> dict[str, Any]:

@@ -98,11 +98,12 @@ def options(description: str | None, suites: Iterable[str]) -> argparse.Argument
     parser.add_argument("suite", choices=list(suites))
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs go")
     parser.add_argument("--workers", type=int, default=2, help="runs at a time")
+    parser.add_argument("--seeds", type=int, metavar="N", help="only the first N seeds of each task")
     return parser
 
 
 def run_suite(suite: Suite, arguments: argparse.Namespace) -> None:
-    curve, tasks = suite
+    curve, tasks = suite.curve, [task._replace(seeds=task.seeds[: arguments.seeds]) for task in suite.tasks]
     runs = [train(task, arguments.out, arguments.workers) for task in tasks]
     verdicts = list(map(judge, tasks, runs))
     misses = [miss for verdict in verdicts for miss in verdict.misses]

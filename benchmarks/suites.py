@@ -105,6 +105,10 @@ def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float
     ]
 
 
+def _fetch(env: str, *targets: Target) -> Suite:
+    return Suite("eval/success_rate", [Task("ddpg", env, targets, UNSEEN[2:])])
+
+
 SUITES = {
     "dqn": Suite(
         "eval/return",
@@ -202,15 +206,15 @@ SUITES = {
             Task("dqn", "parlkit/KeyDoor-v0", flags=[*_FLAT, "--hold_exponent=1.5"], variant="held actions"),
         ],
     ),
-    "push": Suite("eval/success_rate", [Task("ddpg", "FetchPush-v4", [Target(min, 0.9)], range(1, 2))]),
     "actors": Suite(
         None,
         [
             by_default("dqn", "CartPole-v1", 50_000, Target(median, 475), Target(min, 400), **_ACTORS),
         ],
     ),
-    "pick": Suite("eval/success_rate", [Task("ddpg", "FetchPickAndPlace-v4", seeds=range(1))]),
-    "slide": Suite("eval/success_rate", [Task("ddpg", "FetchSlide-v4", seeds=range(1))]),
+    "push": _fetch("FetchPush-v4", Target(median, 0.95), Target(min, 0.9)),
+    "pick": _fetch("FetchPickAndPlace-v4", Target(median, 0.95), Target(min, 0.9)),
+    "slide": _fetch("FetchSlide-v4", Target(median, 0.65)),
     "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
     "montezuma": Suite("eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", seeds=range(1))]),
 }

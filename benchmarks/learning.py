@@ -98,12 +98,11 @@ def options(description: str | None, suites: Iterable[str]) -> argparse.Argument
     parser.add_argument("suite", choices=list(suites))
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs go")
     parser.add_argument("--workers", type=int, default=2, help="runs at a time")
-    parser.add_argument("--seeds", type=int, metavar="N", help="only the first N seeds of each task")
     return parser
 
 
 def run_suite(suite: Suite, arguments: argparse.Namespace) -> None:
-    curve, tasks = suite.curve, [task._replace(seeds=task.seeds[: arguments.seeds]) for task in suite.tasks]
+    curve, tasks = suite
     runs = [train(task, arguments.out, arguments.workers) for task in tasks]
     verdicts = list(map(judge, tasks, runs))
     misses = [miss for verdict in verdicts for miss in verdict.misses]
@@ -120,5 +119,8 @@ def run_suite(suite: Suite, arguments: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    given = options(__doc__, SUITES).parse_args()
-    run_suite(SUITES[given.suite], given)
+    parser = options(__doc__, SUITES)
+    parser.add_argument("--seeds", type=int, metavar="N", help="only the first N seeds of each task")
+    given = parser.parse_args()
+    curve, tasks = SUITES[given.suite]
+    run_suite(Suite(curve, [task._replace(seeds=task.seeds[: given.seeds]) for task in tasks]), given)

@@ -36,7 +36,9 @@ class OneGoal(Reach):
 
 
 def test_the_goals_normaliser_sees_relabelled_goals_too():
-    plain, relabelling = (short_run(OneGoal, "ddpg", her=her).agent.encoder for her in ("off", "future"))
+    plain, relabelling = (
+        short_run(OneGoal, "ddpg", her=her, normalize="running").agent.encoder for her in ("off", "future")
+    )
     assert plain.shift[2:].tolist() == [0.5, 0.5] and (relabelling.shift[2:] < 0.45).all()
 
 

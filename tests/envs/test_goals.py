@@ -113,7 +113,7 @@ class Parking(EndsNearby):
 
 
 def test_a_term_that_compute_reward_lacks_is_kept_for_every_goal_and_success_is_learned(capsys):
-    memory = short_run(Parking, "sac", steps=400, warmup=390, mem_size=400, engine="eager").agent.memory
+    memory = short_run(Parking, "sac", steps=400, warmup=390, mem_size=400, n_step=1, engine="eager").agent.memory
     assert capsys.readouterr().err.count("Hindsight keeps the difference") == 1
     batch = memory.sample(2000, 0.9, np.random.default_rng(0))
     achieved, desired = (batch.next_obs[:, leaf.columns] for leaf in (memory.goals.achieved, memory.goals.desired))

@@ -2,7 +2,7 @@
 
     python benchmarks/references.py dqn      # on MountainCar
     python benchmarks/references.py ddpg     # on FetchReach and FetchPush
-    python benchmarks/references.py rates    # the start of each preset that is meant for a GPU, on a quiet machine
+    python benchmarks/references.py rates    # the start of each preset that is meant for a GPU
 
 It resumes if run again.
 """
@@ -43,7 +43,7 @@ def rate(out: Path, algorithm: str, env: str, unit: str, count: int, *flags: obj
     """From the last three quarters of a short run, which leaves out compiling."""
     run = out / f"rate-{algorithm}-{env}"
     given = ["--env", env, "--preset=reference", *flags]
-    short = [f"--{unit}={count}", f"--log_every={count // 4}", "--eval_every=0", "--final_episodes=0"]
+    short = [f"--{unit}={count}", f"--log_every={count // 4}", "--eval_every=0", "--final_episodes=1"]
     parlkit_command("train", algorithm, *given, *short, "--logdir", run, "--resume")
     first, *_, last = read_metrics(run / "metrics.csv")
     per_second = (last["step"] - first["step"]) / (last["time/seconds"] - first["time/seconds"])
@@ -53,7 +53,9 @@ def rate(out: Path, algorithm: str, env: str, unit: str, count: int, *flags: obj
 
 def rates(out: Path) -> None:
     cheetah = out / "untrained-cheetah"
-    parlkit_command("train", "sac", "--env=HalfCheetah-v5", "--steps=10", "--logdir", cheetah, "--resume")
+    parlkit_command(
+        "train", "sac", "--env=HalfCheetah-v5", "--steps=10", "--final_episodes=1", "--logdir", cheetah, "--resume"
+    )
     frames = collected(ROOT / "examples/qrdqn/pong.safetensors", out / "some-pong.hdf5", 2_000, 0.2)
     vectors = collected(cheetah, out / "some-cheetah.hdf5", 2_000, 1)
     rows = [

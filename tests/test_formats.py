@@ -64,6 +64,12 @@ def test_the_shipped_pong_policy_is_small_and_wins():
     assert parlkit.evaluate(parlkit.load(path), "PongNoFrameskip-v4", 2).mean >= 15
 
 
+def test_the_shipped_robot_lifts_its_block():
+    pytest.importorskip("gymnasium_robotics")
+    agent = parlkit.load(ROOT / "examples" / "her" / "pick.safetensors")
+    assert parlkit.evaluate(agent, "FetchPickAndPlace-v4", 20).success_rate >= 0.8  # pushing gets about half
+
+
 @pytest.mark.parametrize("saved", sorted(FORMATS.glob("v*/sweep")), ids=lambda saved: saved.parent.name)
 def test_a_saved_sweep_keeps_its_finished_run_and_does_the_rest(saved, capsys):
     shutil.copytree(saved, "sweep")

@@ -35,6 +35,7 @@ def main() -> None:
         algorithm,
         spaces,
         memory=memory,
+        terminal_time_limits=settings.terminal_time_limits,
         exploration=settings.make_exploration(),
         sync_every=settings.sync_every,
         **settings.agent_options(),

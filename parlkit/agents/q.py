@@ -11,6 +11,7 @@ from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.agents.shape_checks import check_algorithm, probe
 from parlkit.algorithms import QLearner, losses
+from parlkit.data import Step
 from parlkit.envs import Spaces
 from parlkit.errors import require
 from parlkit.replay import ReplayMemory
@@ -32,6 +33,7 @@ class QAgent(ReplayAgent):
             policy.
         normalize_values: whether values are normalised by the algorithm's `popart`. None does so
             unless it has a loss of your own.
+        terminal_time_limits: whether a time limit is stored as a terminal, as in programs for the old `gym`.
         seed: the random seed of exploration and of sampling batches.
     """
 
@@ -46,6 +48,7 @@ class QAgent(ReplayAgent):
         sync_every: int = 100,
         normalize: str | Normalization = "auto",
         normalize_values: bool | None = False,
+        terminal_time_limits: bool = False,
         seed: int | None = None,
     ) -> None:
         check_algorithm(algorithm, _NEEDS, "A QAgent takes a QLearner")
@@ -58,6 +61,12 @@ class QAgent(ReplayAgent):
         exploration = exploration or EpsilonGreedy()
         super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
         self._searches = self._popart is not None and getattr(exploration, "search", False)
+        self.terminal_time_limits = terminal_time_limits
+
+    def remember(self, step: Step) -> None:
+        if self.terminal_time_limits:
+            step = step._replace(terminated=step.terminated | step.truncated)
+        super().remember(step)
 
     def q_values(self, obs: Any) -> np.ndarray:
         """(N, A) the Q-value of each action, in the env's units.

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from parlkit import algorithms, models
+from parlkit import agents, algorithms, models
 from parlkit.recipes.discrete import ATARI, PLAIN, QRecipe
 from parlkit.recipes.recipe import Needs, Preset, setting
 
@@ -27,6 +27,7 @@ _REFERENCE: Preset = PLAIN | {
     "sync_every": 200,
     "epsilon_end": 0.1,
     "epsilon_steps": 900_000,
+    "terminal_time_limits": True,  # without it, Q is -100 everywhere, and the car never finds the flag
     "eval_every": 20_000,
     "log_every": 2_000,
 }
@@ -47,6 +48,12 @@ class DQNSettings(QRecipe):
     kappa: float = setting(
         1.0, "the Huber loss's threshold", gt=0, needs=Needs("without --huber", lambda run: run.settings.huber)
     )
+    terminal_time_limits: bool = setting(False, "don't bootstrap at a time limit, as in programs for the old gym")
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent:
+        agent = super().make_agent(algorithm, spaces, memory)
+        agent.terminal_time_limits = self.terminal_time_limits
+        return agent
 
     def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.QLearner:
         options = self.learner_options()

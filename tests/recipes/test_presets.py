@@ -3,6 +3,7 @@ import re
 import sys
 
 import gymnasium
+import numpy as np
 import pytest
 
 import parlkit
@@ -117,3 +118,10 @@ def test_a_model_of_ones_own_gets_the_achieved_goal_as_it_is():
         recipes.DDPGSettings, model="parlkit.models:ActorCritic", goal_offset=True
     )
     assert not offset(recipes.DDPGSettings, model="parlkit.models:ActorCritic") and not offset(Own)
+
+
+@pytest.mark.parametrize(("preset", "discount"), [("default", 0.99), ("reference", 0)])
+def test_only_dqns_reference_takes_a_time_limit_for_a_terminal(preset, discount):
+    settings = {"steps": 200, "n_step": 1, "final_episodes": 1, "quiet": True}
+    memory = parlkit.train("dqn", "MountainCar-v0", preset=preset, **settings).agent.memory
+    assert memory.get(np.array([198, 199]), 0.99).discount == pytest.approx([0.99, discount])

@@ -59,9 +59,9 @@ def rates(out: Path) -> None:
     frames = collected(ROOT / "examples/qrdqn/pong.safetensors", out / "some-pong.hdf5", 2_000, 0.2)
     vectors = collected(cheetah, out / "some-cheetah.hdf5", 2_000, 1)
     rows = [
-        rate(out, "qrdqn", PONG, "steps", 1_600),
-        rate(out, "cql", PONG, "updates", 160, "--data", frames),
-        rate(out, "cql", "HalfCheetah-v5", "updates", 400, "--data", vectors),
+        rate(out, "qrdqn", PONG, "steps", 1_600, "--stop_value=none"),
+        rate(out, "cql", PONG, "updates", 160, "--data", frames, "--estimate_updates=0"),
+        rate(out, "cql", "HalfCheetah-v5", "updates", 400, "--data", vectors, "--estimate_updates=0"),
     ]
     publish("rates", ["Algorithm", "Env", "A second", "The preset's length", "Hours"], rows)
 

@@ -106,7 +106,7 @@ def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float
 
 
 def _fetch(env: str, *targets: Target) -> Suite:
-    return Suite("eval/success_rate", [Task("ddpg", env, targets, UNSEEN[2:])])
+    return Suite("eval/success_rate", [Task("ddpg", env, targets, range(26, 29))])
 
 
 SUITES = {
@@ -216,5 +216,7 @@ SUITES = {
     "pick": _fetch("FetchPickAndPlace-v4", Target(median, 0.95), Target(min, 0.9)),
     "slide": _fetch("FetchSlide-v4", Target(median, 0.65)),
     "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
-    "montezuma": Suite("eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", seeds=range(1))]),
+    "montezuma": Suite(
+        "eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", [Target(min, 400)], UNSEEN[:3])]
+    ),
 }

@@ -32,7 +32,7 @@ class Episode(NamedTuple):
         env: The index of the env that ran it.
         total_reward: Its undiscounted return, in the env's own unclipped rewards.
         length: Its number of steps.
-        success: `info["is_success"]` at its last step, or None if the env doesn't report that.
+        success: `info["is_success"]` or a bool `info["success"]` at its last step, or None if the env has neither.
         capped: Whether `max_steps` ended it, and not the env.
         by_agent: With several agents, each one's return by name. `total_reward` is their sum.
     """
@@ -208,9 +208,7 @@ class Envs:
                 self._history[env].append(self._actions[env])
             ended = terminated[env] or truncated[env]
             if ended or self.lengths[env] == self._max_steps:
-                success = outcome.infos[env].get("is_success")
-                success = None if success is None else bool(success)
-                by_agent = outcome.infos[env].get(RETURNS)
+                success, by_agent = _success(outcome.infos[env]), outcome.infos[env].get(RETURNS)
                 episodes.append(Episode(env, self._returns[env], self.lengths[env], success, not ended, by_agent))
                 self._returns[env], self.lengths[env] = 0.0, 0
         return episodes
@@ -268,3 +266,10 @@ class Envs:
             causes = [f"the process of env {index} died with exit code {code}" for index, code in dead.items()]
             cause = ", ".join(causes) or f"{type(error).__name__}: {error}"
             raise EnvFailure(f"The env failed at step {self._steps + 1}: {cause}.") from error
+
+
+def _success(info: dict[str, Any]) -> bool | None:
+    """The mazes and hands of Gymnasium-Robotics call it `success`, a name that others use for counts and texts."""
+    if (success := info.get("is_success")) is not None:
+        return bool(success)
+    return bool(info["success"]) if isinstance(info.get("success"), bool | np.bool_) else None

@@ -14,7 +14,7 @@ from parlkit.recipes.online import IMAGES, OnlineRecipe
 from parlkit.recipes.recipe import Preset, setting
 
 if TYPE_CHECKING:
-    from parlkit.envs import Spaces
+    from parlkit.envs import EnvSource, Spaces
 
 _RECURRENT: Preset = {"recurrent": "gru", "batch_size": 256, "update_every": 4, "mem_size": 200_000}
 _GOAL: Preset = {
@@ -29,7 +29,7 @@ _GOAL: Preset = {
     "n_step": 2,
     "normalize": "robust",
     "lr": 1.2e-3,
-    "lr_end": 2e-4,
+    "lr_end": 5e-5,
     "batch_size": 256,
     "warmup": 5_000,
     "update_every": 10,
@@ -46,7 +46,7 @@ _GOAL: Preset = {
 GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it takes
     "goal": _GOAL,
     "FetchReach-v4": _GOAL | {"steps": 10_000, "eval_every": 2_000, "log_every": 1_000},
-    "FetchPush-v4": _GOAL | {"steps": 300_000},
+    "FetchPush-v4": _GOAL | {"steps": 200_000},
     "FetchSlide-v4": _GOAL,
     "FetchPickAndPlace-v4": _GOAL | {"steps": 400_000},
 }
@@ -109,6 +109,13 @@ class ActorCriticRecipe(
         if given.get("model") or not cls.make_model.__module__.startswith("parlkit."):
             preset.pop("goal_offset", None)
         return preset
+
+    @classmethod
+    def _fitted(cls, name: str, preset: Preset, source: EnvSource) -> dict[str, Any]:
+        """The `goal` preset looks ahead for half of the time limit, so that it finds the way round an obstacle."""
+        if name != "goal" or preset.get("gamma") != _GOAL["gamma"] or not source.time_limit:
+            return dict(preset)
+        return {**preset, "gamma": round(min(max(1 - 2 / source.time_limit, _GOAL["gamma"]), 0.995), 4)}
 
     def make_model(self, spaces: Spaces) -> models.Model:
         spaces.box_actions()

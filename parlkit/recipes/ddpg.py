@@ -50,7 +50,7 @@ class DDPGSettings(ActorCriticRecipe):
     algorithm = "ddpg"
     presets = {
         **ActorCriticRecipe.presets,
-        **{name: preset | {"action_penalty": 0.02, "bound_targets": True} for name, preset in GOAL_PRESETS.items()},
+        **{name: preset | {"action_penalty": 0.06, "bound_targets": True} for name, preset in GOAL_PRESETS.items()},
         "reference": _REFERENCE,
     }
 

@@ -129,12 +129,17 @@ class OnlineRecipe(Recipe, OnlineSettings):
         source = draft(cls, first | dict(given)).make_source()
         if name == "auto":
             name, given = _fitting_preset(cls.presets, source), {"env": first.get("env", cls.env), **given}
-        values: dict[str, Any] = cls.preset_values(name, given) | {**given, "preset": name}
+        values = cls._fitted(name, cls.preset_values(name, given), source) | {**given, "preset": name}
         if source.is_atari and (start := given.get("init_from")):
             values |= {key: value for key, value in _frames_of(start).items() if key in fields_of(cls).keys() - given}
         for key, value in {"frame_stack": 4 if source.is_atari else 1, "clip_rewards": source.is_atari}.items():
             values[key] = value if values.get(key, getattr(cls, key)) is None else values.get(key, getattr(cls, key))
         return cls(**values)
+
+    @classmethod
+    def _fitted(cls, name: str, preset: Preset, source: EnvSource) -> dict[str, Any]:
+        """The preset, with any values that follow from the env."""
+        return dict(preset)
 
     @classmethod
     def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:

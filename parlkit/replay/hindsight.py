@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from parlkit.data import Batch, State, Step
 from parlkit.envs import Goals, Spaces
@@ -14,7 +15,7 @@ from parlkit.replay.memory import Columns, ReplayMemory
 from parlkit.replay.priorities import Priorities
 
 STRATEGIES = ("future", "final", "episode")
-_KEPT_NEAR = 0.15  # with `balance`, the share that is kept of the transitions that start near their new goal
+_KEPT_NEAR = 0.5  # with `balance`, the share that is kept of the goals that their transition starts near
 _PRACTICE_TRIES = 20  # draws of a goal to practise, of which the first that is not near the start is taken
 MAX_EPISODE = 1_000  # a longer episode is relabelled in pieces of this length
 
@@ -37,10 +38,10 @@ class HindsightMemory(ReplayMemory):
         moved_weight: Sampling weight of episodes in which the achieved goal moved, from 1 to 1,000. The rest have 1.
         moved_distance: The Euclidean distance from its start beyond which an achieved goal counts as moved.
         balance: From 0 to 1. Steps are sorted into kinds by how their achieved goal has moved, and one of a kind with
-            n steps gives a new goal with weight (n + 50)^-balance. It also leaves out 85% of the relabelled
-            transitions that start near their new goal. It is ignored with `priorities`.
+            n steps gives a new goal with weight (n + 50)^-balance. Where the transition starts near that goal,
+            it is left out, or else any of its episode takes its place. It is ignored with `priorities`.
         practice: With `balance`, the share of episodes in which the agent explores towards a goal that `in_practice`
-            draws, and not the env's. It applies where the goals are Boxes of one shape.
+            draws, while the env's own goal gives a reward that never changes. The goals must be Boxes of one shape.
     """
 
     goals: Goals
@@ -69,6 +70,7 @@ class HindsightMemory(ReplayMemory):
         self._episodes: dict[int, list[int]] = {}  # for each env, the serial numbers of its episode so far
         self.practice = practice
         self._practised: dict[int, np.ndarray | None] = {}  # for each env, its episode's goal, or None for the env's
+        self._no_signal = True  # whether the reward never changed in the last episode that went for the env's goal
         self._listed = 0  # entries ever written to the ring of finished episodes
 
     def allocate(self, spaces: Spaces) -> None:
@@ -85,8 +87,10 @@ class HindsightMemory(ReplayMemory):
             self._arrays["span"][row], self._arrays["moved"][row] = 0, False
             episode.append(first + index)
             if step.terminated[index] or step.truncated[index] or len(episode) == MAX_EPISODE:
+                if self._practised.pop(env, None) is None:
+                    rewards = self._arrays["rewards"][np.array(episode[-self.capacity :]) % self.capacity, 0]
+                    self._no_signal = bool(rewards.min() == rewards.max())
                 self._list(self._episodes.pop(env))
-                self._practised.pop(env, None)
 
     def end_episodes(self) -> None:
         super().end_episodes()
@@ -110,8 +114,9 @@ class HindsightMemory(ReplayMemory):
     def in_practice(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A copy of `obs` with the goals to explore towards. The env's own are stored, and give the rewards.
 
-        In the share `practice` of episodes, the goal is as far from the start as one that `balance` draws was from its
-        own. So the agent tries again what it has seldom done, while the env's goals are still out of its reach.
+        If the reward never changed in the last episode that went for the env's goal, then with probability `practice`
+        the goal is as far from the start as one that `balance` draws was from its own. So the agent tries again what it
+        has seldom done, while the env's goals are still out of its reach.
 
         Args:
             obs: (N, features) packed observations, a row for each env.
@@ -122,7 +127,8 @@ class HindsightMemory(ReplayMemory):
         obs = obs.copy()
         for env, stack in enumerate(self._numbers(obs, self._frames)):
             if env not in self._practised:
-                move = self._draw_practice(self._balance, rng) if rng.random() < self.practice else None
+                practises = self._no_signal and rng.random() < self.practice
+                move = self._draw_practice(self._balance, rng) if practises else None
                 self._practised[env] = None if move is None else stack[-1, self._achieved.columns] + move
             if (goal := self._practised[env]) is not None:
                 stack[:, self._desired.columns] = goal
@@ -137,7 +143,8 @@ class HindsightMemory(ReplayMemory):
         which = np.flatnonzero((rng.random(size) * (self.ratio + 1) >= 1) & (spans[:, 2] > 0))
         if len(which):
             start, place, end = spans[which].T
-            self._relabel(batch, which, place, end, self._goal_rows(start, place, end, rng), gamma)
+            goal = self._goals_in("next_obs", self._goal_rows(start, place, end, rng), self._achieved)
+            self._relabel(batch, which, place, end, goal, gamma)
         return batch
 
     def get_state(self) -> State:
@@ -145,6 +152,7 @@ class HindsightMemory(ReplayMemory):
         own = {"episodes": episodes, "listed": self._listed, "goals": self.goals.get_state()}
         if self._balance is not None:
             own |= {"balance": self._balance.get_state(), "practised": [list(x) for x in self._practised.items()]}
+            own["no_signal"] = self._no_signal
         return super().get_state() | own
 
     def set_state(self, state: State) -> None:
@@ -158,7 +166,7 @@ class HindsightMemory(ReplayMemory):
                 MismatchError,
             )
             self._balance.set_state(state["balance"])
-            self._practised = dict(state["practised"])
+            self._practised, self._no_signal = dict(state["practised"]), state["no_signal"]
         super().set_state(state)
 
     def _columns(self, spaces: Spaces) -> Columns:
@@ -209,11 +217,11 @@ class HindsightMemory(ReplayMemory):
         return self._serials(places) % self.capacity
 
     def _relabel(
-        self, batch: Batch, which: np.ndarray, place: np.ndarray, end: np.ndarray, goal_rows: np.ndarray, gamma: float
+        self, batch: Batch, which: np.ndarray, place: np.ndarray, end: np.ndarray, goal: np.ndarray, gamma: float
     ) -> None:
         """Rewrite those transitions of the batch. Their windows are (R, n_step), padded with their last row."""
         arrays, achieved, desired = self._arrays, self._achieved, self._desired
-        goal, ahead = self._goals_in("next_obs", goal_rows, achieved), np.arange(self.n_step)
+        ahead = np.arange(self.n_step)
         rows = self._serials(np.minimum(place[:, None] + ahead, end[:, None] - 1)) % self.capacity
         reached = self._layout.unpack(achieved, self._goals_in("next_obs", rows.reshape(-1), achieved))
         wanted = self._layout.unpack(desired, goal.repeat(self.n_step, axis=0))
@@ -253,22 +261,26 @@ class HindsightMemory(ReplayMemory):
     def _sample_balanced(self, balance: GoalBalance, size: int, gamma: float, rng: np.random.Generator) -> Batch:
         """Transitions that keep their real goal are drawn as ever, so that the critic also learns what fails."""
         rows, which = self._draw(size, rng), np.flatnonzero(rng.random(size) * (self.ratio + 1) >= 1)
-        drawn = np.zeros((3, 0), np.int64)
+        drawn = np.zeros((4, 0), np.int64)
         while drawn.shape[1] < len(which):
             drawn = np.concatenate([drawn, self._draw_balanced(balance, 2 * len(which), rng)], axis=1)
-        place, end, goal_rows = drawn[:, : len(which)]
-        alive = self._is_alive(place) & (end > 0)
-        which, place, end, goal_rows = which[alive], place[alive], end[alive], goal_rows[alive]
+        drawn = drawn[:, : len(which)]
+        alive = self._is_alive(drawn[0]) & (drawn[1] > 0)
+        which, (place, end, goal_rows, near) = which[alive], drawn[:, alive]
         rows[which] = self._serials(place) % self.capacity
         batch = self.get(rows, gamma)
         if len(which):
-            self._relabel(batch, which, place, end, goal_rows, gamma)
+            goal, near = self._goals_in("next_obs", goal_rows, self._achieved), near > 0
+            goal[near] = self._jittered(balance, goal[near], rng)
+            self._relabel(batch, which, place, end, goal, gamma)
         return batch
 
     def _draw_balanced(self, balance: GoalBalance, most: int, rng: np.random.Generator) -> np.ndarray:
-        """(3, N): transitions' places, their episodes' ends, and the rows of their new goals.
+        """(4, N): transitions' places, their episodes' ends, the rows of their new goals, and which of those to shift.
 
-        The goal is drawn first. Most transitions that start near it are left out (after Manela and Biess, 2021).
+        The goal is drawn first. A transition that starts near it and comes before it has succeeded whatever it did, so
+        it is left out (after Manela and Biess, 2021), or gives way to any of its episode. Those also show what
+        overshoots a goal, or loses one that was reached, which no goal from the future can.
         """
         goal_rows = self._serials(balance.draw(most, rng)) % self.capacity
         start, goal_place, end = self._arrays["span"].take(goal_rows, axis=0).T
@@ -276,7 +288,15 @@ class HindsightMemory(ReplayMemory):
         if self.strategy == "final":
             goal_rows = self._serials(end - 1) % self.capacity
         near = balance.is_near(self._displacements(place, goal_rows))
-        return np.stack([place, end, goal_rows])[:, ~near | (rng.random(most) < _KEPT_NEAR)]
+        place = np.where(near, _between(start, end, rng), place)
+        return np.stack([place, end, goal_rows, near])[:, ~near | (rng.random(most) < _KEPT_NEAR)]
+
+    def _jittered(self, balance: GoalBalance, goals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """(N, G) goals near these, if they are real numbers, so that the critic also sees near misses."""
+        space = self._desired.space
+        if not isinstance(space, Box) or space.dtype.kind != "f":
+            return goals
+        return (goals + balance.jitter(len(goals), rng)).clip(space.low.flat, space.high.flat)
 
     def _draw_practice(self, balance: GoalBalance, rng: np.random.Generator) -> np.ndarray | None:
         """How far a rare step's achieved goal was from the start of its episode."""

@@ -139,3 +139,15 @@ def test_training_and_evaluation_cannot_share_one_env():
         short_run(env)
     with pytest.raises(UsageError, match="same env twice"):
         short_run(lambda: env)
+
+
+@pytest.mark.parametrize(
+    ("info", "rate"),
+    [({"success": np.True_}, 1), ({"success": True, "is_success": 0.0}, 0), ({"success": "3 of 4"}, None)],
+)
+def test_success_is_read_under_either_of_its_names(info, rate):
+    class Reports(Counter):
+        def step(self, action):
+            return *super().step(action)[:4], info
+
+    assert collect(partial(Reports, 3), 9).final.success_rate == rate

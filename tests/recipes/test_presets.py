@@ -94,6 +94,13 @@ def test_a_short_run_on_a_goal_env_has_a_short_warm_up(steps, warmup):
     assert recipes.resolve(recipes.SACSettings, {"preset": "goal", "steps": steps}).warmup == warmup
 
 
+@pytest.mark.parametrize(("limit", "gamma"), [(20, 0.96), (100, 0.98), (10_000, 0.995)])
+def test_the_goal_preset_looks_ahead_for_half_of_the_time_limit(limit, gamma):
+    given = {"env": "PointMaze_UMaze-v3", "env_kwargs": {"max_episode_steps": limit}}
+    assert recipes.resolve(recipes.DDPGSettings, given).gamma == gamma
+    assert recipes.resolve(recipes.DDPGSettings, given | {"gamma": 0.9}).gamma == 0.9
+
+
 def test_a_classic_control_or_box2d_preset_has_a_published_result_or_only_sets_the_length():
     results = (ROOT / "docs/results.md").read_text()
     tuned = [

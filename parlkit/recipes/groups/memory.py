@@ -97,7 +97,7 @@ class Hindsight(Replay):
     )
     practice: float = setting(
         0.0,
-        "the share of episodes that explore towards a rare goal which --balance draws, and not the env's",
+        "the share of episodes that explore towards a goal which --balance draws, while the env's is out of reach",
         ge=0,
         le=1,
         needs=(

@@ -106,7 +106,7 @@ def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float
 
 
 def _fetch(env: str, *targets: Target) -> Suite:
-    return Suite("eval/success_rate", [Task("ddpg", env, targets, range(26, 29))])
+    return Suite("eval/success_rate", [Task("ddpg", env, targets, range(27, 30))])
 
 
 SUITES = {

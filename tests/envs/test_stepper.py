@@ -150,4 +150,4 @@ def test_success_is_read_under_either_of_its_names(info, rate):
         def step(self, action):
             return *super().step(action)[:4], info
 
-    assert collect(partial(Reports, 3), 9).final.success_rate == rate
+    assert collect(partial(Reports, 3), 9).result.get("success_rate") == rate

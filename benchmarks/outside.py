@@ -44,7 +44,6 @@ TASKS = [
         Target(min, 0.9),
     ),
     task("dqn", "highway_env:highway-fast-v0", "--steps 6000 --gamma 0.8 --update_every 1 --warmup 200", 1, 30),
-    task("sac", "highway_env:parking-v0", "--steps 20000 --update_every 1 --updates_per_round 1", 1, 50),
     task("dqn", "minatar.gym:MinAtar/Breakout-v1", "--steps 100000 --hidden 128 --hold_exponent none", 1, 100),
 ]
 

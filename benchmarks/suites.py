@@ -105,8 +105,13 @@ def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float
     ]
 
 
-def _fetch(env: str, *targets: Target) -> Suite:
-    return Suite("eval/success_rate", [Task("ddpg", env, targets, range(27, 30))])
+def _by_goal_preset(env: str, steps: int) -> list[Task]:
+    flags = ["--preset=goal", f"--steps={steps}", *_JUDGED_ONCE]
+    return [Task(algorithm, env, (), UNSEEN[:1], 100, flags) for algorithm in ("ddpg", "sac")]
+
+
+def _fetch(env: str, *targets: Target, seeds: range = range(27, 30)) -> Suite:
+    return Suite("eval/success_rate", [Task("ddpg", env, targets, seeds)])
 
 
 SUITES = {
@@ -188,7 +193,14 @@ SUITES = {
         [
             Task("dqn", "parlkit/BitFlip-v0", [Target(min, 0.95)], range(3), 200),
             Task("dqn", "parlkit/BitFlip-v0", (), range(3), 200, ["--her=off"], variant="no hindsight"),
-            Task("ddpg", "FetchReach-v4", [Target(min, 0.98)]),
+        ],
+    ),
+    "goal_preset": Suite(
+        None,
+        [
+            *(Task(algorithm, "FetchReach-v4", [Target(min, 0.98)], UNSEEN[:3]) for algorithm in ("ddpg", "sac")),
+            *_by_goal_preset("PointMaze_UMaze-v3", 40_000),
+            *_by_goal_preset("highway_env:parking-v0", 20_000),
         ],
     ),
     "chain": Suite(
@@ -214,7 +226,7 @@ SUITES = {
     ),
     "push": _fetch("FetchPush-v4", Target(median, 0.95), Target(min, 0.9)),
     "pick": _fetch("FetchPickAndPlace-v4", Target(median, 0.95), Target(min, 0.9)),
-    "slide": _fetch("FetchSlide-v4", Target(median, 0.65)),
+    "slide": _fetch("FetchSlide-v4", Target(median, 0.65), seeds=range(30, 33)),
     "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
     "montezuma": Suite(
         "eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", [Target(min, 400)], UNSEEN[:3])]

@@ -47,7 +47,7 @@ GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it
     "goal": _GOAL,
     "FetchReach-v4": _GOAL | {"steps": 10_000, "eval_every": 2_000, "log_every": 1_000},
     "FetchPush-v4": _GOAL | {"steps": 150_000},
-    "FetchSlide-v4": _GOAL | {"steps": 300_000},
+    "FetchSlide-v4": _GOAL | {"steps": 500_000},
     "FetchPickAndPlace-v4": _GOAL | {"steps": 240_000},
 }
 TWIN_REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {

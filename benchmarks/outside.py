@@ -49,7 +49,7 @@ TASKS = [
 
 
 def random_score(task: Task) -> float:
-    """The success rate of uniform actions if the env reports one, else their mean return."""
+    """The mean return of uniform actions."""
     scores = []
     with gymnasium.make(find_env(task.env)) as env:
         env.action_space.seed(EVALUATION_SEED)
@@ -57,9 +57,9 @@ def random_score(task: Task) -> float:
             env.reset(seed=EVALUATION_SEED + episode)
             total, ended = 0.0, False
             while not ended:
-                _, reward, terminated, truncated, info = env.step(env.action_space.sample())
+                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
                 total, ended = total + reward, terminated or truncated
-            scores.append(info.get("is_success", total))
+            scores.append(total)
     return fmean(scores)
 
 
@@ -75,11 +75,10 @@ def main() -> None:
     rows, misses = [], []
     for each in TASKS:
         verdict = judge(each, train(each, given.out, given.workers))
-        kind = "Success" if "Success of each" in verdict.row else "Return"
-        shared = [verdict.row[name] for name in ("Env", "Algorithm", "Flags", "Seeds", "Episodes")]
-        rows.append([*shared, kind.lower(), verdict.row[f"{kind} of each"], f"{random_score(each):.2f}"])
+        shared = [verdict.row[name] for name in ("Env", "Algorithm", "Flags", "Seeds", "Episodes", "Return of each")]
+        rows.append([*shared, f"{random_score(each):.2f}"])
         misses += verdict.misses
-    header = ["Env", "Algorithm", "Flags", "Seeds", "Episodes", "Score", "Of each seed", "Of random actions"]
+    header = ["Env", "Algorithm", "Flags", "Seeds", "Episodes", "Return of each", "Of random actions"]
     publish("outside", header, rows, misses)
 
 

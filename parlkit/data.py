@@ -160,7 +160,7 @@ class Step(NamedTuple):
         env: (N,) index of the env that each row comes from.
         mask: (N, A) bools, true for the actions that were legal in `obs`. None if all were.
         next_mask: (N, A) the same for `next_obs`.
-        success: (N,) bools from `info["is_success"]`. It may be None if no episode terminated.
+        success: (N,) bools, as in `Episode.success`. It may be None if no episode terminated.
         info: The `info` that each row's env gave with the step. None in a step that you build.
     """
 

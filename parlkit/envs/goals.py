@@ -47,6 +47,7 @@ class Goals:
         self._slopes: list[float] = []  # of the step's reward against compute_reward's
         self._previous: tuple[float, float] | None = None
         self.has_extra_term = False
+        self._warned_of_ending = False
         """Whether the env's step has paid something that its `compute_reward` lacks, such as for a crash."""
 
     @classmethod
@@ -127,12 +128,8 @@ class Goals:
             "The env's compute_terminated is true at a step that the env did not terminate. Make step use "
             "compute_terminated, or turn hindsight off with --her off.",
         )
-        require(
-            step.success is None or not (step.success & step.terminated & ~ends).any(),
-            "The env ended an episode on success where its goal functions don't, so hindsight would take that for a "
-            "crash. Give it a compute_terminated(achieved_goal, desired_goal, info) that says when a goal ends "
-            "the episode, or turn hindsight off with --her off.",
-        )
+        if step.success is not None and (step.success & step.terminated & ~ends).any():
+            self._object_to_ending(step)
         if self._replaces_reward:
             return step._replace(reward=reward)
         self._compare_rewards(step.reward, reward)
@@ -162,6 +159,18 @@ class Goals:
         if self._success_from <= self._best_going_on:
             self._success_from = math.inf
         return ends | (reward >= self._success_from)
+
+    def _object_to_ending(self, step: Step) -> None:
+        """An env that says `success` in the place of `is_success` may mean something else by it, so it trains on."""
+        message = (
+            "The env ended an episode on success where its goal functions don't, so hindsight would take that for a "
+            "crash. Give it a compute_terminated(achieved_goal, desired_goal, info) that says when a goal ends "
+            "the episode, or turn hindsight off with --her off."
+        )
+        require(step.info and not any("is_success" in info for info in step.info), message)
+        if not self._warned_of_ending:
+            self._warned_of_ending = True
+            warn(message)
 
     def _compare_rewards(self, paid: np.ndarray, computed: np.ndarray) -> None:
         """They may differ by a term of the step's own. Then the step's reward still moves as compute_reward's does."""

@@ -120,7 +120,7 @@ class Envs:
             self._check(outcome.obs)
         next_mask = self._masks(outcome.infos)
         ending = True in outcome.terminated.tolist()
-        success = np.array([bool(info.get("is_success")) for info in outcome.infos]) if ending else None
+        success = np.array([bool(_success(info)) for info in outcome.infos]) if ending else None
         step = Step(
             self.obs, self._actions, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated,
             self._everyone, self.mask, next_mask, success, outcome.infos,

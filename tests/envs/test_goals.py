@@ -112,8 +112,18 @@ class Parking(EndsNearby):
         return obs, reward - 5 * crashed, parked or crashed, truncated, info
 
 
-def test_a_term_that_compute_reward_lacks_is_kept_for_every_goal_and_success_is_learned(capsys):
-    memory = short_run(Parking, "sac", steps=400, warmup=390, mem_size=400, n_step=1, engine="eager").agent.memory
+def saying_success(env):
+    class SaysSuccess(env):
+        def step(self, action):
+            *outcome, info = super().step(action)
+            return *outcome, {"success": info["is_success"]}
+
+    return SaysSuccess
+
+
+@pytest.mark.parametrize("env", [Parking, saying_success(Parking)])
+def test_a_term_that_compute_reward_lacks_is_kept_for_every_goal_and_success_is_learned(env, capsys):
+    memory = short_run(env, "sac", steps=400, warmup=390, mem_size=400, n_step=1, engine="eager").agent.memory
     assert capsys.readouterr().err.count("Hindsight keeps the difference") == 1
     batch = memory.sample(2000, 0.9, np.random.default_rng(0))
     achieved, desired = (batch.next_obs[:, leaf.columns] for leaf in (memory.goals.achieved, memory.goals.desired))
@@ -131,6 +141,11 @@ def test_a_term_that_compute_reward_lacks_is_kept_for_every_goal_and_success_is_
 def test_endings_that_the_goals_dont_explain_say_what_to_add(env, message):
     with pytest.raises(UsageError, match=message):
         short_run(env, "ddpg")
+
+
+def test_such_an_ending_under_the_name_success_gets_one_warning(capsys):
+    short_run(saying_success(EndsOnAClock), "ddpg")
+    assert capsys.readouterr().err.count("Give it a compute_terminated(") == 1
 
 
 class Lopsided(Reach):

@@ -68,6 +68,8 @@ def _classic(algorithm: str) -> list[Task]:
 
 
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
+_LONG = ["--mem_size=500000", "--n_step=3", "--batch_size=64", "--update_every=16", "--prioritized", "--quantiles=16"]
+_LONG += _JUDGED_ONCE
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
 WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1"]
@@ -143,7 +145,13 @@ SUITES = {
         None,
         [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2, 3), 30)],
     ),
-    "breakout": Suite("train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), range(1), 30, _JUDGED_ONCE)]),
+    "sticky": Suite(
+        "train/return",
+        [Task("qrdqn", "ALE/Pong-v5", [Target(min, 18)], UNSEEN[1:2], 30, ["--steps=2500000", *_LONG])],
+    ),
+    "breakout": Suite(
+        "train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), UNSEEN[:1], 30, ["--steps=4100000", *_LONG])]
+    ),
     "continuous": Suite(
         "eval/return",
         [

@@ -1,8 +1,6 @@
 """Turns our errors into a short message and an exit status."""
 
-import atexit
 import functools
-import gc
 import os
 import signal
 import sys
@@ -27,7 +25,6 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
 
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        atexit.register(gc.freeze)  # at exit, Python would spend half a second searching Paddle's objects for garbage
         if "PARLKIT_IN_A_SWEEP" in os.environ:  # the import is late, so that --help stays quick
             from parlkit.distributed.processes import follow_sweep
 

@@ -68,8 +68,15 @@ def is_code(value: object) -> bool:
 
 
 def same_name(first: object, second: object) -> bool:
-    """Whether two names end alike. The module's part depends on how its file was imported."""
-    return str(first).rpartition(":")[2] == str(second).rpartition(":")[2]
+    """Whether two names are of one object, whether its file was run as a script, imported, or named by its path."""
+    (file, name), (other_file, other_name) = map(_file_and_name, (first, second))
+    return name == other_name and (file == other_file or "__main__" in (file, other_file))
+
+
+def _file_and_name(name: object) -> tuple[str, str]:
+    where, _, attribute = str(name).rpartition(":")
+    stem = Path(where).stem if where.endswith(".py") else where.removeprefix(_FROM_FILE).rpartition(".")[2]
+    return stem, attribute
 
 
 def carrying(name: str, value: Any) -> str:

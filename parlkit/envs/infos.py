@@ -3,6 +3,8 @@
 import pickle
 from typing import Any
 
+import numpy as np
+
 Infos = list[dict[str, Any]]
 _KEY = "sealed"
 
@@ -52,3 +54,10 @@ def split(info: dict[str, Any] | Infos, size: int) -> Infos:
             if present:
                 own[key] = value
     return infos
+
+
+def success_of(info: dict[str, Any]) -> bool | None:
+    """The mazes and hands of Gymnasium-Robotics call it `success`, a name that others use for counts and texts."""
+    if (success := info.get("is_success")) is not None:
+        return bool(success)
+    return bool(info["success"]) if isinstance(info.get("success"), bool | np.bool_) else None

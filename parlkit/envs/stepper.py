@@ -14,7 +14,7 @@ from parlkit.data import State, Step
 from parlkit.envs.actions import flattened
 from parlkit.envs.backends import Backend, Outcome, Vector
 from parlkit.envs.checks import CHECKED_STEPS, misfits
-from parlkit.envs.infos import Infos
+from parlkit.envs.infos import Infos, success_of
 from parlkit.envs.teams import RETURNS
 from parlkit.envs.wrappers import OWN_REWARD
 from parlkit.errors import EnvFailure, UsageError, missing_extra
@@ -120,7 +120,7 @@ class Envs:
             self._check(outcome.obs)
         next_mask = self._masks(outcome.infos)
         ending = True in outcome.terminated.tolist()
-        success = np.array([bool(_success(info)) for info in outcome.infos]) if ending else None
+        success = np.array([bool(success_of(info)) for info in outcome.infos]) if ending else None
         step = Step(
             self.obs, self._actions, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated,
             self._everyone, self.mask, next_mask, success, outcome.infos,
@@ -208,7 +208,7 @@ class Envs:
                 self._history[env].append(self._actions[env])
             ended = terminated[env] or truncated[env]
             if ended or self.lengths[env] == self._max_steps:
-                success, by_agent = _success(outcome.infos[env]), outcome.infos[env].get(RETURNS)
+                success, by_agent = success_of(outcome.infos[env]), outcome.infos[env].get(RETURNS)
                 episodes.append(Episode(env, self._returns[env], self.lengths[env], success, not ended, by_agent))
                 self._returns[env], self.lengths[env] = 0.0, 0
         return episodes
@@ -266,10 +266,3 @@ class Envs:
             causes = [f"the process of env {index} died with exit code {code}" for index, code in dead.items()]
             cause = ", ".join(causes) or f"{type(error).__name__}: {error}"
             raise EnvFailure(f"The env failed at step {self._steps + 1}: {cause}.") from error
-
-
-def _success(info: dict[str, Any]) -> bool | None:
-    """The mazes and hands of Gymnasium-Robotics call it `success`, a name that others use for counts and texts."""
-    if (success := info.get("is_success")) is not None:
-        return bool(success)
-    return bool(info["success"]) if isinstance(info.get("success"), bool | np.bool_) else None

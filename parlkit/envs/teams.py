@@ -10,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import create_empty_array
 
 from parlkit.data import map_batch
+from parlkit.envs.infos import success_of
 from parlkit.envs.observations import arrays_of
 from parlkit.errors import UsageError, require
 
@@ -84,7 +85,7 @@ class Team(gymnasium.Env[Any, Any]):
         info = {"acted": acted, "rewards": paid, "terminated": terminated, "agents": own}
         info["left"] = np.array([each not in going_on for each in ids.values()])
         info[RETURNS] = dict(zip(ids, self._returns.tolist(), strict=True))
-        if successes := [each["is_success"] for each in own.values() if "is_success" in each]:
+        if successes := [success for success in map(success_of, own.values()) if success is not None]:
             info["is_success"] = all(successes)
         return self._observe(obs, infos, alive), float(paid.sum()), not alive, bool(alive and not going_on), info
 

@@ -33,6 +33,34 @@ def test_qmix_solves_the_two_step_game_and_vdn_does_not(mixer, best):
     assert run.result["return_mean"] == best and run.result["engine"] == AUTO
 
 
+def test_a_run_on_another_parallel_env_is_not_taken_for_one_on_the_default():
+    Path("mine.py").write_text("from mpe2.simple_spread_v4 import parallel_env\n")
+    run = train("mappo", "mine.py:parallel_env", steps=64)
+    with pytest.raises(UsageError, match=r"your own env, mine\.py:parallel_env"):
+        parlkit.collect(run, "out.hdf5", 10)
+    with pytest.raises(UsageError, match="Give --env again"):
+        parlkit.train("mappo", logdir=run.path, resume=True)
+
+
+@pytest.mark.parametrize(
+    ("infos", "success"),
+    [
+        (({"success": True}, {"is_success": 1}), True),
+        (({"success": False}, {"is_success": 1}), False),
+        (({}, {}), None),
+    ],
+)
+def test_a_team_succeeds_when_all_its_agents_that_report_do(infos, success):
+    class Reporting(Differ):
+        def step(self, actions):
+            return *super().step(actions)[:4], dict(zip(self.possible_agents, infos, strict=True))
+
+    with EnvSource(Reporting).open(seed=0) as envs:
+        envs.reset()
+        envs.send({name: np.zeros(1, int) for name in Reporting.possible_agents})
+        assert [episode.success for episode in envs.receive()[1]] == [success]
+
+
 @pytest.mark.parametrize("share_weights", [True, False])
 def test_like_agents_share_weights_unless_told_not_to_and_can_still_act_differently(share_weights):
     run = train("mappo", Differ, steps=2_000, lr=0.02, share_weights=share_weights)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from formats.make import action_of
 
 import parlkit
 from parlkit import datasets, recipes, storage, training
@@ -41,7 +42,7 @@ def test_a_saved_run_acts_as_it_did_and_resumes_with_all_its_state(run):
     expected, config = (json.loads((run / name).read_text()) for name in ("expected.json", "config.json"))
     agent = parlkit.load(run)
     space = agent.spaces.observation
-    actions = [agent.predict(obs) for obs in space.from_jsonable(expected["observations"])]
+    actions = [action_of(agent, obs) for obs in space.from_jsonable(expected["observations"])]
     np.testing.assert_allclose(actions, expected["actions"], atol=1e-4)
 
     shutil.copytree(run, "run")

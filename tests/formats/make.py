@@ -29,8 +29,20 @@ RUNS = {
     "sequences": ("dqn", "CartPole-v1", MEMORY | {"recurrent": "lstm", "last_action": True, "burn_in": 1}),
     "recurrent": ("ppo", "Pendulum-v1", MEMORY | {"recurrent": "gru", "num_envs": 2, "update_every": 12}),
     "cloned": ("bc", "Taxi-v4", {"data": "masks.hdf5", "hidden": (2,)}),
+    "implicit": ("iql", "Pendulum-v1", {"data": "temperature.hdf5"}),
+    "implicit-masks": ("iql", "Taxi-v4", {"data": "masks.hdf5", "hidden": (1,)}),
+    "anchored": ("td3bc", "Pendulum-v1", {"data": "temperature.hdf5"}),
+    "mixer": ("qmix", None, {"mixer_width": 2}),
+    "team-critics": ("maddpg", None, {}),
+    "team-rollout": ("mappo", None, {"num_envs": 2, "update_every": 12, "warmup": 1, "epochs": 2}),
 }
 COLLECTED = ("masks", "frames", "goals", "temperature")
+
+
+def action_of(agent, obs):
+    """A team is given its agents' observations, and their actions are listed."""
+    is_team = isinstance(obs, dict) and "agents" in obs
+    return list(agent.predict(obs["agents"]).values()) if is_team else agent.predict(obs)
 
 
 def resumed(name):
@@ -54,7 +66,7 @@ def save_run(name, algorithm, env, settings):
     later = resumed(name)
     expected = {
         "observations": space.to_jsonable(observations),
-        "actions": np.array([agent.predict(obs) for obs in observations]).tolist(),
+        "actions": np.array([action_of(agent, obs) for obs in observations]).tolist(),
         "updates_16_steps_later": later.updates,
         "weight_sums_16_steps_later": {key: np.abs(weight).sum().item() for key, weight in later.get_weights().items()},
     }
@@ -79,15 +91,16 @@ def save_sweep():
         path.unlink()
 
 
-folder = Path(__file__).parent / f"v{storage.VERSION}"
-folder.mkdir(exist_ok=True)
-os.chdir(folder)  # so that the runs name their data by relative paths
-for name, recipe in RUNS.items():
-    if not Path(name).exists():
-        save_run(name, *recipe)
-    if not Path(name, "weights_16_steps_later.npz").exists():
-        np.savez_compressed(Path(name, "weights_16_steps_later.npz"), **resumed(name).get_weights())
-    if name in COLLECTED and not Path(f"{name}.hdf5").exists():
-        save_data(name)
-if not Path("sweep").exists():
-    save_sweep()
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"v{storage.VERSION}"
+    folder.mkdir(exist_ok=True)
+    os.chdir(folder)  # so that the runs name their data by relative paths
+    for name, recipe in RUNS.items():
+        if not Path(name).exists():
+            save_run(name, *recipe)
+        if not Path(name, "weights_16_steps_later.npz").exists():
+            np.savez_compressed(Path(name, "weights_16_steps_later.npz"), **resumed(name).get_weights())
+        if name in COLLECTED and not Path(f"{name}.hdf5").exists():
+            save_data(name)
+    if not Path("sweep").exists():
+        save_sweep()

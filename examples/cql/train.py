@@ -46,6 +46,7 @@ def main() -> None:
             lagrange_thresh=settings.lagrange_thresh or 0.0,
             policy_eval_start=settings.cloning_updates,
             cloning_weight=settings.cloning_weight,
+            cloning_min_std=settings.cloning_min_std,
             backup_entropy=settings.backup_entropy,
             alpha=settings.alpha,
             with_automatic_entropy_tuning=settings.learn_alpha,

@@ -71,6 +71,8 @@ class CQL(SAC):
         alpha: SAC's temperature, or its initial value if it is learned.
         sampled_actions: The number K of actions drawn from each distribution, for each state.
         cloning_weight: Weight of the behaviour cloning term in the actor's loss. The paper has none.
+        cloning_min_std: The least standard deviation, before tanh, that `log pi(a_data|s)` is taken at. Its gradient
+            goes as 1 / std^2, so with no floor the states where the data is most regular drown out all the others.
         backup_entropy: Whether the TD target keeps SAC's entropy term.
         log_space: Whether `log(alpha)` is the learned parameter. If not, alpha itself is, and is kept positive.
         alpha_lr: The temperature's learning rate, or None for `actor_lr`.
@@ -103,6 +105,7 @@ class CQL(SAC):
         *,
         sampled_actions: int = 10,
         cloning_weight: float = 0.0,
+        cloning_min_std: float = 0.0,
         backup_entropy: bool = False,
         log_space: bool = True,
         alpha_lr: LearningRate | None = None,
@@ -114,12 +117,14 @@ class CQL(SAC):
         engine: Engine | str = "auto",
         seed: Any = None,
     ) -> None:
-        for name, value in {"min_q_weight": min_q_weight, "cloning_weight": cloning_weight}.items():
+        sizes = {"min_q_weight": min_q_weight, "cloning_weight": cloning_weight, "cloning_min_std": cloning_min_std}
+        for name, value in sizes.items():
             require(value >= 0, f"{name} must be zero or positive, not {value}.")
         require(sampled_actions >= 1, f"sampled_actions must be at least 1, not {sampled_actions}.")
         self.policy_eval_start, self.lagrange_thresh = policy_eval_start, lagrange_thresh
         self.min_q_version, self.min_q_weight = min_q_version, min_q_weight
-        self.sampled_actions, self.cloning_weight, self.backup_entropy = sampled_actions, cloning_weight, backup_entropy
+        self.sampled_actions, self.backup_entropy = sampled_actions, backup_entropy
+        self.cloning_weight, self.cloning_min_std = cloning_weight, cloning_min_std
         super().__init__(
             model,
             gamma,
@@ -216,7 +221,7 @@ class CQL(SAC):
         """
         mean, log_std = self.model.policy(obs)
         log_prob = losses.squashed_gaussian(mean, log_std, noise)[1]
-        return (alpha * log_prob - losses.squashed_log_density(mean, log_std, action)).mean(), -log_prob.mean()
+        return (alpha * log_prob - self._log_likelihood(mean, log_std, action)).mean(), -log_prob.mean()
 
     def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Any, ...]:
         """SAC's actor loss minus `cloning_weight * mean(log pi(a_data|s))`, and the entropy.
@@ -230,8 +235,13 @@ class CQL(SAC):
         loss, *rest = self.actor_loss(obs, noise, alpha)
         if self.cloning_weight:
             mean, log_std = self.model.policy(obs)
-            loss = loss - self.cloning_weight * losses.squashed_log_density(mean, log_std, action).mean()
+            loss = loss - self.cloning_weight * self._log_likelihood(mean, log_std, action).mean()
         return loss, *rest
+
+    def _log_likelihood(self, mean: Tensor, log_std: Tensor, action: Tensor) -> Tensor:
+        if self.cloning_min_std:
+            log_std = log_std.clip(min=math.log(self.cloning_min_std))
+        return losses.squashed_log_density(mean, log_std, action)
 
     def update(self, batch: Batch) -> CQLStats:  # type: ignore[override]
         """A gradient step each of the critics, the actor and any learned multipliers, and then a soft update.

@@ -23,6 +23,7 @@ _CONTINUOUS: Preset = {
     "sampled_actions": 3,
     "cloning_updates": 1_000,
     "cloning_weight": 0.3,
+    "cloning_min_std": 0.2,
     # A policy that is held to an entropy strays from narrow data, and its penalised values then drag Q down.
     "learn_alpha": False,
     "alpha": 0.02,
@@ -110,6 +111,12 @@ class CQLSettings(
     cloning_weight: float = setting(
         0.0, "continuous actions: the weight of cloning in the actor's loss after that", ge=0, needs=_ON_CONTINUOUS
     )
+    cloning_min_std: float = setting(
+        0.0,
+        "continuous actions: cloning takes the policy's standard deviation to be at least this",
+        ge=0,
+        needs=_ON_CONTINUOUS,
+    )
     backup_entropy: bool = setting(
         False, "continuous actions: keep SAC's entropy term in the critics' target", needs=_ON_CONTINUOUS
     )
@@ -133,6 +140,7 @@ class CQLSettings(
             lagrange_thresh=self.lagrange_thresh or 0.0,
             policy_eval_start=self.cloning_updates,
             cloning_weight=self.cloning_weight,
+            cloning_min_std=self.cloning_min_std,
             backup_entropy=self.backup_entropy,
             alpha=self.alpha,
             with_automatic_entropy_tuning=self.learn_alpha,

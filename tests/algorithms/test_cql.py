@@ -110,14 +110,19 @@ def test_the_continuous_penalty_is_importance_sampled(options, engine):
     np.testing.assert_allclose(gradient(algorithm.critic_optimizer), slope(loss, CRITICS), atol=1e-4)
 
 
-@pytest.mark.parametrize(("cloning", "kept"), [(True, 0.7), (False, 0), (False, 0.7)])
-def test_the_actor_clones_and_then_climbs_the_lower_critic(cloning, kept, engine):
-    algorithm, stats, _, _, noise = update(engine, policy_eval_start=int(cloning), cloning_weight=kept)
+@pytest.mark.parametrize(
+    ("cloning", "kept", "floor"),  # the policy's own standard deviation is 0.61
+    [(True, 0.7, 0), (False, 0, 0), (False, 0.7, 0), (True, 0.7, 0.9), (False, 0.7, 0.9), (False, 0.7, 0.2)],
+)
+def test_the_actor_clones_and_then_climbs_the_lower_critic(cloning, kept, floor, engine):
+    options = {"policy_eval_start": int(cloning), "cloning_weight": kept, "cloning_min_std": floor}
+    algorithm, stats, _, _, noise = update(engine, **options)
     obs, logged = CONTINUOUS.obs.astype(float), CONTINUOUS.action.astype(float)
 
     def loss(actor):
         action, log_prob = drawn(actor, obs, noise)
-        likeness, q = log_density(actor, obs, logged), np.minimum(*(a * obs + b * action for a, b in CRITICS))
+        likeness = log_density([actor[0], np.log(max(np.exp(actor[1]), floor))], obs, logged)
+        q = np.minimum(*(a * obs + b * action for a, b in CRITICS))
         return np.mean(0.2 * log_prob - (likeness if cloning else q + kept * likeness))
 
     assert stats.actor_loss == pytest.approx(loss(ACTOR), rel=1e-5)

@@ -72,7 +72,7 @@ class CQLSettings(
         "default": {},
         "discrete": _DISCRETE,
         "continuous": _CONTINUOUS,
-        "large-continuous": _CONTINUOUS | LARGE | {"hidden": (128, 128), "batch_size": 128},
+        "large-continuous": _CONTINUOUS | LARGE,
         "image-discrete": _DISCRETE | IMAGES,
         "image-continuous": _CONTINUOUS | IMAGES,
         "reference-discrete": _REFERENCE_DISCRETE | _AS_PUBLISHED,

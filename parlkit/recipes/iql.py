@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from parlkit.envs import Spaces
 
 _DISCRETE: Preset = {"expectile": 0.9}
-_CONTINUOUS: Preset = {}
+_CONTINUOUS: Preset = {"expectile": 0.8, "n_step": 3}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -25,7 +25,7 @@ IMAGES: Preset = {
     "eval_episodes": 2,
     "final_episodes": 30,
 }
-LARGE: Preset = {"updates": 50_000, "hidden": (256, 256), "batch_size": 256, "lr": 1e-3, "eval_every": 10_000}
+LARGE: Preset = {"updates": 50_000, "hidden": (128, 128), "lr": 2e-3, "eval_every": 10_000}
 _LARGE_FROM = 100_000  # transitions
 # The settings for D4RL's locomotion tasks that the papers of IQL and TD3+BC share.
 AS_PUBLISHED: Preset = {

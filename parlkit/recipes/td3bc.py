@@ -9,11 +9,13 @@ from parlkit import agents, algorithms, models
 from parlkit.errors import require
 from parlkit.recipes import groups
 from parlkit.recipes.offline import AS_PUBLISHED, IMAGES, LARGE, OfflineRecipe
-from parlkit.recipes.recipe import setting
+from parlkit.recipes.recipe import Preset, setting
 from parlkit.training.fields import LearningRate
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
+
+_CONTINUOUS: Preset = {"n_step": 3}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +25,9 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
     algorithm, _takes_discrete = "td3bc", False
     presets = {
         "default": {},
-        "continuous": {},
-        "large-continuous": LARGE,
-        "image-continuous": IMAGES,
+        "continuous": _CONTINUOUS,
+        "large-continuous": _CONTINUOUS | LARGE,
+        "image-continuous": _CONTINUOUS | IMAGES,
         "reference-continuous": AS_PUBLISHED | {"q_weight": 2.5},
     }
 
@@ -33,7 +35,7 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
     tau: float = 0.02
     layer_norm: bool = True
 
-    q_weight: float = setting(1.0, "the weight of Q / mean|Q| against cloning in the actor's loss (alpha)", ge=0)
+    q_weight: float = setting(0.25, "the weight of Q / mean|Q| against cloning in the actor's loss (alpha)", ge=0)
 
     def make_model(self, spaces: Spaces) -> models.Model:
         require(not spaces.discrete, f"td3bc needs continuous actions, not {spaces.action}. Use iql or cql.")

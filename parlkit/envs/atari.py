@@ -25,14 +25,12 @@ class AtariOptions:
         frame_stack: The number of frames in an observation.
         life_loss: Whether a lost life is a terminal for learning. The game itself goes on.
         clip_rewards: Whether rewards are clipped to [-1, 1] for learning.
-        point_loss: Whether a negative reward is a terminal for learning, as a lost life is.
     """
 
     frame_size: int = 84
     frame_stack: int = 4
     life_loss: bool = True
     clip_rewards: bool = True
-    point_loss: bool = False
 
     @staticmethod
     def giving(spaces: Spaces) -> "AtariOptions":
@@ -130,8 +128,6 @@ class Atari(Backend):
     def for_learning(self, step: Step) -> Step:
         if self._options.life_loss:
             step = step._replace(terminated=step.terminated | (self._lives < self._lives_before))
-        if self._options.point_loss:
-            step = step._replace(terminated=step.terminated | (step.reward < 0))
         return step._replace(reward=step.reward.clip(-1, 1)) if self._options.clip_rewards else step
 
     def render(self) -> Any:

@@ -108,7 +108,7 @@ class EnvSource:
         """A source of the same envs that pay their own rewards, with no clipping and no life-loss terminals."""
         source = copy.copy(self)
         source._first, source._clips, source._shaped = self._first, False, False
-        source._atari_options = replace(self._atari_options, life_loss=False, point_loss=False, clip_rewards=False)
+        source._atari_options = replace(self._atari_options, life_loss=False, clip_rewards=False)
         return source
 
     @property

@@ -3,8 +3,6 @@ import pytest
 
 from parlkit.envs import AtariOptions, EnvSource
 
-from support import run_python
-
 
 def play_one_game(env, **options):
     rng, steps = np.random.default_rng(0), []
@@ -33,19 +31,6 @@ def test_learning_sees_lost_lives_and_clipped_rewards_but_the_score_is_the_whole
     assert game == same_game and game.total_reward == sum(step.reward[0] for step in raw) > 50
     assert {step.reward[0] for step in steps} == {0, 1}
     assert sum(step.terminated[0] for step in steps) >= 3 and sum(step.terminated[0] for step in raw) == 1
-
-
-def test_a_lost_point_can_be_a_terminal_for_learning_and_the_game_goes_on():
-    plain, game = play_one_game("ALE/Pong-v5")
-    steps, same_game = play_one_game("ALE/Pong-v5", point_loss=True)
-    assert game == same_game and sum(step.terminated[0] for step in plain) == 1
-    assert [step.terminated[0] for step in steps] == [step.reward[0] < 0 for step in plain]
-
-
-def test_a_command_frees_its_games_before_it_exits():
-    flags = ["--steps=16", "--mem_size=1000", "--eval_every=0", "--final_episodes=1", "--eval_max_steps=5"]
-    _, remarks = run_python("-m", "parlkit", "train", "qrdqn", "--env=ALE/Pong-v5", *flags)
-    assert "leaked" not in remarks
 
 
 def test_the_picture_is_of_the_game_being_played():

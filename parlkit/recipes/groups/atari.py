@@ -22,8 +22,6 @@ class Atari(OnlineGroup):
         84, "Atari frames are resized to this side, in grey", ge=8, le=210, fixed=True, needs=_ATARI
     )
     life_loss: bool = setting(True, "in Atari training, a lost life counts as terminal", needs=_ATARI)
-    point_loss: bool = setting(False, "in Atari training, a negative reward counts as terminal", needs=_ATARI)
 
     def _atari_options(self) -> AtariOptions:
-        terminals = {"life_loss": self.life_loss, "point_loss": self.point_loss}
-        return replace(super()._atari_options(), frame_size=self.frame_size, **terminals)
+        return replace(super()._atari_options(), frame_size=self.frame_size, life_loss=self.life_loss)

@@ -78,7 +78,9 @@ def _is_newest_first(clues: Clues, assume: Mapping[str, bool], order: Order) -> 
     if "newest_first" in assume:
         return assume["newest_first"]
     if clues.step is not None:
-        return clues.label is None and _falls(clues.step) > 0
+        if clues.label is not None or _counts_up(clues.step):
+            return False
+        return _counts_up(clues.step[::-1]) or _falls(clues.step) > 0
     grouped = clues if clues.label is None else clues.take(clues.label.argsort(kind="stable"))
     same = np.ones(len(clues.row) - 1, bool) if grouped.label is None else np.diff(grouped.label) == 0
     if grouped.next_obs is not None:
@@ -101,6 +103,15 @@ def _is_newest_first(clues: Clues, assume: Mapping[str, bool], order: Order) -> 
     return False
 
 
+def _counts_up(step: np.ndarray) -> bool:
+    """Whether each row can go on from an earlier one with the step number before its own, however they interleave."""
+    counts, rows = np.unique(step, return_counts=True)[1], step.argsort(kind="stable")
+    if (np.diff(counts) > 0).any():
+        return False
+    later = np.arange(counts[0], len(step))
+    return bool((rows[later] > rows[later - np.repeat(counts[:-1], counts[1:])]).all())
+
+
 def _falls(values: np.ndarray) -> int:
     """How many more times they fall than rise."""
     return -int(np.sign(np.diff(values)).sum())
@@ -109,7 +120,10 @@ def _falls(values: np.ndarray) -> int:
 def _labelled_by_steps(clues: Clues, order: Order, where: object) -> Clues:
     assert clues.step is not None
     starts = np.diff(clues.step, prepend=np.inf) <= 0
-    if starts.mean() * _SHORTEST_MEAN_EPISODE > 1 and (clues.step[starts] > clues.step.min()).sum() > 1:
+    late = (clues.step[starts] > clues.step.min()).sum()  # these runs don't begin as an episode does
+    mostly_late = late > 1 and 2 * late > starts.sum()
+    unchained = clues.next_obs is not None and _chained(clues, ~starts[1:]) is None
+    if (late > 1 and starts.mean() * _SHORTEST_MEAN_EPISODE > 1) or (mostly_late and unchained):
         require(
             clues.next_obs is not None,
             f"In {where}, the step numbers show that the rows of several episodes are mixed, and no column says "
@@ -117,6 +131,11 @@ def _labelled_by_steps(clues: Clues, order: Order, where: object) -> Clues:
         )
         return clues._replace(step=None)
     order.notes.append("A new episode is assumed wherever the step number doesn't rise.")
+    if mostly_late and clues.next_obs is None:
+        order.doubts.append(
+            f"Most episodes seem to start after step {clues.step.min():g}, as they would if the rows of several were "
+            "mixed. If they are, name the column that says which is whose, with --columns episode=NAME."
+        )
     return clues._replace(label=np.cumsum(starts))
 
 
@@ -161,6 +180,11 @@ def _restarts(
             not (joined and interleaved) or after_header.any() or (returning & ended).any(),
             f"In {where}, episodes are interleaved, and nothing shows where one log ends. Give each as its own file.",
         )
+        if joined and interleaved and not after_header.any():
+            order.doubts.append(
+                "Episodes are interleaved, and no header shows where one log ends. So an episode with no marked end "
+                "may run on into the next log's of the same id. Give each log as its own file."
+            )
         return returning & (ended | (joined & (after_header if interleaved else True)))
     if chained is not None:
         broken = returning & (ended | ~chained)

@@ -286,6 +286,15 @@ def test_an_option_that_fits_no_file_gives_a_warning(capsys):
     ]
 
 
+def test_envs_that_are_out_of_step_are_not_taken_for_episodes_of_a_row_from_each():
+    rows = [(100 * env + time, 3 * env + time % 3) for time in range(6) for env in range(4)]  # steps rise by env
+    Path("a.csv").write_text("obs,step,action,reward\n" + "".join(f"{obs},{step},0,1\n" for obs, step in rows))
+    assert "--columns episode=NAME" in datasets.load("a.csv").doubts[0]
+    lines = (f"{obs},{step},0,1,{obs + 1}\n" for obs, step in rows)
+    Path("b.csv").write_text("obs,step,action,reward,next_obs\n" + "".join(lines))
+    assert datasets.load("b.csv").bounds.tolist() == [0, 6, 12, 18, 24]
+
+
 def test_no_fuzzed_log_is_misread_in_silence_and_the_fuzzer_would_notice(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     from fuzzing import logs
@@ -295,5 +304,8 @@ def test_no_fuzzed_log_is_misread_in_silence_and_the_fuzzer_would_notice(monkeyp
 
     found = verdicts(150)
     assert not {logs.MISREAD, logs.CRASHED} & set(found) and found.count(logs.SAME) > 120
+    # Two interleaved logs with the same ids in one file, and interleaved episodes whose step numbers often fall.
+    assert logs.verdict(1_003_205, Path("log")) == logs.EXPLAINED
+    assert logs.verdict(1_004_203, Path("log")) == logs.SAME
     monkeypatch.setattr("parlkit.datasets.ordering._is_newest_first", lambda *arguments: False)
     assert logs.MISREAD in verdicts(60)

@@ -1,9 +1,10 @@
-"""Trains CQL and its baselines on logged data, and writes the tables in docs/results.md.
+"""Trains the offline algorithms on logged data, and writes the tables in docs/results.md.
 
-    python benchmarks/offline.py logs --data FOLDER   # three files from other projects; results.md says where from
-    python benchmarks/offline.py light --data FOLDER  # the first of those, with a lighter penalty
-    python benchmarks/offline.py mixed                # half random play and half an expert's
-    python benchmarks/offline.py games                # Pong, from the shipped QR-DQN policy's play
+    python benchmarks/offline.py logs --data FOLDER    # two files from other projects; results.md says where from
+    python benchmarks/offline.py light --data FOLDER   # the first of those, with a lighter penalty
+    python benchmarks/offline.py expert --data FOLDER  # a third, with continuous actions
+    python benchmarks/offline.py mixed                 # half random play and half an expert's
+    python benchmarks/offline.py games                 # Pong, from the shipped QR-DQN policy's play
 
 It resumes if run again, and exits with an error if a target is missed. Tuning took seeds from 100 up.
 """
@@ -24,7 +25,7 @@ from parlkit import datasets
 
 LOGS = {
     "Acrobot-v1": ("coach_acrobot_dataset.csv", -130),
-    "Pendulum-v1": ("sb2_expert_pendulum.npz", -200),
+    "Pendulum-v1": ("sb2_expert_pendulum.npz", -175),
     "CartPole-v1": ("sb2_expert_cartpole.npz", 475),
 }
 EXPERTS = {
@@ -55,15 +56,30 @@ def collected(policy: Path, out: Path, transitions: int, epsilon: float, seed: i
     return out
 
 
-def logs(given: argparse.Namespace) -> list[Task]:
+def logged(env: str, given: argparse.Namespace) -> Task:
     if given.data is None:
         sys.exit(f"Give --data, a folder that holds {', '.join(name for name, _ in LOGS.values())}.")
+    return reading(env, given.data / LOGS[env][0])
+
+
+def unpenalised(task: Task) -> Task:
+    return task._replace(flags=[*task.flags, "--min_q_weight=0"], variant="no penalty")
+
+
+def logs(given: argparse.Namespace) -> list[Task]:
     tasks = []
-    for env, (name, least) in LOGS.items():
-        task = reading(env, given.data / name)
-        plain = task._replace(flags=[*task.flags, "--min_q_weight=0"], variant="no penalty")
-        tasks += [task._replace(targets=[Target(median, least)]), cloning(task), plain]
+    for env in ("Acrobot-v1", "CartPole-v1"):
+        task = logged(env, given)
+        tasks += [task._replace(targets=[Target(median, LOGS[env][1])]), cloning(task), unpenalised(task)]
     return tasks
+
+
+def expert(given: argparse.Namespace) -> list[Task]:
+    task = logged("Pendulum-v1", given)._replace(seeds=range(20, 30))
+    target = Target(min, LOGS[task.env][1])
+    learners = [task._replace(seeds=range(30, 40), targets=[target])]  # CQL was tuned on the others
+    learners += [task._replace(algorithm=name, targets=[target]) for name in ("iql", "td3bc")]
+    return [*learners, cloning(task)._replace(seeds=task.seeds[:3]), unpenalised(task)._replace(seeds=task.seeds[:3])]
 
 
 def light(given: argparse.Namespace) -> list[Task]:
@@ -73,11 +89,11 @@ def light(given: argparse.Namespace) -> list[Task]:
 
 def halves(env: str, folder: Path) -> Sequence[Path]:
     """Random play, and as many steps of an expert's."""
-    expert = folder / f"expert-{env}"
-    if not (expert / "result.json").exists():
-        parlkit_command("train", *EXPERTS[env], "--env", env, "--logdir", expert, "--resume")
+    run = folder / f"expert-{env}"
+    if not (run / "result.json").exists():
+        parlkit_command("train", *EXPERTS[env], "--env", env, "--logdir", run, "--resume")
     kinds = {"random": 1, "expert": 0}
-    return [collected(expert, folder / f"{kind}-{env}.hdf5", HALF, eps, seed=eps) for kind, eps in kinds.items()]
+    return [collected(run, folder / f"{kind}-{env}.hdf5", HALF, eps, seed=eps) for kind, eps in kinds.items()]
 
 
 def mixed(given: argparse.Namespace) -> list[Task]:
@@ -100,9 +116,9 @@ def games(given: argparse.Namespace) -> list[Task]:
 
 
 if __name__ == "__main__":
-    suites = {suite.__name__: suite for suite in (logs, light, mixed, games)}
+    suites = {suite.__name__: suite for suite in (logs, light, expert, mixed, games)}
     parser = options(__doc__, suites)
-    parser.add_argument("--data", type=Path, metavar="FOLDER", help="where the files of the logs suite are")
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help="where the other projects' files are")
     arguments = parser.parse_args()
     arguments.out /= arguments.suite
     run_suite(Suite(None, suites[arguments.suite](arguments)), arguments)

@@ -22,8 +22,8 @@ _CONTINUOUS: Preset = {
     "tau": 0.01,
     "sampled_actions": 3,
     "cloning_updates": 1_000,
-    "cloning_weight": 0.3,
-    "cloning_min_std": 0.2,
+    "cloning_weight": 1.0,
+    "cloning_min_std": 0.4,
     # A policy that is held to an entropy strays from narrow data, and its penalised values then drag Q down.
     "learn_alpha": False,
     "alpha": 0.02,

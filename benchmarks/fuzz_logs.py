@@ -1,6 +1,6 @@
 """Writes known logs in random ordinary ways, and counts how they are read back.
 
-    python benchmarks/fuzz_logs.py --first 1000000 --count 5000
+    python benchmarks/fuzz_logs.py --first 3000000 --count 5000
 
 It exits with an error if one is misread in silence, or crashes the reader.
 """
@@ -14,7 +14,7 @@ from report import publish
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--first", type=int, default=1_000_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=3_000_000, help="the first seed")
     parser.add_argument("--count", type=int, default=5_000, help="files")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:

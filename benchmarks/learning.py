@@ -57,7 +57,7 @@ def train(task: Task, out: Path, workers: int) -> list[Path]:
 
 
 def judge(task: Task, runs: list[Path]) -> Verdict:
-    agents = [parlkit.load(run) for run in runs]
+    agents = [parlkit.load(run, subgoals=task.subgoals) for run in runs]
     results = [json.loads((run / "result.json").read_text()) for run in runs]
     row: dict[str, object] = {
         "Env": task.env,

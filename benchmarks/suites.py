@@ -41,6 +41,7 @@ class Task(NamedTuple):
     variant: str = ""  # what the flags are for, in the tables and the folder's name
     beats_next: bool = False  # its worst seed must beat the best of the next task
     facts: dict[str, str] = {}  # more columns for its row  # noqa: RUF012
+    subgoals: str | None = None  # their name, if `load` must be given them again
 
     @property
     def label(self) -> str:
@@ -70,6 +71,7 @@ def _classic(algorithm: str) -> list[Task]:
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
 _LONG = ["--mem_size=500000", "--n_step=3", "--batch_size=64", "--update_every=16", "--prioritized", "--quantiles=16"]
 _LONG += _JUDGED_ONCE
+_PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
 WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1"]
@@ -233,10 +235,15 @@ SUITES = {
         ],
     ),
     "push": _fetch("FetchPush-v4", Target(median, 0.95), Target(min, 0.9)),
+    "push_by_sac": Suite(None, _by_goal_preset("FetchPush-v4", 150_000)[1:]),
     "pick": _fetch("FetchPickAndPlace-v4", Target(median, 0.95), Target(min, 0.9)),
     "slide": _fetch("FetchSlide-v4", Target(median, 0.65), seeds=range(30, 33)),
     "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
     "montezuma": Suite(
         "eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", [Target(min, 400)], UNSEEN[:3])]
+    ),
+    "montezuma_pixels": Suite(
+        "train/return",
+        [Task("hdqn", f"{_PIXELS}:MontezumaPixels-v0", (), UNSEEN[:1], 30, subgoals=f"{_PIXELS}:SUBGOALS")],
     ),
 }

@@ -157,6 +157,8 @@ def _episodes(rng: random.Random, habits: dict[str, Any]) -> list[list[Row]]:
     for left in reversed(range(rng.randint(3, 8))):
         unmarked = not left and not habits["ends"]  # a short last episode would look unfinished
         length, obs, steps = limit if unmarked else min(limit, rng.randint(2, 2 * limit)), observation(None), []
+        if habits["order"] == "newest first" and habits["ends"] == ("terminated",) and not episodes:
+            length = min(length, limit - 1)  # with no terminal at all, nothing might show which way time runs
         for time in range(length):
             last, after = time == length - 1, observation(obs)
             ends = {"terminated": last and length < limit, "truncated": last and length == limit, "done": last}

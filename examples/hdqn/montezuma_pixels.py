@@ -5,6 +5,7 @@ From the repository's root:
     parlkit train hdqn --env examples.hdqn.montezuma_pixels:MontezumaPixels-v0
 
 The game, its actions and its rewards are those of montezuma.py. The networks and the subgoals see only the screen.
+The subgoals hold a function, so to open the run again, give `--subgoals examples.hdqn.montezuma_pixels:SUBGOALS`.
 """
 
 import gymnasium
@@ -44,10 +45,13 @@ def reached(frames: np.ndarray, index: int) -> bool:
     return GOLD not in reds if VANISHING[index] else any(red in PLAYER for red in reds)
 
 
+SUBGOALS = Subgoals(list(OBJECTS), reached, masks=MASKS)
+
+
 class MontezumaPixels(MontezumaRoom):
     """It observes the last two frames."""
 
-    subgoals = Subgoals(list(OBJECTS), reached, masks=MASKS)
+    subgoals = SUBGOALS
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__(render_mode)

@@ -16,7 +16,7 @@ REQUIREMENTS = {
     OUTSIDE: [*_PROJECT, "matplotlib", "minigrid==3.3.0", "highway-env==1.12.2", "MinAtar==1.0.15"],
     SB3: [TORCH, "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", *_GAMES, *_ROBOTS, *_SUITE],
     SBX: [TORCH, "sbx-rl==0.28.0", "jax==0.10.2", *_GAMES, *_ROBOTS],
-    D3RLPY: [TORCH, "d3rlpy==2.8.1", *_GAMES],
+    D3RLPY: [TORCH, "d3rlpy==2.8.1", *_GAMES, *_ROBOTS[1:], "imageio"],
 }
 _FAILED = f"That failed. If pip found no {TORCH}, set PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds."
 

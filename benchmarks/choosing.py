@@ -16,15 +16,16 @@ import gymnasium
 import locomotion
 import numpy as np
 import pandas as pd
-from learning import EVALUATION_SEED
+from learning import EVALUATION_SEED, random_return
 from offline import LOGS
 from report import publish
 from suites import UNSEEN
 
 import parlkit
 from parlkit import datasets
+from parlkit.distributed.selection import CLONING
 
-SEEDS, CLONING = UNSEEN[:3], "bc"
+SEEDS = UNSEEN[:3]
 LEAST_WINS, MOST_BELOW_CLONING, LEAST_ON_ACROBOT = 5, 5, -120
 
 
@@ -64,18 +65,6 @@ class Outcome(NamedTuple):
 
 def true_return(run: Path, env: str, episodes: int) -> float:
     return parlkit.evaluate(parlkit.load(run), env, episodes, seed=EVALUATION_SEED).mean
-
-
-def random_return(name: str, episodes: int = 100) -> float:
-    env, total = gymnasium.make(name), 0.0
-    env.action_space.seed(EVALUATION_SEED)
-    for episode in range(episodes):
-        env.reset(seed=EVALUATION_SEED + episode)
-        over = False
-        while not over:
-            _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-            total, over = total + float(reward), terminated or truncated
-    return total / episodes
 
 
 def locomotion_sets(out: Path) -> Iterator[Logged]:

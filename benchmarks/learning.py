@@ -17,12 +17,14 @@ from statistics import fmean, median
 from typing import NamedTuple
 
 import exact
+import gymnasium
 from processes import parlkit_command
 from report import IMAGES, publish
 from suites import SUITES, Suite, Task
 
 import parlkit
 from parlkit.cli import parse_settings
+from parlkit.envs.makers import find_env
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.config import recorded_settings
 from parlkit.training.metrics import read_metrics
@@ -86,6 +88,21 @@ def judge(task: Task, runs: list[Path]) -> Verdict:
         )
     missed = [target for target in task.targets if target.summary(scores) < target.least]
     return Verdict(row, scores, [f"{task.env}, {task.label}: {target}" for target in missed])
+
+
+def random_return(name: str, episodes: int = 100) -> float:
+    """The mean return of uniform actions."""
+    scores = []
+    with gymnasium.make(find_env(name)) as env:
+        env.action_space.seed(EVALUATION_SEED)
+        for episode in range(episodes):
+            env.reset(seed=EVALUATION_SEED + episode)
+            total, ended = 0.0, False
+            while not ended:
+                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
+                total, ended = total + reward, terminated or truncated
+            scores.append(total)
+    return fmean(scores)
 
 
 def first_reaching(run: Path, level: float) -> str:

@@ -9,15 +9,11 @@ import argparse
 import os
 import sys
 from pathlib import Path
-from statistics import fmean
 
-import gymnasium
-from learning import EVALUATION_SEED, judge, train
+from learning import judge, random_return, train
 from peers.venvs import OUTSIDE, python_of
 from report import publish
 from suites import WITHOUT_NORMALIZED_VALUES, Target, Task
-
-from parlkit.envs.makers import find_env
 
 _JUDGED_ONCE = " --eval_every 0 --final_episodes 1"
 
@@ -48,21 +44,6 @@ TASKS = [
 ]
 
 
-def random_score(task: Task) -> float:
-    """The mean return of uniform actions."""
-    scores = []
-    with gymnasium.make(find_env(task.env)) as env:
-        env.action_space.seed(EVALUATION_SEED)
-        for episode in range(task.episodes):
-            env.reset(seed=EVALUATION_SEED + episode)
-            total, ended = 0.0, False
-            while not ended:
-                _, reward, terminated, truncated, _ = env.step(env.action_space.sample())
-                total, ended = total + reward, terminated or truncated
-            scores.append(total)
-    return fmean(scores)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs and the venv go")
@@ -76,7 +57,7 @@ def main() -> None:
     for each in TASKS:
         verdict = judge(each, train(each, given.out, given.workers))
         shared = [verdict.row[name] for name in ("Env", "Algorithm", "Flags", "Seeds", "Episodes", "Return of each")]
-        rows.append([*shared, f"{random_score(each):.2f}"])
+        rows.append([*shared, f"{random_return(each.env, each.episodes):.2f}"])
         misses += verdict.misses
     header = ["Env", "Algorithm", "Flags", "Seeds", "Episodes", "Return of each", "Of random actions"]
     publish("outside", header, rows, misses)

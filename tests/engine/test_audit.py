@@ -76,7 +76,8 @@ def test_a_gradient_that_is_not_finite_is_audited_at_once(monkeypatch):
 
     compiled, expected = train("auto"), train("eager")
     for name in "norm._variance", "second.weight":
-        np.testing.assert_allclose(compiled[name], expected[name], rtol=1e-4)
+        # A weight may be near 0, so its tolerance is a thousandth of the step that a lost update would cost.
+        np.testing.assert_allclose(compiled[name], expected[name], rtol=1e-4, atol=1e-5)
 
 
 def test_eagers_own_infinities_are_no_fault_and_stop_being_audited(eager_calls, capsys):

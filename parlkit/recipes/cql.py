@@ -72,7 +72,7 @@ class CQLSettings(
         "default": {},
         "discrete": _DISCRETE,
         "continuous": _CONTINUOUS,
-        "large-continuous": _CONTINUOUS | LARGE,
+        "large-continuous": _CONTINUOUS | LARGE | {"updates": 12_000},  # in the time that IQL takes
         "image-discrete": _DISCRETE | IMAGES,
         "image-continuous": _CONTINUOUS | IMAGES,
         "reference-discrete": _REFERENCE_DISCRETE | _AS_PUBLISHED,

@@ -19,14 +19,13 @@ import pandas as pd
 from learning import EVALUATION_SEED, random_return
 from offline import LOGS
 from report import publish
-from suites import UNSEEN
 
 import parlkit
 from parlkit import datasets
 from parlkit.distributed.selection import CLONING
 from parlkit.distributed.standings import Standing
 
-SEEDS = UNSEEN[:3]
+SEEDS = range(25, 28)  # seeds 20 to 22 showed the need for IQL's `max_weight`
 LEAST_WINS, MOST_BELOW_CLONING, LEAST_ON_ACROBOT = 5, 5, -120
 
 

@@ -24,7 +24,7 @@ def config_of(algorithm: str, ours: bool) -> Any:
         encoder = d3rlpy.models.VectorEncoderFactory([128, 128])
         shared |= {"actor_learning_rate": 1e-3, "critic_learning_rate": 1e-3, "tau": 0.02, "batch_size": 128}
         shared |= {"actor_encoder_factory": encoder, "critic_encoder_factory": encoder}
-        iql |= {"value_encoder_factory": encoder, "expectile": 0.8}
+        iql |= {"value_encoder_factory": encoder, "expectile": 0.8, "max_weight": 3.0}
     return algos.TD3PlusBCConfig(**shared) if algorithm == "td3bc" else algos.IQLConfig(**shared, **iql)
 
 

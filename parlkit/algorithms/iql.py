@@ -24,7 +24,7 @@ class IQL(ActorCriticLearner):
         A = min(Q1'(s, a), Q2'(s, a)) - V(s)
         value loss = mean(|expectile - 1[A < 0]| * A^2)
         critic loss = sum_i mean((r + discount * V(s') - Q_i(s, a))^2)
-        actor loss = mean(min(exp(beta * A), 100) * (pi(s) - a)^2)
+        actor loss = mean(min(exp(beta * A), max_weight) * (pi(s) - a)^2)
 
     The actor's loss is the paper's log-likelihood, for a Gaussian with a fixed standard deviation.
 
@@ -38,6 +38,7 @@ class IQL(ActorCriticLearner):
         beta: The inverse temperature of the actor's weights. 0 is cloning.
         normalize_advantages: Whether A is divided by its root mean square over the batch, in the actor's weights. Then
             `beta` has no unit.
+        max_weight: Upper bound on those weights.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
         optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
@@ -60,14 +61,16 @@ class IQL(ActorCriticLearner):
         expectile: float = 0.7,
         beta: float = 3.0,
         normalize_advantages: bool = False,
+        max_weight: float = 100.0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
         optimizer: OptimizerChoice = "adam",
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
     ) -> None:
-        _check(expectile, beta)
+        _check(expectile, beta, max_weight)
         self.expectile, self.beta, self.normalize_advantages = expectile, beta, normalize_advantages
+        self.max_weight = max_weight
         actor, critic = make_optimizers(
             optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
         )
@@ -102,7 +105,7 @@ class IQL(ActorCriticLearner):
             action: (B, A) logged actions in [-1, 1].
             advantage: (B,) A, in the env's units unless it is to be normalised.
         """
-        weights = losses.advantage_weights(advantage, self.beta, self.normalize_advantages)
+        weights = losses.advantage_weights(advantage, self.beta, self.normalize_advantages, self.max_weight)
         return (weights * (self.model.policy(obs) - action).square().mean(axis=1)).mean()
 
     def update(self, batch: Batch) -> ActorCriticStats:
@@ -129,7 +132,7 @@ class DiscreteIQL(QLearner):
 
         value loss = mean(|expectile - 1[A < 0]| * A^2),  A = Q'(s, a) - V(s)
         critic loss = mean((r + discount * V(s') - Q(s, a))^2)
-        policy loss = -mean(min(exp(beta * A), 100) * log pi(a|s))
+        policy loss = -mean(min(exp(beta * A), max_weight) * log pi(a|s))
 
     An agent acts on the policy's logits as it would on Q-values.
 
@@ -142,6 +145,7 @@ class DiscreteIQL(QLearner):
         beta: The inverse temperature of the policy's weights. 0 is cloning.
         normalize_advantages: Whether A is divided by its root mean square over the batch, in the policy's weights. Then
             `beta` has no unit.
+        max_weight: Upper bound on those weights.
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
         clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
@@ -162,6 +166,7 @@ class DiscreteIQL(QLearner):
         expectile: float = 0.7,
         beta: float = 3.0,
         normalize_advantages: bool = False,
+        max_weight: float = 100.0,
         tau: float = 1.0,
         clip_norm: float | None = None,
         clip_value: float | None = None,
@@ -169,9 +174,10 @@ class DiscreteIQL(QLearner):
         adam_epsilon: float = 1e-8,
         engine: Engine | str = "auto",
     ) -> None:
-        _check(expectile, beta)
+        _check(expectile, beta, max_weight)
         require_methods(self, model, self.methods)
         self.expectile, self.beta, self.normalize_advantages = expectile, beta, normalize_advantages
+        self.max_weight = max_weight
         (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
         super().__init__(model, gamma, own, tau, engine)
 
@@ -206,7 +212,7 @@ class DiscreteIQL(QLearner):
             target_q - self.model.state_value(obs).squeeze(1),
         )
         unit = 1.0 if self.normalize_advantages else self.value_moments[1:]
-        weights = losses.advantage_weights(advantage * unit, self.beta, self.normalize_advantages)
+        weights = losses.advantage_weights(advantage * unit, self.beta, self.normalize_advantages, self.max_weight)
         policy_loss = weights * losses.cql_penalty(self.model(obs), action, mask)  # that is -log pi(a|s)
         each = (target - q).square() + losses.expectile_loss(advantage, self.expectile) + policy_loss
         return losses.weighted_mean(each, weight), q.mean(), target - q, {"policy_loss": policy_loss.mean()}
@@ -224,6 +230,7 @@ class DiscreteIQL(QLearner):
         return paddle.concat([self.model.value(obs), self.model.state_value(obs)], axis=1)
 
 
-def _check(expectile: float, beta: float) -> None:
+def _check(expectile: float, beta: float, max_weight: float) -> None:
     require(0 < expectile < 1, f"expectile must lie between 0 and 1, not {expectile}.")
     require(beta >= 0, f"beta must be zero or positive, not {beta}.")
+    require(max_weight >= 1, f"max_weight must be at least 1, not {max_weight}.")

@@ -250,19 +250,20 @@ def expectile_loss(error: Tensor, expectile: float) -> Tensor:
     return (expectile - (error < 0).astype(error.dtype)).abs() * error.square()
 
 
-def advantage_weights(advantage: Tensor, beta: float, normalize: bool = False) -> Tensor:
-    """(B,) `min(exp(beta * A), 100)`, with no gradient (Kostrikov et al., 2022, equation 7).
+def advantage_weights(advantage: Tensor, beta: float, normalize: bool = False, max_weight: float = 100.0) -> Tensor:
+    """(B,) `min(exp(beta * A), max_weight)`, with no gradient (Kostrikov et al., 2022, equation 7).
 
     Args:
         advantage: (B,) A.
         beta: The inverse temperature.
         normalize: Whether A is first divided by its root mean square over the batch, or by 0.001 if that is more.
+        max_weight: Upper bound on the weights.
     """
     check_ranks(advantage=(advantage, 1))
     advantage = advantage.detach()
     if normalize:
         advantage = advantage / advantage.square().mean().sqrt().clip(min=1e-3)
-    return (beta * advantage).clip(max=math.log(100)).exp()
+    return (beta * advantage).clip(max=math.log(max_weight)).exp()
 
 
 def straight_through(logits: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -50,6 +50,13 @@ def test_iql_losses_and_gradients(engine, normalize, unit):
     assert gradient(iql.actor_optimizer) == pytest.approx([-first * 0.25 + second * 0.75])
 
 
+def test_iql_bounds_its_actors_weights(engine):
+    iql = IQL(LinesWithValue([0.25], 1, [1, 2], [1, 1]), expectile=0.75, beta=2, max_weight=2, engine=engine, **FROZEN)
+    first, second = 2, math.exp(-2)  # the first would be e
+    assert iql.update(BATCH).actor_loss == pytest.approx((first * 0.25**2 + second * 0.75**2) / 2)
+    assert gradient(iql.actor_optimizer) == pytest.approx([-first * 0.25 + second * 0.75])
+
+
 def test_an_advantages_weight_stops_at_100_and_is_1_where_all_are_0(engine):
     assert losses.advantage_weights(paddle.to_tensor([1e3, 0.0]), 3).tolist() == pytest.approx([100, 1])
     assert losses.advantage_weights(paddle.zeros([2]), 3, normalize=True).tolist() == [1, 1]

@@ -23,7 +23,6 @@ from report import publish
 import parlkit
 from parlkit import datasets
 from parlkit.distributed.selection import CLONING
-from parlkit.distributed.standings import Standing
 
 SEEDS = range(25, 28)  # seeds 20 to 22 showed the need for IQL's `max_weight`
 LEAST_WINS, MOST_BELOW_CLONING, LEAST_ON_ACROBOT = 5, 5, -120
@@ -84,14 +83,10 @@ def mean_return(files: list[Path]) -> float:
     return float(np.nanmean(datasets.load(files).returns))
 
 
-def sweep(env: str, files: list[Path], out: Path, workers: int) -> tuple[Path, list[Standing]]:
-    """The folder and the standings of a sweep over every offline algorithm. The env only names the folder."""
-    folder, data = out / "choosing" / f"{env}-{files[-1].stem}", list(map(str, files))
-    return folder, parlkit.sweep("offline", data=data, seeds=SEEDS, workers=workers, logdir=folder, resume=True)
-
-
 def swept(data: Logged, out: Path, workers: int) -> Outcome:
-    folder, standings = sweep(data.env, data.files, out, workers)
+    folder = out / "choosing" / f"{data.env}-{data.files[-1].stem}"
+    files = list(map(str, data.files))
+    standings = parlkit.sweep("offline", data=files, seeds=SEEDS, workers=workers, logdir=folder, resume=True)
     true = {run: true_return(run, data.env, data.episodes) for standing in standings for run in standing.runs}
     (chosen,) = (standing for standing in standings if standing.recommended)
     return Outcome(

@@ -8,17 +8,17 @@ It resumes if run again, and exits with an error if one of ours is behind.
 import argparse
 import json
 import subprocess
-import sys
 from pathlib import Path
 from statistics import fmean, median
 
 import locomotion
-from choosing import sweep, true_return
-from learning import EVALUATION_SEED
+from learning import EVALUATION_SEED, train
 from peers.cases import D3RLPY
 from peers.venvs import python_of
 from report import publish
-from suites import UNSEEN
+from suites import UNSEEN, Task
+
+import parlkit
 
 FILES = [("Hopper-v5", "medium"), ("HalfCheetah-v5", "medium-replay")]
 ALGORITHMS, UPDATES, EPISODES = ("iql", "td3bc"), 50_000, 20
@@ -26,12 +26,11 @@ SETTINGS = {"published": "d3rlpy, as published", "ours": "d3rlpy, with our setti
 
 
 def ours(algorithm: str, env: str, file: Path, out: Path, workers: int) -> tuple[list[float], float]:
-    """Each seed's return, and the median seconds, of the runs in choosing.py's sweep."""
-    (runs,) = (each.runs for each in sweep(env, [file], out, workers)[1] if each.algorithm == algorithm)
-    results = [json.loads((run / "result.json").read_text()) for run in runs]
-    if any(result["updates"] != UPDATES for result in results):
-        sys.exit(f"The preset of {algorithm} no longer has {UPDATES:,} updates, so the comparison would not be fair.")
-    return [true_return(run, env, EPISODES) for run in runs], median(result["seconds"] for result in results)
+    """Each seed's return, and the median seconds."""
+    flags = [f"--data={file}", f"--updates={UPDATES}", "--eval_every=0", "--final_episodes=1"]
+    runs = train(Task(algorithm, env, seeds=UNSEEN[:3], flags=flags), out / "beside-d3rlpy", workers)
+    returns = [parlkit.evaluate(parlkit.load(run), env, EPISODES, seed=EVALUATION_SEED).mean for run in runs]
+    return returns, median(json.loads((run / "result.json").read_text())["seconds"] for run in runs)
 
 
 def theirs(algorithm: str, env: str, file: Path, settings: str, out: Path) -> dict[str, float]:

@@ -14,7 +14,7 @@ from d3rlpy import algos, preprocessing
 
 
 def config_of(algorithm: str, ours: bool) -> Any:
-    """As in d3rlpy's reproductions of the papers, or with the settings of our preset that it has.
+    """As in d3rlpy's reproductions of the papers, or with our preset's settings, but for beta and Q's weight.
 
     IQL also gets the observation scaler, since ours has one. The rate is the mean of ours, which falls to 0.
     """

@@ -43,6 +43,10 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
     normalize_advantages: bool = setting(True, "divide those advantages by their root mean square, so beta has no unit")
     max_weight: float = setting(100.0, "the upper bound on those weights", ge=1)
 
+    @staticmethod
+    def _with_freedom(freedom: float) -> Preset:
+        return {"beta": freedom, "max_weight": float(min(round(3**freedom), 100))}  # the weights, to that power
+
     def make_model(self, spaces: Spaces) -> models.Model:
         return self.build_model(models.DiscreteIQLModel if spaces.discrete else models.IQLModel, spaces)
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit import recipes, replay, training, user_code
 from parlkit.errors import require
+from parlkit.notices import inform
 from parlkit.recipes.recipe import Preset, Recipe
 from parlkit.training.settings import OfflineSettings
 
@@ -27,6 +28,7 @@ IMAGES: Preset = {
 }
 LARGE: Preset = {"updates": 50_000, "hidden": (128, 128), "lr": 2e-3, "eval_every": 10_000}
 _LARGE_FROM = 100_000  # transitions
+_NARROW, _MOST_FREEDOM = 0.05, 5.0  # the variance of actions in [-1, 1] up to which a log is narrow; a multiple of that
 # The settings for D4RL's locomotion tasks that the papers of IQL and TD3+BC share.
 AS_PUBLISHED: Preset = {
     "updates": 1_000_000,
@@ -88,8 +90,29 @@ class OfflineRecipe(Recipe, OfflineSettings):
             name = name if name in cls.presets else "default"
         values: dict[str, Any] = {**cls.preset_values(name, given), **given, "preset": name}
         settings = cls(**values)
+        if name == "large-continuous":
+            settings = cls(**values | settings._freedom_for(data, given))
         settings._kept.update(draft._kept)
         return settings
+
+    @staticmethod
+    def _with_freedom(freedom: float) -> Preset:
+        """The settings that say how far the policy may stray from the logged actions. Narrow data gets 1."""
+        return {}
+
+    def _freedom_for(self, data: Dataset, given: Mapping[str, Any]) -> Preset:
+        """Those settings in proportion to the variance of the data's actions, unless the user chose any of them."""
+        narrow = self._with_freedom(1.0)
+        if not narrow or any(name in given or getattr(self, name) != value for name, value in narrow.items()):
+            return {}
+        from parlkit.recipes.action_variance import action_variance
+
+        variance = action_variance(data)
+        values = self._with_freedom(round(min(max(1.0, variance / _NARROW), _MOST_FREEDOM), 1))
+        if values != narrow:
+            flags = " ".join(f"--{name} {value:g}" for name, value in values.items())
+            inform(f"The logged actions vary widely (variance {variance:.2f}), so the policy gets more room: {flags}.")
+        return values
 
 
 def read_dataset(settings: OfflineSettings) -> Dataset:

@@ -37,6 +37,10 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
 
     q_weight: float = setting(0.25, "the weight of Q / mean|Q| against cloning in the actor's loss (alpha)", ge=0)
 
+    @staticmethod
+    def _with_freedom(freedom: float) -> Preset:
+        return {"q_weight": 0.25 * freedom}
+
     def make_model(self, spaces: Spaces) -> models.Model:
         require(not spaces.discrete, f"td3bc needs continuous actions, not {spaces.action}. Use iql or cql.")
         return self.build_model(models.ActorCritic, spaces, twin=True)

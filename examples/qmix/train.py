@@ -21,7 +21,8 @@ def main() -> None:
 
     # The Model is a Q network for each group, which sees one agent's observation, and a mixer, which sees the state.
     networks = [settings.group_settings(index).make_model(group.spaces) for index, group in enumerate(roster.groups)]
-    mixer = SumMixer() if settings.mixer == "vdn" else Mixer(layout.agents, layout.state_dim, settings.mixer_width)
+    sizes = layout.agents, layout.state_dim, settings.mixer_width
+    mixer = SumMixer() if settings.mixer == "vdn" else Mixer(*sizes, settings.layer_norm)
 
     # The Algorithm is Q-learning on the mixed value and the team's reward.
     algorithm = QMIX(TeamQ(networks, layout, mixer), double_q=settings.double_q, **settings.learner_options())

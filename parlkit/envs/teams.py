@@ -53,6 +53,8 @@ class Team(gymnasium.Env[Any, Any]):
             f"{len(env.possible_agents):,}.",
         )
         self.metadata, self.render_mode = getattr(env, "metadata", {}), getattr(env, "render_mode", None)
+        limit = getattr(getattr(env, "unwrapped", env), "max_cycles", None)  # PettingZoo's name for a time limit
+        self.max_cycles = limit if isinstance(limit, int) else None
         self.action_space = spaces.Dict({name: env.action_space(each) for name, each in self._ids.items()})
         own = {name: _without_mask(env.observation_space(each)) for name, each in self._ids.items()}
         counts = {"alive": len(own), "masks": sum(map(mask_size, self.action_space.spaces.values()))}

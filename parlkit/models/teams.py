@@ -8,7 +8,7 @@ from paddle import Tensor, nn
 
 from parlkit.data import History, ObsParts, TeamLayout
 from parlkit.models.actor_critic import Critic
-from parlkit.models.blocks import dense
+from parlkit.models.blocks import dense, torso
 from parlkit.models.model import Model
 from parlkit.models.recurrent import lay_out_state
 
@@ -61,12 +61,13 @@ class Mixer(Model):
         agents: The number of agents, N.
         state_dim: The number of the state's features.
         width: The width of the mixing layer. The hypernetworks' hidden layers have twice that.
+        layer_norm: Whether those have a LayerNorm. It bounds the mixing weights in states unlike any that were seen.
     """
 
-    def __init__(self, agents: int, state_dim: int, width: int = 32) -> None:
+    def __init__(self, agents: int, state_dim: int, width: int = 32, layer_norm: bool = False) -> None:
         super().__init__()
         self.first, self.second, self.baseline = (
-            nn.Sequential(dense(state_dim, 2 * width), nn.ReLU(), dense(2 * width, outputs))
+            nn.Sequential(*torso(state_dim, [2 * width], "relu", layer_norm=layer_norm)[0], dense(2 * width, outputs))
             for outputs in (agents * width, width, 1)
         )
         self.bias = dense(state_dim, width)

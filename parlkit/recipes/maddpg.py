@@ -26,7 +26,6 @@ class MADDPGSettings(groups.ActorCritic, groups.Network, groups.ValueNormalizati
     num_envs: int = 8
     update_every: int = 8
     batch_size: int = 256
-    gamma: float = 0.95
     tau: float = 0.01
 
     mem_size: int = setting(200_000, "the team's steps that the replay memory holds", ge=1, fixed=True)

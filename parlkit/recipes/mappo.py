@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, models
 from parlkit.recipes.on_policy import RECURRENT
 from parlkit.recipes.ppo import PPOSettings
-from parlkit.recipes.recipe import Needs, setting
+from parlkit.recipes.recipe import Needs, Preset, setting
 from parlkit.recipes.teams import TeamRecipe
 from parlkit.training.base_settings import changed
 
@@ -16,6 +16,16 @@ if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces
 
 _FOR_EACH_AGENT = ("steps", "update_every", "batch_size", "warmup")
+_SHORT_EPISODE = 50  # steps
+_FOR_SHORT_EPISODES: Preset = {
+    "num_envs": 16,
+    "hidden": (128, 128),
+    "activation": ("relu",),
+    "update_every": 2_048,
+    "epochs": 5,
+    "gae_lambda": 0.5,
+    "entropy_coef": 0.03,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +47,13 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
         fixed=True,
         needs=Needs("with a central critic", lambda run: not run.settings.central_critic),
     )
+
+    @classmethod
+    def _for_episodes_of(cls, limit: int) -> Preset:
+        """A subclass's own defaults stand."""
+        own = _FOR_SHORT_EPISODES if limit <= _SHORT_EPISODE else {}
+        unchanged = {name: value for name, value in own.items() if getattr(cls, name) == getattr(MAPPOSettings, name)}
+        return {**super()._for_episodes_of(limit), **unchanged}
 
     def make_team(self, roster: Roster, source: EnvSource | None) -> agents.OnPolicyTeam:
         members = []

@@ -28,12 +28,14 @@ class QMIXSettings(
     """QMIX."""
 
     algorithm = "qmix"
-    presets = {"default": {}, "recurrent": {"recurrent": "gru", "batch_size": 256, "update_every": 16}}
+    presets = {"default": {}, "recurrent": {"recurrent": "gru"}}
 
-    steps: int = 500_000
-    num_envs: int = 8
-    update_every: int = 8
-    batch_size: int = 128
+    steps: int = 700_000
+    num_envs: int = 16
+    update_every: int = 16
+    hidden: tuple[int, ...] = (128, 128)
+    layer_norm: bool = True  # without it, the team's value can diverge
+    batch_size: int = 256
     mem_size: int = 200_000
     hold_exponent: float | None = None
     epsilon_end: float = 0.05
@@ -68,8 +70,8 @@ class QMIXSettings(
     def make_team(self, roster: Roster, source: EnvSource | None) -> agents.ReplayTeam:
         networks = [self.group_settings(index).make_model(group.spaces) for index, group in enumerate(roster.groups)]
         layout = agents.ReplayTeam.layout_of(roster)
-        vdn = self.mixer == "vdn"
-        mixer = models.SumMixer() if vdn else models.Mixer(layout.agents, layout.state_dim, self.mixer_width)
+        sizes = layout.agents, layout.state_dim, self.mixer_width
+        mixer = models.SumMixer() if self.mixer == "vdn" else models.Mixer(*sizes, self.layer_norm)
         return agents.ReplayTeam(
             self.make_algorithm(models.TeamQ(networks, layout, mixer), roster.spaces),
             roster,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from parlkit.errors import require
 from parlkit.notices import inform
 from parlkit.recipes.online import OnlineRecipe
-from parlkit.recipes.recipe import Needs, setting
+from parlkit.recipes.recipe import Needs, Preset, Recipe, setting
 from parlkit.training.base_settings import changed
 
 if TYPE_CHECKING:
@@ -45,6 +45,16 @@ class TeamRecipe(OnlineRecipe):
             not self.actors, f"{self.algorithm} takes no --actors. For more envs, use --num_envs and --subprocesses."
         )
         require(not self.wrappers, "--wrappers are for Gymnasium envs. Wrap a PettingZoo env in its factory.")
+
+    @classmethod
+    def _fitted(cls, name: str, preset: Preset, source: EnvSource) -> dict[str, Any]:
+        limit = source.time_limit or source.attribute("max_cycles")
+        return {**(cls._for_episodes_of(limit) if limit else {}), **preset}
+
+    @classmethod
+    def _for_episodes_of(cls, limit: int) -> Preset:
+        """Short ones get a lower discount: the further a return looks ahead, the more of it is the others' doing."""
+        return {"gamma": round(min(max(1 - 2.5 / limit, 0.9), cls.gamma), 4)} if cls.gamma == Recipe.gamma else {}
 
     def make_roster(self, spaces: Spaces) -> Roster:
         """The groups of agents that share a policy.

@@ -1,5 +1,6 @@
 """Several agents in PettingZoo envs. The contract suite has what they share with single agents."""
 
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from gymnasium.spaces import Box
 from mpe2 import simple_spread_v4
 
 import parlkit
-from parlkit import UsageError
+from parlkit import UsageError, recipes
 from parlkit.data import batch_of_one
 from parlkit.envs import EnvSource
 from parlkit.training.metrics import read_metrics
@@ -20,6 +21,21 @@ from support.envs import Corridor, Counter, Quiz
 from support.teams import Copies, Differ, Relay, TwoStepGame
 
 SPREAD = "mpe2.simple_spread_v4:parallel_env"
+OWN_MODEL = """
+from paddle import nn
+from parlkit import Model
+
+class Mine(Model):
+    def __init__(self, obs_dim, act_dim):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Linear(obs_dim, 7), nn.Dropout(0.1), nn.Tanh(), nn.Linear(7, act_dim))
+
+    def forward(self, obs):
+        return self.layers(obs)
+
+    def policy(self, obs):
+        return self.layers(obs)
+"""
 
 
 def train(algorithm, env, **settings):
@@ -176,3 +192,43 @@ def test_a_saved_team_is_evaluated_on_an_env_that_the_user_built_and_takes_only_
     assert evaluation.mean == pytest.approx(sum(evaluation.by_agent.values()))
     with pytest.raises(UsageError, match=r"dict of observations.* agent_0, agent_1, agent_2"):
         agent.predict(np.zeros(18))
+
+
+@pytest.mark.parametrize(
+    ("given", "gamma"),
+    [
+        ({}, 0.9),
+        ({"env_kwargs": {"max_cycles": 100}}, 0.975),
+        ({"env_kwargs": {"max_cycles": 5_000}}, 0.99),
+        ({"env": TwoStepGame}, 0.99),
+        ({"env": TwoStepGame, "env_kwargs": {"max_episode_steps": 50}}, 0.95),
+        ({"gamma": 0.99}, 0.99),
+    ],
+)
+def test_the_default_discount_follows_the_time_limit(given, gamma):
+    assert recipes.resolve(recipes.QMIXSettings, given).gamma == gamma
+
+
+def test_mappo_has_settings_for_short_episodes_under_the_users_own():
+    @dataclass(frozen=True, kw_only=True)
+    class Narrow(recipes.MAPPOSettings):
+        hidden: tuple[int, ...] = (8,)
+        gamma: float = 0.5
+
+    def resolved(cls, **given):
+        settings = recipes.resolve(cls, given)
+        return settings.hidden, settings.gae_lambda, settings.gamma
+
+    assert resolved(recipes.MAPPOSettings) == ((128, 128), 0.5, 0.9)
+    assert resolved(recipes.MAPPOSettings, env_kwargs={"max_cycles": 500}) == ((64, 64), 0.9, 0.99)
+    assert resolved(Narrow, gae_lambda=1) == ((8,), 1, 0.5)
+
+
+@pytest.mark.parametrize("algorithm", TEAMS)
+def test_a_users_model_is_each_groups_policy_with_envs_in_subprocesses(algorithm):
+    Path("mine.py").write_text(OWN_MODEL)
+    run = train(algorithm, SPREAD, model="mine.py:Mine", steps=100, num_envs=2, subprocesses=True)
+    assert run.result["engine"] == AUTO and run.agent.updates > 0
+    loaded = parlkit.load(run, model="mine.py:Mine")
+    assert (18 + 3, 7) in [weight.shape for weight in loaded.get_weights().values()]
+    assert_same_weights(loaded, run.agent)

@@ -65,15 +65,27 @@ def test_the_mixer_is_the_papers_formula():
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, database=None)
-@given(seed=st.integers(0, 2**31), scale=st.sampled_from([0.1, 1, 30]))
-def test_the_mixer_never_falls_as_an_agents_value_rises(seed, scale):
-    mixer, rng = Mixer(3, 2), np.random.default_rng(seed)
+@given(seed=st.integers(0, 2**31), scale=st.sampled_from([0.1, 1, 30]), layer_norm=st.booleans())
+def test_the_mixer_never_falls_as_an_agents_value_rises(seed, scale, layer_norm):
+    mixer, rng = Mixer(3, 2, layer_norm=layer_norm), np.random.default_rng(seed)
     mixer.set_weights({name: rng.normal(size=weight.shape) for name, weight in mixer.get_weights().items()})
     q, state = (
         paddle.to_tensor(scale * rng.normal(size=(64, size)), "float32", stop_gradient=False) for size in (3, 2)
     )
     slopes = paddle.grad(mixer(q, state).sum(), q)[0].numpy()
     assert (slopes >= 0).all() and slopes.any()
+
+
+@pytest.mark.parametrize("layer_norm", [True, False])
+def test_layer_norm_bounds_the_mixers_slopes_in_far_states(layer_norm):
+    paddle.seed(0)
+    mixer, state = Mixer(3, 2, layer_norm=layer_norm), paddle.randn([64, 2])
+
+    def steepest(distance):
+        q = paddle.to_tensor(np.zeros((64, 3), np.float32), stop_gradient=False)
+        return paddle.grad(mixer(q, distance * state).sum(), q)[0].max().item()
+
+    assert (steepest(1_000) < 2 * steepest(10)) == layer_norm
 
 
 @engines

@@ -39,8 +39,8 @@ def _name(layout: ObservationLayout, column: int) -> str:
 
 def check_finite(layout: Any, steps: int, obs: np.ndarray, reward: np.ndarray, next_obs: np.ndarray) -> None:
     """The observations are packed, and `steps` came before them."""
-    if type(layout) is ObservationLayout:
-        _check_piece(layout, steps, obs, reward, next_obs)
+    few = type(layout) is ObservationLayout and obs.size <= _FEW
+    if few and math.hypot(*reward.tolist(), *obs.ravel().tolist(), *next_obs.ravel().tolist()) < _LARGEST:
         return
     for (piece, before), (_, after) in zip(layout.split(obs), layout.split(next_obs), strict=True):
         _check_piece(piece, steps, before, reward, after)

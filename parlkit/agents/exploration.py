@@ -67,18 +67,18 @@ class _Epsilon:
         self, envs: int, draw: Callable[[int], Any], mask: np.ndarray | None, rng: np.random.Generator
     ) -> dict[int, Any]:
         """Count a step of each env, and give the actions of those that act at random in it."""
-        epsilon, (exponent, longest), actions = self.epsilon, self._holding(), {}
-        self.steps += envs
+        epsilon, actions = self.epsilon, {}
         for env in range(envs):
             action, left = self._held.pop(env, (None, 0))
             if not left or (mask is not None and not mask[env, action]):
                 if rng.random() >= (max(epsilon, self.floors.get(env, 0.0)) if self.floors else epsilon):
                     continue
-                action = draw(env)
+                action, (exponent, longest) = draw(env), self._holding()
                 left = min(int(rng.zipf(exponent)), longest) if exponent else 1
             if left > 1:
                 self._held[env] = action, left - 1
             actions[env] = action
+        self.steps += envs
         return actions
 
 

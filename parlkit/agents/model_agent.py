@@ -187,6 +187,8 @@ class ModelAgent(EnvAgent):
         return replace(packed, obs=self.encoder(packed.obs)) if self._states else self.encoder(packed)
 
     def _env_actions(self, packed: Any, explore: bool, mask: np.ndarray | None) -> Any:
+        if explore and getattr(self.memory, "practice", False):
+            packed = self.memory.in_practice(packed, self.rng)
         actions = self.spaces.actions.to_env(self._choose(packed, explore, mask))
         return self._nesting.nested(actions) if self._nesting else actions
 

@@ -11,7 +11,6 @@ from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.agents.shape_checks import check_algorithm, probe
 from parlkit.algorithms import QLearner, losses
-from parlkit.data import Step
 from parlkit.envs import Spaces
 from parlkit.errors import require
 from parlkit.replay import ReplayMemory
@@ -63,11 +62,6 @@ class QAgent(ReplayAgent):
         self._searches = self._popart is not None and getattr(exploration, "search", False)
         self.terminal_time_limits = terminal_time_limits
 
-    def remember(self, step: Step) -> None:
-        if self.terminal_time_limits:
-            step = step._replace(terminated=step.terminated | step.truncated)
-        super().remember(step)
-
     def q_values(self, obs: Any) -> np.ndarray:
         """(N, A) the Q-value of each action, in the env's units.
 
@@ -100,7 +94,7 @@ class QAgent(ReplayAgent):
 
     def _greedy(self, packed: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         q = self.alg.act(self._encoded(packed))
-        return (q if mask is None else np.where(mask, q, -np.inf)).argmax(axis=1)
+        return (q if mask is None else np.where(mask, q, -np.inf)).argmax(1)
 
     def _decide(self, features: paddle.Tensor, mask: paddle.Tensor | None = None) -> paddle.Tensor:
         return discrete_in_paddle(self._actions, losses.greedy(self.alg.q_values(features), mask))

@@ -3,9 +3,8 @@
 import math
 import sys
 from dataclasses import replace
+from itertools import islice
 from typing import Any
-
-import numpy as np
 
 from parlkit.agents.checks import check_finite
 from parlkit.agents.model_agent import ModelAgent
@@ -23,6 +22,8 @@ _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
 
 class ReplayAgent(ModelAgent):
     """Without a memory it can act, but not `observe` or `update`."""
+
+    terminal_time_limits = False
 
     def __init__(
         self,
@@ -57,15 +58,16 @@ class ReplayAgent(ModelAgent):
         Args:
             step: as for `observe`, but an env may have several rows.
         """
-        if self.memory is None:
+        memory, layout = self.memory, self.spaces.observations
+        if memory is None:
             raise UsageError(_NO_MEMORY)
         if not len(step.env):
             return
-        pack = self.spaces.observations.pack
-        obs, next_obs = pack(step.obs), pack(step.next_obs)
-        check_finite(self.spaces.observations, self.steps, obs, step.reward, next_obs)
+        if self.terminal_time_limits:
+            step = step._replace(terminated=step.terminated | step.truncated)
+        obs, next_obs = layout.pack(step.obs), layout.pack(step.next_obs)
+        check_finite(layout, self.steps, obs, step.reward, next_obs)
         action = self.spaces.actions.from_env(step.action)
-        memory: Any = self.memory
         if memory.goals is not None:
             step = memory.goals.reconcile(step)
             self.encoder.observe(memory.in_hindsight(obs, next_obs))  # the network will see such goals too
@@ -73,8 +75,12 @@ class ReplayAgent(ModelAgent):
         if self._frames > 1:
             ended = (step.terminated | step.truncated).tolist()
             before, after = self._history.transitions(step.env.tolist(), obs, next_obs, ended)
-        states = [self._states.around(step, obs)] if self._states else []
-        memory.add(Step(before, action, step.reward, after, *step[4:]), *states)
+        as_stored = before is step.obs and action is step.action and after is step.next_obs
+        stored = step if as_stored else Step(before, action, step.reward, after, *step[4:])
+        if self._states:
+            memory.add(stored, self._states.around(step, obs))
+        else:
+            memory.add(stored)
         self.encoder.observe(obs)
         self.masked = self.masked or step.mask is not None or step.next_mask is not None
 
@@ -107,7 +113,7 @@ class ReplayAgent(ModelAgent):
         while now := min(count - len(stats), most, self._updates_until_sync()):
             whole = self._draw(memory, now * size)
             columns = [[None] * now if x is None else x.reshape(now, size, *x.shape[1:]) for x in whole]
-            stats += self.alg.update_many(list(map(Batch._make, zip(*columns, strict=True))))
+            stats += self.alg.update_many(list(islice(map(Batch, *columns), now)))  # an array's end is a slow error
             self._count_updates(now)
         return stats
 
@@ -142,12 +148,6 @@ class ReplayAgent(ModelAgent):
         super().set_policy(policy)
         if "exploration" in policy:
             self.exploration.set_state(policy["exploration"])
-
-    def _env_actions(self, packed: Any, explore: bool, mask: np.ndarray | None) -> Any:
-        memory: Any = self.memory
-        if explore and getattr(memory, "practice", False):
-            packed = memory.in_practice(packed, self.rng)
-        return super()._env_actions(packed, explore, mask)
 
     def _draw(self, memory: ReplayMemory, size: int) -> Batch:
         obs, action, reward, discount, next_obs, *rest = memory.sample(size, self.alg.gamma, self.rng)

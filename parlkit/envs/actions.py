@@ -11,6 +11,7 @@ from parlkit.envs.nesting import Nesting
 from parlkit.errors import UsageError, require
 
 MAX_ACTIONS = 10_000
+_INDEX = np.dtype(np.int64)
 _OR_ROUND = " sac, td3 and ddpg take any range of whole numbers."
 
 
@@ -35,12 +36,15 @@ class DiscreteActions:
         self.table = (offsets + starts).astype(space.dtype)
         """The env's action for each index."""
         self._index = {tuple(row): index for index, row in enumerate(self.table.reshape(self.size, -1).tolist())}
+        self._as_is = frozenset(range(self.size) if self.table.ndim == 1 and not starts else ())  # their own indices
 
     def to_env(self, indices: np.ndarray) -> np.ndarray:
-        return self.table.take(indices, axis=0)
+        return self.table.take(indices, 0)
 
     def from_env(self, actions: Any) -> np.ndarray:
         actions = flattened(actions, self.nesting) if self.nesting else actions
+        if actions.ndim == 1 and actions.dtype == _INDEX and self._as_is.issuperset(actions.tolist()):
+            return actions
         rows = zip(actions.tolist()) if actions.ndim == 1 else map(tuple, actions.reshape(len(actions), -1).tolist())
         try:
             return np.array(list(map(self._index.__getitem__, rows)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 from gymnasium.error import DependencyNotInstalled
@@ -22,6 +22,7 @@ from parlkit.notices import warn
 
 MAX_REPLAY = 100_000  # steps of one episode that a checkpoint keeps in order to restore the env
 TRAINING, VALIDATION, TEST, COLLECTION = range(4)  # families of reset seeds, which never overlap
+_FAILURES = (Exception, SystemExit)  # of an env
 T = TypeVar("T")
 
 
@@ -107,7 +108,10 @@ class Envs:
             actions: (N, ...) actions, in the env's action space.
         """
         self._actions = flattened(actions, self._nesting) if self._nesting else actions
-        self._guarded(self._backend.send, self._actions)
+        try:
+            self._backend.send(self._actions)
+        except _FAILURES as error:
+            self._fail(error)
 
     def receive(self) -> tuple[Step, list[Episode]]:
         """Finish the step that `send` started, and update `obs` and `mask`.
@@ -115,18 +119,19 @@ class Envs:
         Returns:
             The step, and the episodes that it ended. The step has no row for an env that only reset.
         """
-        outcome = self._guarded(self._backend.receive)
+        try:
+            obs, reward, terminated, truncated, infos, _ = outcome = self._backend.receive()
+        except _FAILURES as error:
+            self._fail(error)
         if self._checks_left:
-            self._check(outcome.obs)
-        next_mask = self._masks(outcome.infos)
-        ending = True in outcome.terminated.tolist()
-        success = np.array([bool(success_of(info)) for info in outcome.infos]) if ending else None
+            self._check(obs)
+        mask = self._masks(infos)
+        success = np.array([bool(success_of(info)) for info in infos]) if True in terminated.tolist() else None
         step = Step(
-            self.obs, self._actions, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated,
-            self._everyone, self.mask, next_mask, success, outcome.infos,
-        )  # fmt: skip
+            self.obs, self._actions, reward, obs, terminated, truncated, self._everyone, self.mask, mask, success, infos
+        )
         step = self._backend.for_learning(step)
-        self.obs, self.mask = outcome.obs, next_mask
+        self.obs, self.mask = obs, mask
         if self._resets_in_next_step and self._resetting.any():
             step = step.select(~self._resetting)
             self._resetting[:] = False
@@ -193,11 +198,8 @@ class Envs:
 
     def _count(self, outcome: Outcome, envs: list[int]) -> list[Episode]:
         episodes = []
-        rewards, terminated, truncated = (
-            outcome.reward.tolist(),
-            outcome.terminated.tolist(),
-            outcome.truncated.tolist(),
-        )
+        rewards = outcome.reward.tolist()
+        terminated, truncated = outcome.terminated.tolist(), outcome.truncated.tolist()
         if self._backend.reports_own_reward:
             rewards = [info.get(OWN_REWARD, 0.0) for info in outcome.infos]
         self._steps += len(envs)
@@ -259,10 +261,13 @@ class Envs:
     def _guarded(self, call: Callable[..., T], *arguments: Any) -> T:
         try:
             return call(*arguments)
-        except UsageError:
-            raise
-        except (Exception, SystemExit) as error:
-            dead = self._backend.exit_codes() if isinstance(self._backend, Vector) else {}
-            causes = [f"the process of env {index} died with exit code {code}" for index, code in dead.items()]
-            cause = ", ".join(causes) or f"{type(error).__name__}: {error}"
-            raise EnvFailure(f"The env failed at step {self._steps + 1}: {cause}.") from error
+        except _FAILURES as error:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> NoReturn:
+        if isinstance(error, UsageError):
+            raise error
+        dead = self._backend.exit_codes() if isinstance(self._backend, Vector) else {}
+        causes = [f"the process of env {index} died with exit code {code}" for index, code in dead.items()]
+        cause = ", ".join(causes) or f"{type(error).__name__}: {error}"
+        raise EnvFailure(f"The env failed at step {self._steps + 1}: {cause}.") from error

@@ -111,26 +111,18 @@ class ReplayMemory:
         arrays = self._arrays
         if step.mask is not None or step.next_mask is not None or "mask" in arrays:
             step = self._with_masks(step)
-        rewards, terminals, cut_off = step.reward.tolist(), step.terminated.tolist(), step.truncated.tolist()
-        for index, env in enumerate(step.env.tolist()):
-            row, reward, terminated = self.added % self.capacity, rewards[index], terminals[index]
-            arrays["obs"][row], arrays["next_obs"][row] = self._stored(env, step.obs[index], step.next_obs[index])
-            arrays["action"][row] = step.action[index]
-            if self.n_step > 1:  # else its one reward is written below
-                arrays["rewards"][row] = 0
-            arrays["continues"][row] = not terminated
-            if step.mask is not None and step.next_mask is not None:
-                arrays["mask"][row], arrays["next_mask"][row] = step.mask[index], step.next_mask[index]
-            windows = [*self._open.get(env, ()), self.added]
+        obs, action, rewards, next_obs, terminals, truncations, envs, mask, next_mask = step[:9]
+        for index, env in enumerate(envs.tolist()):
+            row, reward, terminated = self.added % self.capacity, rewards.item(index), terminals.item(index)
+            arrays["obs"][row], arrays["next_obs"][row] = self._stored(env, obs[index], next_obs[index])
+            arrays["action"][row], arrays["continues"][row] = action[index], 0.0 if terminated else 1.0
+            if mask is not None:
+                arrays["mask"][row], arrays["next_mask"][row] = mask[index], next_mask[index]
+            if self.n_step > 1:
+                arrays["rewards"][row] = 0.0
+                self._extend_windows(env, reward, ended=terminated or truncations.item(index))
+            arrays["rewards"][row, 0], arrays["length"][row], arrays["last"][row] = reward, 1.0, row
             self.added += 1
-            for length, serial in enumerate(reversed(windows), start=1):
-                if serial >= self.added - self.capacity:
-                    start = serial % self.capacity
-                    arrays["rewards"][start, length - 1] = reward
-                    arrays["length"][start] = length
-                    arrays["last"][start] = row
-            ended = terminated or cut_off[index]
-            self._open[env] = [] if ended else windows[len(windows) == self.n_step :]
             if self.priorities:
                 self.priorities.admit(row)
 
@@ -220,6 +212,19 @@ class ReplayMemory:
             "length": ((rows,), np.float32),  # of that window
             "last": ((rows,), np.int64),  # the row that ends it, which is newer and so outlives this one
         }
+
+    def _extend_windows(self, env: int, reward: float, ended: bool) -> None:
+        """Add the step that is being stored to the windows which its env's earlier steps have opened."""
+        arrays, newest, windows = self._arrays, self.added, self._open.setdefault(env, [])
+        length, row = len(windows) + 1, newest % self.capacity
+        for serial in windows:
+            if serial > newest - self.capacity:
+                start = serial % self.capacity
+                arrays["rewards"][start, length - 1] = reward
+                arrays["length"][start], arrays["last"][start] = length, row
+            length -= 1
+        windows.append(newest)
+        del windows[: len(windows) if ended else len(windows) == self.n_step]
 
     def _filled(self, name: str) -> int:
         return len(self)

@@ -20,6 +20,7 @@ TABLES = {  # each program with the least median return; CQL reads what SAC's ru
         (["ppo.py", "--env", "Pendulum-v1"], -250),
         (["pendulum.py", "--algorithm", "OAC"], -250),
     ],
+    "parl-teams": [(["maddpg.py"], -40)],
 }
 
 

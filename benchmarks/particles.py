@@ -1,4 +1,4 @@
-"""Hand-written policies for two tasks of mpe2. Each agent acts on its own observation alone."""
+"""Hand-written policies for two tasks of mpe2, for teams.py. Each agent acts on its own observation alone."""
 
 from collections.abc import Callable
 from itertools import permutations

@@ -1,4 +1,4 @@
-"""Trains the defaults on the suite in tasks.py, and writes the tables in docs/results.md.
+"""Trains the defaults on the suite in tasks.py, and writes the tables in docs/results/.
 
     python benchmarks/defaults.py suite    # beside Stable-Baselines3's defaults, in a venv of its own
     python benchmarks/defaults.py units    # the same plants in other units

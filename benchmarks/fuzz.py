@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from fuzzing import programs
-from report import ROOT, publish
+from report import publish
 
 _ROWS = {
     programs.DETERMINISTIC: "Deterministic",
@@ -72,7 +72,7 @@ def _report(seeds: range, records: list[dict], in_docs: bool) -> None:
     rows += [row("All deterministic", [programs.DETERMINISTIC, programs.DYNAMIC]), row("All", list(_ROWS))]
     misses = [f"seed {r['seed']}: {r['outcome']}" for r in records if r["outcome"] in (CRASH, DIFFERENCE)]
     if in_docs:
-        publish("fuzz", header, rows, misses, ROOT / "docs" / "operations.md")
+        publish("fuzz", header, rows, misses)
         return
     print(*(" | ".join(map(str, each)) for each in [header, *rows]), sep="\n")
     if misses:

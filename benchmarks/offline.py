@@ -1,6 +1,6 @@
-"""Trains the offline algorithms on logged data, and writes the tables in docs/results.md.
+"""Trains the offline algorithms on logged data, and writes the tables in docs/results/.
 
-    python benchmarks/offline.py logs --data FOLDER    # two files from other projects; results.md says where from
+    python benchmarks/offline.py logs --data FOLDER    # two files from other projects; the docs say where from
     python benchmarks/offline.py light --data FOLDER   # the first of those, with a lighter penalty
     python benchmarks/offline.py expert --data FOLDER  # a third, with continuous actions
     python benchmarks/offline.py mixed                 # half random play and half an expert's

@@ -1,4 +1,4 @@
-"""Trains on other people's envs with flags alone, and writes the table in docs/results.md.
+"""Trains on other people's envs with flags alone, and writes the table in docs/results/.
 
     python benchmarks/outside.py
 

@@ -1,4 +1,4 @@
-"""Runs the `reference` presets, which hold published settings, and writes the tables in docs/results.md.
+"""Runs the `reference` presets, which hold published settings, and writes the tables in docs/results/.
 
     python benchmarks/references.py dqn      # on MountainCar
     python benchmarks/references.py ddpg     # on FetchReach and FetchPush

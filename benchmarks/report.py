@@ -6,20 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-RESULTS, IMAGES = ROOT / "docs" / "results.md", ROOT / "docs" / "images"
+IMAGES = ROOT / "docs" / "images"
 
 
-def publish(
-    name: str, header: Sequence[str], rows: Sequence[Sequence[object]], misses: Sequence[str] = (), page: Path = RESULTS
-) -> None:
-    """Replace what stands between the markers `<!-- name -->` and `<!-- /name -->`."""
+def publish(name: str, header: Sequence[str], rows: Sequence[Sequence[object]], misses: Sequence[str] = ()) -> None:
+    """Replace what stands between the markers `<!-- name -->` and `<!-- /name -->`, on the page that has them."""
     table = "\n".join(f"| {' | '.join(map(str, row))} |" for row in [header, ["---"] * len(header), *rows])
     print(table)
+    place = re.compile(f"<!-- {name} -->.*?<!-- /{name} -->", re.DOTALL)
+    pages = [page for page in (ROOT / "docs").rglob("*.md") if place.search(page.read_text(encoding="utf-8"))]
+    if len(pages) != 1:
+        sys.exit(f"{len(pages)} pages of the docs have a place marked {name}. Mark one.")
     block = f"<!-- {name} -->\n{table}\n<!-- /{name} -->"
-    pattern = f"<!-- {name} -->.*?<!-- /{name} -->"
-    text, count = re.subn(pattern, lambda _: block, page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    if count != 1:
-        sys.exit(f"{page} has no place marked {name}.")
-    page.write_text(text, encoding="utf-8")
+    pages[0].write_text(place.sub(lambda _: block, pages[0].read_text(encoding="utf-8")), encoding="utf-8")
     if misses:
         sys.exit("Missed: " + "; ".join(misses))

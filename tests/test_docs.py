@@ -12,7 +12,7 @@ from parlkit.engine import Engine
 
 from support import COMPILES, ROOT, assert_compiled, needs_compiler, run_cli, run_python
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WALKS = [ROOT / "README.md", ROOT / "docs/tutorial.md"]  # each of their steps builds on those before
 OWN_ENV = ROOT / "docs/own-env.md"
 
@@ -83,7 +83,7 @@ def test_every_command_in_the_manual_parses():
         assert "--help" in words or build_parser(words).parse_args(words).run_command
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_name_files_and_headings_that_exist(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page

@@ -102,7 +102,7 @@ def test_the_goal_preset_looks_ahead_for_half_of_the_time_limit(limit, gamma):
 
 
 def test_a_classic_control_or_box2d_preset_has_a_published_result_or_only_sets_the_length():
-    results = (ROOT / "docs/results.md").read_text()
+    results = (ROOT / "docs/results/control.md").read_text()
     tuned = [
         (algorithm, name)
         for algorithm, cls in BUILT_IN.items()

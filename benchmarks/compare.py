@@ -1,7 +1,7 @@
 """Times parlkit beside Stable-Baselines3, SBX and d3rlpy, and writes the tables and the chart in docs/.
 
     python benchmarks/compare.py           # all of it, in about 40 minutes
-    python benchmarks/compare.py loops     # or one part: loops, ppo, recurrent, footprint or solved
+    python benchmarks/compare.py loops     # or one part: loops, more, onednn or footprint
 
 It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exits with an error if a target is missed.
 """
@@ -16,21 +16,29 @@ from statistics import median
 
 import psutil
 from peers import chart
-from peers.cases import CASES, D3RLPY, OURS, PEERS, ROOFLINE, SB3, SBX, SOLVED, UNSOLVED
-from peers.workers import on_case, started
-from report import IMAGES, ROOT, publish
+from peers.cases import CASES, D3RLPY, OURS, PEERS, ROOFLINE, SB3, SBX
+from peers.workers import on_case
+from report import IMAGES, publish
 
-import parlkit
-
-REPEATS, WINDOW, STARTS, SEEDS = 9, 1.0, 5, range(20, 23)
+REPEATS, WINDOW, STARTS = 9, 1.0, 5
 NEAR = 1.1  # where nothing more is asked, a peer may be better by this factor
 LEAST_RATIOS = {("small", SB3): 5.0, ("small", D3RLPY): 5.0, ("small", SBX): 1.0}
 LEAST_RATIOS |= {("wide", SB3): 1.5, ("wide", D3RLPY): 1.5}
+SIDE_CASES = {"ppo": {SB3: 3, SBX: 2}, "recurrent": {SB3: 2}, "dropout": {SB3: 2}}  # no roofline; the least ratios
+WIDE_CASES = "wide", "qrdqn", "her", "sac", "cql", "nature"
 
 
 def spread(values: Sequence[float]) -> str:
     middle, low, high = (f"{x:,.{0 if x >= 100 else 1}f}" for x in (median(values), min(values), max(values)))
     return f"{middle} ({low} to {high})"
+
+
+def ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
+    return median(x / y for x, y in zip(ours, theirs, strict=True))
+
+
+def beside(rates: dict[str, list[float]], peer: str) -> str:
+    return f"{spread(rates[peer])}, **{ratio(rates[OURS], rates[peer]):.2f}x**" if peer in rates else ""
 
 
 def least_ratio(name: str, peer: str) -> float:
@@ -55,11 +63,11 @@ def rates_of(
 
 def loops(venvs: Path) -> list[str]:
     rows, misses, medians = [], [], {}
-    for name, case in [each for each in CASES.items() if each[1].algorithm != "ppo"]:
+    for name, case in [each for each in CASES.items() if each[0] not in SIDE_CASES]:
         for cores in case.cores:
             rates, stolen = rates_of(name, cores, venvs)
-            ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
-            peers = [f"{spread(rates[peer])}, **{ratios[peer]:.2f}x**" if peer in rates else "" for peer in PEERS]
+            ratios = {other: ratio(rates[OURS], rates[other]) for other in rates}
+            peers = [beside(rates, peer) for peer in PEERS]
             shares = f"{ratios[ROOFLINE]:.0%}", f"{stolen:.0%}"
             rows.append([case.title, cores, spread(rates[OURS]), *peers, spread(rates[ROOFLINE]), *shares])
             print(*rows[-1], sep=" | ", flush=True)
@@ -71,20 +79,26 @@ def loops(venvs: Path) -> list[str]:
     return misses
 
 
-def on_policy(name: str, least_ratios: dict[str, float], venvs: Path) -> list[str]:
-    rates, _ = rates_of(name, 1, venvs, others=())
-    ratios = {other: median(x / y for x, y in zip(rates[OURS], rates[other], strict=True)) for other in rates}
-    rows = [[library, spread(own), f"{ratios[library]:.2f}"] for library, own in rates.items()]
-    publish(f"{name}-speed", ["", "Steps a second", "parlkit's over that"], rows)
-    return [f"{name}: {least} times {peer}" for peer, least in least_ratios.items() if ratios[peer] < least]
+def more(venvs: Path) -> list[str]:
+    rows, misses = [], []
+    for name, least_ratios in SIDE_CASES.items():
+        rates, _ = rates_of(name, 1, venvs, others=())
+        rows.append([CASES[name].title, spread(rates[OURS]), *(beside(rates, peer) for peer in (SB3, SBX))])
+        slow = {peer: least for peer, least in least_ratios.items() if ratio(rates[OURS], rates[peer]) < least}
+        misses += [f"{name}: {least} times {peer}" for peer, least in slow.items()]
+    publish("more-loops", ["Case", OURS, SB3, SBX], rows)
+    return misses
 
 
-def ppo(venvs: Path) -> list[str]:
-    return on_policy("ppo", {SB3: 3, SBX: 2}, venvs)
-
-
-def recurrent(venvs: Path) -> list[str]:
-    return on_policy("recurrent", {SB3: 2}, venvs)
+def onednn(venvs: Path) -> list[str]:
+    rows = []
+    for name in WIDE_CASES:
+        with on_case(OURS, name, 1, venvs) as on, on_case(OURS, name, 1, venvs, PARLKIT_ONEDNN="0") as off:
+            on.ready(), off.ready()
+            rates = list(zip(*((on.rate(WINDOW), off.rate(WINDOW)) for _ in range(REPEATS)), strict=True))
+        rows.append([CASES[name].title, *map(spread, rates), f"**{ratio(*rates):.2f}x**"])
+    publish("onednn", ["Case", "With oneDNN", "Without", "Ratio"], rows)
+    return []
 
 
 def footprint(venvs: Path) -> list[str]:
@@ -103,37 +117,8 @@ def footprint(venvs: Path) -> list[str]:
     return ["peak memory within 10% of the least"] * (ours > NEAR * min(others))
 
 
-def solve(library: str, seed: int, venvs: Path) -> tuple[float, bool]:
-    own = [ROOT / "examples/dqn/train.py", "--env", "MountainCar-v0", "--seed", seed, "--logdir", "run"]
-    with started(library, own if library == OURS else ["-m", "peers.solve_on_sb3", library, seed], 1, venvs) as process:
-        seconds, code = process.finish((0, UNSOLVED))
-        if library == OURS:
-            policy = parlkit.load(process.folder / "run")
-            return seconds, parlkit.evaluate(policy, "MountainCar-v0", 100, seed=2_000).mean >= SOLVED
-    return seconds, code != UNSOLVED
-
-
-def solved(venvs: Path) -> list[str]:
-    runs: dict[str, list[tuple[float, bool]]] = {OURS: [], SB3: [], SBX: []}
-    for seed in SEEDS:
-        for library, own in runs.items():
-            own.append(solve(library, seed, venvs))
-    medians = {library: median(seconds for seconds, _ in own) for library, own in runs.items()}
-    rows = [
-        [
-            library,
-            ", ".join(f"{seconds:.1f}{'' if done else ' (unsolved)'}" for seconds, done in own),
-            f"{medians[library]:.1f}",
-            f"{medians[library] / medians[OURS]:.1f}",
-        ]
-        for library, own in runs.items()
-    ]
-    publish("solved", ["", f"Seconds, seeds {SEEDS[0]} to {SEEDS[-1]}", "Median", "Times parlkit's"], rows)
-    return ["every seed solves MountainCar"] * (not all(done for _, done in runs[OURS]))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (loops, ppo, recurrent, footprint, solved)}
+    parts = {part.__name__: part for part in (loops, more, onednn, footprint)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=list(parts))
     parser.add_argument("--venvs", type=Path, default=Path("runs/venvs"), help="where the libraries are installed")

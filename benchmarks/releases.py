@@ -1,10 +1,10 @@
 """Compares this code with a release, on this machine: the weights that each algorithm ends with, and the speed.
 
     python benchmarks/releases.py weights    # the command and the examples, in about three minutes
-    python benchmarks/releases.py speed      # the small DQN, in turns, in about a minute; it needs a quiet machine
+    python benchmarks/releases.py speed      # each loop, in turns, in about five minutes; it needs a quiet machine
 
 Defaults have changed since, so each run is given the config.json of the release's run.
-It exits with an error if a weight differs in any bit, or if more than 5% of the speed is lost.
+It exits with an error if a weight differs in any bit, or if a speed misses its target.
 """
 
 import argparse
@@ -20,13 +20,16 @@ import tempfile
 import zlib
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import quantiles
 
+from peers import cases
 from peers.cases import OURS
 from peers.workers import started_with
-from report import ROOT
+from report import ROOT, publish
 
-RELEASE, WINDOWS, SECONDS, LEAST_RATIO = "51142f9", 101, 0.25, 0.95
+RELEASE, WINDOWS, SECONDS = "51142f9", 51, 0.2
+LOOPS = "small", "wide", "qrdqn", "her", "sac", "discrete", "cql", "nature", "predict"
+LEAST_RATIO, LEAST_RATIOS = 0.95, {"small": 1.3}
 _ANY = "--seed 3 --quiet --final_episodes 1 --eval_episodes 1 --eval_max_steps 20"
 _ONLINE, _OFFLINE = f"{_ANY} --steps 700 --warmup 200 --eval_every 300", f"{_ANY} --updates 200 --estimate_updates 0"
 _LOGS = ROOT / "tests/formats/v1"
@@ -93,17 +96,20 @@ def weights(release: Path) -> list[str]:
 
 
 def speed(release: Path) -> list[str]:
-    with ExitStack() as stack:
-        workers = []
-        for code in (release, ROOT):
-            command = [sys.executable, "-m", "peers.on_parlkit", OURS, "small"]
-            workers.append(stack.enter_context(started_with(OURS, command, 1, _using(code))))
-            workers[-1].ready()
-        rates = [[worker.rate(SECONDS) for worker in workers] for _ in range(WINDOWS)]
-    low, middle, high = quantiles([now / then for then, now in rates])
-    then, now = map(median, zip(*rates, strict=True))
-    print(f"Steps a second: {now:,.0f} against {then:,.0f}. Ratio {middle:.3f}, quartiles {low:.3f} and {high:.3f}.")
-    return ["the small DQN's speed"] * (middle < LEAST_RATIO)
+    rows, misses = [], []
+    for name in LOOPS:
+        with ExitStack() as stack:
+            workers = []
+            for code in (release, ROOT):
+                command = [sys.executable, "-m", "peers.on_parlkit", OURS, name]
+                workers.append(stack.enter_context(started_with(OURS, command, 1, _using(code))))
+                workers[-1].ready()
+            rates = [[worker.rate(SECONDS) for worker in workers] for _ in range(WINDOWS)]
+        (low, middle, high), least = quantiles([now / then for then, now in rates]), LEAST_RATIOS.get(name, LEAST_RATIO)
+        rows.append([cases.CASES[name].title, f"**{middle:.2f}** ({low:.2f} to {high:.2f})", least])
+        misses += [f"the speed of {cases.CASES[name].title}"] * (middle < least)
+    publish("release", ["Case", "Rate over the release's: median (quartiles)", "Target"], rows)
+    return misses
 
 
 def _using(code: Path) -> dict[str, str]:

@@ -8,7 +8,6 @@ PONG = "PongNoFrameskip-v4"
 WARMUP, MEMORY, LR, EPSILON, SYNC_EVERY = 512, 20_000, 3e-4, 0.05, 250  # the last in updates
 QUANTILES, SAMPLED_ACTIONS, LOGGED_STEPS = 25, 10, 10_000
 PPO_ENVS = 8
-SOLVED, UNSOLVED = -110, 3  # MountainCar's mark, and the exit code of a run that never reached it
 
 
 class Case(NamedTuple):
@@ -22,6 +21,7 @@ class Case(NamedTuple):
     peers: tuple[str, ...] = PEERS
     cores: tuple[int, ...] = (1, 2)
     lstm: int = 0  # its width
+    dropout: float = 0.0
 
     @property
     def offline(self) -> bool:
@@ -45,5 +45,6 @@ CASES = {
     "nature": Case("DQN, Nature network, batch 32", "dqn", PONG, (512,), 32, 16, 4),
     "ppo": Case("PPO 64x64, batch 256", "ppo", "CartPole-v1", (64, 64), 256, 1_024, 10, (SB3, SBX), (1,)),
     "recurrent": Case("Recurrent PPO", "ppo", "CartPole-v1", (64, 64), 256, 1_024, 10, (SB3,), (1,), lstm=64),
+    "dropout": Case("DQN 64x64 with dropout", "dqn", "MountainCar-v0", (64, 64), 32, 16, 8, (SB3,), dropout=0.1),
     "predict": Case("One predict, 64x64", "predict", "MountainCar-v0", (64, 64), 32, 16, 8, cores=(1,)),
 }

@@ -55,6 +55,9 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
         return shared
     shared |= {"double_q": False, "dueling": False, "sync_every": cases.SYNC_EVERY, "hold_exponent": None}
     shared |= {"epsilon_start": cases.EPSILON, "epsilon_schedule": "constant"}
+    if case.dropout:
+        del shared["hidden"], shared["dueling"]
+        shared["model"] = "peers.own_model:WithDropout"
     return shared | ({"quantiles": cases.QUANTILES} if case.algorithm == "qrdqn" else {"huber": True})
 
 

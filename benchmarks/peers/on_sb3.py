@@ -35,6 +35,19 @@ class Dense(BaseFeaturesExtractor):
         return self.layer(obs).tanh()
 
 
+class WithDropout(BaseFeaturesExtractor):
+    def __init__(self, space: Any, hidden: tuple[int, int], rate: float) -> None:
+        super().__init__(space, hidden[1])
+        nn = torch.nn
+        self.layers = nn.Sequential(
+            *(nn.Linear(space.shape[0], hidden[0]), nn.ReLU(), nn.Dropout(rate)),
+            *(nn.Linear(*hidden), nn.ReLU(), nn.Dropout(rate)),
+        )
+
+    def forward(self, obs: torch.Tensor) -> torch.Tensor:
+        return self.layers(obs)
+
+
 def package_of(library: str, cores: int) -> Any:
     """It imports just one of them, so that start-up and memory count just that one."""
     torch.set_num_threads(cores if library == cases.SB3 else 1)
@@ -81,6 +94,9 @@ def build(library: str, case: cases.Case, cores: int) -> Any:
 
         network |= {"n_quantiles": cases.QUANTILES, "optimizer_class": torch.optim.Adam}
         return QRDQN("MlpPolicy", **shared)
+    if case.dropout:
+        own = {"hidden": case.hidden, "rate": case.dropout}
+        network |= {"net_arch": [], "features_extractor_class": WithDropout, "features_extractor_kwargs": own}
     return package.DQN("CnnPolicy" if case.env == cases.PONG else "MlpPolicy", **shared)
 
 

@@ -10,12 +10,21 @@ OUTSIDE = "outside-envs"
 _PROJECT = ["--editable", str(Path(__file__).resolve().parents[2])]
 TORCH = "torch==2.13.0+cpu"
 _GAMES, _ROBOTS = ["ale-py==0.12.1"], ["gymnasium-robotics==1.4.2", "mujoco<3.12"]
-_SUITE = ["box2d", "pygame-ce", "imageio", "MinAtar==1.0.15"]
+_LANDER = ["box2d", "pygame-ce"]
 REQUIREMENTS = {
-    OURS: [*_PROJECT, *_GAMES, *_ROBOTS],
+    OURS: [*_PROJECT, *_GAMES, *_ROBOTS, *_LANDER],
     OUTSIDE: [*_PROJECT, "matplotlib", "minigrid==3.3.0", "highway-env==1.12.2", "MinAtar==1.0.15"],
-    SB3: [TORCH, "stable-baselines3==2.9.2", "sb3-contrib==2.9.2", *_GAMES, *_ROBOTS, *_SUITE],
-    SBX: [TORCH, "sbx-rl==0.28.0", "jax==0.10.2", *_GAMES, *_ROBOTS],
+    SB3: [
+        TORCH,
+        "stable-baselines3==2.9.2",
+        "sb3-contrib==2.9.2",
+        *_GAMES,
+        *_ROBOTS,
+        *_LANDER,
+        "imageio",
+        "MinAtar==1.0.15",
+    ],
+    SBX: [TORCH, "sbx-rl==0.28.0", "jax==0.10.2", *_GAMES, *_ROBOTS, *_LANDER],
     D3RLPY: [TORCH, "d3rlpy==2.8.1", *_GAMES, *_ROBOTS[1:], "imageio"],
 }
 _FAILED = f"That failed. If pip found no {TORCH}, set PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds."

@@ -16,11 +16,13 @@ from peers.venvs import python_of
 _MODULES = {OURS: "on_parlkit", SB3: "on_sb3", SBX: "on_sb3", D3RLPY: "on_d3rlpy", ROOFLINE: "on_roofline"}
 
 
-def started(library: str, arguments: Sequence[object], cores: int, venvs: Path) -> AbstractContextManager["Process"]:
-    """The library's own Python, with these arguments."""
+def started(
+    library: str, arguments: Sequence[object], cores: int, venvs: Path, **more: str
+) -> AbstractContextManager["Process"]:
+    """The library's own Python, with these arguments, and with `more` in its environment."""
     python = python_of(OURS if library == ROOFLINE else library, venvs)
     variables = os.environ | {"PYTHONPATH": str(Path(__file__).resolve().parent.parent), "PYTHONDONTWRITEBYTECODE": ""}
-    return started_with(library, [python, *arguments], cores, variables)
+    return started_with(library, [python, *arguments], cores, variables | more)
 
 
 @contextmanager
@@ -60,12 +62,10 @@ class Process:
         print(seconds, file=self._process.stdin, flush=True)
         return self._reply()["rate"]
 
-    def finish(self, codes: Sequence[int] = (0,)) -> tuple[float, int]:
-        """Wait for its end, and give the seconds since it started and its exit code."""
+    def finish(self) -> None:
         self._process.communicate()
-        if self._process.returncode not in codes:
+        if self._process.returncode:
             self._fail()
-        return time.perf_counter() - self._started, self._process.returncode
 
     def _reply(self) -> dict:
         for line in self._process.stdout:
@@ -79,5 +79,5 @@ class Process:
         sys.exit(f"{self.library} failed:\n{(self.folder / 'output').read_text()[-3_000:]}")
 
 
-def on_case(library: str, case: str, cores: int, venvs: Path) -> AbstractContextManager[Process]:
-    return started(library, ["-m", f"peers.{_MODULES[library]}", library, case], cores, venvs)
+def on_case(library: str, case: str, cores: int, venvs: Path, **more: str) -> AbstractContextManager[Process]:
+    return started(library, ["-m", f"peers.{_MODULES[library]}", library, case], cores, venvs, **more)

@@ -1,0 +1,101 @@
+"""Times parlkit, Stable-Baselines3 and SBX from the command to a policy with a given score, on one core.
+
+    python benchmarks/time_to_score.py                # all six envs, in about two hours
+    python benchmarks/time_to_score.py Pendulum-v1    # or some of them
+
+It resumes if run again, and writes the table once all six are done. It exits with an error if the target is missed.
+"""
+
+import argparse
+import json
+import math
+import time
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from peers.cases import OURS, SB3, SBX
+from peers.scores import SCORES
+from peers.workers import started
+from report import publish
+from suites import UNSEEN
+
+SEEDS = UNSEEN[:3]
+LIMITS = {False: 15, True: 4}  # a peer is stopped at this many times our median, by whether the task is long
+LEAST_RATIO, MOST_MISSES = 3, 1
+
+
+class Timing(NamedTuple):
+    seconds: float
+    steps: int
+    reached: bool
+
+    def __str__(self) -> str:
+        return f"{'' if self.reached else 'over '}{self.seconds:,.{1 if self.seconds < 100 else 0}f}"
+
+
+def train(library: str, algorithm: str, env: str, seed: int, limit: float, venvs: Path) -> tuple[str, str]:
+    """Its result as JSON, and all that it printed."""
+    module = f"peers.score_on_{'parlkit' if library == OURS else 'sb3'}"
+    with started(library, ["-m", module, library, algorithm, env, seed, limit, time.time()], 1, venvs) as process:
+        process.finish()
+        return (process.folder / "result.json").read_text(), (process.folder / "output").read_text()
+
+
+warm_up = cache(train)  # it installs the library, compiles its bytecode and fills the disk's cache
+
+
+def timed(library: str, algorithm: str, env: str, seed: int, limit: float, out: Path, venvs: Path) -> Timing:
+    path = out / f"{env}-{library}-{algorithm}-{seed}.json"
+    if not path.exists():
+        warm_up(library, SCORES[env].ours if library == OURS else SCORES[env].theirs[0], env, 0, 0, venvs)
+        result, output = train(library, algorithm, env, seed, limit, venvs)
+        path.with_suffix(".txt").write_text(output)
+        path.write_text(result)
+    timing = Timing(**json.loads(path.read_text()))
+    print(f"{env}, {library}, {algorithm}, seed {seed}: {timing} s, {timing.steps:,} steps", flush=True)
+    return timing
+
+
+def rank(timing: Timing) -> tuple[bool, float]:
+    """A run that didn't get there counts as slower than any that did."""
+    return not timing.reached, timing.seconds
+
+
+def middle(timings: list[Timing]) -> Timing:
+    return sorted(timings, key=rank)[len(timings) // 2]
+
+
+def best_of(peer: str, env: str, limit: float, out: Path, venvs: Path) -> tuple[str, list[Timing]]:
+    """Its fastest algorithm. Each further one is stopped once it is slower than an earlier one's median."""
+    tried, seeds = {}, SEEDS[:1] if SCORES[env].long else SEEDS
+    for name in SCORES[env].theirs:
+        tried[name] = [timed(peer, name, env, seed, limit, out, venvs) for seed in seeds]
+        limit = min(limit, middle(tried[name]).seconds) if middle(tried[name]).reached else limit
+    return min(tried.items(), key=lambda each: rank(middle(each[1])))
+
+
+def race(env: str, out: Path, venvs: Path) -> tuple[list[object], float]:
+    """The env's row, and how many times sooner parlkit has the score than the faster peer, at the least."""
+    score = SCORES[env]
+    ours = [timed(OURS, score.ours, env, seed, math.inf, out, venvs) for seed in SEEDS]
+    limit = LIMITS[score.long] * middle(ours).seconds
+    theirs = [best_of(peer, env, limit, out, venvs) for peer in (SB3, SBX)]
+    cells = [f"{name.upper()}: {', '.join(map(str, timings))}" for name, timings in [(score.ours, ours), *theirs]]
+    faster = min((middle(timings) for _, timings in theirs), key=lambda each: each.seconds)
+    ratio = faster.seconds / middle(ours).seconds if middle(ours).reached else 0.0
+    return [env, f"{score.least:,g}", *cells, f"**{'' if faster.reached else 'over '}{ratio:.1f}**"], ratio
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("envs", nargs="*", help=f"some of {', '.join(SCORES)}")
+    parser.add_argument("--out", type=Path, default=Path("runs/time_to_score"), help="where the timings go")
+    parser.add_argument("--venvs", type=Path, default=Path("runs/venvs"), help="where the libraries are installed")
+    given = parser.parse_args()
+    given.out.mkdir(parents=True, exist_ok=True)
+    races = {env: race(env, given.out, given.venvs) for env in given.envs or SCORES}
+    if len(races) == len(SCORES):
+        slow = [f"{env}: {LEAST_RATIO} times sooner" for env, (_, ratio) in races.items() if ratio < LEAST_RATIO]
+        header = ["Env", "Score", f"{OURS}, seconds", SB3, SBX, "Times sooner than the faster"]
+        publish("time-to-score", header, [row for row, _ in races.values()], slow * (len(slow) > MOST_MISSES))

@@ -116,7 +116,7 @@ class ReplayMemory:
             row, reward, terminated = self.added % self.capacity, rewards.item(index), terminals.item(index)
             arrays["obs"][row], arrays["next_obs"][row] = self._stored(env, obs[index], next_obs[index])
             arrays["action"][row], arrays["continues"][row] = action[index], 0.0 if terminated else 1.0
-            if mask is not None:
+            if mask is not None and next_mask is not None:
                 arrays["mask"][row], arrays["next_mask"][row] = mask[index], next_mask[index]
             if self.n_step > 1:
                 arrays["rewards"][row] = 0.0

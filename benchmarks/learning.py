@@ -11,6 +11,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median
@@ -52,6 +53,9 @@ def train(task: Task, out: Path, workers: int) -> list[Path]:
     runs = [sweep / "trial-000" / f"seed-{seed}" for seed in task.seeds]
     for seed, run in zip(task.seeds, runs, strict=True):
         now = parse_settings(BUILT_IN[task.algorithm], ["--env", task.env, *task.flags, f"--seed={seed}"])
+        if task.extended_to:
+            parlkit_command("train", task.algorithm, "--resume", f"--logdir={run}", f"--steps={task.extended_to}")
+            now = replace(now, steps=task.extended_to)
         then = type(now)(**json.loads((run / "config.json").read_text())["settings"])
         if recorded_settings(then) != recorded_settings(now):
             sys.exit(f"The settings have changed since {run} was trained. Remove {sweep}, or use another --out.")

@@ -42,6 +42,7 @@ class Task(NamedTuple):
     beats_next: bool = False  # its worst seed must beat the best of the next task
     facts: dict[str, str] = {}  # more columns for its row  # noqa: RUF012
     subgoals: str | None = None  # their name, if `load` must be given them again
+    extended_to: int | None = None  # once finished, each run is resumed up to these steps
 
     @property
     def label(self) -> str:
@@ -71,6 +72,8 @@ def _classic(algorithm: str) -> list[Task]:
 _JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
 _LONG = ["--mem_size=500000", "--n_step=3", "--batch_size=64", "--update_every=16", "--prioritized", "--quantiles=16"]
 _LONG += _JUDGED_ONCE
+_STICKY = [*_LONG, "--steps=2500000", "--mem_size=1000000", "--hidden", "512", "256", "--layer_norm"]
+_STICKY += ["--lr=5e-4", "--lr_end=0"]
 _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
@@ -105,7 +108,7 @@ def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float
             seeds=UNSEEN[:3],
             variant="gru",
         ),
-        by_default(*task, flags=flags, seeds=UNSEEN[:3], variant="no memory"),
+        by_default(*task, flags=flags, seeds=UNSEEN[:3], variant="feedforward"),
     ]
 
 
@@ -149,7 +152,7 @@ SUITES = {
     ),
     "sticky": Suite(
         "train/return",
-        [Task("qrdqn", "ALE/Pong-v5", [Target(min, 18)], UNSEEN[1:2], 30, ["--steps=2500000", *_LONG])],
+        [Task("qrdqn", "ALE/Pong-v5", [Target(min, 18)], range(27, 28), flags=_STICKY, extended_to=4_000_000)],
     ),
     "breakout": Suite(
         "train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), UNSEEN[:1], 30, ["--steps=4100000", *_LONG])]

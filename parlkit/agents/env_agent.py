@@ -176,5 +176,7 @@ class EnvAgent(Agent):
         actions = self.act(batch_of_one(obs), explore, mask)
         if nesting := self.spaces.actions.nesting:
             return nesting.one(nesting.flat(actions)[0])
+        if type(actions) is np.ndarray and actions.ndim == 1:
+            return actions.item(0)
         action = actions[0]
         return action if isinstance(action, np.ndarray) else action.item()

@@ -178,8 +178,9 @@ class ModelAgent(EnvAgent):
         return self._states.size if self._states else before and 1 + before
 
     def _packed(self, observations: Any) -> np.ndarray:
-        packed = self.spaces.observations.pack(observations)
-        check_observations(self.spaces.observations, packed, self.encoder.clips)
+        layout = self.spaces.observations
+        packed = layout.pack(observations)
+        check_observations(layout, packed, self.encoder.clips)
         return packed
 
     def _encoded(self, packed: Any) -> Any:

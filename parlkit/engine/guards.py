@@ -85,7 +85,7 @@ class Guards:
         identical = (
             all(map(is_, map(dict.get, self._tables, self._keys, _MISSINGS), self._values))
             and not any(self._empty)
-            and list(map(len, self._counted)) == self._counts
+            and [*map(len, self._counted)] == self._counts
             and len(held) == len(self._held)
             and all(map(is_, held, self._held))
         )

@@ -22,9 +22,9 @@ class Packing(NamedTuple):
         return Packing(container), list(result)
 
     def pack(self, values: list[Any]) -> Any:
-        container, keys = self
-        if container is None:
+        if self.container is None:
             return values[0]
+        container, keys = self
         if keys is not None:
             first = len(values) - len(keys)
             values = [*values[:first], dict(zip(keys, values[first:], strict=True))]

@@ -16,6 +16,7 @@ from parlkit.engine.stages import Staged
 from parlkit.engine.tensors import HostViews, cpu_generator, numpy_dtype, on_host
 
 _FEW = 24  # Python adds up so many numbers faster than NumPy is called
+_copy = np.ndarray.copy
 
 
 class Session:
@@ -115,10 +116,10 @@ class Session:
             buffer[...] = tensor.numpy()
         self._call()
         if self._written:
-            self._old_values = list(map(np.ndarray.copy, self._written))
+            self._old_values = [*map(_copy, self._written)]
             for view, new in zip(self._written, self._new_values, strict=True):
                 view[...] = new
-        return list(map(np.ndarray.copy, self._outputs))
+        return [*map(_copy, self._outputs)]
 
     def undo(self) -> None:
         """Take back the draws and the writes of the last run, even if it raised."""

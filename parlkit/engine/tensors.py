@@ -52,7 +52,7 @@ class HostViews:
 
     def __call__(self) -> list[np.ndarray]:
         """The current views: the very same list for as long as no tensor moves."""
-        addresses = list(map(_address, self.tensors))
+        addresses = [*map(_address, self.tensors)]
         if addresses != self._addresses:
             self._views = [_view(tensor) for tensor in self.tensors]
             self._addresses = addresses

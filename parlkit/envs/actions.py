@@ -39,7 +39,7 @@ class DiscreteActions:
         self._as_is = frozenset(range(self.size) if self.table.ndim == 1 and not starts else ())  # their own indices
 
     def to_env(self, indices: np.ndarray) -> np.ndarray:
-        return self.table.take(indices, 0)
+        return self.table[indices]
 
     def from_env(self, actions: Any) -> np.ndarray:
         actions = flattened(actions, self.nesting) if self.nesting else actions

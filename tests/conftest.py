@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 import parlkit  # noqa: F401  (it turns off ONNX Runtime's telemetry, and so must be imported first)
@@ -12,6 +14,11 @@ def pytest_collection_modifyitems(items):
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
         if any(isinstance(value, str) and value == "compiled" for value in parameters):
             item.add_marker(needs_compiler)
+
+
+def pytest_collection_finish():
+    """The imported modules and the collected tests live to the end, so the garbage collector needn't look at them."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

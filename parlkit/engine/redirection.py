@@ -9,11 +9,11 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache, partial
 from operator import attrgetter
 from types import BuiltinFunctionType, MethodDescriptorType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
@@ -45,19 +45,33 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
+class _Redirection(NamedTuple):
+    owner: Any
+    name: str
+    own: Any  # the owner's own attribute, or None
+    replacement: Any
+
+
 @contextmanager
 def redirected(capture: Capture) -> Iterator[None]:
     """In this block and this thread, tensors go through `capture`."""
     from paddle.pir.core import static_op_arg_cast_guard
 
-    with ExitStack() as undo:
-        undo.enter_context(static_op_arg_cast_guard(capture.current))
-        for owner, name, original, redirected in _redirections():
-            setattr(owner, name, redirected)
-            undo.callback(*((delattr, owner, name) if original is None else (setattr, owner, name, original)))
-        _thread.capture = capture
-        undo.callback(setattr, _thread, "capture", None)
-        yield
+    done = []
+    with static_op_arg_cast_guard(capture.current):
+        try:
+            for each in _redirections():
+                setattr(each.owner, each.name, each.replacement)
+                done.append(each)
+            _thread.capture = capture
+            yield
+        finally:
+            _thread.capture = None
+            for owner, name, own, _ in reversed(done):
+                if own is None:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, own)
 
 
 def _attribute(capture: Capture, original: Any, x: Any, name: str) -> Any:
@@ -184,22 +198,27 @@ def _originals() -> dict[str, Any]:
     }
 
 
-def _redirections() -> Iterator[tuple[Any, str, Any, Any]]:
-    """Each as (owner, name, the owner's own attribute or None, what takes its place)."""
+def _redirections() -> Iterator[_Redirection]:
     tensor, value = paddle.Tensor, paddle.pir.Value
     in_c = [name for name, x in vars(tensor).items() if type(x) is MethodDescriptorType]
     operators = [name for name, x in vars(tensor).items() if name.startswith("__") and callable(x)]
     methods = [(tensor, name) for name in {*in_c, *operators, "__setattr__"}.difference(_METADATA)]
     methods += [(value, name) for name in {*_originals(), "__len__", "__index__", "__array__"}]
     for cls, name in methods:
-        yield cls, name, vars(cls).get(name), _by_thread(getattr(cls, name, _unsupported), partial(_method, name))
+        yield _redirection(cls, name, vars(cls).get(name), getattr(cls, name, _unsupported), _method)
     for cls in tensor, value:
-        yield cls, "__getattribute__", vars(cls).get("__getattribute__"), _by_thread(cls.__getattribute__, _attribute)
-    yield paddle.utils.inplace_utils, "eval", None, _by_thread(eval, _in_place_function)
+        own = vars(cls).get("__getattribute__")
+        yield _Redirection(cls, "__getattribute__", own, _by_thread(cls.__getattribute__, _attribute))
+    yield _Redirection(paddle.utils.inplace_utils, "eval", None, _by_thread(eval, _in_place_function))
     for module, handler in (paddle._C_ops, _operation), (paddle._legacy_C_ops, _eager_only):
-        for name, function in list(vars(module).items()):
-            if type(function) is BuiltinFunctionType:
-                yield module, name, function, _by_thread(function, partial(handler, name))
+        for name in list(vars(module)):
+            if type(function := vars(module)[name]) is BuiltinFunctionType:
+                yield _redirection(module, name, function, function, handler)
+
+
+@cache  # making thousands for each trace would set off the garbage collector, which then takes most of the time
+def _redirection(owner: Any, name: str, own: Any, original: Any, handler: Callable[..., Any]) -> _Redirection:
+    return _Redirection(owner, name, own, _by_thread(original, partial(handler, name)))
 
 
 def _unsupported(*_: Any, **__: Any) -> Any:

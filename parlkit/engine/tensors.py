@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any
@@ -33,6 +34,7 @@ def as_input(value: Any) -> np.ndarray:
     return array.astype(_NETWORK_DTYPES[array.dtype.kind], copy=False)
 
 
+@lru_cache(typed=True)  # Paddle is slow to name one
 def numpy_dtype(dtype: Any) -> np.dtype:
     """The NumPy twin of a Paddle dtype."""
     return np.dtype({"fp32": "float32", "fp64": "float64"}.get(dtype.name.lower(), dtype.name.lower()))

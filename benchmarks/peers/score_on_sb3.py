@@ -44,6 +44,12 @@ ZOO: dict[tuple[str, str], dict[str, Any]] = {
         "vf_coef": 0.835671, "relu": True, "policy_kwargs": _WIDE | {"log_std_init": -2, "ortho_init": False},
     },
     ("HalfCheetah-v5", "SAC"): {"steps": 1_000_000, "learning_starts": 10_000},
+    ("HalfCheetah-v5", "PPO"): {
+        "steps": 1_000_000, "normalize": True, "batch_size": 64, "n_steps": 512, "gamma": 0.98,
+        "learning_rate": 2.0633e-05, "ent_coef": 0.000401762, "clip_range": 0.1, "n_epochs": 20, "gae_lambda": 0.92,
+        "max_grad_norm": 0.8, "vf_coef": 0.58096, "relu": True,
+        "policy_kwargs": _WIDE | {"log_std_init": -2, "ortho_init": False},
+    },
     ("FetchPush-v4", "TQC"): {
         "steps": 1_000_000, "policy": "MultiInputPolicy", "batch_size": 2_048, "gamma": 0.95, "learning_rate": 1e-3,
         "tau": 0.05, "replay_buffer_class": HerReplayBuffer, "policy_kwargs": {"net_arch": [512] * 3, "n_critics": 2},

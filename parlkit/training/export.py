@@ -208,7 +208,8 @@ def _typical_observations(agent: ModelAgent, size: int, rng: np.random.Generator
     observations = batched.sample()
     for encoder in [piece for piece in agent.encoder.pieces if not piece.layout.image_axes]:
         for leaf in [leaf for leaf in encoder.layout.leaves if isinstance(leaf.space, spaces.Box)]:
-            array = leaf.read(observations)
-            units = rng.normal(size=(size, array[0].size)) / encoder.scale[leaf.columns] + encoder.shift[leaf.columns]
+            array, scale = leaf.read(observations), encoder.scale[leaf.columns]
+            std = 1 / np.where(scale == 0, 1, scale)  # a number that has never varied has a scale of 0
+            units = rng.normal(size=(size, array[0].size)) * std + encoder.shift[leaf.columns]
             array[...] = units.reshape(array.shape).clip(leaf.space.low, leaf.space.high)
     return observations

@@ -121,3 +121,11 @@ def test_bounds_at_the_largest_float_are_no_obstacle():
     huge = np.finfo(float).max
     agent = short_run(partial(Quiz, Box(-huge, huge, (1,), float), [np.zeros(1), np.ones(1)]), steps=60).agent
     assert all(path.exists() for path in export(agent, Path("policy.onnx"), FORMAT))
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(("algorithm", "actions"), [("dqn", Discrete(2)), ("sac", Box(-1, 1, (1,)))])
+def test_a_constant_sensor_with_no_bounds_is_no_obstacle(algorithm, actions):
+    questions, answers = [np.float32([0, 7]), np.float32([1, 7])], [np.zeros(actions.shape, actions.dtype)] * 2
+    agent = short_run(partial(Quiz, Box(-np.inf, np.inf, (2,)), questions, actions, answers), algorithm, steps=60).agent
+    assert all(path.exists() for path in export(agent, Path("policy.onnx"), FORMAT))

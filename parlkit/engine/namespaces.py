@@ -34,15 +34,19 @@ class Namespace:
         """The attributes that may be read where no line of the user's names them."""
         if not (self.in_paddle or self._is_open()):
             return set()
-        own = self.table.keys() | self.slots.keys()
-        return own if self._is_open() else own & self.names.in_paddle
+        return {*self.table, *self.slots} if self._is_open() else self._among(self.names.in_paddle)
 
-    def to_follow(self) -> list[str]:
+    def to_follow(self, unnamed: set[str]) -> list[str]:
         """The attributes that may be read, and that this has not given before."""
-        named = (self.table.keys() & self.names.attributes) | (self.slots.keys() & self.names.attributes)
-        new = (named | {name for name in self.unnamed() if not str(name).startswith("__")}) - self.followed
+        new = self._among(self.names.attributes) - self.followed
+        if unnamed := unnamed - self.followed:
+            new.update(name for name in unnamed if not str(name).startswith("__"))
         self.followed |= new
         return sorted(new, key=str)
+
+    def _among(self, names: set[str]) -> set[str]:
+        found = self.table.keys() & names
+        return found | (self.slots.keys() & names) if self.slots else found
 
     def _is_open(self) -> bool:
         """A library's namespace counts only when code is seen to pick from it, since most lead to a clock or a file."""

@@ -108,8 +108,8 @@ class Reach:
 
     def _extend(self) -> None:
         for space in self._namespaces.values():
-            self._whole |= space.unnamed()
-            for name in space.to_follow():
+            self._whole |= (unnamed := space.unnamed())
+            for name in space.to_follow(unnamed):
                 self._follow_attribute(space, name)
         for key, (table, labels) in list(self._dicts.items()):
             if not self._whole.isdisjoint(labels):

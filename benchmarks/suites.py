@@ -78,13 +78,6 @@ _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
 WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1"]
-_CHEETAH = [
-    "--steps=300000",
-    "--eval_every=20000",
-    "--eval_episodes=2",
-    "--final_episodes=1",
-    *WITHOUT_NORMALIZED_VALUES["sac"],
-]
 _FLAT = [
     *WITHOUT_NORMALIZED_VALUES["dqn"],
     "--preset=default",
@@ -241,7 +234,7 @@ SUITES = {
     "push_by_sac": Suite(None, _by_goal_preset("FetchPush-v4", 150_000)[1:]),
     "pick": _fetch("FetchPickAndPlace-v4", Target(median, 0.95), Target(min, 0.9)),
     "slide": _fetch("FetchSlide-v4", Target(median, 0.65), seeds=range(30, 33)),
-    "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", (), range(1), 20, _CHEETAH)]),
+    "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", [Target(min, 5_000)], UNSEEN[:3], 20)]),
     "montezuma": Suite(
         "eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", [Target(min, 400)], UNSEEN[:3])]
     ),

@@ -32,7 +32,7 @@ SCORES = {
     "LunarLander-v3": Score(200, 100, 130, "ppo", ("DQN", "PPO")),
     "Pendulum-v1": Score(-170, 100, -280, "sac", ("SAC", "PPO")),
     "Hopper-v5": Score(2_500, 20, 2_000, "ppo", ("PPO",), long=True),
-    "HalfCheetah-v5": Score(5_000, 10, 4_500, "ppo", ("SAC", "PPO"), long=True),
+    "HalfCheetah-v5": Score(5_000, 10, 4_500, "sac", ("SAC", "PPO"), long=True),
     "FetchPush-v4": Score(0.9, 100, 0.6, "ddpg", ("TQC",), long=True),
 }
 

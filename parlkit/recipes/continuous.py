@@ -50,6 +50,18 @@ GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it
     "FetchSlide-v4": _GOAL | {"steps": 500_000},
     "FetchPickAndPlace-v4": _GOAL | {"steps": 240_000},
 }
+CHEETAH_PRESETS: dict[str, Preset] = {  # after a short or a held warm-up, it learns to crawl on its back
+    "HalfCheetah-v5": {
+        "steps": 300_000,
+        "warmup": 10_000,
+        "warmup_hold": 1,
+        "update_every": 4,
+        "tau": 0.02,
+        "eval_every": 20_000,
+        "eval_episodes": 2,
+        "log_every": 2_000,
+    }
+}
 TWIN_REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
     "hidden": (256, 256),
     "lr": 3e-4,
@@ -94,7 +106,7 @@ class ActorCriticRecipe(
 
     @classmethod
     def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
-        """On a goal env, a short run has a shorter warm-up: a twentieth of it, and at least the default.
+        """On a goal env or HalfCheetah, a short run has a shorter warm-up: a twentieth of it, or at least the default.
 
         A Model of the user's own gets the achieved goal as it is, unless they ask for `goal_offset`.
 
@@ -103,7 +115,7 @@ class ActorCriticRecipe(
             given: the user's values.
         """
         preset = super().preset_values(name, given)
-        if name in GOAL_PRESETS and "warmup" in preset:
+        if name in GOAL_PRESETS | CHEETAH_PRESETS and "warmup" in preset:
             steps = given.get("steps", preset.get("steps", cls.steps))
             preset["warmup"] = min(preset["warmup"], max(cls.warmup, steps // 20))
         if given.get("model") or not cls.make_model.__module__.startswith("parlkit."):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.continuous import TWIN_REFERENCE, ActorCriticRecipe
+from parlkit.recipes.continuous import CHEETAH_PRESETS, TWIN_REFERENCE, ActorCriticRecipe
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -18,7 +18,11 @@ class SACSettings(groups.Temperature, ActorCriticRecipe):
     """SAC."""
 
     algorithm = "sac"
-    presets = {**ActorCriticRecipe.presets, "reference": TWIN_REFERENCE | {"learn_alpha": False}}
+    presets = {
+        **ActorCriticRecipe.presets,
+        **CHEETAH_PRESETS,
+        "reference": TWIN_REFERENCE | {"learn_alpha": False},
+    }
 
     noise: float = 0.0
 

@@ -94,6 +94,12 @@ def test_a_short_run_on_a_goal_env_has_a_short_warm_up(steps, warmup):
     assert recipes.resolve(recipes.SACSettings, {"preset": "goal", "steps": steps}).warmup == warmup
 
 
+@pytest.mark.parametrize(("given", "warmup"), [({}, 10_000), ({"steps": 5_000}, 1_000)])
+def test_sac_warms_up_on_halfcheetah_without_held_actions_and_a_short_run_still_learns(given, warmup):
+    settings = recipes.resolve(recipes.SACSettings, {"env": "HalfCheetah-v5"} | given)
+    assert (settings.warmup, settings.warmup_hold) == (warmup, 1)
+
+
 @pytest.mark.parametrize(("limit", "gamma"), [(20, 0.96), (100, 0.98), (10_000, 0.995)])
 def test_the_goal_preset_looks_ahead_for_half_of_the_time_limit(limit, gamma):
     given = {"env": "PointMaze_UMaze-v3", "env_kwargs": {"max_episode_steps": limit}}

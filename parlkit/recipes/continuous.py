@@ -50,7 +50,7 @@ GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it
     "FetchSlide-v4": _GOAL | {"steps": 500_000},
     "FetchPickAndPlace-v4": _GOAL | {"steps": 240_000},
 }
-CHEETAH_PRESETS: dict[str, Preset] = {  # after a short or a held warm-up, it learns to crawl on its back
+CHEETAH_PRESETS: dict[str, Preset] = {  # after a short or a held warm-up, it may learn to crawl on its back
     "HalfCheetah-v5": {
         "steps": 300_000,
         "warmup": 10_000,

@@ -95,7 +95,7 @@ def test_a_short_run_on_a_goal_env_has_a_short_warm_up(steps, warmup):
 
 
 @pytest.mark.parametrize(("given", "warmup"), [({}, 10_000), ({"steps": 5_000}, 1_000)])
-def test_sac_warms_up_on_halfcheetah_without_held_actions_and_a_short_run_still_learns(given, warmup):
+def test_sac_warms_up_on_halfcheetah_without_held_actions_and_for_less_in_a_short_run(given, warmup):
     settings = recipes.resolve(recipes.SACSettings, {"env": "HalfCheetah-v5"} | given)
     assert (settings.warmup, settings.warmup_hold) == (warmup, 1)
 

@@ -24,6 +24,7 @@ DEPENDENCIES = [
     "pandas>=2.1,<4",
     "psutil>=5.9,<8",
     "pyyaml>=6,<7",
+    "ruamel.yaml>=0.18,<0.20",  # YAML 1.2, in which 1e-3 is a number and "no" is a word
     "safetensors>=0.8,<1",  # 0.7 copies every array as it saves, which doubles a replay memory's RAM
     "setuptools>=70",  # Paddle imports it without declaring it
     "tomli>=2,<3",  # tomllib, which Python 3.10 lacks

@@ -1,4 +1,4 @@
-"""Finds the last layers of any value network by trying it, so that its output can be scaled and shifted exactly."""
+"""The last layers of a value network, by which its output is scaled and shifted exactly: declared, or searched for."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 from parlkit.engine.tensors import assign
+from parlkit.models import Model
 
 _TOLERANCE = 1e-3  # as a fraction of the largest output
 
@@ -28,20 +29,42 @@ class OutputLayers(NamedTuple):
             assign(parameters[name], parameters[name].numpy().astype(float) * factor + self.biases.get(name, 0) * shift)
 
 
-def find_output_layers(model: paddle.nn.Layer, candidates: Parameters, values: Values) -> OutputLayers | None:
+def find_output_layers(model: Model, candidates: Parameters, values: Values) -> OutputLayers | None:
     """None if the output is not linear in any of the candidates, as after a tanh. The model is left as it was."""
     rng = np.random.default_rng(0)
     zeros = {name: tensor for name, tensor in candidates.items() if not tensor.numpy().any()}  # scaling shows nothing
     with _changed(zeros, lambda array: rng.normal(0, 0.1, array.shape)):
-        base, chosen = values(), dict[str, paddle.Tensor]()
-        tolerance, doubled = _TOLERANCE * np.abs(base).max(), base
-        for group in _last_first(model, candidates, values):
-            twice, thrice = (_scaled_by(factor, chosen | group, values) for factor in (2, 3))
-            linear = np.abs(thrice - 2 * twice + base).max() <= tolerance
-            if linear and np.abs(twice - doubled).max() > tolerance / 10:
-                chosen, doubled = chosen | group, twice
-                if np.abs(doubled - 2 * base).max() <= tolerance / 10:
-                    return OutputLayers(list(chosen), _biases(chosen, values))
+        return _declared(model, candidates, values) or _searched(model, candidates, values)
+
+
+def _declared(model: Model, candidates: Parameters, values: Values) -> OutputLayers | None:
+    """Those that the model names, if they work. A subclass may have inherited the names and changed the output."""
+    layers = model.value_layers()
+    named = {id(tensor) for layer in layers for tensor in layer.parameters()}
+    shifting = {id(layer.bias) for layer, shifts in layers.items() if shifts}
+    scaled = {name: tensor for name, tensor in candidates.items() if id(tensor) in named}
+    biases = {name: tensor for name, tensor in scaled.items() if id(tensor) in shifting}
+    if not biases:
+        return None
+    base = values()
+    step = max(1.0, float(np.abs(base).max()))
+    with _changed(biases, lambda array: array + step):
+        shifts = np.abs(values() - base - step).max() <= _TOLERANCE * step
+    doubles = np.abs(_scaled_by(2, scaled, values) - 2 * base).max() <= _TOLERANCE / 10 * np.abs(base).max()
+    return OutputLayers(list(scaled), dict.fromkeys(biases, 1.0)) if shifts and doubles else None
+
+
+def _searched(model: Model, candidates: Parameters, values: Values) -> OutputLayers | None:
+    base, chosen = values(), dict[str, paddle.Tensor]()
+    tolerance, doubled = _TOLERANCE * np.abs(base).max(), base
+    for group in _last_first(model, candidates, values):
+        twice, thrice = (_scaled_by(factor, chosen | group, values) for factor in (2, 3))
+        effect, curvature = np.abs(twice - doubled).max(), np.abs(thrice - 2 * twice + base).max()
+        # A hidden layer under a chosen one has a curvature as large as its effect, however small both are.
+        if effect > tolerance / 10 and curvature <= min(tolerance, effect / 4):
+            chosen, doubled = chosen | group, twice
+            if np.abs(doubled - 2 * base).max() <= tolerance / 10:
+                return OutputLayers(list(chosen), _biases(chosen, values))
     return None
 
 

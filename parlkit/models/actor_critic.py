@@ -109,6 +109,9 @@ class ActorCritic(Model):
         """The parameters that the critics' optimiser updates."""
         return self.critics.parameters() + ([] if self.critic_core is None else self.critic_core.parameters())
 
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return {critic.head: True for critic in self.critics}
+
 
 class Actor(Model):
     """A deterministic actor with no critic, for behaviour cloning. Its weights are named as an `ActorCritic`'s.
@@ -195,3 +198,6 @@ class Critic(Model):
 
     def forward(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.head(self.torso(paddle.concat([self.stem(obs), action], axis=-1)))
+
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return {self.head: True}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from paddle import Tensor
+from paddle import Tensor, nn
 
 from parlkit.data import ObsParts
 from parlkit.models.actor_critic import ActorCritic
@@ -55,6 +55,9 @@ class IQLModel(ActorCritic):
         """The parameters of both critics and of V."""
         return super().get_critic_params() + self.baseline.parameters()
 
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return super().value_layers() | self.baseline.value_layers()
+
 
 class DiscreteIQLModel(QModel):
     """Three networks: the policy, whose logits `forward` gives and whose weights are named as a `QModel`'s; Q; and V.
@@ -105,3 +108,6 @@ class DiscreteIQLModel(QModel):
             obs: (B, ...) preprocessed observations.
         """
         return self.baseline(obs)
+
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return self.critic.value_layers() | self.baseline.value_layers()

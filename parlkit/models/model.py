@@ -20,6 +20,14 @@ class Model(paddle.nn.Layer):
     takes_indices = False
     """Set it to get discrete observations as int64 indices below `obs_dim`, for an Embedding, and not one-hot."""
 
+    def value_layers(self) -> dict[paddle.nn.Layer, bool]:
+        """The last layers of its values, which value normalisation rescales. If it names none, they are searched for.
+
+        Multiplying all their parameters by c > 0 must multiply every value by c. Adding b to the `bias` of those that
+        map to True must add b to every value. A dueling network gives `{value_head: True, advantage_head: False}`.
+        """
+        return {}
+
     def get_weights(self) -> OrderedDict[str, np.ndarray]:
         """A copy of every parameter and persistent buffer, by its path in the model."""
         return OrderedDict((name, tensor.numpy()) for name, tensor in self.state_dict().items())

@@ -103,6 +103,9 @@ class PolicyValue(Model):
         features = self._actor_features(obs)
         return self._policy_from(features), self.critic(features)
 
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return {self.critic.head: True}
+
     def _actor_features(self, obs: Tensor) -> Tensor:
         return self.actor.torso(obs if self.actor_core is None else self.actor_core(obs))
 

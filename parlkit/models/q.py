@@ -71,3 +71,6 @@ class QModel(Model):
         if self.quantiles:
             return value.unsqueeze(-2) + q - q.mean(axis=-2, keepdim=True)
         return value + q - q.mean(axis=-1, keepdim=True)
+
+    def value_layers(self) -> dict[paddle.nn.Layer, bool]:
+        return {self.head: True} if self.value_head is None else {self.value_head: True, self.head: False}

@@ -1,11 +1,14 @@
+from types import SimpleNamespace
+
 import numpy as np
 import paddle
 import pytest
 from paddle import nn
 
 import parlkit
+from parlkit.algorithms import DQN, IQL, PPO, QRDQN, TD3BC, DiscreteIQL, output_layers
 from parlkit.algorithms.output_layers import find_output_layers
-from parlkit.models import QModel
+from parlkit.models import ActorCritic, DiscreteIQLModel, IQLModel, PolicyValue, QModel
 
 from support.models import WithBatchNorm
 
@@ -75,3 +78,60 @@ def test_a_head_without_a_bias_is_scaled_only():
 def test_an_output_in_the_envs_units_has_no_such_layers(end):
     paddle.seed(0)
     assert found_in(Ending(end)) is None
+
+
+def critics_with_a_faint_hidden_layer(kind):
+    """As on images, where little of a new network's output comes from its input."""
+    paddle.seed(0)
+    model = kind(4, 2, (8, 8), twin=True)
+    for critic in model.critics:
+        critic.head.weight.set_value(critic.head.weight * 3e-4)
+    obs, action = paddle.randn([16, 4]), paddle.randn([16, 2])
+    return model, lambda: paddle.concat(model.value(obs, action), axis=1).numpy()
+
+
+class Undeclared(ActorCritic):
+    value_layers = parlkit.Model.value_layers
+
+
+@pytest.mark.parametrize("kind", [ActorCritic, Undeclared])
+def test_a_hidden_layer_with_a_faint_effect_is_not_taken_for_a_last_one(kind):
+    model, values = critics_with_a_faint_hidden_layer(kind)
+    layers = find_output_layers(model, dict(model.named_parameters()), values)
+    assert set(layers.scaled) == {f"critics.{index}.head.{part}" for index in (0, 1) for part in ("weight", "bias")}
+    assert layers.biases == {"critics.0.head.bias": 1, "critics.1.head.bias": 1}
+
+
+BUILT_IN = {
+    "DQN": lambda: DQN(QModel(3, 2, dueling=True)),
+    "QR-DQN": lambda: QRDQN(QModel(3, 2, dueling=True, quantiles=5)),
+    "discrete IQL": lambda: DiscreteIQL(DiscreteIQLModel(3, 2)),
+    "IQL": lambda: IQL(IQLModel(3, 2, (8,))),
+    "PPO": lambda: PPO(PolicyValue(3, 2, shared_torso=True)),
+    "TD3+BC on images": lambda: TD3BC(ActorCritic((3, 32, 32), 2, (8, 8), twin=True)),
+}
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_in_models_need_no_search(name, monkeypatch):
+    monkeypatch.delattr(output_layers, "_searched")
+    algorithm, rng = BUILT_IN[name](), np.random.default_rng(0)
+    obs = rng.random((4, 3, 32, 32) if "images" in name else (4, 3), np.float32)
+    batch = SimpleNamespace(obs=obs, action=rng.random((4, 2), np.float32), state=None)
+    assert find_output_layers(
+        algorithm.model, algorithm._value_parameters(batch), lambda: algorithm._batch_values(batch).numpy()
+    )
+
+
+def test_an_inherited_declaration_is_not_trusted():
+    class Amplified(QModel):
+        def forward(self, obs):
+            return 100 * super().forward(obs)
+
+    class Bounded(QModel):
+        def forward(self, obs):
+            return super().forward(obs).tanh()
+
+    paddle.seed(0)
+    assert found_in(Amplified(4, 3)).biases == {"head.bias": 0.01}
+    assert found_in(Bounded(4, 3)) is None

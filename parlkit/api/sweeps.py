@@ -67,7 +67,7 @@ def sweep(
     recipes = line_up(algorithm)
     cls = joint_settings(list(recipes.values()))
     require("seed" not in settings, "A sweep takes its seeds as --seeds 0 1 2, not --seed.")
-    given = with_config(cls, checked_values(cls, settings | ({} if env is None else {"env": env})))
+    given, implied = with_config(cls, checked_values(cls, settings | ({} if env is None else {"env": env})))
     shared = {name: value for name, value in given.items() if name not in search.OF_THE_SWEEP}
     require(given.get("logdir") or not given.get("resume"), "--resume needs the sweep's folder. Add --logdir.")
     require(min(1 if x is None else x for x in (trials, workers)) >= 1, "--trials and --workers must be 1 or more.")
@@ -88,7 +88,11 @@ def sweep(
         warn(f"--{name} has no effect, because the sweep varies it.")
 
     _flags(shared)  # refuses what a new process can't be sent, before an env is built from it
-    first = resolve(own := next(iter(recipes.values())), _its_own(own, shared | variations[0]))  # shows any mistake now
+    own = next(iter(recipes.values()))
+    if implied:  # a run's config.json: its runs are told whatever they would not come to by themselves
+        usual, repeated = (vars(resolve(own, _its_own(own, values))) for values in (shared, implied | shared))
+        shared |= {name: repeated[name] for name in implied if name != "seed" and usual.get(name) != repeated.get(name)}
+    first = resolve(own, _its_own(own, shared | variations[0]))  # shows any mistake now
     if first.unit == "updates":
         recipes, shared = _for_the_data(recipes, first, shared, variations[0], fitting_only=algorithm == OFFLINE)
     planned = _trials(recipes, shared, variations)

@@ -16,10 +16,11 @@ from parlkit.recipes.first_release import completed
 from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.base_settings import check_names, checked_values, fields_of, names_code
-from parlkit.training.config import migrated
+from parlkit.training.config import OF_THE_COMMAND, migrated
 from parlkit.training.fields import Field, checked, default_of, from_text, kind_of
 
 MAX_BYTES = 1_000_000
+Values = dict[str, Any]
 
 
 class _Yaml(yaml.SafeLoader):
@@ -29,14 +30,18 @@ class _Yaml(yaml.SafeLoader):
 _Yaml.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789"))
 
 
-def with_config(cls: type[Recipe], given: dict[str, Any], whole: bool = False) -> dict[str, Any]:
-    """`given`, over the settings in the file that it names as `config`. `whole` keeps all that a run recorded."""
+def with_config(cls: type[Recipe], given: Values, whole: bool = False) -> tuple[Values, Values]:
+    """`given`, over the settings in the file that it names as `config`; and then the implied ones.
+
+    A run records every setting. The implied ones are those that it had from its preset or from the defaults. With
+    `whole`, they count as the user's too.
+    """
     given = dict(given)
     file, trusted = given.pop("config", None), given.pop("trust_config", False)
     if file is None:
         if trusted:
             warn("--trust_config has no effect without --config.")
-        return given
+        return given, {}
     content = _read(Path(file))
     algorithm = content.pop("algorithm", cls.algorithm)
     require(
@@ -66,7 +71,7 @@ def with_config(cls: type[Recipe], given: dict[str, Any], whole: bool = False) -
     own = content.get("classes", {}).get("Algorithm", "parlkit.") if of_a_run else "parlkit."
     if cls in BUILT_IN.values() and not all(name.startswith("parlkit.") for name in own.split(" + ")):
         warn(f"The run of {file} was trained with the Algorithm {own}. Give this file to its script or its recipe.")
-    return (_chosen(cls, values) if of_a_run and not whole else values) | given
+    return _repeated(cls, values, given) if of_a_run and not whole else (values | given, {})
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -120,12 +125,18 @@ def _typed(field: Field, value: Any) -> Any:
     return checked(field, value)
 
 
-def _chosen(cls: Any, recorded: dict[str, Any]) -> dict[str, Any]:
-    """A run records every setting. Those that follow from its preset, the defaults or the others were not chosen."""
-    preset = recorded["preset"] if recorded.get("preset") in cls.presets else "default"
-    beneath = {name: default_of(field) for name, field in fields_of(cls).items()}
-    beneath |= checked_values(cls, cls.preset_values(preset, recorded))
-    chosen = {name: value for name, value in recorded.items() if value != beneath[name] or (name == "env" and value)}
-    unset = [name for name in chosen if beneath[name] is None and isinstance(chosen[name], int | float)]
-    derived = [name for name in unset if vars(cls(**recorded | {name: None}))[name] == chosen[name]]
-    return {name: value for name, value in chosen.items() if name not in derived} | {"preset": preset}
+def _repeated(cls: Any, recorded: Values, given: Values) -> tuple[Values, Values]:
+    """A run's settings under the user's flags. An implied one changes only if it follows from one of those flags."""
+    defaults = {name: default_of(field) for name, field in fields_of(cls).items() if name not in OF_THE_COMMAND}
+    recorded = defaults | recorded  # as on a resume, a setting that is newer than the run has its default
+    preset = recorded["preset"] if recorded["preset"] in cls.presets else "default"
+    before, after = (
+        defaults | checked_values(cls, cls.preset_values(preset, values)) for values in (recorded, recorded | given)
+    )
+    unset = [name for name in defaults if before[name] is None and isinstance(recorded[name], int | float)]
+    derived = [name for name in unset if vars(cls(**recorded | {name: None}))[name] == recorded[name]]
+    chosen = {name: recorded[name] for name in defaults if recorded[name] != before[name] and name not in derived}
+    values = chosen | ({"env": recorded["env"]} if recorded["env"] else {}) | {"preset": preset} | given
+    if values["preset"] != preset:
+        return values, {}
+    return values, {name: before[name] for name in defaults if name not in values and before[name] == after[name]}

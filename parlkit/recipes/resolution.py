@@ -43,13 +43,13 @@ def resolve(
     """
     here = current_folder()  # choosing a preset builds the env, which may change it
     given = checked_values(cls, {**given, **({"env": factory} if factory else {})})
-    values = with_config(cls, given, whole=saved_config(given) is not None)
+    values, implied = with_config(cls, given, whole=saved_config(given) is not None)
     if saved := saved_config(values):
         settings = _resumed(cls, values, saved)
     else:
         name = values.get("preset", "auto")
         named = "env" in values or "env" in cls.preset_values(name if name in cls.presets else "default", values)
-        settings = cls.with_preset(values | ({} if named or not default_env else {"env": default_env}))
+        settings = cls.with_preset(implied | values | ({} if named or not default_env else {"env": default_env}))
     note_given(settings, values.keys() - {"preset"})
     note_made_in(settings, here)
     return settings

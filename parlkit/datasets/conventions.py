@@ -13,7 +13,10 @@ def align_rewards(log: Log, assume: Mapping[str, bool]) -> None:
     if log.next_obs is not None or log.reward.ndim != 1:
         return
     log.options.add("late_rewards")
-    late = assume.get("late_rewards", bool(log.late_rewards))
+    last = np.logical_or.reduce([*log.flags(), np.arange(len(log)) == len(log) - 1])
+    last = last if log.episode is None else last | (np.diff(log.episode, append=-1) != 0)
+    paid_at_first = log.reward[np.roll(last, 1)].any()  # no action came before, so these are not late
+    late = assume.get("late_rewards", bool(log.late_rewards) and not paid_at_first)
     if log.late_rewards is not None and "late_rewards" not in assume:
         taken = "one row after its action, as that wrote them" if late else "in its action's row, unlike in that"
         log.doubts.append(
@@ -21,8 +24,7 @@ def align_rewards(log: Log, assume: Mapping[str, bool]) -> None:
             + settled_by("late_rewards", late)
         )
     if late:
-        last = np.logical_or.reduce([*log.flags(), np.arange(len(log)) == len(log) - 1])
-        log.final = last if log.episode is None else last | (np.diff(log.episode, append=-1) != 0)
+        log.final = last
         log.reward = np.roll(log.reward, -1) * ~log.final
         log.notes.append("Each reward is taken from the next row, and an episode's last row only closes it.")
 
@@ -35,15 +37,22 @@ def end_at_first_terminals(log: Log, assume: Mapping[str, bool]) -> None:
     last = log.truncated if log.episode is None else log.truncated | (np.diff(log.episode, append=-1) != 0)
     trajectory, before = np.cumsum(last) - last, np.cumsum(log.terminated) - log.terminated
     after_the_end = before > before[trajectory.searchsorted(trajectory)]
-    if not assume.get("sticky_terminals", _look_sticky(log, trajectory, after_the_end)):
-        return
-    log.discarded = after_the_end
-    log.notes.append(f"{after_the_end.sum():,} rows lie after their trajectory's first terminal, and are dropped.")
-    if "sticky_terminals" not in assume:
-        log.doubts.append(
-            "Terminals come in runs within trajectories of one length, as in D4RL's AntMaze. Each trajectory is taken "
-            f"as one episode, which ends at its first terminal. {settled_by('sticky_terminals', True)}"
+    sticky = assume.get("sticky_terminals")
+    if sticky is None and _look_sticky(log, trajectory, after_the_end):
+        lost = log.reward[after_the_end]
+        sticky = bool(np.isin(lost[lost != 0], log.reward[~after_the_end]).all())
+        taken = (
+            "Each trajectory is taken as one episode, which ends at its first terminal."
+            if sticky
+            else "But other rewards follow them, so each terminal is taken to end an episode."
         )
+        log.doubts.append(
+            f"Terminals come in runs within trajectories of one length, as in D4RL's AntMaze. {taken} "
+            + settled_by("sticky_terminals", sticky)
+        )
+    if sticky:
+        log.discarded = after_the_end
+        log.notes.append(f"{after_the_end.sum():,} rows lie after their trajectory's first terminal, and are dropped.")
 
 
 def _look_sticky(log: Log, trajectory: np.ndarray, after_the_end: np.ndarray) -> bool:

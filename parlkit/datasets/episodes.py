@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from parlkit.data import map_batch
-from parlkit.datasets import lazy, tracing
+from parlkit.datasets import lazy, payouts, tracing
 from parlkit.datasets.dataset import Dataset
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
@@ -28,14 +28,19 @@ class _Rows(NamedTuple):
     unsure: bool = False  # of the episodes' lengths, by which terminals are told from time limits
 
 
-def transitions(log: Log, spaces: Spaces, time_limit: int | None) -> Dataset:
-    """`time_limit` is None if it is unknown, and 0 if there is none."""
+def transitions(log: Log, spaces: Spaces, time_limit: int | None, declared: bool) -> Dataset:
+    """`time_limit` is None if it is unknown, and 0 if there is none. It is `declared` by the user, or is an env's."""
     windows = log.reward.ndim == 2
     rows = _window_rows(log) if windows else _arranged(log, time_limit)
     skipped = np.zeros(len(rows.place), int) if log.skipped is None else log.skipped[rows.place] * ~rows.last
     episode = np.cumsum(rows.last) - rows.last
     lengths = np.bincount(episode, 1 + skipped).astype(int)
-    ended, finished = (rows.done, np.zeros_like(rows.done)) if windows else _endings(log, rows, lengths, time_limit)
+    if windows:
+        ended, finished = rows.done, np.zeros_like(rows.done)
+    else:
+        ended, finished = _endings(log, rows, lengths, time_limit, declared)
+        paid = _paid_when_cut(log, rows, ended, finished)
+        ended, finished = ended | paid, finished | paid
     if rows.unsure and ended.any():
         log.doubts.append(
             f"{ended.sum():,} episodes are taken to end in a terminal, by their length. But observations recur, so "
@@ -52,6 +57,7 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None) -> Dataset:
     require(len(kept), f"{log.path} has no transitions: no row is followed by another of its episode, or ends one.")
     if dropped := len(episode) - len(kept):
         log.notes.append(f"Dropped {dropped:,} rows that are not terminal and have no next observation.")
+        _doubt_lost_rewards(log, rows.place, kept)
     closes = rows.last | (skipped > 0)
     piece = (np.cumsum(closes) - closes)[kept]
     last = np.append(piece[1:] != piece[:-1], True)
@@ -122,7 +128,9 @@ def _arranged(log: Log, time_limit: int | None) -> _Rows:
     return _Rows(index, np.where(last & ~closed, -1, following), last, terminated, truncated, done, unsure)
 
 
-def _endings(log: Log, rows: _Rows, lengths: np.ndarray, limit: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _endings(
+    log: Log, rows: _Rows, lengths: np.ndarray, limit: int | None, declared: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """For each episode: whether it terminated, and whether it is over at all."""
     terminated, truncated, done = (flag[rows.last] for flag in (rows.terminated, rows.truncated, rows.done))
     if log.terminated is not None:
@@ -136,23 +144,67 @@ def _endings(log: Log, rows: _Rows, lengths: np.ndarray, limit: int | None) -> t
         if log.done is None and (done & ~truncated).any():
             log.notes.append("No terminals are marked, so episodes that are not marked as cut are assumed to end.")
         return done & ~truncated, done | truncated
+    return _endings_by_length(log, rows, lengths, done, limit, declared)
 
-    guessed = limit is None
+
+def _endings_by_length(
+    log: Log, rows: _Rows, lengths: np.ndarray, done: np.ndarray, limit: int | None, declared: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same, for a file that doesn't say whether an episode that is `done` ended or was cut."""
+    rewards, longest = log.reward[rows.place], int(lengths.max())
+    at_longest = (lengths == longest) & (longest >= _MIN_GUESSED_LIMIT)
+    from_env = bool(limit) and not declared
     if limit is None:
-        longest = int(lengths.max())
-        likely = longest >= _MIN_GUESSED_LIMIT and longest % 10 == 0 and (lengths == longest).sum() > 1
-        limit = longest if likely else 0
-    cut = lengths >= (limit or np.inf)
-    unsure = np.zeros_like(cut)
+        limit = longest if at_longest.sum() > 1 and longest % 10 == 0 else 0
+    at_limit = lengths >= (limit or np.inf)
+    unsure = np.zeros_like(at_limit)
     unsure[0] = log.starts_midway and limit  # its length is unknown, and bootstrapping is the smaller error
-    ended = done & ~cut & ~unsure
-    assumed = f"a time limit of {limit:,} steps cut {cut.sum():,} of them, and {ended.sum():,} ended sooner"
-    log.notes.append(
-        "The file doesn't say whether an episode ended or was cut. "
-        + f"Assumed: {assumed if limit else f'there is no time limit, so {ended.sum():,} ended'}."
-        + (" If that is wrong, give --env or --time_limit (0 for none)." if guessed else "")
-    )
-    return ended, done | cut
+    ended = done & ~at_limit & ~unsure
+    paid = payouts.paying(rewards, rows.last, at_limit & (not declared), ended)
+    if not limit:
+        assumed = f"there is no time limit, so {ended.sum():,} ended"
+    elif paid.any():
+        assumed = (
+            f"{paid.sum():,} ended after {limit:,} steps, because that step pays unlike the others; a time limit cut "
+            f"{(at_limit & ~paid).sum():,} there, and {ended.sum():,} ended sooner"
+        )
+    else:
+        assumed = f"a time limit of {limit:,} steps cut {at_limit.sum():,} of them, and {ended.sum():,} ended sooner"
+    remedy = "" if declared or from_env else " If that is wrong, give --time_limit (0 for none)."
+    log.notes.append(f"The file doesn't say whether an episode ended or was cut. Assumed: {assumed}.{remedy}")
+
+    alike = at_longest & ended
+    suspect = not (limit or declared) and log.has_rewards and alike.sum() > 2
+    if suspect and not payouts.paying(rewards, rows.last, alike, ended & ~alike).any():
+        log.doubts.append(
+            f"{alike.sum():,} episodes stop after {longest:,} steps, and none is longer. They are taken to end in a "
+            f"terminal. If they were cut off, give --time_limit {longest}. With --time_limit 0, this warning goes."
+        )
+    return ended | paid, done | at_limit
+
+
+def _paid_when_cut(log: Log, rows: _Rows, ended: np.ndarray, finished: np.ndarray) -> np.ndarray:
+    """The episodes whose last row holds a payout, and would be dropped for want of a next observation."""
+    lost = ~ended & (rows.following[rows.last] < 0) & (log.next_obs is None)
+    paid = payouts.paying(log.reward[rows.place], rows.last, lost, ended)
+    if paid.any():
+        overrules_a_cut = (paid & finished).any()
+        (log.doubts if overrules_a_cut else log.notes).append(
+            f"{paid.sum():,} episodes stop with no last observation, and their last step pays unlike the "
+            "others. To keep those rewards, they are taken to end in a terminal. To bootstrap there, log next_obs."
+        )
+    return paid
+
+
+def _doubt_lost_rewards(log: Log, places: np.ndarray, kept: np.ndarray) -> None:
+    """A row before a gap ends no episode, so nothing can keep its reward."""
+    lost = np.delete(places, kept)
+    unusual = lost[payouts.unlike(log.reward[lost], log.reward[places[kept]])]
+    if len(unusual):
+        log.doubts.append(
+            f"{len(unusual):,} rewards that are unlike the others are dropped, because the step after them is missing. "
+            f"The first is {log.reward[unusual[0]]:g}, in {log.locate(unusual[0], 'reward', 0)}. Add the missing rows."
+        )
 
 
 def _window_rows(log: Log) -> _Rows:

@@ -136,7 +136,7 @@ def _fitted(
         conform(log, spaces)
     if given is not None and all(causes := [ignores_time_limit(log, given) for log in logs]):
         warn(f"--time_limit has no effect: {causes[0]}.")
-    data = join([transitions(log, spaces, time_limit) for log in logs])
+    data = join([transitions(log, spaces, time_limit, given is not None) for log in logs])
     for doubt in data.doubts:
         warn(doubt)
     return data

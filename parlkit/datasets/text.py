@@ -23,6 +23,7 @@ _FRACTION = (
     r"|\d+[^\d{0}][\d.,' \xa0\u202f]+{0}\d+|\d{{1,3}}(?:{1}\d{{3}}){{2,}})(?:[eE][-+]?\d+)?"
 )
 _SHOWS = {mark: re.compile(_FRACTION.format(re.escape(mark), re.escape(other))) for mark, other in (".,", ",.")}
+_NUMBER, _NEEDED_ROLES = re.compile(r"[-+.,\deE]+"), 3  # obs, action and reward
 _TWO_WAYS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}([.,])\d{3}")
 
 
@@ -33,14 +34,23 @@ class Header(NamedTuple):
 
 
 def find_header(utf8: bytes, score: Callable[[Sequence[str]], int]) -> Header:
-    """Of all the ways to read the first rows, the earliest that `score` likes best, or else the widest."""
+    """Of all the ways to read the first rows, the earliest that `score` likes best, or else the widest.
+
+    An earlier header with numbers under it comes first, because the rows above the header are passed over.
+    """
+    lines = [line[:_LONGEST_LINE] for line in islice(_lines(utf8), _TITLE_ROWS)]
     candidates = [
-        Header(_cells(line[:_LONGEST_LINE], delimiter), row, delimiter)
-        for row, line in enumerate(islice(_lines(utf8), _TITLE_ROWS), start=1)
+        Header(_cells(line, delimiter), row, delimiter)
+        for row, line in enumerate(lines, start=1)
         for delimiter in _DELIMITERS
         if delimiter in line or row == 1
     ]
     best = max(candidates, key=lambda header: score(header.names))
+    for header in candidates:
+        if header.row < best.row and header.delimiter == best.delimiter and score(header.names) >= _NEEDED_ROLES:
+            below = _cells(lines[header.row], header.delimiter)
+            if len(below) == len(header.names) and 2 * sum(map(bool, map(_NUMBER.fullmatch, below))) > len(below):
+                return header
     if score(best.names) >= 2:
         return best
     return max(candidates, key=lambda header: (header.delimiter != " ") * sum(map(bool, header.names)))

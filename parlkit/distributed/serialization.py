@@ -9,6 +9,7 @@ import sysconfig
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -57,13 +58,17 @@ def _users_modules_by_value() -> Iterator[dict[str, ModuleType]]:
 
 
 def _is_users(name: str, module: ModuleType) -> bool:
-    """Whether it is Python source that was not installed, so that another machine may lack it."""
     names = getattr(module, "__dict__", {})
-    file = str(names.get("__file__"))
-    if not file.endswith(".py") or names.get("__name__") != name or name.partition(".")[0] in ("parlkit", "__main__"):
+    if not _is_users_file(str(names.get("__file__"))):
         return False
+    return names.get("__name__") == name and name.partition(".")[0] not in ("parlkit", "__main__")
+
+
+@cache  # each call of a remote actor asks this of every loaded module
+def _is_users_file(file: str) -> bool:
+    """Whether it is Python source that was not installed, so that another machine may lack it."""
     installed = "site-packages" in file or "dist-packages" in file
-    return not installed and not Path(file).is_relative_to(sysconfig.get_path("stdlib"))
+    return file.endswith(".py") and not installed and not Path(file).is_relative_to(sysconfig.get_path("stdlib"))
 
 
 def _reduced(item: Any, own: dict[str, ModuleType]) -> Any:

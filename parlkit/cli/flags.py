@@ -90,6 +90,8 @@ def _add_flag(group: Any, field: Field) -> None:
     metavar = "|".join(map(str, get_args(item))) if get_origin(item) is Literal else metavar
     shared = {"dest": _PREFIX + field.name, "default": argparse.SUPPRESS}
     arity = {"nargs": "?", "const": "true"} if kind is bool else {"nargs": "*"} if many else {}
+    if many and (item is str or get_origin(kind) is not tuple):  # `--data a --data b` is both files
+        arity["action"] = "extend"
     text = field.metadata.get("help", "") + ("" if default in ("", (), {}) else f" [{as_text(default)}]")
     group.add_argument(f"--{field.name}", metavar=metavar, help=text.replace("%", "%%"), **shared, **arity)
     if kind is bool:

@@ -1,13 +1,10 @@
 """Reads `--config`: settings from TOML, YAML or a run's config.json."""
 
 import json
-import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import tomli
-import yaml
 
 from parlkit import storage, user_code
 from parlkit.errors import UsageError, require
@@ -17,17 +14,10 @@ from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.base_settings import check_names, checked_values, fields_of, names_code
 from parlkit.training.config import OF_THE_COMMAND, migrated
-from parlkit.training.fields import Field, checked, default_of, from_text, kind_of
+from parlkit.training.fields import Field, checked, default_of, from_text
 
 MAX_BYTES = 1_000_000
 Values = dict[str, Any]
-
-
-class _Yaml(yaml.SafeLoader):
-    """It reads `1e-3` as a number, as YAML 1.2 does."""
-
-
-_Yaml.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789"))
 
 
 def with_config(cls: type[Recipe], given: Values, whole: bool = False) -> tuple[Values, Values]:
@@ -83,42 +73,39 @@ def _read(path: Path) -> dict[str, Any]:
         content = readers[path.suffix.lower()](path.read_text(encoding="utf-8-sig"))
     except UnicodeError:
         raise UsageError(f"{path} is not UTF-8 text. Save it in that encoding.") from None
-    except (OSError, ValueError, yaml.YAMLError, RecursionError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"Can't read {path}: {' '.join(str(error).split())}. Fix that line.") from error
     require(isinstance(content, dict), f"{path} must hold settings by name, such as lr and steps.")
     return content
 
 
 def _yaml(text: str) -> Any:
-    if isinstance(node := yaml.compose(text, _Yaml), yaml.MappingNode):
-        _by_name([(key.value, None) for key, _ in node.value], "it")
-    return {} if node is None else yaml.load(text, _Yaml)
+    from parlkit.training.yaml_text import read_yaml
+
+    content = read_yaml(text)
+    return {} if content is None else content
 
 
 def _json(text: str) -> Any:
     return json.loads(text, object_pairs_hook=_unique)
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    _by_name(pairs, "it")
-    return dict(pairs)
-
-
-def _by_name(content: Any, where: str) -> dict[str, Any]:
-    """`batch-size` is `batch_size`, as in a flag. YAML and JSON would keep the last of two values in silence."""
-    values: dict[str, Any] = {}
-    for key, value in content.items() if isinstance(content, dict) else content:
-        name = str(key).replace("-", "_")
+def _unique(pairs: list[tuple[str, Any]], where: object = "it") -> Values:
+    """JSON would keep the last of two values in silence."""
+    values: Values = {}
+    for name, value in pairs:
         require(name not in values, f"{where} gives {name} twice")
         values[name] = value
     return values
 
 
+def _by_name(content: Values, where: str) -> Values:
+    """`batch-size` is `batch_size`, as in a flag."""
+    return _unique([(str(key).replace("-", "_"), value) for key, value in content.items()], where)
+
+
 def _typed(field: Field, value: Any) -> Any:
-    """Text is read as its flag would read it: TOML has no `none`, and to YAML `off` is false."""
-    if value is False and kind_of(field) is not bool:
-        with suppress(UsageError):
-            return checked(field, "off")
+    """Text is read as its flag would read it, since TOML has no `none`."""
     texts = value if isinstance(value, list) else [value]
     if texts and all(isinstance(text, str) for text in texts):
         return from_text(field, value)

@@ -16,6 +16,7 @@ from parlkit.errors import UsageError, require
 Field = dataclasses.Field[Any]
 LearningRate = float | schedules.Schedule
 _WORDS = {"true": True, "false": False, "none": None}
+_SWITCHES = {"yes": True, "on": True, "no": False, "off": False}  # only where nothing but a switch can be meant
 _BOUNDS = {"ge": "at least", "gt": "above", "le": "at most"}
 
 
@@ -139,6 +140,8 @@ def from_text(field: Field, text: str | Sequence[str]) -> Any:
         return checked(field, [word if _is_text(get_args(kind)[0]) else _scalar(word) for word in words])
     if not isinstance(text, str):
         return checked(field, text)
+    if kind is bool and text.lower() in _SWITCHES:
+        return _SWITCHES[text.lower()]
     return checked(field, text if _is_text(kind) and not (is_optional(field) and text == "none") else _scalar(text))
 
 
@@ -160,12 +163,26 @@ def _is_text(kind: Any) -> bool:
 
 
 def _scalar(word: str) -> Any:
+    """As in YAML 1.2, `010` is a whole number, `Nan` is a name, and the words in `[a,b]` need no quotes."""
     if word.lower() in _WORDS:
         return _WORDS[word.lower()]
-    for parse in (json.loads, float):
+    parsers: list[Callable[[str], Any]] = [json.loads, int]
+    if word.startswith("["):
+        from parlkit.training.yaml_text import read_yaml  # which --help does without
+
+        parsers.append(read_yaml)
+    elif not word.isalpha() or word in ("inf", "nan"):
+        parsers.append(float)
+    for parse in parsers:
         with suppress(ValueError):
             return parse(word)
     return word
+
+
+def _has_text_keys(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(isinstance(key, str) and _has_text_keys(item) for key, item in value.items())
+    return not isinstance(value, list | tuple) or all(map(_has_text_keys, value))
 
 
 def _checked_one(field: Field, kind: Any, value: Any) -> Any:
@@ -178,9 +195,15 @@ def _checked_one(field: Field, kind: Any, value: Any) -> Any:
         return value
     if dict in (kind, get_origin(kind)):
         try:
-            return json.loads(json.dumps({**value}))
+            plain = json.loads(json.dumps({**value}))
         except (TypeError, ValueError):
             raise refuse("name=value pairs or a JSON object, such as '{\"is_slippery\": false}'") from None
+        require(
+            _has_text_keys({**value}),
+            f"--{field.name} is recorded as JSON, which would turn a key of {value} into text. Give keys that are "
+            "text, or a list of pairs.",
+        )
+        return plain
     if kind in (bool, str):
         value = os.fspath(value) if isinstance(value, os.PathLike) else value
         if not isinstance(value, kind):

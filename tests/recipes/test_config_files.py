@@ -7,6 +7,7 @@ import pytest
 import parlkit
 from parlkit import UsageError, cli, storage
 from parlkit.recipes import DDPGSettings, DQNSettings
+from parlkit.recipes.config_files import with_config
 from parlkit.schedules import Constant, Linear
 from parlkit.training.config import OF_THE_COMMAND
 
@@ -80,9 +81,11 @@ def test_code_that_a_file_names_is_imported_only_when_that_is_allowed(line, monk
         ("a.toml", 'algorithm = "sac"', "is for sac, not dqn"),
         ("a.toml", "trust_config = true", "can't set config or trust_config"),
         ("a.toml", 'lr = { schedule = "wavy" }', "A schedule is written as"),
-        ("a.yaml", "lr: 0.1\nlr: 0.2", "gives lr twice"),
+        ("a.yaml", "lr: 0.1\nlr: 0.2", 'found duplicate key "lr"'),
         ("a.json", '{"lr": 0.1, "lr": 0.2}', "gives lr twice"),
         ("a.yaml", "batch-size: 8\nbatch_size: 9", "gives batch_size twice"),
+        ("a.yaml", "env_kwargs: {a: 1, a: 2}", 'found duplicate key "a"'),
+        ("a.yaml", "env_kwargs: {costs: {1: 5}}", "would turn a key of"),
         ("a.yaml", "- lr", "must hold settings by name"),
         ("a.yaml", "lr: !!python/object/apply:os.getcwd []", "Can't read a.yaml"),
         ("a.ini", "lr = 0.1", "takes a .toml"),
@@ -124,3 +127,31 @@ def test_a_constant_schedule_stays_constant_and_yaml_reads_exponents_anywhere():
     )
     settings = parsed("--config", "a.yaml")
     assert (settings.env_kwargs, settings.lr) == ({"goal_velocity": 0.001}, Linear(0.001, 0, 9))
+
+
+def test_yaml_is_read_as_version_1_2():
+    kwargs = "{country: NO, mode: off, open: 9:30, day: 2024-01-31, sign: =, n: 010, y: true, a-b: 1, a_b: 2}"
+    Path("a.yaml").write_text(f"seed: 010\naction_names: [off, on]\nhuber: yes\nenv_kwargs: {kwargs}")
+    values, _ = with_config(DQNSettings, {"config": "a.yaml"})
+    texts = {"country": "NO", "mode": "off", "open": "9:30", "day": "2024-01-31", "sign": "="}
+    assert values.pop("env_kwargs") == texts | {"n": 10, "y": True, "a-b": 1, "a_b": 2}
+    assert values == {"seed": 10, "action_names": ("off", "on"), "huber": True}
+
+
+@pytest.mark.parametrize(
+    ("word", "value"),
+    [
+        *((text, text) for text in ["NO", "off", "9:30", "2024-01-31", "Nan", "#fff", "[x] y", "{name}", ""]),
+        *[("010", 10), ("+5", 5), ("1e-3", 0.001), ("inf", float("inf")), ('"010"', "010"), ("False", False)],
+        ("[NO,SE,010,True]", ["NO", "SE", 10, True]),
+    ],
+)
+def test_a_flags_value_is_read_as_yaml_would_read_it(word, value):
+    found = parsed("--model_kwargs", f"a={word}").model_kwargs["a"]
+    assert (found, type(found)) == (value, type(value))
+
+
+def test_a_repeated_flag_adds_to_its_names():
+    words = "--model_kwargs a=1 --model_kwargs b=2 --log_info a --log_info b --hidden 1 --hidden 2"
+    settings = parsed(*words.split())
+    assert (settings.model_kwargs, settings.log_info, settings.hidden) == ({"a": 1, "b": 2}, ("a", "b"), (2,))

@@ -127,14 +127,15 @@ def _for_the_data(
 
 
 def _trials(recipes: dict[Any, type[Recipe]], shared: dict[str, Any], variations: list[dict[str, Any]]) -> list[Trial]:
-    trials = {}
+    trials, recorded_as = {}, [cls.algorithm for cls in recipes.values()]
     for given, cls in recipes.items():
         name = given if isinstance(given, str) else _name_of(cls)
+        title = cls.algorithm if recorded_as.count(cls.algorithm) == 1 else name.rpartition(":")[2]
         # Cloning that is there as the baseline has no use for these, or can't take another algorithm's.
         unfit = _NOT_FOR_CLONING if cls is BUILT_IN[CLONING] and len(recipes) > 1 else ()
         for varied in variations:
             varied, values = (_its_own(cls, each, unfit) for each in (varied, shared | varied))
-            label = " ".join(filter(None, [cls.algorithm * (len(recipes) > 1 or not varied), _label(varied)]))
+            label = " ".join(filter(None, [title if len(recipes) > 1 or not varied else "", _label(varied)]))
             trials[name, label] = Trial(label, varied, [name, *_flags(values)], cls.algorithm)
     return list(trials.values())
 

@@ -1,8 +1,8 @@
 """The recipes that one sweep compares."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import make_dataclass
-from pathlib import Path
 from typing import Any
 
 from parlkit.errors import require
@@ -19,9 +19,7 @@ def line_up(algorithms: Algorithms) -> dict[Any, type[Recipe]]:
     """Each recipe, under the name or the class that was given. `offline` is all the built-in ones for logged data."""
     if algorithms == OFFLINE:
         return {name: cls for name, cls in BUILT_IN.items() if cls.unit == "updates"}
-    if isinstance(algorithms, str) and Path(algorithms.rpartition(":")[0]).is_file():  # its path may hold a comma
-        algorithms = [algorithms]
-    listed = algorithms.split(",") if isinstance(algorithms, str) else algorithms
+    listed = _names(algorithms) if isinstance(algorithms, str) else algorithms
     found = {each: find_recipe(each) for each in (listed if isinstance(listed, Sequence) else [listed])}
     require(found, "A sweep needs an algorithm. Name one, or several.")
     require(
@@ -29,6 +27,17 @@ def line_up(algorithms: Algorithms) -> dict[Any, type[Recipe]]:
         "Some of these algorithms learn in an env, and others from logged data. Sweep each kind on its own.",
     )
     return found
+
+
+def _names(text: str) -> list[str]:
+    """Commas separate them, but for those in the path of a file that is there."""
+    parts, names = text.split(","), []
+    while parts:
+        joined = (",".join(parts[:count]).strip() for count in range(1, len(parts) + 1))
+        name = next((each for each in joined if os.path.isfile(each.rpartition(":")[0])), parts[0].strip())
+        names.append(name)
+        del parts[: name.count(",") + 1]
+    return names
 
 
 def joint_settings(recipes: Sequence[type[Recipe]]) -> type[Recipe]:

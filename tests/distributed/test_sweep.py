@@ -126,3 +126,15 @@ def test_grids_multiply_and_random_draws_repeat_within_their_ranges(capsys, monk
 def test_a_mistake_shows_before_any_run(words, fault, capsys):
     status, _, err = run_cli(capsys, *SWEEP, *words)
     assert status == 2 and fault in err and not Path("sweep").exists()
+
+
+@pytest.mark.parametrize("names", [["my.py:Wide", "dqn"], ["dqn", "a,b/my.py:Wide"], ["a,b/my.py:Wide", "ppo", "dqn"]])
+def test_a_recipe_from_a_file_is_swept_beside_others(names, monkeypatch, capsys):
+    Path("a,b").mkdir()
+    for path in ("my.py", "a,b/my.py"):
+        Path(path).write_text("from parlkit.recipes import DQNSettings\nclass Wide(DQNSettings):\n    hidden = (9,)\n")
+    planned = []
+    monkeypatch.setattr("parlkit.api.sweeps.run_trials", lambda path, trials, *_, **__: planned.extend(trials) or [])
+    run_cli(capsys, "sweep", ",".join(names), "--env", "CartPole-v1")
+    assert [trial.arguments[0] for trial in planned] == names
+    assert [trial.label for trial in planned] == [name.rpartition(":")[2] for name in names]

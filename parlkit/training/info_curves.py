@@ -25,7 +25,7 @@ class InfoMeans:
         """The means since the last call, by their curves' names."""
         means = {key: fmean(values) for key, values in self._values.items() if values}
         self._values, self.never_seen = {key: [] for key in self._values}, self.never_seen - means.keys()
-        return {f"{prefix}/info/{key}": mean for key, mean in means.items()}
+        return {" ".join(f"{prefix}/info/{key}".split()): mean for key, mean in means.items()}
 
 
 def _looked_up(info: Any, key: str) -> Any:

@@ -19,7 +19,7 @@ def read_metrics(path: Path) -> list[Row]:
     try:
         text = decoded(path, among=["utf_8", "utf_16"])[0]
         lines = text.splitlines() or ["step"]
-        reader = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count))  # a spreadsheet may have saved it
+        reader = csv.reader(lines, delimiter=_delimiter(lines[0]))
         names = [name.strip() for name in next(reader)]
         if "step" not in names:
             raise ValueError("the header has no step column")
@@ -35,6 +35,11 @@ def read_metrics(path: Path) -> list[Row]:
             f"{path} is not as parlkit wrote it, at line {number}: {error}. Restore it, or move it away."
         ) from error
     return rows
+
+
+def _delimiter(header: str) -> str:
+    """The one beside `step`: a spreadsheet may have saved the file, and a curve's name may hold any of them."""
+    return max(",;\t", key=lambda mark: "step" in (name.strip(' "') for name in header.split(mark)))
 
 
 def _row(names: list[str], cells: list[str]) -> Row:

@@ -55,4 +55,5 @@ def whole_length(content: bytes) -> int:
 
 
 def _record(tag: str, step: int, **content: Any) -> Any:
+    tag = tag.replace("%", "\N{FULLWIDTH PERCENT SIGN}")  # its server writes / as %, and would lose the curve
     return _Record(values=[_Record.Value(id=step, tag=tag, timestamp=round(time.time() * 1000), **content)])

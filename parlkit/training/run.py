@@ -29,7 +29,7 @@ from parlkit.training.tensorboard_log import import_tensorboard
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
 
-_CURVE_NAME = re.compile(r"\w[\w ./-]*")  # no % for VisualDL, and nothing that a spreadsheet would run
+_CURVE_NAME = re.compile(r"\w\S*( \S+)*")  # one line, and nothing that a spreadsheet would run
 _POSITION = "loop"  # the part that holds the envs' state, which a checkpoint from mid-step goes without
 
 
@@ -105,7 +105,7 @@ class Run:
         """
         require(
             _CURVE_NAME.fullmatch(name) and name != "step",
-            f"Can't log {name!r}. Name a curve with letters, digits and _ . / -, and not just 'step'.",
+            f"Can't log {name!r}. A curve's name starts with a letter or a digit, has single spaces, and isn't 'step'.",
         )
         self._row[name] = float(value)
 
@@ -115,6 +115,8 @@ class Run:
 
     def going(self) -> bool:
         """Evaluate, log and save whatever is due between two steps, and say whether to take another."""
+        if self.finished:
+            return False
         steps, last = self.steps, self._stopped or self._has_run_its_length()
         if steps >= self._next_chore:
             self._catch_up(last)
@@ -179,6 +181,9 @@ class Run:
             stops = Stops(self, self._folder, self._checkpoints, self._save)
             self._signals = cleanup.enter_context(stops.signals)
             self._restore()
+            if self.finished:
+                yield
+                return
             cleanup.callback(self._logs.close)
             with stops.reporting():
                 with ExitStack() as ending, stops.saving():
@@ -251,6 +256,10 @@ class Run:
             self._started -= own["seconds"]
             self._checkpoints.saved_at, self._checkpoints.seconds = self.steps, own["seconds_saving"]
             self.resumed, self.unchanged = True, saved["settings"].keys() - changes.keys()
+            done = {self._unit: self.steps, "max_episodes": self.episodes}
+            for name in [name for name in done if name in changes]:
+                if done[name] > (vars(self.settings)[name] or done[name]):
+                    return self._leave_as_it_is(name, done[name])
             news = f", with a new {', '.join(changes.values())}" * bool(changes)
             inform(f"Resuming {self.path} from step {self.steps:,}{news}.")
             for name, part in self._parts.items():
@@ -261,6 +270,14 @@ class Run:
         storage.write_json(self._folder.config, self._config)
         self._folder.result.unlink(missing_ok=True)  # its presence says that the run has finished
         self._logs = Logs(self._folder, self._config["settings"], state and state["logs"], self.settings.tensorboard)
+
+    def _leave_as_it_is(self, limit: str, done: int) -> None:
+        """A run that is asked for less than it has done. Its files stay as they are, and its result stands."""
+        fault = f"{self.path} is at {done:,} already, which is past --{limit} {vars(self.settings)[limit]:,}"
+        require(self._folder.result.exists(), f"{fault}. To finish it there, give --{limit} {done}.")
+        warn(f"{fault}, so nothing is changed. To train it further, give more.")
+        self.result, self.finished = storage.read_json(self._folder.result), True
+        self._summary = f"Finished earlier. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"
 
     def _save(self, exact: bool = True) -> None:
         self._checkpoints.save(self.steps, lambda: self._get_state(exact))

@@ -3,8 +3,10 @@
 import sys
 from pathlib import Path
 
+import gymnasium
 import pytest
 from tensorboard.backend.event_processing import event_accumulator, plugin_event_accumulator
+from visualdl import LogReader
 
 import parlkit
 from parlkit import UsageError, storage
@@ -100,3 +102,19 @@ def test_without_the_extra_tensorboard_is_refused_before_a_folder_is_made(monkey
     with pytest.raises(UsageError, match="--tensorboard needs the tensorboard extra"):
         short_run(tensorboard=True, **SHORT)
     assert not RUN.path.exists()
+
+
+@pytest.mark.parametrize("key", ["T (°C)", 'load; "%", a;b;c;d;e;f;g;h;i;j;k;l;m;n;o;p;q;r', " 温度\n=$1$ "])
+def test_any_key_of_info_becomes_a_curve_in_every_log(key):
+    class Thermometer(gymnasium.Wrapper):
+        def step(self, action):
+            return *self.env.step(action)[:4], {key: 21.5}
+
+    settings = {"wrappers": [Thermometer], "log_info": [key], "tensorboard": True, **SHORT}
+    short_run(**settings | {"steps": 20})
+    short_run(**settings | {"steps": 40}, resume=True)
+    events = event_accumulator.EventAccumulator("run").Reload()
+    for name in (" ".join(f"{phase}/info/{key}".split()) for phase in ("train", "eval")):
+        assert [row[name] for row in read_metrics(RUN.metrics) if row["step"] in (20, 40)] == [21.5] * 2
+        assert events.Scalars(name)[-1].value == 21.5
+        assert LogReader(file_path=str(RUN.visualdl)).get_data("scalar", name.replace("%", "\uff05"))[-1].value == 21.5

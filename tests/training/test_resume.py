@@ -93,6 +93,28 @@ def test_a_finished_run_is_extended_with_one_unbroken_log():
     assert not np.array_equal(*(storage.load(path)["policy"]["weights"]["head.bias"] for path in RUN.checkpoints()))
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "length", "less"),
+    [
+        ("dqn", {"steps": 60}, {"steps": 55}),
+        ("dqn", {"steps": 60}, {"max_episodes": 1}),
+        ("bc-discrete", {"updates": 9}, {"updates": 8}),
+    ],
+)
+def test_a_resume_that_asks_for_less_than_is_done_changes_no_file(algorithm, length, less):
+    def files():
+        return {path: path.read_bytes() for path in RUN.path.rglob("[!.]*") if path.is_file()}
+
+    settings = {"algorithm": algorithm, "logdir": "run", "engine": "eager", "eval_max_steps": 5, **length}
+    first, before = short_run(**settings), files()
+    assert short_run(**settings | less, resume=True, lr=0.5).result == first.result and files() == before
+    RUN.result.unlink()  # as if it had been killed
+    before = files()
+    with pytest.raises(UsageError, match="To finish it there, give --"):
+        short_run(**settings | less, resume=True)
+    assert files() == before
+
+
 def test_resuming_a_finished_run_leaves_it_as_it_is():
     first = short_run(logdir="run")
     rows = RUN.metrics.read_text()

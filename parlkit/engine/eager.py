@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 
 from parlkit.engine.copying import copy_function
-from parlkit.engine.layer_norms import layer_norm_weights
+from parlkit.engine.norms import companions, thawed
 from parlkit.engine.observer import Observer
 from parlkit.engine.outputs import Packing
 from parlkit.engine.tensors import as_input, borrowed_device, on_device
@@ -30,18 +30,18 @@ class Eager:
         self.fn, self.parameters = fn, parameters
         self._device = borrowed_device()
         self._originals: list[weakref.ref[paddle.Tensor]] | None = None  # of a copy's parameters, until it is checked
-        self._layer_norms: list[paddle.Tensor] | None = None  # found at the first call
+        self._companions: list[paddle.Tensor] | None = None  # found at the first call
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Eager":
         twin = memo[id(self)] = copy.copy(self)
         twin.parameters, twin.fn = copy.deepcopy(self.parameters, memo), copy_function(self.fn, memo)
         pairs = zip(self.parameters, twin.parameters, strict=True)
-        twin._layer_norms = None
+        twin._companions = None
         twin._originals = [*(self._originals or ()), *(weakref.ref(old) for old, new in pairs if old is not new)]
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_originals": None, "_layer_norms": None}
+        return {**vars(self), "_originals": None, "_companions": None}
 
     def __call__(self, arrays: Sequence[Any], observer: Observer | None = None) -> Result:
         if self._device is None:
@@ -50,6 +50,15 @@ class Eager:
             return self._run(arrays, observer)
 
     def _run(self, arrays: Sequence[Any], observer: Observer | None) -> Result:
+        if self._companions is None:
+            self._companions = companions(self.fn, self.parameters) if self.parameters else []
+        trainable = [parameter for parameter in self.parameters if not parameter.stop_gradient]
+        with thawed(self._companions):
+            packing, outputs = self._forward(arrays, observer)
+            values = [output.numpy() for output in outputs]
+            return Result(packing, values, self._gradient(outputs[0], trainable) if self.parameters else None)
+
+    def _forward(self, arrays: Sequence[Any], observer: Observer | None) -> tuple[Packing, Sequence[paddle.Tensor]]:
         tensors = [None if x is None else paddle.to_tensor(as_input(x)) for x in arrays]
         with paddle.set_grad_enabled(bool(self.parameters)):
             packing, outputs = Packing.of(observer.call(self.fn, tensors) if observer else self.fn(*tensors))
@@ -57,22 +66,18 @@ class Eager:
             all(isinstance(output, paddle.Tensor) for output in outputs),
             "A function on the engine must return a tensor or a tuple of tensors, which may end with a dict of more.",
         )
-        values = [output.numpy() for output in outputs]
-        return Result(packing, values, self._gradient(outputs[0]) if self.parameters else None)
+        return packing, outputs
 
-    def _gradient(self, loss: paddle.Tensor) -> paddle.Tensor:
+    def _gradient(self, loss: paddle.Tensor, trainable: list[paddle.Tensor]) -> paddle.Tensor:
         require(math.prod(loss.shape) == 1, f"A loss must be one number, not shape {loss.shape}. Take its mean.")
-        trainable = [parameter for parameter in self.parameters if not parameter.stop_gradient]
         require(
             trainable and not loss.stop_gradient,
             "The loss depends on no trainable parameter. Check for detach, no_grad and stop_gradient.",
         )
         originals = [old for ref in self._originals or () if (old := ref()) is not None and not old.stop_gradient]
-        if self._layer_norms is None:
-            own = set(map(id, self.parameters + originals))
-            self._layer_norms = [weight for weight in layer_norm_weights(self.fn) if id(weight) not in own]
         wanted = trainable + originals
-        unwanted = [weight for weight in self._layer_norms if not weight.stop_gradient]
+        known = set(map(id, wanted))
+        unwanted = [tensor for tensor in self._companions or () if id(tensor) not in known]
         gradients = paddle.grad(loss, wanted + unwanted, allow_unused=True)[: len(wanted)]
         require(
             all(each is None for each in gradients[len(trainable) :]),

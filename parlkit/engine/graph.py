@@ -177,7 +177,8 @@ class Graph:
         needed = {name for node in nodes for name in node.reads}
         graph = protos().GraphProto(name="parlkit")
         for kind, reads, writes, attributes in nodes:
-            message = graph.node.add(op_type=kind, input=reads, output=writes)
+            # ONNX Runtime names a fused node after its parts, and 1.20 and 1.21 then refuse two with one name.
+            message = graph.node.add(name=writes[0], op_type=kind, input=reads, output=writes)
             for name, content in attributes.items():
                 _fill_attribute(message.attribute.add(name=name), content)
         for value in self._constants.values():

@@ -49,7 +49,7 @@ def _inline(program: Program, graph: Graph, inputs: list[Value]) -> list[Value]:
 
 def _prefixed(graph: Any) -> Any:
     """ONNX wants the names in a loop's body to differ from those outside it."""
-    for message in (*graph.input, *graph.output, *graph.initializer):
+    for message in (*graph.input, *graph.output, *graph.initializer, *graph.node):
         message.name = f"loop_{message.name}"
     for node in graph.node:
         node.input[:] = [f"loop_{name}" for name in node.input]

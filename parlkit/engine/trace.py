@@ -6,7 +6,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,13 @@ from parlkit.engine.outputs import Packing
 from parlkit.engine.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.recurrent import unrolled
 from parlkit.engine.redirection import quiet, redirected
-from parlkit.engine.source import line_of_operation, users_line
+from parlkit.engine.source import line_of_operation, stack, users_line
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.errors import UsageError
 
 SUPPORTED_PADDLE = "3.3."
 _SOURCES = ("pd_op.data", "builtin.parameter")
+_STACK = traceback.StackSummary()
 
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
 
@@ -58,7 +59,7 @@ def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Seq
     with quiet(), paddle.set_grad_enabled(bool(parameters)), _tracer(None):
         program = paddle.static.Program()
         capture = Capture(program, eagerly)
-        with _building(program):
+        with _building(program), _without_leaks():
             inputs = [
                 spec and paddle.static.data(f"input_{index}", list(spec[0]), spec[1].name)
                 for index, spec in enumerate(specs)
@@ -128,6 +129,34 @@ def _building(program: Any) -> Iterator[None]:
             yield
     finally:
         vars(core).update(originals)
+
+
+@contextmanager
+def _without_leaks() -> Iterator[None]:
+    """Paddle keeps a name for each call of a layer, and never frees the stack that it extracts for each operation.
+
+    So in this thread it gets the same list each time, of frames that are made once for each line.
+    """
+    extract, tracing = traceback.extract_stack, threading.get_ident()
+
+    def extract_stack(f: Any = None, limit: int | None = None) -> traceback.StackSummary:
+        caller = sys._getframe(1)
+        if threading.get_ident() != tracing or f is not None or limit is not None:
+            return extract(f or caller, limit)
+        _STACK[:] = [_frame_summary(*location) for location in stack(caller)][::-1]
+        return _STACK
+
+    traceback.extract_stack = extract_stack
+    try:
+        yield
+    finally:
+        traceback.extract_stack = extract
+        paddle.base.framework._name_struct._children.clear()
+
+
+@cache
+def _frame_summary(path: str, line: int) -> traceback.FrameSummary:
+    return traceback.FrameSummary(path, line, "", line="")
 
 
 def _gradients(loss: Any, parameters: Sequence[paddle.Tensor], captured: list[Any]) -> list[Any]:

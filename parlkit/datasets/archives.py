@@ -65,7 +65,9 @@ class _Group(Mapping[str, Any]):
         return len(self._group)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._group
+        group, slash, _ = str(name).rpartition("/")
+        linked = slash and not isinstance(self._group.get(group, getlink=True), h5py.HardLink)
+        return not linked and name in self._group
 
     def __getitem__(self, name: str) -> Any:
         linked = not isinstance(self._group.get(name, getlink=True), h5py.HardLink | None)

@@ -9,6 +9,7 @@ from typing import Any
 from parlkit.errors import UsageError, require
 
 _OBS = "(?:obs|observations?|states?|statefeatures?)"
+_MASK = "(?:(?:legal|valid)?actions?)?masks?"
 _USUAL = {  # without case, spaces or punctuation
     "obs": _OBS,
     "next_obs": f"(?:next{_OBS}|{_OBS}next)",
@@ -20,12 +21,13 @@ _USUAL = {  # without case, spaces or punctuation
     "terminal": "(?:is)?terminals?",  # as often as not, it marks time limits too
     "episode": "episode(?:id|number|index)?",
     "step": "(?:step(?:id|number|index)?|timestep|transitionnumber)",
-    "mask": "(?:action)?masks?",
-    "next_mask": "next(?:action)?masks?",
+    "mask": _MASK,
+    "next_mask": f"(?:next{_MASK}|{_MASK}next)",
+    "info_mask": "infos?actionmasks?",
 }
 _PATTERNS = {role: re.compile(rf"({stem})(\d*)") for role, stem in _USUAL.items()}
-ROLES = [role for role in _USUAL if role != "terminal"]
-MANY = ("obs", "next_obs", "action", "mask", "next_mask")
+ROLES = [role for role in _USUAL if role not in ("terminal", "info_mask")]
+MANY = ("obs", "next_obs", "action", "mask", "next_mask", "info_mask")
 CLONING_NEEDS_NONE = ". Or clone the actions with `parlkit train bc`, which needs no rewards."
 _NESTED = ("obs", "next_obs", "action")  # these may be the fields of one column, as obs.pos and obs.vel
 
@@ -88,6 +90,8 @@ class Naming:
             fields = [column for column, name in enumerate(names) if "." in name and self.role_of(name) == role]
             roles |= {role: fields} if fields and not taken.intersection(fields) else {}
         _align_fields(names, roles)
+        if "mask" in roles.keys() | self.given.keys():
+            roles.pop("info_mask", None)
         if (terminal := roles.pop("terminal", None)) and "terminated" not in roles.keys() | self.given.keys():
             roles["terminated" if roles.keys() & {"truncated", "done"} else "done"] = terminal
         missing = [role for role in ("obs", "action", *["reward"] * needs_rewards) if role not in roles]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from parlkit.data import map_batch
-from parlkit.datasets import lazy, payouts, tracing
+from parlkit.datasets import lazy, masks, payouts, tracing
 from parlkit.datasets.dataset import Dataset
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
@@ -63,9 +63,7 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None, declared: bool
     last = np.append(piece[1:] != piece[:-1], True)
     index, after = rows.place[kept], np.where(following >= 0, following, rows.place)[kept]
     source, at = (log.obs, after) if log.next_obs is None else (log.next_obs, index)
-    next_mask = None if log.next_mask is None else log.next_mask[index]
-    if next_mask is None and log.mask is not None:
-        next_mask = log.mask[after] | (after == index)[:, None]
+    mask, next_mask = masks.of_transitions(log, spaces, index, after, last)
     origin = ", ".join(f"{name} {value}" for name, value in log.origin.items())
     return Dataset(
         spaces,
@@ -76,7 +74,7 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None, declared: bool
         terminal=terminal[kept],
         truncated=last & ~terminal[kept],
         length=_window_lengths(log) if windows else None,
-        mask=None if log.mask is None else log.mask[index],
+        mask=mask,
         next_mask=next_mask,
         returns=returns[episode[kept][last]],
         dropped=dropped + (0 if log.discarded is None else int(log.discarded.sum())),

@@ -26,9 +26,11 @@ NAMES = {
     "terminated": ("terminals", "terminations", "terminated"),
     "truncated": ("timeouts", "truncations", "truncated"),
     "done": ("done", "dones", "terminal", "episode_terminals"),
-    "mask": ("action_masks",),
-    "next_mask": ("next_action_masks",),
+    "mask": ("action_masks", "action_mask"),
+    "next_mask": ("next_action_masks", "next_action_mask"),
 }
+# Arrays that may hold masks. With one number in a row, `masks` is 1 - terminal instead.
+_PERHAPS_MASKS = ("infos/action_mask", "infos/action_masks", "info/action_mask", "avail_actions", "masks", "mask")
 
 
 def read(path: Path, arrays: Arrays, reading: Reading) -> Log:
@@ -45,12 +47,23 @@ def read(path: Path, arrays: Arrays, reading: Reading) -> Log:
         known = {"episode_terminals": "d3rlpy 1", "observations": "D4RL", "done": "DI-engine"}
         layout = next((layout for key, layout in known.items() if key in arrays), "named arrays")
         log = flat(path, layout, arrays, names, reading.needs_rewards)
+    if log.mask is None and "mask" not in names:
+        _find_masks(log, arrays)
     if "version" not in arrays and ("discrete_action" in arrays or "episode_terminals" in arrays):
         log.late_rewards = "discrete_action" in arrays  # which d3rlpy itself always wrote
     log.options |= {"columns"} if names else set()
     for role in [role for role in reading.columns if names and role not in names]:
         log.doubts.append(f"--columns {role} has no effect on it. Its arrays are {', '.join(list(arrays)[:12])}.")
     return log
+
+
+def _find_masks(log: Log, arrays: Arrays) -> None:
+    for name in [name for name in _PERHAPS_MASKS if name in arrays]:
+        shape = getattr(array := arrays[name], "shape", ())
+        if len(shape) == 2 and shape[0] == len(log) and shape[1] > 1:
+            log.mask, log.masks_found_in = np.asarray(array), f"the array {name}"
+            log.masks_may_be_late = name.startswith("info")
+            return
 
 
 def _renamed(path: Path, arrays: Arrays, columns: Mapping[str, Any]) -> tuple[Arrays, dict[str, str | None]]:

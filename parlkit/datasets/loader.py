@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from parlkit.datasets import action_words, conventions
+from parlkit.datasets import action_words, conventions, masks
 from parlkit.datasets.dataset import Dataset, join
 from parlkit.datasets.episodes import ignores_time_limit, transitions
 from parlkit.datasets.log import Log
 from parlkit.datasets.reading import Reading
-from parlkit.datasets.spaces import action_space, check_finite, conform, observation_space
+from parlkit.datasets.spaces import action_space, check_finite, conform, observation_space, text_keys
 from parlkit.envs import AtariOptions, EnvSource, SpaceOptions, Spaces
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import UsageError, require
@@ -87,20 +87,21 @@ def load(
     elif env_kwargs and isinstance(env, EnvSource) and env_kwargs != env.kwargs:
         warn("--env_kwargs has no effect: an EnvSource has its own kwargs.")
     logs = _read_all(path, Reading(columns or {}, encoding, decimal, action_names, assume or {}, needs_rewards))
-    spaces = next(
-        (replace(log.spaces, options=SpaceOptions(factored=log.spaces.options.factored)) for log in logs if log.spaces),
-        None,
-    )
+    spaces = next((log.spaces for log in logs if log.spaces), None)
+    if spaces is not None:
+        texts = next(log.text_keys for log in logs if log.spaces)
+        spaces = replace(spaces, options=SpaceOptions(drop_keys=texts, factored=spaces.options.factored))
     observation = spaces.observation if spaces else observation_space(logs[0].obs)
     if env is not None:
         atari = AtariOptions.giving(Spaces(observation, observation))
-        source = env if isinstance(env, EnvSource) else EnvSource(env, env_kwargs, atari)
+        source = env if isinstance(env, EnvSource) else _source(env, env_kwargs, atari)
         return _fitted(logs, source, time_limit, action_names)
     if action_names := action_names or action_words.found(logs):
         require("continuous" not in kinds, "Actions that have names are discrete. Drop --actions and --action_bounds.")
         num_actions = num_actions or len(action_names)
     if spaces is None or kinds:
-        spaces = Spaces(observation, action_space(logs, actions, num_actions, action_bounds))
+        options = SpaceOptions(drop_keys=logs[0].text_keys)
+        spaces = Spaces(observation, action_space(logs, actions, num_actions, action_bounds), options)
     return _fitted(logs, spaces, time_limit, action_names)
 
 
@@ -122,6 +123,18 @@ def load_into(
     """
     how = Reading(columns or {}, **reading)
     return _fitted(_read_all(path, how), spaces, time_limit, how.action_names)
+
+
+def _source(env: str | EnvFactory, kwargs: dict[str, Any] | None, atari: AtariOptions | None) -> EnvSource:
+    """The env, without the keys of its observation that hold text."""
+    source = EnvSource(env, kwargs, atari)
+    try:
+        source.spaces  # noqa: B018  (it builds the first env)
+    except UsageError:
+        if not (keys := text_keys(getattr(source._first, "observation_space", None))):
+            raise
+        return EnvSource(env, kwargs, atari, options=SpaceOptions(drop_keys=keys))
+    return source
 
 
 def _fitted(
@@ -155,6 +168,7 @@ def _read_all(path: PathLike | Sequence[PathLike], reading: Reading) -> list[Log
         conventions.end_at_first_terminals(log, reading.assume)
         require(len(log.acted), f"{log.path} has no rows with an action. Give a file that holds some steps.")
         check_finite(log)
+        masks.find_in_observations(log)
     given = [name for name in ("columns", "encoding", "decimal") if getattr(reading, name)] + [*reading.assume]
     for name in [name for name in given if not any(name in log.options for log in logs)]:
         warn(f"--{'assume ' * (name in reading.assume)}{name} has no effect: no file {_APPLIES_TO[name]}.")

@@ -29,8 +29,10 @@ class Log:
     cut: np.ndarray | None = None  # without `episode`: rows after which another log begins
     discarded: np.ndarray | None = None  # rows that give no transition
     skipped: np.ndarray | None = None  # how many of the episode's steps are missing after each row
-    mask: np.ndarray | None = None
-    next_mask: np.ndarray | None = None
+    mask: Any = None  # (N, A), or nested as an env's may be
+    next_mask: Any = None
+    masks_found_in: str = ""  # the place, if it is not meant for masks alone: they may not fit, or have been ignored
+    masks_may_be_late: bool = False  # a row's info may be what its step returned, and so be of the next observation
     starts_midway: bool = False  # the first episode has lost its beginning
     ends_midway: bool = False  # the last is known to be unfinished
     has_rewards: bool = True  # if not, they are 0
@@ -39,6 +41,7 @@ class Log:
     fields: dict[str, dict[str, int]] = field(default_factory=dict)  # for obs and action: each column's name and width
     options: set[str] = field(default_factory=set)  # those of a `Reading` that apply to it
     spaces: Spaces | None = None
+    text_keys: tuple[str, ...] = ()  # those of the recorded observation that `obs` and `spaces` leave out
     origin: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # how it was read, where it can be read in two ways

@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Dict, Text
 
-from parlkit.data import leaves, map_batch
-from parlkit.datasets import lazy
+from parlkit.data import leaves, map_batch, take
+from parlkit.datasets import lazy, masks
 from parlkit.datasets.log import Log
+from parlkit.datasets.spaces import text_keys
 from parlkit.envs import Spaces
+from parlkit.envs.actions import flattened
 from parlkit.errors import DamagedFileError, UsageError, import_extra, missing_extra, require
 
 _DECODED = 4  # episodes kept at hand, of a data set that is too large for RAM
@@ -25,37 +28,51 @@ def find(path: Path) -> Path | None:
 
 
 def read(folder: Path) -> Log:
+    """Minari's storage reads it. Its `MinariDataset` would refuse any stamp but those of the releases that it knows."""
     minari = import_extra("minari", "minari", "A Minari data set")
+    from minari.dataset.minari_storage import MinariStorage
+
+    about: dict[str, Any] = {}
     try:
-        about = json.loads((folder / "metadata.json").read_bytes())
+        about = dict(json.loads((folder / "metadata.json").read_bytes()))
         require(
             "observation_space" in about and "action_space" in about,
             f"{folder} records no spaces, so Minari would import and run the env that it names. If you trust it, "
             "load it in Minari and save it again.",
         )
-        return _log(folder, minari.MinariDataset(folder))
+        log = _log(folder, MinariStorage.read(folder))
+        log.origin = {"env": json.loads(about["env_spec"])["id"]} if about.get("env_spec") else {}
+        return log
     except UsageError:
         raise
     except ImportError as error:
         raise missing_extra("parquet", f"{folder} is in Minari's Arrow format ({error}), and so") from error
-    except (AssertionError, KeyError, ValueError, TypeError, NotImplementedError) as error:
-        raise DamagedFileError(f"Minari can't read {folder}: {error!r}.") from error
+    except (AssertionError, KeyError, ValueError, TypeError, NotImplementedError, OSError) as error:
+        writer = about.get("minari_version", minari.__version__)
+        remedy = "" if writer in minari.supported_dataset_versions else f" Install Minari {writer}, which wrote it."
+        raise DamagedFileError(f"Minari {minari.__version__} can't read {folder}: {error!r}.{remedy}") from error
 
 
-def _log(folder: Path, dataset: Any) -> Log:
+def _log(folder: Path, storage: Any) -> Log:
     """Each episode gets one more row, for its last observation."""
-    spaces = Spaces(dataset.observation_space, dataset.action_space)
+    texts = text_keys(storage.observation_space)
+    spaces = Spaces(_without_text(storage.observation_space), storage.action_space)
     spaces.observations, spaces.actions  # noqa: B018  (they refuse an unusable space)
-    require(len(dataset), f"{folder} has no episodes. Give a data set that holds some steps.")
-    decoded = lru_cache(_DECODED)(lambda index: leaves(dataset[index].observations))
+    require(storage.total_episodes, f"{folder} has no episodes. Give a data set that holds some steps.")
+
+    def observed(episode: dict[str, Any]) -> Any:
+        return _kept(spaces.observation, episode["observations"])
+
+    decoded = lru_cache(_DECODED)(lambda index: leaves(observed(next(iter(storage.get_episodes([index]))))))
     parts: dict[str, list[Any]] = {name: [] for name in ("actions", "rewards", "terminations", "truncations")}
-    observations, size = [], 0
-    for index, episode in enumerate(dataset.iterate_episodes()):
+    observations, offered, size = [], [], 0
+    for index, episode in enumerate(storage.get_episodes(range(storage.total_episodes))):
+        episode["actions"] = flattened(episode["actions"], spaces.actions.nesting)
         for name, own in parts.items():
-            values = np.asarray(getattr(episode, name))
+            values = np.asarray(episode[name])
             own.append(np.concatenate([values, np.zeros((1, *values.shape[1:]), values.dtype)]))
-        arrays = leaves(episode.observations)
-        if any(len(array) != len(episode.rewards) + 1 for array in arrays):
+        arrays = leaves(observed(episode))
+        if any(len(array) != len(episode["rewards"]) + 1 for array in arrays):
             raise ValueError(f"episode {index} doesn't have one more observation than it has rewards")
         size += sum(map(lazy.nbytes, arrays))
         if not lazy.fits(size):
@@ -63,14 +80,15 @@ def _log(folder: Path, dataset: Any) -> Log:
                 lazy.Lazy(x.shape, x.dtype, partial(_rows, decoded, index, leaf)) for leaf, x in enumerate(arrays)
             ]
         observations.append(arrays)
+        offered.append(_as_arrays((episode.get("infos") or {}).get(masks.KEY)))
     joined = map(lazy.joined, zip(*observations, strict=True))
     action, reward, terminated, truncated = map(np.concatenate, parts.values())
-    number = np.repeat(np.arange(len(observations)), list(map(len, parts["rewards"])))
-    notes = ["It is too large for RAM, and Minari decodes a whole episode at a time, so training will be slow."]
-    return Log(
+    lengths = list(map(len, parts["rewards"]))
+    number = np.repeat(np.arange(len(observations)), lengths)
+    log = Log(
         folder,
         "Minari",
-        map_batch(lambda _: next(joined), episode.observations),
+        map_batch(lambda _: next(joined), observed(episode)),
         action,
         reward.reshape(len(action)),
         terminated=terminated.astype(bool),
@@ -78,12 +96,56 @@ def _log(folder: Path, dataset: Any) -> Log:
         episode=number,
         final=np.diff(number, append=-1) != 0,
         spaces=spaces,
-        origin={"env": dataset.env_spec.id} if dataset.env_spec else {},
-        notes=notes * (not lazy.fits(size)),
+        text_keys=texts,
         locate=lambda row, name, column: (
             f"episode {number[row]}, {name}, row {row - number.searchsorted(number[row])}, column {column}"
         ),
     )
+    _add_masks(log, offered, lengths)
+    if texts:
+        log.notes.append(f"The observation's text is left out: {', '.join(texts)}.")
+    if not lazy.fits(size):
+        log.notes.append(
+            "It is too large for RAM, and Minari decodes a whole episode at a time, so training will be slow."
+        )
+    return log
+
+
+def _add_masks(log: Log, offered: list[Any], lengths: list[int]) -> None:
+    """Minari's collector keeps an info for each observation. Other writers keep one for each step, or none."""
+    sample = next((mask for mask in offered if mask is not None), None)
+    if sample is None:
+        return
+
+    def padded(length: int, array: np.ndarray) -> np.ndarray:
+        log.masks_may_be_late |= 0 < len(array) < length
+        return np.concatenate([array != 0, np.ones((length - len(array), *array.shape[1:]), bool)])
+
+    episodes = [
+        map_batch(partial(padded, length), take(sample, slice(0)) if mask is None else mask)
+        for mask, length in zip(offered, lengths, strict=True)
+    ]
+    log.mask, log.masks_found_in = map_batch(lambda *each: np.concatenate(each), *episodes), f"the infos' {masks.KEY}"
+
+
+def _as_arrays(info: Any) -> Any:
+    """An episode's values of one key of the infos. Minari numbers a tuple's parts, and gives them back as a dict."""
+    if isinstance(info, np.ndarray) and info.dtype == object:  # from Arrow, before Minari 0.6: a dict for each step
+        info = {key: np.stack([step[key] for step in info]) for key in info[0]}
+    if not isinstance(info, dict):
+        return info
+    parts = {key.removeprefix("_index_"): _as_arrays(part) for key, part in info.items()}
+    return tuple(parts[key] for key in sorted(parts, key=int)) if all(map(str.isdecimal, parts)) else parts
+
+
+def _without_text(space: Any) -> Any:
+    if not isinstance(space, Dict):
+        return space
+    return Dict({key: _without_text(part) for key, part in space.spaces.items() if not isinstance(part, Text)})
+
+
+def _kept(space: Any, obs: Any) -> Any:
+    return {key: _kept(part, obs[key]) for key, part in space.spaces.items()} if isinstance(space, Dict) else obs
 
 
 def _rows(decoded: Any, episode: int, leaf: int, rows: np.ndarray) -> np.ndarray:

@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Text, Tuple
 
 from parlkit.data import leaves, map_batch
-from parlkit.datasets import lazy
+from parlkit.datasets import lazy, masks
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
 from parlkit.envs.actions import DiscreteActions
+from parlkit.envs.observations import arrays_of
 from parlkit.errors import UsageError, require
 
 _MAX_GUESSED_ACTIONS = 1_000
@@ -58,6 +59,8 @@ def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequ
             return Discrete(count) if width == 1 else MultiDiscrete([count] * width)
         require(np.abs([low, high]).max() < 2**31, "The actions are too large to be discrete. Number them from 0.")
         sizes, starts = (high - low + 1).astype(int), low.astype(int)
+        if width == 1 and 0 <= low[0] <= high[0] < (entries := max(map(masks.width, logs))):
+            return Discrete(entries)
         notes.append("Actions are assumed to span no more than the logged ones. If not, give --env or --num_actions.")
         return Discrete(int(sizes[0]), start=int(starts[0])) if width == 1 else MultiDiscrete(sizes, start=starts)
     if bounds:
@@ -74,6 +77,8 @@ def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequ
 def conform(log: Log, spaces: Spaces) -> None:
     """Give the log's observations and actions the shapes and types of `spaces`, or say where they don't fit."""
     _follow_keys(log, spaces)
+    for key in spaces.options.drop_keys:
+        log.obs, log.next_obs = _without(log.obs, key), _without(log.next_obs, key)
     log.obs = _observations(log, "obs", log.obs, spaces.observation)
     if log.next_obs is not None:
         log.next_obs = _observations(log, "next_obs", log.next_obs, spaces.observation)
@@ -94,7 +99,7 @@ def conform(log: Log, spaces: Spaces) -> None:
         slack = _ROUNDING * (high - low) + 1e-7 * np.maximum(abs(low), abs(high))
         _check(log, "action", action, lambda x: (x >= low - slack) & (x <= high + slack), complaint)
     log.action = action.clip(low, high).astype(space.dtype)
-    _check_masks(log, spaces)
+    masks.conform(log, spaces)
 
 
 def _follow_keys(log: Log, spaces: Spaces) -> None:
@@ -112,6 +117,23 @@ def _follow_keys(log: Log, spaces: Spaces) -> None:
             columns = np.concatenate([own[key] for key in keys[role]])
             for name in [name for name in (role, f"next_{role}") if getattr(log, name, None) is not None]:
                 setattr(log, name, getattr(log, name)[:, columns])
+
+
+def _without(obs: Any, key: str) -> Any:
+    """A dot in the key leads into a nested dict."""
+    if not isinstance(obs, dict):
+        return obs
+    kept = {name: part for name, part in obs.items() if name != key}
+    return {
+        name: _without(part, key[len(name) + 1 :]) if key.startswith(f"{name}.") else part
+        for name, part in kept.items()
+    }
+
+
+def text_keys(space: Any) -> tuple[str, ...]:
+    """The keys of a Dict observation that hold text, which no network reads. A dot leads into a nested Dict."""
+    paths = [path for path, part in arrays_of(space) if isinstance(part, Text)]
+    return tuple(".".join(path) for path in paths if path and all(isinstance(key, str) for key in path))
 
 
 def _names(space: Any, prefix: str = "") -> list[str]:
@@ -155,19 +177,6 @@ def _observations(log: Log, name: str, obs: Any, space: Any) -> Any:
     return lazy.converted(
         obs, lambda x: ((scale * x).round() if rounded else x).astype(dtype).reshape(-1, *space.shape)
     )
-
-
-def _check_masks(log: Log, spaces: Spaces) -> None:
-    for mask in (log.mask, log.next_mask):
-        require(
-            mask is None or (spaces.choices and mask.shape[1:] == (spaces.actions.mask_size,)),
-            f"The action masks in {log.path} don't have one entry for each action in {spaces.action}. "
-            "Give --env or --num_actions.",
-        )
-    if log.mask is not None and spaces.discrete:
-        rows = log.acted
-        for row in rows[~log.mask[rows, spaces.actions.from_env(log.action[rows])]][:1]:
-            raise log.fault(row, "action", 0, f"the row's mask forbids its action, {log.action[row]}. Fix that row.")
 
 
 def _check(log: Log, name: str, array: Any, is_valid: Any, complaint: str, flat: bool = False) -> None:

@@ -75,7 +75,7 @@ class Table:
             order.notes.append(
                 "No column marks episodes or their ends, so each row is assumed to follow the one above."
             )
-        return Log(
+        log = Log(
             self._path,
             self._layout,
             values["obs"],
@@ -95,6 +95,10 @@ class Table:
             locate=self._locate,
             **flags,  # type: ignore[arg-type]
         )
+        if "info_mask" in values:  # an info that has none leaves NaN, which counts as legal
+            log.mask, log.masks_may_be_late = values["info_mask"] != 0, True
+            log.masks_found_in = f"the column {self._names[self._sources['info_mask'][0]]!r}"
+        return log
 
     def _parse(self, role: str, column: pd.Series, number: int, decimal: str, alone: bool) -> np.ndarray:
         if role == "episode":

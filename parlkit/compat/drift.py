@@ -1,10 +1,14 @@
-"""Restores three behaviours that PARL programs rely on, and that NumPy and Paddle have since dropped."""
+"""Restores the behaviours that PARL programs rely on, and that NumPy and Paddle have since dropped."""
 
 from collections.abc import Callable, Iterator
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 import paddle
+from paddle.base.reader import DataLoader as _OldDataLoader
+
+ARRAY_MAKERS = ("zeros", "ones", "empty", "full")
 
 
 class _Scalar(np.ndarray):
@@ -27,9 +31,24 @@ class _Scalar(np.ndarray):
         return array.view(np.ndarray)[()]  # what is computed from it is ordinary
 
 
+def _taking_none(make: Callable[..., np.ndarray]) -> Callable[..., np.ndarray]:
+    """NumPy used to read the shape None as (), the shape of a scalar."""
+
+    @wraps(make)
+    def lenient(shape: Any, *args: Any, **kwargs: Any) -> np.ndarray:
+        return make(() if shape is None else shape, *args, **kwargs)
+
+    return lenient
+
+
 def undo() -> None:
     for name, kind in {"float": float, "int": int, "bool": bool, "object": object}.items():
         vars(np).setdefault(name, kind)  # np.float and the like
+    for name in ARRAY_MAKERS:
+        setattr(np, name, _taking_none(getattr(np, name)))
+
+    # Paddle still has this loader, but no longer under its public name.
+    paddle.io.DataLoader.from_generator = staticmethod(partial(_OldDataLoader.from_generator, return_list=True))
 
     to_array = paddle.Tensor.numpy
 

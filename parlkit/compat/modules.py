@@ -38,6 +38,7 @@ from parlkit.errors import require
 from parlkit.models import Model
 
 Table = dict[str, dict[str, Any]]  # each module's names, parents first
+_OF_PARL_1 = ("paddle.fluid", "parl.layers", "parl.core.fluid", "parl.algorithms.fluid", "parl.framework")
 
 
 def _names(module: ModuleType, names: str = "") -> dict[str, Any]:
@@ -119,8 +120,11 @@ def _quieten(level: int) -> None:
 
 
 def _lacking(name: str) -> str:
-    if name.startswith("paddle"):
-        return "This program is for paddle.fluid and PARL 1, which today's Paddle can't run. Port it to paddle.nn."
+    if name in _OF_PARL_1:
+        return (
+            f"This program uses {name}, so it is for PARL 1 and paddle.fluid, which today's Paddle can't run. "
+            "Use its version for PARL 2, or port it to paddle.nn."
+        )
     return f"parlkit.compat has no {name}. The manual's page docs/parl.md lists what it has, and what to use instead."
 
 

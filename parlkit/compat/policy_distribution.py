@@ -7,6 +7,7 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.distributions import Distribution
+from parlkit.errors import MismatchError, require
 
 __all__ = [
     "CategoricalDistribution",
@@ -34,6 +35,8 @@ class PolicyDistribution:
 
 class DiagGaussianDistribution(PolicyDistribution):
     def __init__(self, logits: tuple[Tensor, Tensor]) -> None:
+        require(len(logits) == 2, "Give a pair: the mean, and the log of the standard deviation.", MismatchError)
+        _check_rank(*logits)
         self.logits, self._own = logits, Distribution(logits, (), None)
         self.mean, self.logstd, self.std = *logits, logits[1].exp()
 
@@ -47,6 +50,7 @@ class DiagGaussianDistribution(PolicyDistribution):
 
 class CategoricalDistribution(PolicyDistribution):
     def __init__(self, logits: Tensor) -> None:
+        _check_rank(logits)
         self.logits, self._own = logits, Distribution(logits, None, None)
 
     def sample(self) -> Tensor:
@@ -70,6 +74,11 @@ class SoftMultiCategoricalDistribution(PolicyDistribution):
         return paddle.concat(
             [int(low) + each.sample() for low, each in zip(self.low, self.categoricals, strict=True)], 1
         )
+
+
+def _check_rank(*logits: Tensor) -> None:
+    for each in logits:
+        require(each.ndim == 2, f"Give logits of the shape (batch, actions), not {tuple(each.shape)}.", MismatchError)
 
 
 def _with_gumbel_noise(logits: Tensor) -> Tensor:

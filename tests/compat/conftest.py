@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from parlkit import compat
-from parlkit.compat import logger, registry, summary
+from parlkit.compat import drift, logger, registry, summary
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +16,9 @@ def layer(monkeypatch):
     monkeypatch.setattr(registry, "_own", {})
     for name in ("numpy", "__float__", "__int__"):
         monkeypatch.setattr(paddle.Tensor, name, getattr(paddle.Tensor, name))
+    for name in drift.ARRAY_MAKERS:
+        monkeypatch.setattr(np, name, getattr(np, name))
+    monkeypatch.setattr(paddle.io.DataLoader, "from_generator", None, raising=False)
     before = set(vars(np))
     summary._file.cache_clear()
     compat.install()

@@ -122,6 +122,18 @@ def test_distributions():
     assert (float(near.kl(far)), float(near.logp(zeros))) == pytest.approx((4, -math.log(2 * math.pi)))
 
 
+def test_distributions_refuse_logits_of_the_wrong_rank_as_parl_does():
+    from parl.core.paddle import policy_distribution as kinds
+
+    wrong = paddle.zeros([4, 1, 3])
+    for kind in kinds.CategoricalDistribution, kinds.SoftCategoricalDistribution:
+        with pytest.raises(AssertionError, match=r"not \(4, 1, 3\)"):
+            kind(wrong)
+    for logits in (wrong, wrong), paddle.zeros([4, 3]), paddle.zeros([2, 3]):
+        with pytest.raises(AssertionError, match="Give"):
+            kinds.DiagGaussianDistribution(logits)
+
+
 def test_normalising_wrappers_report_the_envs_own_episodes():
     import gym
     from parl.env import MonitorEnv, VectorEnv, get_ob_rms, get_wrapper_by_cls, wrap_rms

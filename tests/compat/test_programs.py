@@ -2,6 +2,7 @@
 
 import runpy
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
@@ -116,6 +117,10 @@ def test_the_pendulum_programs_run(run, algorithms, monkeypatch):
         ("import parl.env.multiagent_simple_env", ImportError, "parlkit.compat has no parl.env.multiagent_simple_env"),
         ("from gym.wrappers import Monitor", ImportError, "parlkit.compat has no gym.wrappers.Monitor"),
         ("import paddle.fluid as fluid", ImportError, "PARL 1"),
+        ("from paddle import fluid", ImportError, "PARL 1"),
+        ("from parl import layers", ImportError, "uses parl.layers, so it is for PARL 1"),
+        ("import parl; parl.layers.fc", AttributeError, "PARL 1"),
+        ("from parl.core.fluid import layers", ImportError, "PARL 1"),
     ],
 )
 def test_a_name_that_we_lack_says_so(code, error, message):
@@ -135,3 +140,27 @@ def test_old_ways_to_read_a_number_work():
     assert "2.5" in str(loss)
     assert type(loss.numpy() * 2) is np.float32
     assert np.zeros(1, np.float).dtype == np.float64
+
+
+def test_the_shape_none_makes_a_scalar_as_in_old_numpy():
+    made = [np.zeros(None), np.ones(shape=None, dtype=int), np.full(None, 2.5), np.empty(None)]
+    assert [each.shape for each in made] == [()] * 4
+    assert made[:3] == [0, 1, 2.5] and made[1].dtype == int
+    assert np.zeros(0).shape == (0,) and np.ones((2, 3), order="F").flags.f_contiguous
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_learner_thread_is_fed_tensors_by_paddles_old_loader():
+    def batches():
+        for number in range(7):
+            yield [np.full((2, 3), number, "float32"), np.array([number, 0]), np.array([True, False])]
+
+    def learn():
+        loader = paddle.io.DataLoader.from_generator(capacity=5)
+        loader.set_batch_generator(batches)
+        return [[column.numpy() for column in batch] for batch in loader()]
+
+    with ThreadPoolExecutor(1) as thread:
+        loaded = thread.submit(learn).result()
+    np.testing.assert_equal(loaded, list(batches()))
+    assert [column.dtype.name for column in loaded[0]] == ["float32", "int64", "bool"]

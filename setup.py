@@ -11,13 +11,13 @@ from pathlib import Path
 from setuptools import setup
 
 DEPENDENCIES = [
-    "ale-py>=0.12.1,<0.14",
+    "ale-py>=0.12.1,<0.13",
     "charset-normalizer>=3.3,<4",
     "cloudpickle>=3,<4",
     "filelock>=3.12,<5",
     "gymnasium>=1.2,<2",
     "h5py>=3.10,<4",
-    "lazy-loader>=0.4,<1",
+    "lazy-loader>=0.4,<0.7",
     "numpy>=1.26,<3",
     "onnx>=1.17,<2",
     "onnxruntime>=1.20,<2",
@@ -25,7 +25,7 @@ DEPENDENCIES = [
     "psutil>=5.9,<8",
     "pyyaml>=6,<7",
     "ruamel.yaml>=0.18,<0.20",  # YAML 1.2, in which 1e-3 is a number and "no" is a word
-    "safetensors>=0.8,<1",  # 0.7 copies every array as it saves, which doubles a replay memory's RAM
+    "safetensors>=0.8,<0.9",  # 0.7 copies every array as it saves, which doubles a replay memory's RAM
     "setuptools>=70",  # Paddle imports it without declaring it
     "tomli>=2,<3",  # tomllib, which Python 3.10 lacks
     "tqdm>=4.66,<5",

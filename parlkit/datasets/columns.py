@@ -115,6 +115,11 @@ def field_of(name: str) -> str:
     return name.partition(".")[2] or name
 
 
+def by_number(name: str) -> list[Any]:
+    """A key by which obs_9 comes before obs_10."""
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
 def _align_fields(names: Sequence[str], roles: dict[str, list[int]]) -> None:
     """The next observation's fields go in the order of the observation's."""
     now, then = ([field_of(names[column]) for column in roles.get(role, ())] for role in ("obs", "next_obs"))

@@ -1,7 +1,6 @@
 """The layouts of named arrays that other libraries write. docs/datasets.md lists them."""
 
 import fnmatch
-import re
 from collections import ChainMap
 from collections.abc import Mapping
 from itertools import count, takewhile
@@ -12,7 +11,7 @@ import numpy as np
 
 from parlkit.data import leaves, map_batch
 from parlkit.datasets import lazy
-from parlkit.datasets.columns import CLONING_NEEDS_NONE, Naming
+from parlkit.datasets.columns import CLONING_NEEDS_NONE, Naming, by_number
 from parlkit.datasets.log import Log
 from parlkit.datasets.reading import Reading
 from parlkit.errors import DamagedFileError, UsageError, require
@@ -70,7 +69,7 @@ def _renamed(path: Path, arrays: Arrays, columns: Mapping[str, Any]) -> tuple[Ar
     """The array that `--columns` gives each role, if the file has it. Several are joined into one."""
     names, joined = dict[str, str | None](), {}
     for role, wanted in Naming(columns).given.items():
-        found = [name for each in wanted for name in sorted(fnmatch.filter(arrays, each.strip()), key=_by_number)]
+        found = [name for each in wanted for name in sorted(fnmatch.filter(arrays, each.strip()), key=by_number)]
         if len(found) >= len(wanted) and (role in NAMES or role == "episode"):
             names[role] = ",".join(found) or None
         if len(found) > 1:
@@ -139,11 +138,6 @@ def _names(arrays: Arrays, given: Mapping[str, str | None]) -> dict[str, str]:
     free = set(arrays) - set(given.values())
     usual = {role: name for role, own in NAMES.items() for name in reversed(own) if name in free}
     return {role: name for role, name in {**usual, **given}.items() if name}
-
-
-def _by_number(name: str) -> list[Any]:
-    """obs_9 comes before obs_10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def _imitation(path: Path, arrays: Arrays, given: Mapping[str, str | None], needs_rewards: bool) -> Log:

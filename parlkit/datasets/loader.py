@@ -62,7 +62,8 @@ def load(
     gives a warning, and so does an option that has no effect.
 
     Args:
-        path: An HDF5, .npz, CSV, TSV, JSON or Parquet file, a Minari data set's folder, or a list of those.
+        path: An HDF5, .npz, CSV, TSV, JSON or Parquet file, a Minari data set's folder, a folder of Parquet files,
+            or a list of those.
         env: An env id, a function that builds an env, or an `EnvSource`. It gives the spaces and the time limit.
         env_kwargs: Keyword arguments with which to build `env`.
         columns: The names of each role's columns or arrays, as in `{"obs": ["level", "flow"], "action": "valve"}`.
@@ -182,7 +183,9 @@ def _read(path: Path, reading: Reading) -> Log:
     try:
         if folder := minari_sets.find(path):
             return minari_sets.read(folder)
-        require(path.is_file(), f"{path} is not a file, nor a Minari data set's folder. Name the files themselves.")
+        if path.is_dir() and table_files.parquet_parts(path):
+            return table_files.read_parquet(path, reading)
+        require(path.is_file(), f"{path} is not a file, nor a folder of Minari's or of Parquet files. Name the files.")
         with path.open("rb") as file:
             head = file.read(8)
         require(head, f"{path} is empty. Give a file that holds some steps.")

@@ -16,7 +16,7 @@ class Clues(NamedTuple):
     """What N rows show of their order. A field that the table lacks is None."""
 
     row: np.ndarray  # its number in the file
-    part: np.ndarray  # how many repeated headers lie above it
+    part: np.ndarray  # how many repeated headers, or starts of a folder's files, lie above it
     ended: np.ndarray  # a flag, or its being a last observation, ends an episode here
     final: np.ndarray  # it is a last observation
     obs: np.ndarray
@@ -144,7 +144,7 @@ def _cut_between_parts(clues: Clues, assume: Mapping[str, bool], order: Order) -
     if clues.next_obs is None and cut.any() and assume.get("joined", True):
         order.cut = cut
         if "joined" not in assume and (cut & ~clues.ended).any():
-            taken = f"The repeated header next to row {clues.row[cut][0]} is taken as the start of another log."
+            taken = f"The header or file that begins next to row {clues.row[cut][0]} is taken as another log's."
             order.doubts.append(f"{taken} {settled_by('joined', True)}")
 
 

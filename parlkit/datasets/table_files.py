@@ -1,12 +1,15 @@
 """Opens a file with a row for each step, be it CSV, TSV, JSON or Parquet, and says what its columns hold."""
 
 from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 
 from parlkit import ram
 from parlkit.datasets import records, tables, text
-from parlkit.datasets.columns import Naming
+from parlkit.datasets.columns import Naming, by_number
 from parlkit.datasets.log import Log
 from parlkit.datasets.reading import Reading
 from parlkit.decoding import decoded
@@ -17,21 +20,65 @@ _SURE_ENCODINGS = ("ascii", "utf_8", "utf_16", "utf_32")
 
 
 def read_parquet(path: Path, reading: Reading) -> Log:
+    """One file, or a folder of them, in which a subfolder `name=value` stands for a column."""
     parquet = import_extra("pyarrow.parquet", "parquet", "A Parquet file")
-    try:
-        with parquet.ParquetFile(path) as file:
-            about = file.metadata
-            groups = (about.row_group(index).total_byte_size for index in range(about.num_row_groups))
-            _check_size(path, max(sum(groups), 4 * about.num_rows * about.num_columns))
-            table = file.read()
-        while (flat := table.flatten()).column_names != table.column_names:  # a struct's fields get dotted names
-            table = flat
-        frame = table.to_pandas(ignore_metadata=True)
-    except UsageError:
-        raise
-    except (ValueError, NotImplementedError) as error:
-        raise DamagedFileError(f"{path} is not a whole Parquet file: {error}.") from error
-    return _with_named_columns(path, "Parquet table", frame.set_axis(range(1, len(frame) + 1)), reading)
+    frames, size, keys = [], 0, dict[str, str | None]()
+    for part in parquet_parts(path) if path.is_dir() else [path]:
+        try:
+            with parquet.ParquetFile(part) as file:
+                about = file.metadata
+                groups = (about.row_group(index).total_byte_size for index in range(about.num_row_groups))
+                size += max(sum(groups), 4 * about.num_rows * about.num_columns)
+                _check_size(path, size)
+                frame = _frame(file.read())
+        except UsageError:
+            raise
+        except (ValueError, NotImplementedError) as error:
+            raise DamagedFileError(f"{part} is not a whole Parquet file: {error}.") from error
+        keys = _partition_keys(part.relative_to(path))
+        frames.append(frame.assign(**{name: value for name, value in keys.items() if name not in frame}))
+    naming, frame = Naming(reading.columns), pd.concat([own for own in frames if len(own)] or frames)
+    for name in [name for name in keys if naming.role_of(name) not in (None, "episode", "step")]:
+        require(
+            {"step", "next_obs"} & set(map(naming.role_of, frame.columns)),
+            f"{path} is partitioned by {name}, which loses the order of its rows. Give --columns step=NAME.",
+        )
+    parts = np.repeat(np.arange(len(frames)), list(map(len, frames)))
+    layout = f"Parquet table, in {len(frames):,} files" if path.is_dir() else "Parquet table"
+    return _with_named_columns(path, layout, frame.set_axis(range(1, len(frame) + 1)), reading, parts)
+
+
+def parquet_parts(folder: Path) -> list[Path]:
+    """Its Parquet files, in the order of their numbers. As in Arrow, names that start with _ or . are passed over."""
+    require(
+        not (folder / "_delta_log").exists(),
+        f"{folder} is a Delta table, whose files may hold rows that were replaced. Save it as plain Parquet.",
+    )
+    files = [
+        file
+        for file in folder.rglob("*")
+        if file.is_file() and not any(name.startswith(("_", ".")) for name in file.relative_to(folder).parts)
+    ]
+    return sorted(filter(_is_parquet, files), key=lambda file: by_number(str(file)))
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1" or path.suffix == ".parquet"
+
+
+def _frame(table: Any) -> pd.DataFrame:
+    while (flat := table.flatten()).column_names != table.column_names:  # a struct's fields get dotted names
+        table = flat
+    for place, column in enumerate(table.schema):
+        if hasattr(column.type, "index_type"):  # a category is read as its values
+            table = table.set_column(place, column.name, table[place].cast(column.type.value_type))
+    return table.to_pandas(ignore_metadata=True)
+
+
+def _partition_keys(within: Path) -> dict[str, str | None]:
+    pairs = [map(unquote, folder.split("=", 1)) for folder in within.parts[:-1] if "=" in folder]
+    return {name: None if value == "__HIVE_DEFAULT_PARTITION__" else value for name, value in pairs}
 
 
 def read_text(path: Path, reading: Reading) -> Log:
@@ -53,15 +100,26 @@ def read_text(path: Path, reading: Reading) -> Log:
             log = _delimited(path, content.encode(), reading)
     except UsageError as error:
         raise UsageError(f"{error} {guess}") if guessed else error from None
-    log.notes += [guess] * guessed
+    if guessed:
+        named = {str(name).strip().casefold() for name in reading.action_names}
+        for word in [word for word in log.action_words if not word.isascii() and word.casefold() not in named]:
+            raise UsageError(
+                f"{path} is not in Unicode, and the policy would keep its actions' words. As {encoding}, which is only "
+                f"a guess, one reads {word!r}. Name the file's encoding with --encoding, such as gbk or cp1252."
+            )
+        log.notes.append(guess)
     log.options.add("encoding")
     return log
 
 
-def _with_named_columns(path: Path, layout: str, frame: pd.DataFrame, reading: Reading) -> Log:
+def _with_named_columns(
+    path: Path, layout: str, frame: pd.DataFrame, reading: Reading, parts: np.ndarray | None = None
+) -> Log:
     names = list(map(str, frame.columns))
     roles = Naming(reading.columns).assign(names, path, reading.needs_rewards)
-    return tables.Table(path, layout, frame.set_axis(range(len(names)), axis=1), names, roles).log(reading.assume)
+    return tables.Table(path, layout, frame.set_axis(range(len(names)), axis=1), names, roles, parts=parts).log(
+        reading.assume
+    )
 
 
 def _delimited(path: Path, utf8: bytes, reading: Reading) -> Log:

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from parlkit import UsageError, datasets, ram
 
-from support.logs import DONE, NEXT_OBS, OBS, REWARD, TERMINAL, assert_three_episodes, table
+from support.logs import ACTION, DONE, NEXT_OBS, OBS, REWARD, TERMINAL, assert_three_episodes, table
 
 NO_NEXT = {"next_obs_0": None, "next_obs_1": None}
 
@@ -126,3 +126,47 @@ def test_a_table_past_the_limit_is_refused_unread(monkeypatch):
     monkeypatch.setattr(ram, "memory_limit", lambda: 1_000)
     with pytest.raises(UsageError, match="Save it as HDF5"):
         load(table())
+
+
+def test_parquets_categories_are_read_as_their_values():
+    frame = table(action=np.array(["cool", "heat", "wait"])[ACTION]).astype("category")
+    frame.to_parquet("log")
+    assert_three_episodes(data := datasets.load("log"))
+    assert data.spaces.action_names == ("cool", "heat", "wait")
+
+
+@pytest.mark.parametrize("keys", [["episode"], ["day"], ["day", "episode"], ["action"]])
+def test_a_partitioned_folder_is_one_table(keys):
+    table(day=["1/9"] * 3 + ["1/10"] * 3).to_parquet("log", partition_cols=keys)
+    Path("log/_SUCCESS").touch()
+    assert_three_episodes(data := datasets.load("log"))
+    assert not data.doubts
+
+
+def test_a_folders_files_are_in_the_order_of_their_numbers_and_may_differ_in_types():
+    frame = table(**NO_NEXT, step=None, episode=None)
+    Path("log").mkdir()
+    frame[:1].to_parquet("log/part-9.parquet")
+    frame[1:4].astype({"reward": int}).to_parquet("log/part-10.parquet")
+    frame[4:].to_parquet("log/part-11.parquet")
+    assert_three_episodes(datasets.load("log"), [0, 1, 2, 4])
+    Path("log/part-12.parquet").touch()
+    with pytest.raises(UsageError, match=r"part-12\.parquet is not a whole Parquet file"):
+        datasets.load("log")
+
+
+def test_partitions_that_lose_the_order_of_the_rows_are_refused():
+    table(**NO_NEXT, step=None).to_parquet("log", partition_cols=["action"])
+    with pytest.raises(UsageError, match=r"partitioned by action.*--columns step=NAME"):
+        datasets.load("log")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"), [("gbk", ["冷却", "加热", "等待"]), ("cp1252", ["arrêt", "baisse", "été"])]
+)
+def test_words_in_a_guessed_encoding_are_never_stored(encoding, words):
+    frame = table(action=np.array(words)[ACTION])
+    with pytest.raises(UsageError, match="--encoding"):
+        load(frame, encoding)
+    assert datasets.load("log", encoding=encoding).spaces.action_names == tuple(words)
+    assert load(frame).spaces.action_names == tuple(words)

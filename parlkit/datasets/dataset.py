@@ -39,6 +39,7 @@ class Dataset:
         sources: Each file's name, layout and origin.
         doubts: Each place where a file can be read in two ways, with the way that was taken and the flag for the other.
         has_rewards: Whether the files have rewards. Where one has none, they are 0.
+        column_names: For a table, the name of each of the observation's numbers. Otherwise it is empty.
     """
 
     spaces: Spaces
@@ -57,6 +58,7 @@ class Dataset:
     sources: tuple[str, ...]
     doubts: tuple[str, ...] = ()
     has_rewards: bool = True
+    column_names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.action)
@@ -72,9 +74,11 @@ class Dataset:
         if whole.any():
             lines += [("Returns", summary.spread(self.returns[whole]))] * self.has_rewards
             lines.append(("Lengths", summary.spread(lengths[whole])))
+        rewards = summary.spread(self.reward) + summary.outliers_among(self.reward.ravel())
+        columns = summary.columns(self.spaces.observation, self.obs, self.next_obs, self.truncated, self.column_names)
         lines += [
-            ("Rewards", summary.spread(self.reward) if self.has_rewards else "none, so only cloning can learn from it"),
-            ("Observations", summary.one_line(self.spaces.observation)),
+            ("Rewards", rewards if self.has_rewards else "none, so only cloning can learn from it"),
+            ("Observations", f"\n{'':<16}".join([summary.one_line(self.spaces.observation), *columns])),
             ("Actions", summary.one_line(self.spaces.action) + ", with masks" * (self.mask is not None)),
             ("Coverage", summary.coverage(self.spaces.actions, self.action, self.spaces.action_names)),
             *(("Note", note) for note in self.notes),
@@ -163,4 +167,5 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         sources=tuple(source for part in parts for source in part.sources),
         doubts=tuple(doubt for part in parts for doubt in part.doubts),
         has_rewards=all(part.has_rewards for part in parts),
+        column_names=parts[0].column_names,
     )

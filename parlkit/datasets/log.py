@@ -39,6 +39,7 @@ class Log:
     late_rewards: bool | None = None  # whether each is likely to lie in the row after its action; None without doubt
     action_words: tuple[str, ...] = ()  # if given, an action is a place among these
     fields: dict[str, dict[str, int]] = field(default_factory=dict)  # for obs and action: each column's name and width
+    column_names: tuple[str, ...] = ()  # of a table: one for each of the observation's numbers
     options: set[str] = field(default_factory=set)  # those of a `Reading` that apply to it
     spaces: Spaces | None = None
     text_keys: tuple[str, ...] = ()  # those of the recorded observation that `obs` and `spaces` leave out

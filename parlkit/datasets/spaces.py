@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Text, Tuple
 
 from parlkit.data import leaves, map_batch
-from parlkit.datasets import lazy, masks
+from parlkit.datasets import lazy, masks, outliers
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
 from parlkit.envs.actions import DiscreteActions
@@ -44,6 +44,8 @@ def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequ
     parts = [log.action.reshape(len(log), -1)[log.acted] for log in logs]
     require(len({part.shape[1] for part in parts}) == 1, "The files' actions differ in size. Give files of one env.")
     actions, notes = np.concatenate(parts).astype(float), logs[0].notes
+    if not count and not bounds:
+        actions = _without_glitches(logs, actions)
     low, high, width = actions.min(axis=0), actions.max(axis=0), actions.shape[1]
     kind = "discrete" if count else "continuous" if bounds else kind
     if kind == "auto":
@@ -72,6 +74,28 @@ def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequ
     else:
         notes.append("Actions are assumed to span no more than the logged ones. If not, give --env or --action_bounds.")
     return Box(low.astype(np.float32), high.astype(np.float32))
+
+
+def _without_glitches(logs: Sequence[Log], actions: np.ndarray) -> np.ndarray:
+    """Clip the logs' actions, and these copies of them, to the range of the usual ones.
+
+    One -9999 would otherwise set a bound, and leave all the other actions in a sliver of the range.
+    """
+    usual = [own[~outliers.glitches(own)] for own in actions.T]
+    usual = [rest if np.ptp(rest) else own for rest, own in zip(usual, actions.T, strict=True)]  # seldom used, or off
+    low, high = np.array([[own.min(), own.max()] for own in usual]).T
+    for log in logs:
+        own = log.action.reshape(len(log), -1)
+        rows, columns = ((own < low) | (own > high))[log.acted].nonzero()
+        if len(rows):
+            row, column = log.acted[rows[0]], columns[0]
+            log.doubts.append(
+                f"{len(rows):,} actions lie far from the others, and are clipped to their range. The first is "
+                f"{own[row, column]:.6g}, in {log.locate(row, 'action', column)}. To keep them, give --action_bounds "
+                "or --num_actions."
+            )
+            log.action = own.clip(low, high)
+    return actions.clip(low, high)
 
 
 def conform(log: Log, spaces: Spaces) -> None:

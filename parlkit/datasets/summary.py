@@ -1,15 +1,62 @@
 """Describes a data set's arrays in words, for the report that `parlkit inspect` prints."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
+from parlkit.datasets import lazy, outliers
 from parlkit.envs.action_layouts import ActionLayout
 from parlkit.envs.actions import DiscreteActions
+from parlkit.envs.observations import arrays_of, image_axes
 
 _MAX_LISTED = 18  # actions, or their dimensions
+_MOST_COLUMNS = 100  # of an observation; further ones are listed only if they have outliers
+_MOST_BYTES = 256_000_000  # of an array that is described; of a larger one, evenly spaced rows are
 
 
 def spread(values: np.ndarray) -> str:
     return f"mean {values.mean(dtype=float):.5g}, from {values.min():.5g} to {values.max():.5g}"
+
+
+def outliers_among(values: np.ndarray) -> str:
+    """A clause about them, or nothing if there are none."""
+    far = outliers.among(values)
+    if not far.any():
+        return ""
+    shown, rest = np.unique(values[far]), values[~far]
+    listed = ", ".join(f"{value:.6g}" for value in shown[:3]) + ", ..." * (len(shown) > 3)
+    count = "1 outlier" if far.sum() == 1 else f"{far.sum():,} outliers"
+    return f"; {count} ({listed}), and the rest from {rest.min():.5g} to {rest.max():.5g}"
+
+
+def columns(space: Any, obs: Any, next_obs: Any, cut: np.ndarray, names: tuple[str, ...]) -> list[str]:
+    """The range and the outliers of each of the observation's numbers. `next_obs` counts in the rows that are `cut`."""
+    lines, unlisted = [], 0
+    for place, (name, values, remark) in enumerate(_columns(space, obs, next_obs, cut)):
+        far = outliers_among(values)
+        if far or place < _MOST_COLUMNS:
+            lines.append(f"{names[place] if names else name}: {spread(values)}{far}{remark}")
+        else:
+            unlisted += 1
+    return [*lines, f"and {unlisted:,} more, which have no outliers"] if unlisted else lines
+
+
+def _columns(space: Any, obs: Any, next_obs: Any, cut: np.ndarray) -> Iterator[tuple[str, np.ndarray, str]]:
+    """An image is one column."""
+    for path, part in arrays_of(space):
+        now, then, name = obs, next_obs, ".".join(map(str, ("obs", *path)))
+        for key in path:
+            now, then = now[key], then[key]
+        is_image = image_axes(part, "parts") is not None
+        stride = 1 + lazy.nbytes(now) // (_MOST_BYTES // 32 if is_image else _MOST_BYTES)
+        values = np.concatenate([now[::stride], then[np.flatnonzero(cut)[::stride]]])
+        remark = f", in one row of every {stride:,}" if stride > 1 else ""
+        if is_image or values[0].size == 1:
+            yield name, values.ravel(), remark
+        else:
+            for index in np.ndindex(values.shape[1:]):
+                yield f"{name}{list(index)}", values[(slice(None), *index)], remark
 
 
 def one_line(space: object) -> str:
@@ -21,8 +68,13 @@ def coverage(actions: ActionLayout, logged: np.ndarray, names: tuple[str, ...] =
     if isinstance(actions, DiscreteActions):
         frequencies = zip(names or actions.table.tolist(), _counts(actions, logged) / len(logged), strict=True)
         return _listed([f"{action}: {frequency:.1%}" for action, frequency in frequencies])
-    columns = logged.reshape(len(logged), -1).T
-    return _listed([f"{own.min():.4g} to {own.max():.4g} (standard deviation {own.std():.3g})" for own in columns])
+    dimensions = logged.reshape(len(logged), -1).T
+    return _listed(
+        [
+            f"{own.min():.4g} to {own.max():.4g} (standard deviation {own.std():.3g}{outliers_among(own)})"
+            for own in dimensions
+        ]
+    )
 
 
 def unseen_actions(actions: ActionLayout, logged: np.ndarray) -> list[str]:

@@ -1,6 +1,7 @@
 """Makes a log of a table with a row for each step."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -89,6 +90,7 @@ class Table:
             has_rewards="reward" in values,
             action_words=self._words,
             fields={role: self._fields(role) for role in ("obs", "action")},
+            column_names=self._names_of("obs"),
             options={"columns", "joined", "newest_first"},
             notes=self._notes + order.notes,
             doubts=order.doubts,
@@ -118,6 +120,14 @@ class Table:
             field_of(self._names[column]): self._sources[role].count(column)
             for column in dict.fromkeys(self._sources[role])
         }
+
+    def _names_of(self, role: str) -> tuple[str, ...]:
+        """The numbers in a cell's list get their index too."""
+        return tuple(
+            self._names[column] if width == 1 else f"{self._names[column]}[{index}]"
+            for column, width in Counter(self._sources[role]).items()
+            for index in range(width)
+        )
 
     def _finals(self) -> np.ndarray:
         """A row with no action and no reward holds an episode's last observation."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from parlkit.data import Batch, State, Step, take
-from parlkit.datasets import Dataset
+from parlkit.datasets import Dataset, outliers
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
 from parlkit.replay.memory import ReplayMemory
@@ -16,7 +16,8 @@ class LoggedMemory(ReplayMemory):
         data: The logged transitions.
         n_step: The largest number of steps in a window. A data set of ready-made windows keeps its own.
         held_out: Indices of episodes that are never drawn, as from `Dataset.held_out`.
-        reward_scale: Multiplies the rewards. None scales the non-zero rewards to a root mean square of 1.
+        reward_scale: Multiplies the rewards. None scales the non-zero rewards to a root mean square of 1, with
+            rare outliers left out of that mean.
         clip_rewards: Whether rewards are clipped to [-1, 1] before they are scaled.
     """
 
@@ -34,8 +35,7 @@ class LoggedMemory(ReplayMemory):
         super().__init__(len(self.rows), n_step if data.length is None else data.reward.shape[1])
         self.added = len(self.rows)
         rewards = data.reward.clip(-1, 1) if clip_rewards else data.reward
-        nonzero = rewards[rewards != 0].astype(float)
-        self.reward_scale = reward_scale or (float(np.mean(nonzero**2) ** -0.5) if len(nonzero) else 1.0)
+        self.reward_scale = reward_scale or _unit_scale(rewards, len(data.returns))
         self.rewards = (rewards * self.reward_scale).astype(np.float32)
         self._ends = data.bounds[1:].repeat(np.diff(data.bounds))  # for each row, the first of the next episode
         self._actions = data.spaces.actions.from_env(data.action)
@@ -97,3 +97,11 @@ class LoggedMemory(ReplayMemory):
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return self.rows[super()._draw(size, rng)]
+
+
+def _unit_scale(rewards: np.ndarray, episodes: int) -> float:
+    """Large rewards that come in over a tenth of the episodes are the task's payouts, and count."""
+    nonzero = rewards[rewards != 0].astype(float)
+    far = outliers.glitches(nonzero)
+    usual = nonzero[~far] if far.sum() <= max(1, episodes // 10) else nonzero
+    return float(np.mean(usual**2) ** -0.5) if len(usual) else 1.0

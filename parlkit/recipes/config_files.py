@@ -33,6 +33,8 @@ def with_config(cls: type[Recipe], given: Values, whole: bool = False) -> tuple[
             warn("--trust_config has no effect without --config.")
         return given, {}
     content = _read(Path(file))
+    if not content:
+        warn(f"{file} holds no settings. Check that it was saved.")
     algorithm = content.pop("algorithm", cls.algorithm)
     require(
         algorithm == cls.algorithm, f"{file} is for {algorithm}, not {cls.algorithm}. Train that, or edit the file."

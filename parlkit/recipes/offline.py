@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit import recipes, replay, training, user_code
 from parlkit.errors import require
-from parlkit.notices import inform
 from parlkit.recipes.recipe import Preset, Recipe
 from parlkit.training.settings import OfflineSettings
 
@@ -107,12 +106,7 @@ class OfflineRecipe(Recipe, OfflineSettings):
             return {}
         from parlkit.recipes.action_variance import action_variance
 
-        variance = action_variance(data)
-        values = self._with_freedom(round(min(max(1.0, variance / _NARROW), _MOST_FREEDOM), 1))
-        if values != narrow:
-            flags = " ".join(f"--{name} {value:g}" for name, value in values.items())
-            inform(f"The logged actions vary widely (variance {variance:.2f}), so the policy gets more room: {flags}.")
-        return values
+        return self._with_freedom(round(min(max(1.0, action_variance(data) / _NARROW), _MOST_FREEDOM), 1))
 
 
 def read_dataset(settings: OfflineSettings) -> Dataset:

@@ -86,8 +86,8 @@ class OnPolicyRecipe(
 
     @classmethod
     def preset_values(cls, name: str, given: Any) -> Preset:
-        alone = {"num_envs": 1} if given.get("single_env") else {}
-        return super().preset_values(name, given) | alone
+        preset = super().preset_values(name, given)
+        return preset | ({"num_envs": 1} if given.get("single_env", preset.get("single_env")) else {})
 
     def make_model(self, spaces: Spaces) -> models.Model:
         if self.model:

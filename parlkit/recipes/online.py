@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit import training, user_code
 from parlkit.errors import require
 from parlkit.recipes import first_release
+from parlkit.recipes.inheritance import frames_of, inherited
 from parlkit.recipes.recipe import Needs, Preset, Recipe, saved_config, setting
 from parlkit.training.base_settings import draft, fields_of
 from parlkit.training.settings import OnlineSettings
@@ -23,9 +23,6 @@ _STACKS = Needs(
     "on this algorithm, off Atari",
     lambda run: run.source.is_atari or run.agent.spaces.options.frame_stack == (run.settings.frame_stack or 1),
 )
-_OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles", "shared_torso", "squash_mean"]
-_OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "goal_offset", "drop_keys"]
-_OF_THE_NETWORK += ["recurrent", "recurrent_size", "last_action", "actor_layer_norm"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +128,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
             name, given = _fitting_preset(cls.presets, source), {"env": first.get("env", cls.env), **given}
         values = cls._fitted(name, cls.preset_values(name, given), source) | {**given, "preset": name}
         if source.is_atari and (start := given.get("init_from")):
-            values |= {key: value for key, value in _frames_of(start).items() if key in fields_of(cls).keys() - given}
+            values |= {key: value for key, value in frames_of(start).items() if key in fields_of(cls).keys() - given}
         for key, value in {"frame_stack": 4 if source.is_atari else 1, "clip_rewards": source.is_atari}.items():
             values[key] = value if values.get(key, getattr(cls, key)) is None else values.get(key, getattr(cls, key))
         return cls(**values)
@@ -146,8 +143,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
         preset = super().preset_values(name, given)
         if not given.get("init_from"):
             return preset
-        inherited = {key: value for key, value in _inherited(given).items() if key in fields_of(cls)}
-        return preset | inherited | {key: preset[key] for key in ("env",) if key in preset}
+        return preset | {key: value for key, value in inherited(given).items() if key in fields_of(cls)}
 
 
 def _fitting_preset(presets: Mapping[str, Preset], source: EnvSource) -> str:
@@ -162,31 +158,3 @@ def _fitting_preset(presets: Mapping[str, Preset], source: EnvSource) -> str:
     else:
         kind = "image" if source.spaces.has_images else "default" if source.spaces.observations.numbers else "tabular"
     return kind if kind in presets else "default"
-
-
-def _frames_of(run: str) -> Preset:
-    """The Atari frames that a saved run's network takes."""
-    from parlkit.envs import AtariOptions, Spaces
-    from parlkit.training.folder import read_policy
-
-    atari = AtariOptions.giving(Spaces.from_json(read_policy(Path(run))["config"]["spaces"]))
-    fits = 8 <= atari.frame_size <= 210 and atari.frame_stack <= 32
-    return {"frame_size": atari.frame_size, "frame_stack": atari.frame_stack} if fits else {}
-
-
-def _inherited(given: Mapping[str, Any]) -> Preset:
-    """What a run takes from the one whose weights it starts with. Its policy is worth following at once."""
-    from parlkit.envs import Spaces
-    from parlkit.training.folder import read_policy
-
-    config = read_policy(Path(given["init_from"]))["config"]
-    theirs, spaces = config["settings"], Spaces.from_json(config["spaces"])
-    names = _OF_THE_NETWORK + ["model_kwargs"] * (bool(given.get("model")) == bool(theirs.get("model")))
-    values = {"dueling": False, "layer_norm": False, "shared_torso": False, "squash_mean": True, "epsilon_start": 0.1}
-    values |= {"goal_offset": False, "actor_layer_norm": False}
-    values |= {name: theirs[name] for name in names if theirs.get(name) is not None}
-    if spaces.options.frame_stack > 1:
-        values["frame_stack"] = spaces.options.frame_stack
-    if theirs["env"] and not user_code.is_code(theirs["env"]):
-        values["env"] = theirs["env"]
-    return values

@@ -12,13 +12,16 @@ from parlkit.errors import DamagedFileError, require
 from parlkit.notices import warn
 from parlkit.recipes.config_files import with_config
 from parlkit.recipes.first_release import completed
+from parlkit.recipes.inheritance import config_of, is_same_env
 from parlkit.recipes.recipe import Recipe, saved_config
 from parlkit.training import config
 from parlkit.training.base_settings import (
     checked_values,
+    chosen,
     current_folder,
     fields_of,
     names_code,
+    note_chosen,
     note_given,
     note_made_in,
 )
@@ -49,7 +52,11 @@ def resolve(
     else:
         name = values.get("preset", "auto")
         named = "env" in values or "env" in cls.preset_values(name if name in cls.presets else "default", values)
-        settings = cls.with_preset(implied | values | ({} if named or not default_env else {"env": default_env}))
+        unasked = implied | ({} if named or not default_env else {"env": default_env})
+        if values.get("init_from"):
+            values = _on_its_task(cls, values, unasked)
+        settings = cls.with_preset(unasked | values)
+    note_chosen(settings, set() if saved else chosen(settings) - unasked.keys())
     note_given(settings, values.keys() - {"preset"})
     note_made_in(settings, here)
     return settings
@@ -87,6 +94,21 @@ def saved_settings(cls: type[Recipe], saved: Mapping[str, Any], where: object) -
         "as file.py:Class, or upgrade parlkit.",
     )
     return completed(cls, values)
+
+
+def _on_its_task(cls: type[Recipe], given: dict[str, Any], unasked: dict[str, Any]) -> dict[str, Any]:
+    """Asks for the code that the run of `init_from` had. On its env, `env_kwargs` are changes to its own."""
+    theirs, named = config_of(given["init_from"])["settings"], unasked | given
+    same_env = is_same_env(named.get("env"), theirs["env"])
+    remedies = {"env": "Give --env.", "model": "Give --model again, or --model none for the built-in one."}
+    remedies["wrappers"] = "Give --wrappers again, or with no names to go on without them."
+    if same_env:
+        remedies["eval_env"] = "Give --eval_env again, or --eval_env none."
+    for name in withheld(cls, {name: theirs.get(name) for name in remedies if name in fields_of(cls)}):
+        require(name in named, f"{given['init_from']}: {user_code.never_imported(name, theirs[name])} {remedies[name]}")
+    if same_env and given.get("env_kwargs"):
+        return given | {"env_kwargs": theirs["env_kwargs"] | given["env_kwargs"]}
+    return given
 
 
 def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:

@@ -16,7 +16,8 @@ from parlkit.user_code import is_code
 class Settings:
     """A frozen dataclass of `setting` fields. A subclass changes a default by assignment, as in `lr = 3e-4`."""
 
-    __slots__ = ("_given", "_kept", "_made_in", "_read")  # so that `vars` holds the settings alone
+    __slots__ = ("_chosen", "_given", "_kept", "_made_in", "_read")  # so that `vars` holds the settings alone
+    _chosen: set[str]  # those that are not at their defaults
     _given: set[str]
     _made_in: Path
     _read: set[str]
@@ -43,7 +44,7 @@ class Settings:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         fields_of(cls)
         self = super().__new__(cls)
-        for name, kind in {"_given": set, "_read": set, "_kept": dict, "_made_in": Path}.items():
+        for name, kind in {"_chosen": set, "_given": set, "_read": set, "_kept": dict, "_made_in": Path}.items():
             object.__setattr__(self, name, kind())
         self._given.update(kwargs)
         return self
@@ -52,6 +53,7 @@ class Settings:
         values, fields = vars(self), fields_of(type(self))
         values.update({name: checked(field, values[name]) for name, field in fields.items()})
         given = {name for name, field in fields.items() if values[name] != default_of(field)}
+        note_chosen(self, given)
         preset = self.presets.get(values.get("preset", ""))
         applied = {name for name in given & (preset or {}).keys() if preset and values[name] == preset[name]}
         if applied or (preset is not None and preset.keys() <= given):  # as in a copy of resolved settings
@@ -70,6 +72,10 @@ class Settings:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in values_of(self).items())})"
+
+    def _settled(self, agent: Any) -> dict[str, Any]:
+        """What the settings that were left open, as with `auto`, came to for this agent's env or data."""
+        return {}
 
     def _check(self) -> None:
         """Refuse values that don't go together. Reading a setting here doesn't count as using it."""
@@ -123,6 +129,15 @@ def values_of(settings: Settings) -> dict[str, Any]:
 def note_given(settings: Any, names: Iterable[str]) -> None:
     """These are the user's choices, which must each have an effect."""
     object.__setattr__(settings, "_given", set(names))
+
+
+def note_chosen(settings: Any, names: Iterable[str]) -> None:
+    object.__setattr__(settings, "_chosen", set(names))
+
+
+def chosen(settings: Settings) -> set[str]:
+    """The settings that a preset or a rule may have moved from their defaults. The user's own may be among them."""
+    return settings._chosen
 
 
 def draft(cls: Any, values: Mapping[str, Any]) -> Any:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Config = dict[str, Any]
 OF_THE_COMMAND = ("logdir", "resume", "quiet", "ray_address", "config", "trust_config")  # they say nothing of the run
-_BY_THE_ENV = ("frame_stack", "clip_rewards")  # where these are None
+OFF_ATARI = {"frame_stack": 1, "clip_rewards": False}  # what these come to, where they are None
 
 
 def describe(settings: RunSettings, agent: EnvAgent) -> Config:
@@ -36,7 +36,7 @@ def migrated(saved: Config, is_atari: bool) -> Config:
     settings = saved.get("settings")
     if saved["version"] > 1 or is_atari or not isinstance(settings, dict) or "frame_stack" not in settings:
         return saved
-    return saved | {"settings": settings | {"frame_stack": 1, "clip_rewards": False}}
+    return saved | {"settings": settings | OFF_ATARI}
 
 
 def classes_of(agent: EnvAgent) -> dict[str, str]:
@@ -66,7 +66,7 @@ def changes(settings: RunSettings, saved: Config) -> dict[str, str]:
     found = {
         name: f"--{name} (it was {before[name]}, and is now {value})"
         for name, value in recorded_settings(settings).items()
-        if before.get(name, value) != value and not (name in _BY_THE_ENV and None in (value, before[name]))
+        if before.get(name, value) != value and not (name in OFF_ATARI and None in (value, before[name]))
     }
     refused = [text for name, text in found.items() if fields[name].metadata.get("fixed")]
     require(not refused, f"A resumed run can't change {', '.join(refused)}. Give the old value, or start a new run.")

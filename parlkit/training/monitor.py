@@ -17,6 +17,7 @@ from parlkit.envs.teams import is_team
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.training.base_settings import fields_of, without_effect
+from parlkit.training.choices import Choices
 from parlkit.training.evaluation import Evaluation
 from parlkit.training.hooks import Hook
 from parlkit.training.info_curves import InfoMeans
@@ -32,7 +33,7 @@ def standard_hooks(settings: RunSettings, total: int, own: Sequence[Hook]) -> li
     own = [*own, *(hook() if callable(hook) else hook for hook in named)]
     require(all(isinstance(hook, Hook) for hook in own), "hooks must be instances of subclasses of parlkit.Hook.")
     infos = [InfoCurves()] if settings.log_info else []
-    return [Overview(), Curves(), *infos, *([] if settings.quiet else [Bar(total)]), *own, UnusedSettings()]
+    return [Choices(), Overview(), Curves(), *infos, *([] if settings.quiet else [Bar(total)]), *own, UnusedSettings()]
 
 
 class Overview(Hook):

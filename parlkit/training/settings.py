@@ -52,7 +52,7 @@ class RunSettings(Settings):
     )
     hooks: tuple[str, ...] = setting((), "your own Hooks, as module:Class or file.py:Class", code=True)
     checkpoint_every: int | None = setting(None, "steps between checkpoints; none paces them by time", ge=1)
-    quiet: bool = setting(False, "show no progress bar")
+    quiet: bool = setting(False, "show no progress bar, and don't list the preset's values")
     tensorboard: bool = setting(False, "write the curves as TensorBoard's event files too")
 
     def _check(self) -> None:

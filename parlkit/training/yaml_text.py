@@ -21,4 +21,5 @@ def read_yaml(text: str) -> Any:
     try:
         return reader.load(text)
     except YAMLError as error:
-        raise ValueError(str(error).partition("\nTo suppress this check")[0]) from error
+        cause = str(error).partition("\nTo suppress this check")[0]
+        raise ValueError(cause.replace('in "<unicode string>",', "at")) from error

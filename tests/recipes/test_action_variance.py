@@ -1,5 +1,6 @@
 """How varied a log's actions are, and the room that IQL and TD3+BC get for it."""
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,13 +36,12 @@ def variance(monkeypatch):
 @pytest.mark.parametrize(
     ("value", "beta", "max_weight", "q_weight"), [(0.001, 1, 3, 0.25), (0.1, 2, 9, 0.5), (0.9, 5, 100, 1.25)]
 )
-def test_varied_actions_give_the_policy_more_room(variance, capsys, value, beta, max_weight, q_weight):
+def test_varied_actions_give_the_policy_more_room(variance, value, beta, max_weight, q_weight):
     variance(value)
     iql, td3bc = (
         recipes.resolve(cls, {"data": write_log(0.5, 200)}) for cls in (recipes.IQLSettings, recipes.TD3BCSettings)
     )
     assert (iql.beta, iql.max_weight, td3bc.q_weight) == (beta, max_weight, q_weight)
-    assert (f"--q_weight {q_weight}" in capsys.readouterr().err) == (q_weight != 0.25)
 
 
 def test_the_users_own_values_stand(variance):
@@ -58,9 +58,22 @@ def test_the_users_own_values_stand(variance):
     assert recipes.resolve(recipes.TD3BCSettings, data | {"preset": "reference"}).q_weight == 2.5
 
 
-def test_a_resumed_run_keeps_what_it_began_with(variance):
+def test_a_run_shows_its_choice_and_keeps_it_on_a_resume(variance, capsys):
     given = {"data": write_log(0.5, 200), "hidden": (8,), "estimate_updates": 0, "logdir": "run", "quiet": True}
     variance(0.1)
     parlkit.train("td3bc", updates=4, **given)
+    assert "To fit the data and your flags, this run sets --q_weight 0.5\n" in capsys.readouterr().err
     variance(0.2)
     assert parlkit.train("td3bc", updates=8, resume=True, **given).settings.q_weight == 0.5
+
+
+def test_a_run_from_before_max_weight_keeps_its_bound_of_100(variance):
+    variance(0.01)
+    given = {"data": write_log(0.5, 200), "hidden": (8,), "estimate_updates": 0, "engine": "eager", "quiet": True}
+    path = parlkit.train("iql", updates=2, logdir="run", **given).path / "config.json"
+    config = json.loads(path.read_text())
+    assert config["settings"].pop("max_weight") == 3
+    path.write_text(json.dumps(config))
+    assert recipes.resolve(recipes.IQLSettings, {"config": path}).max_weight == 100
+    again = given | {"updates": 4, "logdir": "run", "resume": True}
+    assert parlkit.train("iql", **again).agent.alg.max_weight == 100

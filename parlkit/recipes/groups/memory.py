@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from parlkit import replay, schedules
 from parlkit.errors import require
@@ -125,6 +125,10 @@ class Hindsight(Replay):
             self.her != "off" or self.goal_threshold is None, "--goal_threshold is for hindsight. Drop it or --her off."
         )
 
+    def _settled(self, agent: Any) -> dict[str, Any]:
+        strategy = getattr(agent.memory, "strategy", None)
+        return super()._settled(agent) | ({"her": strategy} if strategy else {})
+
     def uses_hindsight(self, spaces: Spaces) -> bool:
         """Whether `--her` asks for it, or is auto and the env has goals.
 
@@ -177,6 +181,10 @@ class LoggedReplay(OfflineGroup):
             reward_scale=self._reward_scale(),
             clip_rewards=self.clip_rewards,
         )
+
+    def _settled(self, agent: Any) -> dict[str, Any]:
+        fitted = {"reward_scale": agent.memory.reward_scale} if vars(self).get("reward_scale", 1) is None else {}
+        return super()._settled(agent) | fitted
 
     def _reward_scale(self) -> float | None:
         return 1.0

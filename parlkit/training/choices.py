@@ -1,0 +1,56 @@
+"""Tells the user each setting that a run chose for them."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from parlkit.notices import inform
+from parlkit.training.base_settings import chosen, fields_of
+from parlkit.training.config import OFF_ATARI
+from parlkit.training.fields import as_text, recorded
+from parlkit.training.hooks import Hook
+from parlkit.training.run import Run
+
+_WIDTH, _INDENT = 100, " " * 4
+
+
+class Choices(Hook):
+    """Shows, as flags, whatever is neither a default nor the user's own value. It needs nothing of a recipe."""
+
+    def on_start(self, run: Run) -> None:
+        if run.resumed:
+            return
+        settings, values = run.settings, vars(run.settings)
+        names = chosen(settings) - settings._given - {"preset"}
+        names -= {name for name in names & OFF_ATARI.keys() if values[name] == OFF_ATARI[name]}
+        preset = settings.presets.get(values["preset"], {})
+        listed = {name: values[name] for name in preset if name in names and _same(preset[name], values[name])}
+        fitted = {name: values[name] for name in fields_of(type(settings)) if name in names - listed.keys()}
+        if not settings.quiet:  # which leaves only what a rule has worked out
+            fitted |= {name: value for name, value in settings._settled(run.agent).items() if value != values[name]}
+            if listed:
+                inform(_as_flags(f"The preset {values['preset']} sets", listed))
+        if fitted:
+            source = "the data" if settings.unit == "updates" else "the env"
+            flags = ", --init_from and your other flags" if values.get("init_from") else " and your flags"
+            inform(_as_flags(f"To fit {source}{flags}, this run sets", fitted))
+
+
+def _same(first: Any, second: Any) -> bool:
+    return recorded(first) == recorded(second)
+
+
+def _as_flags(lead: str, values: Mapping[str, Any]) -> str:
+    """A line breaks only between two flags."""
+    lines = [lead]
+    for name, value in values.items():
+        flag = " ".join([f"--{name}", *map(_word, value if isinstance(value, tuple) else [value])])
+        if len(lines[-1]) + len(flag) < _WIDTH - (len("parlkit: ") if len(lines) == 1 else 0):
+            lines[-1] += f" {flag}"
+        else:
+            lines.append(_INDENT + flag)
+    return "\n".join(lines)
+
+
+def _word(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else shlex.quote(as_text(value))

@@ -99,6 +99,34 @@ class Cosine(_Decay):
         return self.end + (self.start - self.end) * (1 + math.cos(math.pi * min(1.0, count / self.steps))) / 2
 
 
+@dataclass
+class Progress:
+    """A run is in round `now` of `rounds`, counted from 0. A round is the updates that are taken together."""
+
+    now: int = 0
+    rounds: int = 1
+
+
+class OverTheRun:
+    """A schedule that spans a run, however many updates each round turns out to take.
+
+    The run's progress says which stretch of the schedule applies, and the count only where in that stretch. Until a run
+    gives it a `progress`, the stretch is all of it.
+    """
+
+    progress: Progress | None = None
+
+    def __init__(self, kind: str, start: float, end: float, updates: int) -> None:
+        self._schedule, self._updates = named(kind, start, end, updates), updates
+
+    def __call__(self, count: int) -> float:
+        if progress := self.progress:
+            first = progress.now * self._updates // progress.rounds
+            last = ((progress.now + 1) * self._updates - 1) // progress.rounds
+            count = max(first, min(count, last))
+        return self._schedule(count)
+
+
 def as_schedule(value: float | Schedule) -> Schedule:
     return value if callable(value) else Constant(float(value))
 

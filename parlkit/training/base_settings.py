@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from parlkit.errors import UsageError, require
+from parlkit.schedules import OverTheRun
 from parlkit.training.fields import Field, checked, default_of, takes_schedule, with_default
 from parlkit.user_code import is_code
 
@@ -16,11 +17,12 @@ from parlkit.user_code import is_code
 class Settings:
     """A frozen dataclass of `setting` fields. A subclass changes a default by assignment, as in `lr = 3e-4`."""
 
-    __slots__ = ("_chosen", "_given", "_kept", "_made_in", "_read")  # so that `vars` holds the settings alone
+    __slots__ = ("_chosen", "_given", "_kept", "_made_in", "_read", "_schedules")  # so `vars` holds only settings
     _chosen: set[str]  # those that are not at their defaults
     _given: set[str]
     _made_in: Path
     _read: set[str]
+    _schedules: list[OverTheRun]  # those that were made from them, for their run to pace
     _kept: dict[str, Any]  # what was costly to make from them
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
 
@@ -44,7 +46,8 @@ class Settings:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         fields_of(cls)
         self = super().__new__(cls)
-        for name, kind in {"_chosen": set, "_given": set, "_read": set, "_kept": dict, "_made_in": Path}.items():
+        kinds = {"_chosen": set, "_given": set, "_read": set, "_kept": dict, "_made_in": Path, "_schedules": list}
+        for name, kind in kinds.items():
             object.__setattr__(self, name, kind())
         self._given.update(kwargs)
         return self
@@ -168,6 +171,7 @@ def changed(settings: Any, **values: Any) -> Any:
     copy = Settings.__new__(type(settings))
     vars(copy).update(vars(settings), **values)
     object.__setattr__(copy, "_read", settings._read)
+    object.__setattr__(copy, "_schedules", settings._schedules)
     note_made_in(copy, made_in(settings))
     return copy
 

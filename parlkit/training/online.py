@@ -110,6 +110,10 @@ class OnlineRun(Run):
         self._training_envs = None if settings.actors else self.envs
         self._position, self._paced = _Position(agent, experience, settings), False
         self._last_step, self._last_episode = settings.steps, settings.max_episodes or math.inf
+        self._every = settings.update_every
+        # A rollout that begins within the warm-up is all warm-up.
+        self._idle_rounds = (math.ceil if agent.on_policy else math.floor)(settings.warmup / self._every)
+        self._progress.rounds = max(1, settings.steps // self._every - self._idle_rounds)
 
     def going(self) -> bool:
         while super().going():
@@ -118,6 +122,12 @@ class OnlineRun(Run):
             if self._experience.ready():
                 return True
         return False
+
+    def _note_progress(self) -> None:
+        progress = self._progress
+        by_steps = self.agent.steps // self._every - self._idle_rounds - 1
+        by_episodes = int(progress.rounds * self.episodes / self._last_episode)
+        progress.now = min(max(by_steps, by_episodes), progress.rounds - 1)
 
     def _has_run_its_length(self) -> bool:
         return self.agent.steps >= self._last_step or self.episodes >= self._last_episode

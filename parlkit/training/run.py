@@ -17,6 +17,7 @@ from parlkit.engine.tensors import seed_generators
 from parlkit.envs import Envs, EnvSource
 from parlkit.errors import require
 from parlkit.notices import inform, warn
+from parlkit.schedules import Progress
 from parlkit.training import config
 from parlkit.training.checkpoints import Checkpoints
 from parlkit.training.folder import RunFolder, visualdl_command
@@ -78,6 +79,9 @@ class Run:
         self._best: list[float] | None = None
         self._training_envs: Envs | None = None
         self._stopped, self._seed = False, settings.seed
+        self._progress = Progress(0, getattr(settings, self._unit))
+        for schedule in settings._schedules:
+            schedule.progress = self._progress
         self._draws_when_acting = agent._start_run()
         self._summary = f"{settings.algorithm} on {settings.env or 'logged data'}, not finished"
 
@@ -117,6 +121,7 @@ class Run:
         """Evaluate, log and save whatever is due between two steps, and say whether to take another."""
         if self.finished:
             return False
+        self._note_progress()
         steps, last = self.steps, self._stopped or self._has_run_its_length()
         if steps >= self._next_chore:
             self._catch_up(last)
@@ -132,6 +137,7 @@ class Run:
 
     def updates_due(self) -> int:
         """How many gradient updates to take now. Call it just before them: it seeds what a Model may draw."""
+        self._note_progress()
         self._seed_paddle(self.agent.updates)
         return 1
 
@@ -201,6 +207,10 @@ class Run:
         self._catch_up(last=True)
         self._save()
         self.finished = True
+
+    def _note_progress(self) -> None:
+        """Tell the schedules. It follows from the counts alone, so a checkpoint needs nothing for it."""
+        self._progress.now = min(self.steps, self._progress.rounds - 1)
 
     def _has_run_its_length(self) -> bool:
         return self.steps >= getattr(self.settings, self._unit)

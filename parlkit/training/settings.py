@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from parlkit.errors import require
+from parlkit.schedules import Constant, OverTheRun, Schedule
 from parlkit.training.base_settings import Settings
 from parlkit.training.fields import Needs, setting
 
@@ -62,8 +63,15 @@ class RunSettings(Settings):
 
     @property
     def planned_updates(self) -> int:
-        """The gradient updates of the whole run, which the learning rate's schedule spans."""
+        """The gradient updates that the whole run is expected to take. In a run, schedules follow its progress."""
         raise NotImplementedError
+
+    def _over_the_run(self, kind: str, start: float, end: float, delay: int = 1) -> Schedule:
+        """From `start` to `end`, for something that is expected to be updated once in `delay` updates."""
+        if kind == "constant":
+            return Constant(start)
+        self._schedules.append(OverTheRun(kind, start, end, self.planned_updates // delay))
+        return self._schedules[-1]
 
 
 @dataclass(frozen=True, kw_only=True)

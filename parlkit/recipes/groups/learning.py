@@ -36,10 +36,14 @@ class Optimizer(Group):
     clip_value: float | None = setting(None, "clip each element of the gradient to +/- this", gt=0)
 
     def make_lr(self) -> schedules.Schedule:
-        """The learning rate, as a function of the count of updates."""
+        """The learning rate, as a function of the count of updates.
+
+        In a run with these settings it follows that run's progress, however many gradient steps an update takes. In a
+        loop with no run, it spans `planned_updates`.
+        """
         if callable(self.lr):
             return self.lr
-        return schedules.named(self.lr_schedule, self.lr, self.lr_end, self.planned_updates)
+        return self._over_the_run(self.lr_schedule, self.lr, self.lr_end)
 
     def optimizer_options(self) -> dict[str, Any]:
         """The arguments of a built-in algorithm that concern its optimiser, with `lr`, and its `engine`."""
@@ -93,7 +97,7 @@ class ActorCritic(Optimizer):
         elif own is None:
             stepped = hasattr(critics, "step")  # a Paddle scheduler, which each optimiser steps at its own pace
             return critics if delay == 1 or stepped else lambda count: critics(count * delay)
-        return schedules.named(self.lr_schedule, own, scale * self.lr_end, self.planned_updates // delay)
+        return self._over_the_run(self.lr_schedule, own, scale * self.lr_end, delay)
 
     def actor_critic_options(self) -> dict[str, Any]:
         """The arguments that every actor-critic obeys: `gamma`, `tau`, both learning rates and the optimiser's."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from parlkit import replay, schedules
+from parlkit import replay
 from parlkit.errors import require
 from parlkit.recipes.groups.base import Group, OfflineGroup, with_flag
 from parlkit.recipes.groups.network import VECTOR_GOALS
@@ -52,7 +52,7 @@ class Replay(Group):
 
     def make_priorities(self) -> replay.Priorities | None:
         """What makes a memory prioritised, or None without `--prioritized`."""
-        beta = schedules.named("linear", self.priority_beta, 1.0, self.planned_updates)
+        beta = self._over_the_run("linear", self.priority_beta, 1.0)
         return replay.Priorities(self.priority_alpha, beta) if self.prioritized else None
 
     def make_memory(self, source: EnvSource) -> replay.ReplayMemory:

@@ -40,6 +40,7 @@ class Dataset:
         doubts: Each place where a file can be read in two ways, with the way that was taken and the flag for the other.
         has_rewards: Whether the files have rewards. Where one has none, they are 0.
         column_names: For a table, the name of each of the observation's numbers. Otherwise it is empty.
+        origins: For each file, what it records of where it came from, such as its env. Most record nothing.
     """
 
     spaces: Spaces
@@ -59,6 +60,7 @@ class Dataset:
     doubts: tuple[str, ...] = ()
     has_rewards: bool = True
     column_names: tuple[str, ...] = ()
+    origins: tuple[dict[str, Any], ...] = ()
 
     def __len__(self) -> int:
         return len(self.action)
@@ -168,4 +170,5 @@ def join(parts: Sequence[Dataset]) -> Dataset:
         doubts=tuple(doubt for part in parts for doubt in part.doubts),
         has_rewards=all(part.has_rewards for part in parts),
         column_names=parts[0].column_names,
+        origins=tuple(origin for part in parts for origin in part.origins),
     )

@@ -83,6 +83,7 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None, declared: bool
         doubts=tuple(f"{log.path}: {doubt}" for doubt in log.doubts),
         has_rewards=log.has_rewards,
         column_names=log.column_names if getattr(log.obs, "ndim", 0) in (1, 2) else (),
+        origins=(log.origin,),
     )
 
 

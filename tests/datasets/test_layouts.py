@@ -136,6 +136,7 @@ def test_several_files_are_one_data_set():
         [npz("a", **LAYOUTS["D4RL"][0]), hdf5("b", **D4RL | {"actions": ACTION + 2, "timeouts": TIMEOUT})]
     )
     assert (len(data), data.dropped, len(data.returns), data.spaces.action) == (10, 2, 6, Discrete(5))
+    assert data.origins == ({}, {})
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ from parlkit.errors import require
 
 def meta_spaces(spaces: Spaces, subgoals: int) -> Spaces:
     """The meta-controller sees what the env shows, and its action is a subgoal's index."""
-    return replace(spaces, action=Discrete(subgoals))
+    above = replace(spaces, action=Discrete(subgoals))
+    vars(above)["shows_mask"] = False  # a mask in the observation is of the env's actions
+    return above
 
 
 def controller_spaces(spaces: Spaces, subgoals: int, masks: np.ndarray | None = None) -> Spaces:

@@ -18,6 +18,10 @@ class EnvAgent(Agent):
 
     alg: Any
     rewards_per_discount = 1  # the most rewards that a target sums before gamma applies
+    masked = False
+    """Whether it has been given action masks to learn from."""
+    wrappers: tuple[str, ...] = ()
+    """The names of the `--wrappers` under which it learned. It takes and gives the values that they do."""
     on_policy = False
     """Whether it learns from its present policy's steps alone. Its `memory.room` then says when an update is due."""
 
@@ -48,7 +52,8 @@ class EnvAgent(Agent):
         Args:
             observations: one from each of N envs, batched as Gymnasium batches them.
             explore: add exploration. Otherwise the actions are greedy.
-            mask: (N, A) bools: the legal actions, if the envs mask some.
+            mask: (N, A) bools: the legal actions, if the envs mask some. To act greedily, an agent that learned with
+                masks needs them, unless the observations hold them.
         """
         raise NotImplementedError
 
@@ -57,7 +62,7 @@ class EnvAgent(Agent):
 
         Args:
             obs: one observation, as the env gives it.
-            mask: (A,) bools: the legal actions, if the env masks some.
+            mask: (A,) bools: the legal actions. An agent that learned with masks needs one, unless `obs` holds it.
         """
         return self._act_once(obs, False, mask)
 
@@ -66,7 +71,7 @@ class EnvAgent(Agent):
 
         Args:
             obs: one observation, as the env gives it.
-            mask: (A,) bools: the legal actions, if the env masks some.
+            mask: (A,) bools: the legal actions, as for `predict`.
         """
         return self._act_once(obs, True, mask)
 
@@ -170,10 +175,35 @@ class EnvAgent(Agent):
     def _replace_greedy_actions(self, actions: Any) -> None:
         """Learn that the envs take these in place of those that it has just chosen."""
 
+    def _masks(self, observations: Any, given: np.ndarray | None, needed: bool) -> np.ndarray | None:
+        """Those that were given, or else those that the observations hold."""
+        if given is None and self.spaces.shows_mask:
+            return self.spaces.masks_in(observations)
+        if given is None and needed and self.masked:
+            raise UsageError(
+                "This policy learned with action masks, and without one it would choose illegal actions. Give the "
+                'mask, as in predict(obs, info["action_mask"]) or predict(obs, env.action_masks()). If all actions are '
+                "legal, give ones."
+            )
+        return given
+
+    def _all_legal(self, count: int) -> np.ndarray | None:
+        """The masks for envs that give none at this step."""
+        return np.ones((count, self.spaces.actions.mask_size), bool) if self.masked else None
+
+    def _with_masks(self, step: Step) -> Step:
+        """A step that was built by hand may have its masks in its observations alone."""
+        if step.mask is not None or not self.spaces.shows_mask:
+            return step
+        return step._replace(mask=self.spaces.masks_in(step.obs), next_mask=self.spaces.masks_in(step.next_obs))
+
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
-        if mask is not None and not isinstance(self.spaces.actions, BoxActions):
+        batch = batch_of_one(obs)
+        if mask is None:
+            mask = self._masks(batch, None, needed=True)
+        elif not isinstance(self.spaces.actions, BoxActions):
             mask = self.spaces.actions.mask(mask)[None]
-        actions = self.act(batch_of_one(obs), explore, mask)
+        actions = self.act(batch, explore, mask)
         if nesting := self.spaces.actions.nesting:
             return nesting.one(nesting.flat(actions)[0])
         if type(actions) is np.ndarray and actions.ndim == 1:

@@ -19,6 +19,8 @@ def box_in_paddle(actions: BoxActions, unit: paddle.Tensor) -> paddle.Tensor:
         paddle.assign(np.asarray(array, np.float32).reshape(-1))
         for array in (actions.radius, actions.centre, space.low, space.high)
     )
+    if actions.size < len(actions.outputs):
+        unit = unit.index_select(paddle.assign(actions.outputs), axis=1)
     scaled = unit * radius + centre
     if actions.whole.any():
         whole = paddle.assign(actions.whole.astype(np.float32).reshape(-1))
@@ -42,8 +44,8 @@ def features_in_paddle(actions: DiscreteActions | BoxActions | FactoredActions, 
         table = paddle.assign(actions.table.reshape(1, actions.size, -1).astype(np.int64))
         return (rows.astype("int64").unsqueeze(1) == table).astype("float32").min(axis=2)
     if isinstance(actions, BoxActions):
-        centre, inverse = (paddle.assign(np.float32(each).reshape(-1)) for each in (actions.centre, actions._inverse))
-        return (rows.astype("float32") - centre) * inverse
+        centre, inverse = (paddle.assign(np.float32(x).reshape(-1)) for x in (actions.centre, actions.inverse_radius))
+        return ((rows.astype("float32") - centre) * inverse).index_select(paddle.assign(actions.free), axis=1)
     rows, count = rows.index_select(paddle.assign(np.argsort(actions.order)), axis=1), len(actions.choices)
     parts = [
         (rows[:, index : index + 1].astype("int64") == paddle.assign(start + np.arange(size))).astype("float32")

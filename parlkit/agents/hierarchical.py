@@ -109,7 +109,7 @@ class HierarchicalAgent(EnvAgent):
         self.meta = QAgent(
             algorithm.meta, above, memory=meta_memory, exploration=meta_exploration, seed=own_seed, **shared
         )
-        self.meta.masked = True
+        self.meta.masked, self.controller.masked = True, spaces.shows_mask
         self._options: dict[int, Option] = {}  # of each training env
         self._greedy_by_thread: dict[int, dict[int, Option]] = {}  # so that each thread can serve its own episodes
         self._resetting: set[int] = set()  # a vector env may spend a step on that, whose action must start no option
@@ -123,6 +123,11 @@ class HierarchicalAgent(EnvAgent):
     def value_unit(self) -> float:
         return self.meta.value_unit
 
+    @property
+    def masked(self) -> bool:  # type: ignore[override]
+        """Whether it has been given action masks to learn from."""
+        return self.controller.masked
+
     @staticmethod
     def level_spaces(spaces: Spaces, subgoals: Subgoals) -> tuple[Spaces, Spaces]:
         """The spaces of the meta-controller, whose actions are subgoals, and of the controller, which also sees one.
@@ -134,6 +139,7 @@ class HierarchicalAgent(EnvAgent):
         return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals), subgoals.masks)
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
+        mask = self._masks(observations, mask, needed=not explore)
         options, envs = self._options if explore else self._greedy_options, range(len(leaves(observations)[0]))
         pursued = np.array([options[env].subgoal if env in options else 0 for env in envs])
         reached = self.subgoals.reached(observations, pursued[:, None])[:, 0]
@@ -171,7 +177,7 @@ class HierarchicalAgent(EnvAgent):
         require(self._options.keys() >= set(envs), "h-DQN learns from its own steps. Call sample before each observe.")
         if not envs:
             return
-        layout = self.spaces.observations
+        step, layout = self._with_masks(step), self.spaces.observations
         check_finite(layout, self.steps, layout.pack(step.obs), step.reward, layout.pack(step.next_obs))
         options = [self._options[env] for env in envs]
         reached = self._teach_controller(step, options)

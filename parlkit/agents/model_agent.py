@@ -48,8 +48,7 @@ class ModelAgent(EnvAgent):
         self._history, self._unobserved = FrameStack(self._frames), list[np.ndarray]()
         self._greedy_histories: dict[int, FrameStack] = {}  # by thread, so that each can serve its own episodes
         self.rng = np.random.default_rng(seed)
-        self.masked = False
-        """Whether the env has given action masks."""
+        self.masked = spaces.shows_mask
         if memory is not None:
             memory.allocate(spaces, *([self._states.size] if self._states else []))
 
@@ -58,14 +57,14 @@ class ModelAgent(EnvAgent):
         return self._popart.unit if self._popart else 1.0
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
-        packed = self._packed(observations)
+        packed, mask = self._packed(observations), self._masks(observations, mask, needed=not explore)
         if self._states:
             return self._states.act(lambda history: self._env_actions(history, explore, mask), packed, explore)
         return self._env_actions(packed if self._frames == 1 else self._stacked(packed, explore), explore, mask)
 
     def step(self, observations: Any, state: np.ndarray | None = None, mask: Any = None) -> tuple[Any, np.ndarray]:
         require(self._frames == 1, "This agent keeps its own stack of frames. Call act, or serve its export.")
-        packed = self._packed(observations)
+        packed, mask = self._packed(observations), self._masks(observations, mask, needed=True)
         shape = len(packed), self._states.size if self._states else 0
         state = np.zeros(shape, np.float32) if state is None else np.asarray(state, np.float32)
         require(state.shape == shape, f"The state has shape {state.shape}. For these observations, give {shape}.")
@@ -143,7 +142,7 @@ class ModelAgent(EnvAgent):
         super().set_policy(policy)
         if "encoder" in policy:  # a file of bare weights has none
             self.encoder.set_state(policy["encoder"])
-            self.masked = policy["masked"]
+            self.masked = policy["masked"] or self.spaces.shows_mask
             self._take_value_units(policy, policy["weights"])
 
     def get_state(self) -> State:

@@ -83,7 +83,7 @@ class OnPolicyAgent(ModelAgent):
         self._observing()
         if not len(step.env):
             return
-        pack = self.spaces.observations.pack
+        step, pack = self._with_masks(step), self.spaces.observations.pack
         obs, next_obs = pack(step.obs), pack(step.next_obs)
         check_finite(self.spaces.observations, self.steps, obs, step.reward, next_obs)
         if self._frames > 1:

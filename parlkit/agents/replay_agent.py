@@ -63,6 +63,7 @@ class ReplayAgent(ModelAgent):
             raise UsageError(_NO_MEMORY)
         if not len(step.env):
             return
+        step = self._with_masks(step)
         if self.terminal_time_limits:
             step = step._replace(terminated=step.terminated | step.truncated)
         obs, next_obs = layout.pack(step.obs), layout.pack(step.next_obs)

@@ -13,7 +13,7 @@ from parlkit.errors import require
 ActionLayout = DiscreteActions | BoxActions | FactoredActions
 
 
-def action_layout(space: spaces.Space[Any], round_actions: bool = False, factored: bool = False) -> ActionLayout:
+def action_layout(space: spaces.Space[Any], round_actions: bool, factored: bool, locked_too: bool) -> ActionLayout:
     """Whole numbers in a Box are choices, unless `round_actions` or they lie beside continuous ones.
 
     Several choices are numbered together, unless `factored` or there are continuous parts too.
@@ -32,9 +32,9 @@ def action_layout(space: spaces.Space[Any], round_actions: bool = False, factore
         starts, counts = (joined(each) for each in zip(*map(choices_of, parts), strict=True))
         return DiscreteActions(spaces.MultiDiscrete(counts, start=starts), nesting)
     if factored or len(boxes) < len(parts):
-        return FactoredActions(parts, nesting)
+        return FactoredActions(parts, nesting, locked_too)
     if not nesting:
-        return BoxActions(parts[0])
+        return BoxActions(parts[0], locked_too=locked_too)
     low, high = (joined([getattr(part, side) for part in parts]).astype(float) for side in ("low", "high"))
     whole = joined([np.full(part.shape, is_integer_box(part)) for part in parts])
-    return BoxActions(spaces.Box(low, high, dtype=np.float64), nesting, whole)
+    return BoxActions(spaces.Box(low, high, dtype=np.float64), nesting, whole, locked_too)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.envs.actions import MAX_ACTIONS, BoxActions, choices_of, flattened, is_integer_box, joined
+from parlkit.envs.actions import MAX_ACTIONS, BoxActions, choices_of, flattened, is_integer_box, joined, mask_entries
 from parlkit.envs.nesting import Nesting
 from parlkit.errors import require
 
@@ -17,17 +17,17 @@ MAX_LEVELS = 16  # a whole number in a Box with more values than this is continu
 class FactoredActions:
     """In the network's units, an action is the index of each choice, and then each continuous number in [-1, 1]."""
 
-    def __init__(self, parts: list[Any], nesting: Nesting | None) -> None:
+    def __init__(self, parts: list[Any], nesting: Nesting | None, locked_too: bool) -> None:
         low, high, whole, is_choice = (joined(each) for each in zip(*map(_columns, parts), strict=True))
         self.nesting, self._is_choice = nesting, is_choice
         self.starts = low[is_choice].astype(np.int64)
         self.choices: tuple[int, ...] = tuple(int(count) for count in (high - low + 1)[is_choice])
         rest = ~is_choice
-        self.box = (
-            BoxActions(spaces.Box(low[rest], high[rest], dtype=np.float64), None, whole[rest]) if rest.any() else None
-        )
+        self.box = None
+        if rest.any():
+            self.box = BoxActions(spaces.Box(low[rest], high[rest], dtype=np.float64), None, whole[rest], locked_too)
         self.mask_size = sum(self.choices)
-        self.size = self.mask_size + int(rest.sum())
+        self.size = self.mask_size + (self.box.size if self.box else 0)
         require(self.size <= MAX_ACTIONS, f"The policy would have {self.size:,} outputs. The limit is {MAX_ACTIONS:,}.")
         flat = spaces.Box(low, high, dtype=np.float64 if self.box else np.int64)
         self.space: Any = flat if nesting else parts[0]
@@ -58,10 +58,9 @@ class FactoredActions:
         """One env's mask as (mask_size,) bools. It is those of the choices in a row, or is nested as the action is."""
         if self.nesting and isinstance(mask, dict | tuple):
             mask = [self._mask_of(path, mask) for path, _ in self.nesting.parts]
-        apart, flat = isinstance(mask, tuple | list) and np.ndim(mask[0]) if len(mask) else False, _leaves(mask)
-        of_combinations = len(self.choices) > 1 and flat.size == math.prod(self.choices) and not apart
+        flat = mask_entries(mask)
         require(
-            flat.size == self.mask_size and not of_combinations,
+            flat.size == self.mask_size,
             f"The action mask has {flat.size} entries in a row, and the action has choices among "
             f"{', '.join(map(str, self.choices))}. This policy makes each choice on its own: give a tuple of one mask "
             "for each, or for a Dict action a dict.",
@@ -86,15 +85,10 @@ class FactoredActions:
             mask = mask.get(key) if isinstance(mask, dict) else mask[key] if mask and key < len(mask) else None
         columns = self.nesting.columns[path]
         size = sum(self.choices[place] for place in self.order[columns][self._is_choice[columns]])
-        flat = np.ones(size, bool) if mask is None else _leaves(mask)
+        flat = np.ones(size, bool) if mask is None else mask_entries(mask)
         name = ".".join(map(str, ("action", *path)))
         require(flat.size == size, f"The mask of {name} has {flat.size} entries. Give {size}, one for each value.")
         return flat
-
-
-def _leaves(mask: Any) -> np.ndarray:
-    nested = isinstance(mask, tuple | list) and len(mask) and isinstance(mask[0], tuple | list | np.ndarray)
-    return np.concatenate(list(map(_leaves, mask))) if nested else np.ravel(mask).astype(bool)
 
 
 def _columns(part: Any) -> tuple[np.ndarray, ...]:

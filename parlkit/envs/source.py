@@ -3,27 +3,28 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-import gymnasium
+from gymnasium import RewardWrapper
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorEnv
-from gymnasium.wrappers import FrameStackObservation, NormalizeObservation
 
 from parlkit.envs.atari import Atari, AtariOptions, is_atari, time_limit_of
 from parlkit.envs.backends import Backend, Several, Solo, Vector
 from parlkit.envs.checks import misfits
 from parlkit.envs.goals import Goals
+from parlkit.envs.layers import frame_stack_in
 from parlkit.envs.makers import EnvFactory, call_factory, find_env, make_env
 from parlkit.envs.spaces import SpaceOptions, Spaces
 from parlkit.envs.stepper import TEST, TRAINING, Envs
 from parlkit.envs.teams import as_one_env
-from parlkit.envs.wrappers import Wrapper, adapted, with_wrappers
+from parlkit.envs.wrappers import Wrapper, adapted, unsaved_statistics, with_wrappers
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
+from parlkit.user_code import named, value_of
 
 
 class EnvSource:
@@ -63,11 +64,18 @@ class EnvSource:
         self.spec = found if isinstance(found, EnvSpec) else None
         self.name = env if isinstance(env, str) else f"<{getattr(env, '__name__', 'factory')}>"
         self.is_atari = self.spec is not None and is_atari(self.spec, self.kwargs)
+        self.is_bare = not wrappers and (self.spec is not None or isinstance(found, type))
+        """Whether the envs surely have no wrappers of the user's, as those from a function may."""
         self.single, self.evaluation = single, evaluation
         self._make = partial(make_env, found) if isinstance(found, EnvSpec) else partial(call_factory, found)
         self._options, self._wrappers = options or SpaceOptions(), tuple(wrappers)
         self._clips, self._shaped = clip_rewards and not self.is_atari, True
         self._first: Any = None
+        self._unsaved_statistics: str | None = None
+        self.unchanged: tuple[str, ...] = ()
+        """What the wrappers must leave as the env has it, because logged rows do: rewards, observations or actions."""
+        self.wrappers = tuple(named(wrapper, "wrappers") for wrapper in wrappers)
+        """Their names, which carry them."""
         require(
             not (self.is_atari and wrappers),
             "Atari games run in ale-py's own vector env, which takes no --wrappers. Give a factory as --env instead.",
@@ -104,6 +112,18 @@ class EnvSource:
         """Whether steps carry rewards that are clipped to [-1, 1]."""
         return self._atari_options.clip_rewards if self.is_atari else self._clips
 
+    @property
+    def interface(self) -> str:
+        """The wrappers that may change observations or actions, by names that don't say how they were imported."""
+        rewards_alone = [x for x in self._wrappers if isinstance(x, type) and issubclass(x, RewardWrapper)]
+        return " ".join(name.rpartition(":")[2] for name in self.wrappers if value_of(name) not in rewards_alone)
+
+    @property
+    def unsaved_statistics(self) -> str | None:
+        """Why a policy would not score again what it scores in these envs, and the remedy; or None."""
+        self.spaces  # noqa: B018  (it builds the first env)
+        return self._unsaved_statistics
+
     def unshaped(self) -> EnvSource:
         """A source of the same envs that pay their own rewards, with no clipping and no life-loss terminals."""
         source = copy.copy(self)
@@ -115,7 +135,7 @@ class EnvSource:
     def new_channels(self) -> int:
         """The number of an image's channels that each step adds: all, unless it is known to be a frame stack."""
         channels = self.spaces.observations.shape[0]
-        if stack := _stack_in(self._first):
+        if stack := frame_stack_in(self._first):
             return max(1, channels // stack.stack_size)
         return 1 if self.is_atari else channels
 
@@ -208,7 +228,7 @@ class EnvSource:
 
     def _builder(self, render: bool = False) -> EnvFactory:
         kwargs = self.kwargs | ({"render_mode": "rgb_array"} if render else {})
-        return partial(_build, self._make, kwargs, self._wrappers, self._shaped)
+        return partial(_build, self._make, kwargs, self._wrappers, self._shaped, self.unchanged)
 
     def _examine(self, env: Any) -> None:
         """Note what a new env shows about all of them."""
@@ -218,15 +238,10 @@ class EnvSource:
                 self.single = True
                 warn("The factory wraps one and the same env each time, so it is used as with --single_env.")
             return
-        self._first = env
-        stack = _stack_in(env) if self._options.layout == "parts" else None
+        self._first, self._unsaved_statistics = env, unsaved_statistics(env)
+        stack = frame_stack_in(env) if self._options.layout == "parts" else None
         if stack is not None and len(stack.env.observation_space.shape or ()) == 1:
             self._options = self._options._replace(layout="table")  # stacked vectors are no image
-        if self._wrappers and any(isinstance(layer, NormalizeObservation) for layer in _layers(env)):
-            warn(
-                "NormalizeObservation has other statistics in each copy of the env, and they are not saved. Leave it "
-                "out: parlkit normalises observations itself."
-            )
 
 
 def wrap(env: Any, options: SpaceOptions) -> Backend:
@@ -235,22 +250,9 @@ def wrap(env: Any, options: SpaceOptions) -> Backend:
     return Vector(env, spaces) if isinstance(env, VectorEnv) else Solo(env, spaces)
 
 
-def _build(make: EnvFactory, kwargs: dict[str, Any], wrappers: Sequence[Wrapper], shaped: bool) -> Any:
-    return with_wrappers(make(**kwargs), wrappers, shaped)
+def _build(make: EnvFactory, kwargs: dict[str, Any], *how: Any) -> Any:
+    return with_wrappers(make(**kwargs), *how)
 
 
 def _build_member(build: EnvFactory, options: SpaceOptions) -> Any:
     return adapted(build(), options)[0]
-
-
-def _layers(env: Any) -> Iterator[Any]:
-    """Its wrappers, from the outermost."""
-    while isinstance(env, gymnasium.Wrapper):
-        yield env
-        env = env.env
-
-
-def _stack_in(env: Any) -> Any:
-    """The env's own `FrameStackObservation`, unless a wrapper around that has changed the space."""
-    stack = next((layer for layer in _layers(env) if isinstance(layer, FrameStackObservation)), None)
-    return stack if stack is not None and stack.observation_space == env.observation_space else None

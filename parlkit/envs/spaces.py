@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import Env, spaces
 from gymnasium.vector import VectorEnv
+from gymnasium.vector.utils import create_empty_array
 
-from parlkit.data import ObsParts
+from parlkit.data import ObsParts, leaves, take
 from parlkit.envs.action_layouts import ActionLayout, action_layout
-from parlkit.envs.actions import BoxActions, DiscreteActions, is_integer_box
+from parlkit.envs.actions import BoxActions, DiscreteActions, has_locked_numbers, is_integer_box
 from parlkit.envs.factored import FactoredActions
+from parlkit.envs.masks import MASK, has_mask_key
 from parlkit.envs.observations import ObservationLayout, arrays_of, image_axes
 from parlkit.envs.parts import PartsLayout, observation_layout
 from parlkit.errors import UsageError, require
@@ -37,6 +39,8 @@ class SpaceOptions(NamedTuple):
         round_actions: Whether a Box of whole numbers is continuous and rounded, and not a set of choices.
         factored: Whether each choice in an action has a head of its own, and not each combination an output.
         action_names: The words for which Discrete actions stand, if they were logged as words.
+        locked_outputs: Whether the network has an output even for a number whose bounds are equal, as it has in runs of
+            parlkit 0.1.
     """
 
     layout: str = "flat"
@@ -45,6 +49,7 @@ class SpaceOptions(NamedTuple):
     round_actions: bool = False
     factored: bool = False
     action_names: tuple[str, ...] = ()
+    locked_outputs: bool = False
 
 
 _PLAIN = SpaceOptions()
@@ -87,7 +92,8 @@ class Spaces:
     @cached_property
     def actions(self) -> ActionLayout:
         """Converts batches of actions, with `to_env` and `from_env`, between the env's and indices or [-1, 1]."""
-        return action_layout(self.action, self.options.round_actions, self.options.factored)
+        options = self.options
+        return action_layout(self.action, options.round_actions, options.factored, options.locked_outputs)
 
     @property
     def obs_dim(self) -> Any:
@@ -103,7 +109,12 @@ class Spaces:
             for leaf in piece.leaves:
                 own = piece.feature_columns(leaf)
                 shape = piece.feature_shape if piece.image_axes else (own.stop - own.start,)
-                places[leaf.name.removeprefix("obs.")] = slice(start + own.start, start + own.stop), shape
+                name = leaf.name.removeprefix("obs.")
+                require(
+                    name not in places or not self.has_images,
+                    f"Two parts of the observation are both named {name}. Rename a key of one.",
+                )
+                places[name] = slice(start + own.start, start + own.stop), shape
             start += math.prod(piece.feature_shape)
         return ObsParts(places, self.options.frame_stack)
 
@@ -138,7 +149,32 @@ class Spaces:
             if isinstance(self.action, spaces.Discrete) and self.action.n == len(options.action_names)
             else ()
         )
-        return replace(self, options=SpaceOptions(layout, options.frame_stack, keys, rounds, factored, names))
+        locked = options.locked_outputs and has_locked_numbers(self.action)
+        return replace(self, options=SpaceOptions(layout, options.frame_stack, keys, rounds, factored, names, locked))
+
+    @cached_property
+    def shows_mask(self) -> bool:
+        """Whether the observation is a Dict whose key `action_mask` marks the legal actions."""
+        if not has_mask_key(self.observation) or not self.choices:
+            return False
+        actions: Any = self.actions
+        try:
+            actions.mask(take(create_empty_array(self.observation[MASK]), 0))  # type: ignore[index]
+        except UsageError:
+            return False
+        return True
+
+    def masks_in(self, observations: Any) -> np.ndarray:
+        """(N, A) bools, true for the legal actions, if the observations show them.
+
+        Args:
+            observations: A batch of raw observations.
+        """
+        actions: Any = self.actions
+        masks = observations[MASK]
+        if isinstance(masks, np.ndarray) and masks[0].size == actions.mask_size:
+            return masks.reshape(len(masks), -1) != 0
+        return np.stack([actions.mask(take(masks, row)) for row in range(len(leaves(masks)[0]))])
 
     @property
     def action_names(self) -> tuple[str, ...]:
@@ -216,11 +252,14 @@ class Spaces:
 
     def to_json(self) -> dict[str, Any]:
         """Both spaces as plain data that JSON can hold."""
-        content = {"observation": _to_json(self.observation), "action": _to_json(self.action)}
+        content: dict[str, Any] = {"observation": _to_json(self.observation), "action": _to_json(self.action)}
         options = {name: list(x) if isinstance(x, tuple) else x for name, x in self.options._asdict().items()}
         for name in [name for name in ("factored", "action_names") if not options[name]]:
             del options[name]  # so that spaces which were saved before it existed compare as equal
-        return content if self.options == _PLAIN else content | {"options": options}
+        del options["locked_outputs"]  # the same, and so it is the lack of those outputs that is recorded
+        if has_locked_numbers(self.action) and not self.options.locked_outputs:
+            content["locked_outputs"] = False
+        return content if self.options._replace(locked_outputs=False) == _PLAIN else content | {"options": options}
 
     @staticmethod
     def from_json(content: dict[str, Any]) -> Spaces:
@@ -230,7 +269,8 @@ class Spaces:
             content: What `to_json` returned.
         """
         plain = Spaces(_from_json(content["observation"]), _from_json(content["action"]))
-        return plain.with_options(SpaceOptions(**content["options"])) if "options" in content else plain
+        options = SpaceOptions(**content.get("options", {}), locked_outputs=content.get("locked_outputs", True))
+        return plain.with_options(options)
 
 
 def _to_json(space: spaces.Space[Any]) -> dict[str, Any]:

@@ -11,6 +11,9 @@ from gymnasium.spaces import Dict
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from parlkit.data import leaves
+from parlkit.envs.layers import has_running_statistics, layers_of
+from parlkit.envs.masks import with_masks
 from parlkit.envs.spaces import SpaceOptions, Spaces
 from parlkit.errors import UsageError, require
 
@@ -48,14 +51,17 @@ def scalar_reward(reward: Any) -> float:
 
 
 class _Meter(gymnasium.Wrapper[Any, Any, Any, Any]):
-    """Lies under the user's wrappers, and notes what the env itself pays."""
+    """Lies under the user's wrappers, and notes what the env itself takes, shows and pays."""
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
         self.paid: list[Any] = []
+        self.action: Any = None
+        self.obs: Any = None
 
     def step(self, action: Any) -> StepResult:
         result = self.env.step(action)
+        self.action, self.obs = action, result[0]
         self.paid.append(result[1])
         return result
 
@@ -63,18 +69,37 @@ class _Meter(gymnasium.Wrapper[Any, Any, Any, Any]):
 class _OwnReward(gymnasium.Wrapper[Any, Any, Any, Any]):
     """Lies over them, and reports that. A wrapper may take several steps for one, or turn a vector into a number."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], meter: _Meter, shaped: bool) -> None:
+    def __init__(self, env: gymnasium.Env[Any, Any], meter: _Meter, shaped: bool, unchanged: Sequence[str]) -> None:
         super().__init__(env)
-        self._meter, self._shaped = meter, shaped
+        self._meter, self._shaped, self._unchanged = meter, shaped, unchanged
 
     def step(self, action: Any) -> StepResult:
         paid = self._meter.paid = list[Any]()
         obs, reward, terminated, truncated, info = self.env.step(action)
         own = sum(map(scalar_reward, paid)) if all(np.size(each) == 1 for each in paid) else scalar_reward(reward)
+        if self._unchanged:
+            meter = self._meter
+            self._refuse_changes(rewards=(own, reward), observations=(meter.obs, obs), actions=(meter.action, action))
         return obs, reward if self._shaped else own, terminated, truncated, {**info, OWN_REWARD: own}
 
+    def _refuse_changes(self, **pairs: tuple[Any, Any]) -> None:
+        """Values of another size need no check: logged rows that fit the wrapped spaces must be wrapped ones."""
+        for name in self._unchanged:
+            own, wrapped = map(_numbers_in, pairs[name])
+            require(
+                len(own) != len(wrapped) or np.allclose(own, wrapped, rtol=1e-5, atol=0),
+                f"The --wrappers change the env's {name}, and those in --data are the env's own, so the memory would "
+                f"mix two scales. Leave one of the two out. Or log the wrapped {name}, and put the wrappers inside the "
+                "env's factory.",
+            )
 
-def with_wrappers(env: Any, own: Sequence[Wrapper], shaped: bool) -> Any:
+
+def _numbers_in(value: Any) -> np.ndarray:
+    arrays = [np.ravel(leaf) for leaf in leaves(value)]
+    return np.concatenate([array for array in arrays if array.dtype.kind in "biuf"], dtype=float)
+
+
+def with_wrappers(env: Any, own: Sequence[Wrapper], shaped: bool, unchanged: Sequence[str]) -> Any:
     """The first of them is the innermost. Unless `shaped`, the env's own reward is paid."""
     if not own:
         return env
@@ -86,17 +111,37 @@ def with_wrappers(env: Any, own: Sequence[Wrapper], shaped: bool) -> Any:
     for wrapper in own:
         env = wrapper(env)
         require(isinstance(env, gymnasium.Env), f"The wrapper {wrapper} gave {env!r}. Make it return the wrapped env.")
-    return _OwnReward(env, meter, shaped)
+    return _OwnReward(env, meter, shaped, unchanged)
+
+
+def unsaved_statistics(env: Any) -> str | None:
+    """Why a policy would not score again what it scores in this env, and the remedy; or None."""
+    if has_running_statistics(env, "obs_rms"):
+        return (
+            "The env normalises its observations by running statistics, as NormalizeObservation does. Each copy of the "
+            "env has its own, and they are not saved, so the saved policy would not score what the run reports. Leave "
+            "that wrapper out: parlkit normalises observations itself, and saves the statistics."
+        )
+    scored = next((layer.env for layer in layers_of(env) if isinstance(layer, _Meter)), env)
+    if has_running_statistics(scored, "return_rms"):
+        return (
+            "The env scales its rewards by running statistics, as NormalizeReward does, so its scores would have no "
+            "fixed unit. Leave that wrapper out: parlkit normalises values itself. Or give it as --wrappers, under "
+            "which scores are the env's own."
+        )
+    return None
 
 
 def adapted(env: Any, options: SpaceOptions) -> tuple[Any, Spaces]:
-    """The env without the dropped keys, and taking flat actions; and its spaces, as an agent has them."""
+    """The env with its masks in its infos, without the dropped keys, and taking flat actions; and an agent's spaces."""
     declared, vector = Spaces.of(env), isinstance(env, VectorEnv)
     paths = [tuple(key.split(".")) for key in options.drop_keys]
     observation = declared.observation
     for key, path in zip(options.drop_keys, paths, strict=True):
         observation = _space_without(observation, path, key)
     spaces = Spaces(observation, declared.action).with_options(options)
+    if spaces.choices:
+        env = with_masks(env)
     if paths:
         env = _transformed(env, "Observation", partial(_kept, observation), observation, vector)
     if nesting := spaces.actions.nesting:

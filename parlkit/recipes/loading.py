@@ -68,7 +68,7 @@ def load(
         subgoals: h-DQN's `Subgoals`, if they have a function.
         engine: `auto`, `compiled` or `eager`.
         device: `cpu`, `gpu`, or `auto` for a GPU if there is one. Paddle's default device stays as it is.
-        **code: the settings of your own recipe that have `code=True`.
+        **code: the run's `wrappers`, to evaluate or export the agent; and settings of your recipe with `code=True`.
     """
     code |= {"model": model, "meta_model": meta_model, "subgoals": subgoals}
     return open_saved(run, checkpoint, algorithm, code, engine, device).agent
@@ -115,5 +115,6 @@ def open_saved(
         f"{path} is a {name} run, not a {cls.algorithm} one. Give --algorithm the recipe that trained it.",
     )
     agent.set_policy(state["policy"])
+    agent.wrappers = getattr(settings, "wrappers", ())
     config.warn_of_other_classes(saved, classes, "It may act differently. Give your own with --algorithm or --model.")
     return Saved(agent, settings, saved.get("data_crc32"), {"algorithm": name, "run": path.resolve().name})

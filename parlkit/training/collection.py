@@ -51,6 +51,7 @@ def write_rollouts(
     exploration = EpsilonGreedy(epsilon) if agent.spaces.discrete else ActionNoise(noise, epsilon=epsilon)
     about = {**(origin or {}), "env": source.name, "epsilon": epsilon, "noise": noise, "seed": seed}
     about |= {"env_kwargs": source.kwargs} if source.kwargs else {}
+    about |= {"wrappers": source.interface} if source.interface else {}
     rng, episodes, steps = np.random.default_rng([seed, COLLECTION]), list[Episode](), 0
     target = out.absolute()  # the env may change the current folder
     with source.unshaped().open(seed=seed, family=COLLECTION) as envs:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean, pstdev
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tqdm import tqdm
 
+from parlkit import user_code
 from parlkit.envs import AtariOptions, Envs, EnvSource, Episode
 from parlkit.envs.source import wrap
 from parlkit.envs.stepper import TEST
@@ -82,6 +84,7 @@ def evaluate(
     Args:
         agent: a trained or loaded agent.
         env: an id, a function that builds an env, an `EnvSource`, or an env or vector env that training isn't using.
+            An id or an env's class gets the `wrappers` that the agent learned under. Any other must have them.
         episodes: how many to play.
         seed: decides their reset seeds.
         max_steps: an episode that lasts this long is cut off, with a warning.
@@ -100,8 +103,12 @@ def evaluate(
 
 
 def source_for(agent: EnvAgent, env: Any, kwargs: dict[str, Any] | None = None) -> EnvSource:
-    """Envs that show what this agent was trained to see."""
-    return EnvSource(env, kwargs, AtariOptions.giving(agent.spaces), options=agent.spaces.options)
+    """Envs that show what this agent was trained to see. An id or an env's class gets the agent's wrappers."""
+    build = partial(EnvSource, env, kwargs, AtariOptions.giving(agent.spaces), options=agent.spaces.options)
+    source = build()
+    if agent.wrappers and source.is_bare:
+        return build(wrappers=[user_code.find(name, "--wrappers") for name in agent.wrappers])
+    return source
 
 
 def record(agent: EnvAgent, envs: Envs, episodes: int, path: Path, first: int = 0) -> Evaluation:
@@ -113,7 +120,7 @@ def greedy_actions(agent: EnvAgent, envs: Envs) -> Any:
     for env, length in enumerate(envs.lengths):
         if not length:
             agent.reset_greedy(env)
-    return agent.act(envs.obs, False, envs.mask)
+    return agent.act(envs.obs, False, agent._all_legal(envs.size) if envs.mask is None else envs.mask)
 
 
 def play(

@@ -12,10 +12,11 @@ import paddle
 from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
-from parlkit import storage
+from parlkit import storage, user_code
 from parlkit.agents.agent import save_for_inference
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.model_agent import ModelAgent
+from parlkit.engine.graph import protos
 from parlkit.engine.portable import to_onnx
 from parlkit.engine.program import NotCompilable
 from parlkit.engine.runtime import open_session
@@ -24,6 +25,7 @@ from parlkit.engine.trace import Spec, any_batch_size
 from parlkit.envs.actions import flattened
 from parlkit.envs.observations import arrays_of
 from parlkit.errors import UsageError, require
+from parlkit.training.served import inputs_of, mask_leaf, outputs_of, served_function
 
 _BATCH_SIZES = (1, 7, 200)  # on which the written policy is compared with the agent
 _TIES = 0.01  # the share of discrete actions that rounding may tip over
@@ -35,72 +37,54 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
     require(format in ("onnx", "paddle"), f"The formats are onnx and paddle, not {format!r}.")
     require(out.name, "--out must name a file.")
     require(not out.is_dir(), f"{out} is a folder. Give --out a name inside it, such as {out / 'policy'}.")
+    for wrapper in agent.wrappers:
+        user_code.value_of(wrapper)  # whoever serves the policy needs its wrappers, so they are asked for here too
     files, lines = dict[Path, Path](), []
     with tempfile.TemporaryDirectory() as scratch, inference(agent.alg.model):
         for index, (tag, policy) in enumerate(agent.policies().items()):
-            inputs, draft = _inputs(policy), Path(scratch, f"policy{index}")
+            inputs, draft, about = inputs_of(policy), Path(scratch, f"policy{index}"), _about(agent, policy)
             if format == "onnx":
-                own = {out.with_stem(out.stem + tag): _write_onnx(policy, inputs, draft)}
+                own = {out.with_stem(out.stem + tag): _write_onnx(policy, inputs, draft, about)}
             else:
-                own = {out.with_name(out.name + tag + p.suffix): p for p in _write_paddle(policy, inputs, draft)}
+                written = _write_paddle(policy, inputs, draft, about)
+                own = {out.with_name(out.name + tag + path.suffix): path for path in written}
             files |= own
             shapes = [f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items()]
-            output = "the env's action" if policy.spaces.action is agent.spaces.action else "a subgoal's index"
-            output = f"{policy.name}'s action" if hasattr(policy, "name") else output
-            if policy.spaces.action_names:
-                numbered = enumerate(policy.spaces.action_names, policy.spaces.action.start)
-                output += f" ({', '.join(f'{number} {name}' for number, name in numbered)})"
-            if len(outputs := _outputs(policy)) > 1:
-                output += f", as {', '.join(outputs)}" + ". Start each episode with a state of zeros" * (
-                    "state" in inputs
-                )
-            lines.append(
-                f"Wrote {' and '.join(map(str, own))}. Inputs: {', '.join(shapes)}. Output: {output}. "
-                f"Reloaded, it agrees with the agent on {sum(_BATCH_SIZES)} observations."
-            )
+            sentences = [f"Wrote {' and '.join(map(str, own))}", f"Inputs: {', '.join(shapes)}"]
+            outputs = outputs_of(policy)
+            sentences.append(f"Output: {about['gives']}" + (f", as {', '.join(outputs)}" if outputs[1:] else ""))
+            if "state" in inputs:
+                sentences.append("Start each episode with a state of zeros")
+            if agent.wrappers:
+                sentences.append(f"It holds no wrappers, and takes the observations that {about['wrappers']} gives")
+            sentences.append(f"Reloaded, it agrees with the agent on {sum(_BATCH_SIZES)} observations.")
+            lines.append(". ".join(sentences))
         for path, checked in files.items():
             with storage.replacing(path) as partial:
                 shutil.copyfile(checked, partial)
     return list(files), "\n".join(lines)
 
 
-def _inputs(agent: ModelAgent) -> dict[str, Spec]:
-    """One input for each array of the observation, in its own dtype, and then the mask and the state."""
-    leaves = agent.spaces.observations.leaves
-    inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in sorted(leaves, key=_path)}
-    inputs |= {"mask": ((agent.spaces.actions.mask_size,), np.dtype(bool))} if agent.masked else {}
-    return inputs | ({"state": ((agent._state_size,), np.dtype(np.float32))} if agent._state_size else {})
+def _about(agent: EnvAgent, policy: ModelAgent) -> dict[str, str]:
+    """Whose values the file takes and gives."""
+    whose = "the wrapped env's" if agent.wrappers else "the env's"
+    if hasattr(policy, "name"):
+        whose = f"{policy.name}'s"
+    gives = f"{whose} action" if hasattr(policy, "name") or policy.spaces.action is agent.spaces.action else None
+    if gives and policy.spaces.action_names:
+        numbered = enumerate(policy.spaces.action_names, policy.spaces.action.start)  # type: ignore[attr-defined]
+        gives += f" ({', '.join(f'{number} {name}' for number, name in numbered)})"
+    about = {"takes": f"{whose} observation", "gives": gives or "a subgoal's index"}
+    return about | ({"wrappers": " ".join(agent.wrappers)} if agent.wrappers else {})
 
 
-def _outputs(agent: ModelAgent) -> list[str]:
-    """The action, or each array of a nested one, and then the state."""
-    nesting = agent.spaces.actions.nesting
-    paths = [path for path, _ in nesting.parts] if nesting else [()]
-    return [".".join(map(str, ("action", *path))) for path in paths] + ["next_state"] * ("state" in _inputs(agent))
-
-
-def _path(leaf: Any) -> list[Any]:
-    return [(isinstance(key, str), key) for key in leaf.path]
-
-
-def _function(agent: ModelAgent, names: list[str]) -> Callable[..., list[paddle.Tensor]]:
-    nesting = agent.spaces.actions.nesting
-    parts = (
-        [(nesting.columns[path], [-1, *part.shape], part.dtype.name) for path, part in nesting.parts] if nesting else []
-    )
-
-    def policy(*tensors: paddle.Tensor) -> list[paddle.Tensor]:
-        inputs = dict(zip(names, tensors, strict=True))
-        action, *state = agent._step_in_paddle(inputs) if "state" in names else [agent.policy_in_paddle(inputs)]
-        actions = [action[:, at.start : at.stop].reshape(shape).astype(dtype) for at, shape, dtype in parts]
-        return [*(actions or [action]), *state]
-
-    return policy
-
-
-def _write_onnx(agent: ModelAgent, inputs: dict[str, Spec], path: Path) -> Path:
+def _write_onnx(agent: ModelAgent, inputs: dict[str, Spec], path: Path, about: dict[str, str]) -> Path:
     def attempt(row_by_row: bool) -> Path:
-        path.write_bytes(to_onnx(_function(agent, list(inputs)), inputs, _outputs(agent), row_by_row))
+        model = protos().ModelProto()
+        model.ParseFromString(to_onnx(served_function(agent, list(inputs)), inputs, outputs_of(agent), row_by_row))
+        for key, value in about.items():
+            model.metadata_props.add(key=key, value=value)
+        path.write_bytes(model.SerializeToString())
         session = open_session(path.read_bytes())
         _compare(agent, lambda feed: session.run(None, feed))
         return path
@@ -120,14 +104,14 @@ class _Holder(paddle.nn.Layer):
 
     def __init__(self, agent: ModelAgent, names: list[str]) -> None:
         super().__init__()
-        self.model, self.policy = agent.alg.model, _function(agent, names)
+        self.model, self.policy = agent.alg.model, served_function(agent, names)
 
     def forward(self, inputs: list[paddle.Tensor]) -> Any:
         outputs = self.policy(*inputs)
         return outputs if len(outputs) > 1 else outputs[0]
 
 
-def _write_paddle(agent: ModelAgent, inputs: dict[str, Spec], prefix: Path) -> list[Path]:
+def _write_paddle(agent: ModelAgent, inputs: dict[str, Spec], prefix: Path, about: dict[str, str]) -> list[Path]:
     from paddle import inference as runtime
 
     specs = [paddle.static.InputSpec([None, *shape], dtype.name, name) for name, (shape, dtype) in inputs.items()]
@@ -153,12 +137,15 @@ def _write_paddle(agent: ModelAgent, inputs: dict[str, Spec], prefix: Path) -> l
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
     _compare(agent, run)
+    if "wrappers" in about:  # Paddle's files have no place for metadata
+        files.append(prefix.with_suffix(".txt"))
+        files[-1].write_text("".join(f"{key}: {value}\n" for key, value in about.items()), encoding="utf-8")
     return files
 
 
 def _compare(agent: ModelAgent, policy: Policy) -> None:
     """A policy with a state is compared some steps into an episode, and past the length of any stack."""
-    rng, differing, state = np.random.default_rng(0), 0, _inputs(agent).get("state")
+    rng, differing, state = np.random.default_rng(0), 0, inputs_of(agent).get("state")
     space = agent.spaces.actions.space
     radius = (space.high.astype(float) - space.low) / 2 if isinstance(space, spaces.Box) else 1
     tolerance = 1e-4 * np.maximum(1, 1 if agent.spaces.discrete else radius)
@@ -168,9 +155,13 @@ def _compare(agent: ModelAgent, policy: Policy) -> None:
             agent.reset_greedy(env)
         for _ in range(max(3, agent.spaces.options.frame_stack + 1) if state else 1):
             observations = _typical_observations(agent, size, rng)
-            feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
             if agent.masked:
-                feed["mask"] = np.concatenate([_random_mask(size, count, rng) for count in agent.spaces.choices], 1)
+                mask = np.concatenate([_random_mask(size, count, rng) for count in agent.spaces.choices], 1)
+                if shown := mask_leaf(agent):
+                    shown.read(observations)[...] = mask.reshape(size, *shown.space.shape)
+                else:
+                    feed["mask"] = mask
+            feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
             expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
             feed |= {"state": outputs.pop()} if state else {}
         nested = agent.spaces.actions.nesting

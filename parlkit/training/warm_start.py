@@ -1,4 +1,4 @@
-"""Starts an online run from another run's weights, or with a data set in its memory."""
+"""Readies an agent for an online run: its env is checked, and it may get another run's weights, or logged data."""
 
 from __future__ import annotations
 
@@ -19,8 +19,14 @@ from parlkit.training.settings import OnlineSettings
 
 
 def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
-    if settings.resume and settings.logdir and RunFolder(Path(settings.logdir)).checkpoints():
-        return  # the checkpoint holds both
+    resumes = settings.resume and settings.logdir and RunFolder(Path(settings.logdir)).checkpoints()
+    agent.wrappers = source.wrappers
+    source.unchanged = ("rewards",) if settings.data else ()
+    if fault := source.unsaved_statistics or (source.evaluation and source.evaluation.unsaved_statistics):
+        require(resumes, fault)
+        warn(fault)  # a run that an earlier release began must still go on
+    if resumes:
+        return  # the checkpoint holds the weights and the data
     policies = list(agent.policies().values())
     require(
         policies == [agent] or not (settings.init_from or settings.data),
@@ -69,6 +75,8 @@ def _fill_memory(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings
     require(data.length is None, "Windows of several steps can't go into a replay memory. Collect with nstep 1.")
     room = 0 if agent.memory is None else agent.memory.capacity
     require(len(data) <= room, f"The data has {len(data):,} transitions. Raise --mem_size from {room:,} to hold them.")
+    if any(origin.get("wrappers", "") != source.interface for origin in data.origins):
+        source.unchanged += ("observations", "actions")
     for note in data.notes:
         inform(note)
     for step in data.steps():

@@ -12,9 +12,10 @@ from gymnasium.vector.utils import batch_space
 
 import parlkit
 from parlkit import UsageError, export
+from parlkit.engine.runtime import open_session
 
 from support import COMPILES, ROOT, needs_compiler, run_cli, run_python, short_run
-from support.envs import Corridor, Dial, Quiz, Reach
+from support.envs import Corridor, Dial, Quiz, Reach, Recall
 from support.models import Branching, CountsItsBatch, Net, WithBatchNorm
 
 FORMAT = "onnx" if COMPILES else "paddle"
@@ -129,3 +130,45 @@ def test_a_constant_sensor_with_no_bounds_is_no_obstacle(algorithm, actions):
     questions, answers = [np.float32([0, 7]), np.float32([1, 7])], [np.zeros(actions.shape, actions.dtype)] * 2
     agent = short_run(partial(Quiz, Box(-np.inf, np.inf, (2,)), questions, actions, answers), algorithm, steps=60).agent
     assert all(path.exists() for path in export(agent, Path("policy.onnx"), FORMAT))
+
+
+def onnx_policy(agent):
+    session = open_session(export(agent, "policy.onnx")[0].read_bytes())
+    return lambda **feed: session.run(None, {name.replace("_", "."): value for name, value in feed.items()})
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("algorithm", "actions", "invalid"),
+    [
+        ("dqn", Discrete(3, start=-1), [-(2**63)]),
+        ("sac", Box(-1, 1, (2,)), [np.nan]),
+        ("td3", Box(0, 255, (1,), np.uint8), [-(2**63)]),
+        ("ppo", Dict(a=MultiBinary(1), b=Box(0, 9, (1,))), [-128, np.nan]),
+    ],
+)
+def test_an_observation_that_predict_refuses_gets_no_plausible_action(algorithm, actions, invalid):
+    agent = short_run(quiz(Dict(level=Box(-1, 1, (2,)), mode=Discrete(2)), actions), algorithm, steps=70).agent
+    levels, modes = np.float32([[0, 0], [0, np.nan], [0, 0], [0, 0]]), np.array([1, 1, 2, -1])
+    expected = arrays_in(agent.act({"level": levels[:1], "mode": modes[:1]}))
+    for output, first, mark in zip(
+        onnx_policy(agent)(obs_level=levels, obs_mode=modes), expected, invalid, strict=True
+    ):
+        np.testing.assert_allclose(output[:1], first, atol=1e-5)
+        np.testing.assert_array_equal(output[1:], np.full_like(output[1:], mark))
+
+
+@needs_compiler
+def test_a_refused_row_keeps_its_state_and_an_empty_mask_is_refused_too():
+    agent = short_run(Recall, recurrent="gru", recurrent_size=4, steps=60).agent
+    state, masks = np.full((3, agent._state_size), 0.5, np.float32), np.array([[1, 1, 1], [1, 1, 1], [0, 0, 0]], bool)
+    signs = np.float32([[1], [np.nan], [1]])
+    action, after = onnx_policy(agent)(obs_sign=signs, obs_signal=np.zeros(3, int), mask=masks, state=state)
+    assert 0 <= action[0] < 3 and action[1:].tolist() == [-(2**63)] * 2
+    assert (after[0] != 0.5).any() and (after[1:] == 0.5).all()
+
+
+def test_two_keys_that_would_name_one_input_are_the_cause_that_is_given():
+    clashing = Dict({"a.b": Box(0, 1, (1,)), "a": Dict(b=Box(0, 1, (1,)))})
+    with pytest.raises(UsageError, match=r"Two parts of the observation would both be named obs\.a\.b"):
+        export(short_run(quiz(clashing, Discrete(2)), steps=60), "policy.onnx", FORMAT)

@@ -42,7 +42,9 @@ COLLECTED = ("masks", "frames", "goals", "temperature")
 def action_of(agent, obs):
     """A team is given its agents' observations, and their actions are listed."""
     is_team = isinstance(obs, dict) and "agents" in obs
-    return list(agent.predict(obs["agents"]).values()) if is_team else agent.predict(obs)
+    if is_team:
+        return list(agent.predict(obs["agents"]).values())
+    return agent.predict(obs, [True] * agent.spaces.actions.mask_size if agent.masked else None)
 
 
 def resumed(name):

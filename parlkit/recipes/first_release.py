@@ -14,5 +14,8 @@ UNRECORDED = ACTOR_CRITIC_DEFAULTS  # it had none of these
 
 
 def completed(cls: type, recorded: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's settings, with those that did not exist when it began."""
-    return {name: value for name, value in UNRECORDED.items() if name in fields_of(cls)} | dict(recorded)
+    """A run's settings as they were in effect, with those that did not exist when it began."""
+    values = {name: value for name, value in UNRECORDED.items() if name in fields_of(cls)} | dict(recorded)
+    if values.get("actors") and values.get("practice"):  # it was once accepted, and did nothing
+        values["practice"] = 0.0
+    return values

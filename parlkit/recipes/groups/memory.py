@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -104,7 +105,6 @@ class Hindsight(Replay):
             _GOALS,
             _UNIFORM,
             Needs("with --balance 0", lambda run: run.settings.balance > 0),
-            Needs("with --actors", lambda run: not run.settings.actors),
             VECTOR_GOALS,
         ),
     )
@@ -124,6 +124,22 @@ class Hindsight(Replay):
         require(
             self.her != "off" or self.goal_threshold is None, "--goal_threshold is for hindsight. Drop it or --her off."
         )
+        require(
+            not (self.practice and vars(self).get("actors")),
+            "--practice draws its goals from the replay memory, which actors don't have. Give --practice 0, or use "
+            "--num_envs and --subprocesses in place of --actors.",
+        )
+
+    @classmethod
+    def preset_values(cls, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """With `--actors`, a preset has no `practice`.
+
+        Args:
+            name: the chosen preset's name.
+            given: the user's values.
+        """
+        values = super().preset_values(name, given)
+        return values | {"practice": 0.0} if given.get("actors") else values
 
     def _settled(self, agent: Any) -> dict[str, Any]:
         strategy = getattr(agent.memory, "strategy", None)

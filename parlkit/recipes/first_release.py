@@ -16,6 +16,6 @@ UNRECORDED = ACTOR_CRITIC_DEFAULTS  # it had none of these
 def completed(cls: type, recorded: Mapping[str, Any]) -> dict[str, Any]:
     """A run's settings as they were in effect, with those that did not exist when it began."""
     values = {name: value for name, value in UNRECORDED.items() if name in fields_of(cls)} | dict(recorded)
-    if values.get("actors") and values.get("practice"):  # it was once accepted, and did nothing
+    if values.get("actors") and values.get("practice"):  # actors have never practised
         values["practice"] = 0.0
     return values

@@ -60,7 +60,7 @@ class OfflineRecipe(Recipe, OfflineSettings):
     def make_dataset(self) -> Dataset:
         """The data set that `--data` names. It is read once."""
         data = read_dataset(self)
-        return replace(data, spaces=data.spaces.with_options(data.spaces.options._replace(layout=self._layout())))
+        return replace(data, spaces=data.spaces.with_options(self._as_its_weights_need(data.spaces.options)))
 
     def make_memory(self, source: Dataset) -> replay.LoggedMemory:
         return replay.LoggedMemory(source, held_out=source.held_out(self.held_out or 0))

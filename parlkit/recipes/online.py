@@ -83,8 +83,8 @@ class OnlineRecipe(Recipe, OnlineSettings):
         from parlkit.envs import EnvSource, SpaceOptions
 
         stack = (self.frame_stack or 1) if self._stacks_frames else 1
-        of_actions = self._rounds_actions, self._factors_actions
-        options = spaces.options if spaces else SpaceOptions(self._layout(), stack, self.drop_keys, *of_actions)
+        asked = SpaceOptions("flat", stack, self.drop_keys, self._rounds_actions, self._factors_actions)
+        options = spaces.options if spaces else self._as_its_weights_need(asked)
         shared: dict[str, Any] = {
             "atari": self._atari_options(),
             "options": options,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from parlkit.algorithms import Algorithm
     from parlkit.data import State
     from parlkit.engine import Engine
-    from parlkit.envs import EnvSource, Spaces
+    from parlkit.envs import EnvSource, SpaceOptions, Spaces
     from parlkit.models import Model
     from parlkit.training import Hook, Run
     from parlkit.training.experience import OpenExperience
@@ -173,18 +173,24 @@ class Recipe(Mixin):
         newer = {key for later in cls.__mro__ if not issubclass(author, later) for key in vars(later)}
         return {key: value for key, value in presets[name].items() if key not in newer or key not in fields_of(author)}
 
-    def _layout(self) -> str:
-        """A saved run keeps its own. Otherwise images are read by parts, unless the user's Model doesn't ask for it."""
+    def _saved_options(self) -> SpaceOptions | None:
+        """How the run that it resumes, or starts from, read its spaces. The weights depend on that."""
+        from parlkit.envs import Spaces
         from parlkit.training.folder import read_policy
 
-        if resumed := saved_config(vars(self)):
-            saved = resumed
-        elif start := vars(self).get("init_from"):
-            saved = read_policy(Path(start))["config"]
-        else:
-            model = self.code_of("model") if vars(self).get("model") else None
-            return "parts" if not callable(model) or "obs_parts" in inspect.signature(model).parameters else "flat"
-        return saved.get("spaces", {}).get("options", {}).get("layout", "flat")
+        saved, start = saved_config(vars(self)), vars(self).get("init_from")
+        saved = saved or (read_policy(Path(start))["config"] if start else None)
+        return Spaces.from_json(saved["spaces"]).options if saved and "spaces" in saved else None
+
+    def _layout(self) -> str:
+        """Images are read by parts, unless the user's Model doesn't ask for it."""
+        model = self.code_of("model") if vars(self).get("model") else None
+        return "parts" if not callable(model) or "obs_parts" in inspect.signature(model).parameters else "flat"
+
+    def _as_its_weights_need(self, options: SpaceOptions) -> SpaceOptions:
+        if saved := self._saved_options():
+            return options._replace(layout=saved.layout, locked_outputs=saved.locked_outputs)
+        return options._replace(layout=self._layout())
 
     def _learner(self, spaces: Spaces) -> Any:
         self._seed_networks()

@@ -128,6 +128,6 @@ def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:
                 warn(f"--{name} has no effect on this run, which began when it applied to Atari alone.")
     if given.get("preset") == "auto" or str(values.get("preset")).startswith(f"{given.get('preset')}-"):
         del given["preset"]
-    settings = cls(**values | given)
+    settings = cls(**completed(cls, values | given) | given)
     config.changes(settings, saved)  # before the env or the data is opened
     return settings

@@ -10,6 +10,7 @@ from parlkit.data import State
 from parlkit.envs import Envs, EnvSource
 from parlkit.errors import require
 from parlkit.notices import warn
+from parlkit.training.evaluation import greedy_actions
 from parlkit.training.settings import OnlineSettings
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def own_envs(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> It
         settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads
     ) as envs:
         envs.reset()
-        agent.act(envs.obs, False, envs.mask)  # a Model that can't act fails here, before a folder is made
+        greedy_actions(agent, envs)  # a Model that can't act fails here, before a folder is made
         yield _OwnEnvs(agent, envs)
 
 

@@ -4,10 +4,13 @@ import shlex
 from dataclasses import dataclass
 
 import gymnasium
+import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import parlkit
 from parlkit import UsageError, cli, recipes
+from parlkit.envs import SpaceOptions
 from parlkit.models import ActorCritic
 
 from support import StopAt, short_run
@@ -88,3 +91,16 @@ def test_a_run_prints_the_flags_that_would_give_its_settings_with_no_preset(reci
     assert differing - {"her"} == {"preset", "logdir", *own}  # her is shown as what `auto` came to
     parlkit.train(recipe, logdir="run", resume=True, hooks=[StopAt(1)])
     assert not shown_flags(capsys.readouterr().err)
+
+
+def test_a_run_that_has_an_output_for_a_locked_action_keeps_it(monkeypatch):
+    def locked():
+        return gymnasium.wrappers.TransformAction(
+            on_the_moon(), lambda action: action[:1], Box(np.float32([-2, 1]), np.float32([2, 1]))
+        )
+
+    with monkeypatch.context() as patch:  # as parlkit 0.1 read it
+        patch.setattr(recipes.Recipe, "_saved_options", lambda self: SpaceOptions(locked_outputs=True))
+        short_run(locked, "ddpg", logdir="first", **TINY)
+    starts = [{"logdir": "first", "resume": True}, {"init_from": "first"}, {}]
+    assert [short_run(locked, "ddpg", **TINY | start).agent.spaces.act_dim for start in starts] == [2, 2, 1]

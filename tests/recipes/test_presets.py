@@ -142,12 +142,13 @@ def test_only_dqns_reference_takes_a_time_limit_for_a_terminal(preset, discount)
     assert memory.get(np.array([198, 199]), 0.99).discount == pytest.approx([0.99, discount])
 
 
-def test_practice_is_not_offered_with_actors_and_an_old_run_that_had_both_goes_on_without_it():
+def test_practice_is_not_offered_with_actors_and_a_run_that_resumes_with_them_goes_on_without_it():
     given = {"env": "Pendulum-v1", "preset": "goal"}
     assert [recipes.resolve(recipes.DDPGSettings, given | {"actors": n}).practice for n in (0, 2)] == [0.5, 0]
     with pytest.raises(UsageError, match="Give --practice 0"):
         recipes.resolve(recipes.DDPGSettings, given | {"actors": 2, "practice": 0.5})
     Path("run").mkdir()
-    saved = {"version": 2, "algorithm": "ddpg", "spaces": {}, "settings": given | {"actors": 2, "practice": 0.5}}
-    Path("run/config.json").write_text(json.dumps(saved))
-    assert recipes.resolve(recipes.DDPGSettings, {"logdir": "run", "resume": True}).practice == 0
+    for then, now in [({"actors": 2}, {}), ({}, {"actors": 2})]:
+        saved = {"version": 2, "algorithm": "ddpg", "spaces": {}, "settings": given | then | {"practice": 0.5}}
+        Path("run/config.json").write_text(json.dumps(saved))
+        assert recipes.resolve(recipes.DDPGSettings, {"logdir": "run", "resume": True} | now).practice == 0

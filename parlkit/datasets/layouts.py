@@ -58,7 +58,7 @@ def read(path: Path, arrays: Arrays, reading: Reading) -> Log:
 
 def _find_masks(log: Log, arrays: Arrays) -> None:
     for name in [name for name in _PERHAPS_MASKS if name in arrays]:
-        shape = getattr(array := arrays[name], "shape", ())
+        shape: tuple[int, ...] = getattr(array := arrays[name], "shape", ())
         if len(shape) == 2 and shape[0] == len(log) and shape[1] > 1:
             log.mask, log.masks_found_in = np.asarray(array), f"the array {name}"
             log.masks_may_be_late = name.startswith("info")

@@ -143,6 +143,11 @@ def _fitted(
 ) -> Dataset:
     given = time_limit
     if isinstance(spaces, EnvSource):
+        for log in [log for log in logs if spaces.is_bare and log.origin.get("wrappers")]:
+            raise UsageError(
+                f"{log.path} was collected under {log.origin['wrappers']}, so its rows may not be in the values of "
+                f"{spaces.name}. Give --env a function that applies those wrappers, or in an online run --wrappers."
+            )
         time_limit = spaces.time_limit if given is None else given
         spaces = spaces.spaces
     spaces = action_words.named(spaces, logs, action_names)

@@ -8,16 +8,16 @@ import numpy as np
 from parlkit.data import leaves, map_batch, take
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
+from parlkit.envs.masks import MASK
 from parlkit.errors import UsageError, require
 
-KEY = "action_mask"
-_FIELD = re.compile(rf"{KEY}(?:[._]?(\d+))?")
+_FIELD = re.compile(rf"{MASK}(?:[._]?(\d+))?")
 
 
 def find_in_observations(log: Log) -> None:
     """An observation's key `action_mask` is the mask, unless the log has another. It stays in the observation."""
     if log.mask is None and (mask := _in_observation(log, log.obs)) is not None:
-        log.mask, log.masks_found_in = mask, f"the observation's {KEY}"
+        log.mask, log.masks_found_in = mask, f"the observation's {MASK}"
         log.next_mask = _in_observation(log, log.next_obs) if log.next_mask is None else log.next_mask
 
 
@@ -83,7 +83,7 @@ def of_transitions(
 
 def _in_observation(log: Log, obs: Any) -> Any:
     if isinstance(obs, dict):
-        return map_batch(np.asarray, obs[KEY]) if KEY in obs else None
+        return map_batch(np.asarray, obs[MASK]) if MASK in obs else None
     widths = log.fields.get("obs", {})
     ends = dict(zip(widths, np.cumsum(list(widths.values())), strict=True))
     numbers = {name: int(match[1] or 0) for name in widths if (match := _FIELD.fullmatch(name))}

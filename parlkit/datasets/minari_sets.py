@@ -9,11 +9,12 @@ import numpy as np
 from gymnasium.spaces import Dict, Text
 
 from parlkit.data import leaves, map_batch, take
-from parlkit.datasets import lazy, masks
+from parlkit.datasets import lazy
 from parlkit.datasets.log import Log
 from parlkit.datasets.spaces import text_keys
 from parlkit.envs import Spaces
 from parlkit.envs.actions import flattened
+from parlkit.envs.masks import MASK
 from parlkit.errors import DamagedFileError, UsageError, import_extra, missing_extra, require
 
 _DECODED = 4  # episodes kept at hand, of a data set that is too large for RAM
@@ -80,7 +81,7 @@ def _log(folder: Path, storage: Any) -> Log:
                 lazy.Lazy(x.shape, x.dtype, partial(_rows, decoded, index, leaf)) for leaf, x in enumerate(arrays)
             ]
         observations.append(arrays)
-        offered.append(_as_arrays((episode.get("infos") or {}).get(masks.KEY)))
+        offered.append(_as_arrays((episode.get("infos") or {}).get(MASK)))
     joined = map(lazy.joined, zip(*observations, strict=True))
     action, reward, terminated, truncated = map(np.concatenate, parts.values())
     lengths = list(map(len, parts["rewards"]))
@@ -125,7 +126,7 @@ def _add_masks(log: Log, offered: list[Any], lengths: list[int]) -> None:
         map_batch(partial(padded, length), take(sample, slice(0)) if mask is None else mask)
         for mask, length in zip(offered, lengths, strict=True)
     ]
-    log.mask, log.masks_found_in = map_batch(lambda *each: np.concatenate(each), *episodes), f"the infos' {masks.KEY}"
+    log.mask, log.masks_found_in = map_batch(lambda *each: np.concatenate(each), *episodes), f"the infos' {MASK}"
 
 
 def _as_arrays(info: Any) -> Any:

@@ -91,7 +91,7 @@ def read_text(path: Path, reading: Reading) -> Log:
     require("\0" not in content, f"{path} can't be read as text in {encoding}. {other_kinds}")
     require(content.strip(), f"{path} is empty. Give a file that holds some steps.")
     guessed = not reading.encoding and encoding not in _SURE_ENCODINGS
-    guess = f"The file was decoded as {encoding}. If that is wrong, give --encoding, such as gbk or cp1252."
+    guess = f"The file was decoded as {encoding}. If that is wrong, give --encoding, such as utf-8 or gbk."
     try:
         if records.is_json(content):
             frame, layout = records.read(path, content, Naming(reading.columns))
@@ -104,8 +104,8 @@ def read_text(path: Path, reading: Reading) -> Log:
         named = {str(name).strip().casefold() for name in reading.action_names}
         for word in [word for word in log.action_words if not word.isascii() and word.casefold() not in named]:
             raise UsageError(
-                f"{path} is not in Unicode, and the policy would keep its actions' words. As {encoding}, which is only "
-                f"a guess, one reads {word!r}. Name the file's encoding with --encoding, such as gbk or cp1252."
+                f"A policy would keep the actions' words in {path}, and its encoding is only a guess: as {encoding}, "
+                f"one reads {word!r}. Give --encoding, such as utf-8, gbk or cp1252."
             )
         log.notes.append(guess)
     log.options.add("encoding")

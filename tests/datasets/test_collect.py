@@ -5,6 +5,7 @@ import time
 from functools import partial
 from pathlib import Path
 
+import gymnasium
 import h5py
 import numpy as np
 import pytest
@@ -122,3 +123,17 @@ def test_rows_past_the_last_whole_block_are_ignored_and_a_newer_version_is_refus
         file.attrs["parlkit_version"] = 99
     with pytest.raises(UsageError, match="Upgrade parlkit"):
         datasets.load("log")
+
+
+class Halved(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return observation / 2
+
+
+def test_rows_from_under_a_wrapper_are_refused_for_the_bare_env():
+    wrappers = [Halved]
+    run = short_run("CartPole-v1", "dqn", steps=20, wrappers=wrappers)
+    path = parlkit.collect(run.path, "log.hdf5", 20, wrappers=wrappers, quiet=True)
+    with pytest.raises(UsageError, match=r"collected under Halved.*a function that applies those wrappers"):
+        datasets.load(path, "CartPole-v1")
+    assert len(datasets.load(path, lambda: Halved(gymnasium.make("CartPole-v1")))) == len(datasets.load(path)) == 20

@@ -4,7 +4,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 import parlkit
 from parlkit import UsageError, datasets
@@ -62,6 +62,13 @@ def test_a_key_of_the_observation_is_the_mask_and_stays_in_it():
     assert_masks(datasets.load(path, lambda: Quiz(space, [space.sample()], Discrete(4), [0])))
     assert_masks(data := datasets.load(path))
     assert data.obs.shape == (8, 5)
+
+
+def test_the_masks_of_several_choices_may_lie_in_one_row():
+    space = Box(0, 9)
+    arrays = STEPS | {"action": np.column_stack([0 * ACTION, ACTION]), "action_mask": np.hstack([[[1, 0]] * 8, BEFORE])}
+    data = datasets.load(npz("data", **arrays), lambda: Quiz(space, [space.sample()], MultiDiscrete([2, 4]), [0]))
+    np.testing.assert_array_equal(data.mask, np.hstack([BEFORE, 0 * BEFORE]))
 
 
 def test_what_is_no_mask_is_left_alone():

@@ -53,8 +53,11 @@ def _take_weights(agent: ModelAgent, saved: State, where: str) -> None:
     )
     theirs.check_within(agent.spaces, "env")
     radii = [getattr(spaces.actions, "radius", 0.0) for spaces in (theirs, agent.spaces)]
-    if not np.allclose(radii[0], radii[1], rtol=0.02):
-        warn(f"{where} acts in {theirs.action}, and its actions are now stretched to {agent.spaces.action}.")
+    require(
+        np.allclose(radii[0], radii[1], rtol=0.02),
+        f"{where} acts in {theirs.action}, and its weights would give other actions in {agent.spaces.action}. Train it "
+        "with this --env, which gives the bounds, or wrap the env so that it has the policy's.",
+    )
     own, given = agent.get_weights(), agent._under_own_names(saved["policy"]["weights"])
     shared = [name for name in own if name in given]
     misfits = [name for name in shared if own[name].shape != given[name].shape]

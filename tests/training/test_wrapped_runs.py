@@ -110,3 +110,11 @@ def test_logged_rows_go_with_wrappers_that_change_nothing_or_that_they_were_coll
     mirrored = parlkit.collect(first, "mirrored.hdf5", 30, wrappers=[Mirror])
     run = short_run(data=mirrored, wrappers=[Mirror], steps=60)
     assert len(run.agent.memory) == 90 and np.isfinite(run.result["return_mean"])
+
+
+def test_weights_are_not_stretched_to_wider_actions():
+    first = short_run(
+        lambda: wrappers.RescaleAction(gymnasium.make("Pendulum-v1"), -1, 1), "td3", steps=5, eval_every=0
+    )
+    with pytest.raises(UsageError, match=r"would give other actions.*Train it with this --env"):
+        short_run("Pendulum-v1", "td3", init_from=first.path)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import parlkit.recipes
+import parlkit
 from peers import cases, envs
 from peers.pacing import Pacer
 
@@ -49,8 +49,7 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
         return shared | ({"tau": 0.005, "sampled_actions": cases.SAMPLED_ACTIONS} if "Pendulum" in case.env else {})
     shared |= {"steps": ENDLESS, "warmup": cases.WARMUP, "mem_size": cases.MEMORY}
     shared |= {"update_every": case.every, "updates_per_round": case.updates}
-    if hasattr(parlkit.recipes.DQNSettings, "normalize_values"):  # releases.py runs this on the first release too
-        shared["normalize_values"] = False
+    shared["normalize_values"] = False
     if case.algorithm in ("ddpg", "sac"):
         return shared
     shared |= {"double_q": False, "dueling": False, "sync_every": cases.SYNC_EVERY, "hold_exponent": None}

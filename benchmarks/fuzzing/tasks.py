@@ -41,7 +41,7 @@ class Task(gymnasium.Env):
 
     def __init__(self, observation, action, mask):
         self.sensors, self.action_space, self.where = OBSERVATIONS[observation](), ACTIONS[action](), mask
-        self.observation_space = self.sensors
+        self.observation_space, self.has_goals = self.sensors, observation == "goals"
         if mask:
             space = self.action_space
             self.counts = np.ravel(space.n if isinstance(space, Discrete) else space.nvec)
@@ -66,7 +66,7 @@ class Task(gymnasium.Env):
         reward = float(np.cos(flatten(self.action_space, action)[-1] + flatten(self.sensors, self.reading)[0]))
         self.time += 1
         obs, info = self._show()
-        if "desired_goal" in getattr(self.sensors, "spaces", ()):
+        if self.has_goals:
             reward = float(self.compute_reward(obs["achieved_goal"], obs["desired_goal"], info))
         return obs, reward, bool(self.np_random.random() < 0.1), self.time == 7, info
 
@@ -78,7 +78,10 @@ class Task(gymnasium.Env):
         return None if not self.where else tuple(self.masks) if self.masks[1:] else self.masks[0]
 
     def _show(self):
-        self.reading = obs = self.sensors.sample()
+        obs = self.sensors.sample()
+        if self.time and self.has_goals:
+            obs["desired_goal"] = self.reading["desired_goal"]
+        self.reading = obs
         if self.where:
             self.masks = [
                 np.int8(self.np_random.permutation(count) < self.np_random.integers(1, count + 1))

@@ -1,6 +1,7 @@
 """The subcommands. Each imports what it needs only when it runs, so that `--help` is instant."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from itertools import pairwise
@@ -26,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     Args:
         argv: the words after `parlkit`; by default the process's own.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a letter of the user's own names
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     found = build_parser(words).parse_args(words)
     found.run_command(found)

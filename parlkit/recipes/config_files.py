@@ -53,7 +53,7 @@ def with_config(cls: type[Recipe], given: Values, whole: bool = False) -> tuple[
     if of_a_run and content["version"] == 1 and "frame_stack" in values:
         from parlkit.envs import EnvSource
 
-        env = given.get("env", values["env"])
+        env = given.get("env") or values["env"]
         values = migrated(content, EnvSource(user_code.value_of(env), values["env_kwargs"]).is_atari)["settings"]
     fields, values = fields_of(cls), completed(cls, values) if of_a_run else values
     try:

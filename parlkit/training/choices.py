@@ -11,7 +11,7 @@ from parlkit.training.fields import as_text, recorded
 from parlkit.training.hooks import Hook
 from parlkit.training.run import Run
 
-_WIDTH, _INDENT = 100, " " * 4
+_WIDTH, _INDENT = 90, "  "
 
 
 class Choices(Hook):
@@ -29,27 +29,28 @@ class Choices(Hook):
         if not settings.quiet:  # which leaves only what a rule has worked out
             fitted |= {name: value for name, value in settings._settled(run.agent).items() if value != values[name]}
             if listed:
-                inform(_as_flags(f"The preset {values['preset']} sets", listed))
+                _show(f"The preset {values['preset']} sets", listed)
         if fitted:
             source = "the data" if settings.unit == "updates" else "the env"
             flags = ", --init_from and your other flags" if values.get("init_from") else " and your flags"
-            inform(_as_flags(f"To fit {source}{flags}, this run sets", fitted))
+            _show(f"To fit {source}{flags}, this run sets", fitted)
 
 
 def _same(first: Any, second: Any) -> bool:
     return recorded(first) == recorded(second)
 
 
-def _as_flags(lead: str, values: Mapping[str, Any]) -> str:
+def _show(lead: str, values: Mapping[str, Any]) -> None:
     """A line breaks only between two flags."""
     lines = [lead]
     for name, value in values.items():
         flag = " ".join([f"--{name}", *map(_word, value if isinstance(value, tuple) else [value])])
-        if len(lines[-1]) + len(flag) < _WIDTH - (len("parlkit: ") if len(lines) == 1 else 0):
+        if len(lines[-1]) + len(flag) < _WIDTH:
             lines[-1] += f" {flag}"
         else:
             lines.append(_INDENT + flag)
-    return "\n".join(lines)
+    for line in lines:
+        inform(line)
 
 
 def _word(value: Any) -> str:

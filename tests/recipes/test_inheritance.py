@@ -59,7 +59,7 @@ def test_an_offline_run_hands_on_its_env_and_how_its_log_is_read():
 
 
 def shown_flags(text):
-    lines = [line for line in text.replace("\n    ", " ").splitlines() if " sets --" in line]
+    lines = [line for line in text.replace("\nparlkit:   ", " ").splitlines() if " sets --" in line]
     return [word for line in lines for word in shlex.split(line.partition(" sets ")[2])]
 
 

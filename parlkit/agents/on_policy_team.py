@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium.spaces import Dict
 
 from parlkit.agents.on_policy import OnPolicyAgent
-from parlkit.agents.team import Team
+from parlkit.agents.team import Outcomes, Team
 from parlkit.algorithms import MAPPO
 from parlkit.data import State, Step, map_batch, plain_names
 from parlkit.envs import Group, Roster, Spaces
-from parlkit.errors import require
+from parlkit.replay.absences import Absences
 
 
 @dataclass
@@ -29,22 +29,27 @@ class _Rollouts:
 
 
 class OnPolicyTeam(Team):
-    """A team with an `OnPolicyAgent` for each group, which learns from its agents' steps and their own rewards.
+    """A team with an `OnPolicyAgent` for each group, which learns from its agents' steps.
 
     Args:
         roster: the team's groups.
         agents: one for each group. Its spaces are the group's, or for a central critic, `with_state` of them. Its
             memory holds a rollout for each of the group's agents.
+        shared_reward: whether each agent learns from the team's mean reward, even after it has left, and not from its
+            own. None does so while the rewards have varied over time and never between agents.
     """
 
     on_policy = True
 
-    def __init__(self, roster: Roster, agents: Sequence[OnPolicyAgent]) -> None:
+    def __init__(self, roster: Roster, agents: Sequence[OnPolicyAgent], shared_reward: bool | None = None) -> None:
         buffers = [agent.memory for agent in agents if agent.memory is not None]
         length = buffers[0].capacity // len(roster.groups[0]) if buffers else 0
         memory = _Rollouts(length, sum(buffer.nbytes for buffer in buffers)) if buffers else None
-        super().__init__(MAPPO([agent.alg for agent in agents]), roster, agents, memory)
-        self._central = "team" in agents[0].spaces.observation.spaces  # type: ignore[attr-defined]
+        super().__init__(MAPPO([agent.alg for agent in agents]), roster, agents, memory, shared_reward)
+        self._reads_state = "team" in agents[0].spaces.observation.spaces  # type: ignore[attr-defined]
+        self._absences = [
+            Absences(agent.memory, agent.alg.gamma, agent.spaces.observations.pack) for agent in agents if buffers
+        ]
 
     @staticmethod
     def with_state(roster: Roster, group: Group) -> Spaces:
@@ -58,12 +63,10 @@ class OnPolicyTeam(Team):
         whole = replace(group.spaces, observation=Dict(**own.spaces, team=roster.state_space))
         return whole.with_options(group.spaces.options._replace(layout="parts"))
 
-    def observe(self, step: Step) -> None:
-        require(self.memory is not None, "This team has no memory. Build its agents with memory=RolloutBuffer(...).")
-        for agent, (own, acted) in zip(self.agents, self._steps_of(step), strict=True):
-            agent.observe(own if acted.all() else own.select(acted))
-        self.steps += len(step.env)
-        self.memory.steps += len(step.env)
+    def abandon_episodes(self) -> None:
+        super().abandon_episodes()
+        for absences in self._absences:
+            absences.clear()
 
     def update(self) -> dict[str, float] | None:
         """Have each group learn from its rollout. It returns their statistics, or None in the warm-up."""
@@ -86,7 +89,13 @@ class OnPolicyTeam(Team):
 
     def get_state(self) -> State:
         counts = [self.steps, self.updates, self.memory.steps if self.memory else 0]
-        return {"policy": self.get_policy(), "groups": [agent.get_state() for agent in self.agents], "counts": counts}
+        return {
+            "policy": self.get_policy(),
+            "groups": [agent.get_state() for agent in self.agents],
+            "counts": counts,
+            "credit": self._credit.get_state(),
+            "absences": [each.get_state() for each in self._absences],
+        }
 
     def set_state(self, state: State) -> None:
         for agent, own in zip(self.agents, state["groups"], strict=True):
@@ -94,9 +103,24 @@ class OnPolicyTeam(Team):
         self.steps, self.updates, waiting = state["counts"]
         if self.memory:
             self.memory.steps = waiting
+        if "credit" in state:  # a checkpoint of parlkit 0.1 has neither
+            self._credit.set_state(state["credit"])
+            for absences, own in zip(self._absences, state["absences"], strict=False):
+                absences.set_state(own)
+
+    def _observe(self, step: Step, outcomes: Outcomes) -> None:
+        steps = self._steps_of(step, outcomes._replace(rewards=self._credit.rewards(outcomes.rewards)))
+        for agent, absences, (own, acted) in zip(self.agents, self._absences, steps, strict=True):
+            over = np.repeat(step.terminated | step.truncated, len(own.env) // len(step.env))
+            absences.follow(own, acted, over)
+            first, leaving = len(agent.memory), (own.terminated | own.truncated) & acted & ~over
+            agent.observe(own if acted.all() else own.select(acted))
+            if leaving.any() and self._credit.reaches_the_absent:
+                absences.hold(first, leaving[acted])
+        self.memory.steps += len(step.env)
 
     def _observations(self, group: Group, team_obs: Any) -> Any:
-        if not self._central:
+        if not self._reads_state:
             return group.observations(team_obs)
         state = map_batch(lambda array: np.repeat(array, len(group), axis=0), self.roster.state(team_obs))
         return group.observations(team_obs) | {"team": state}

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Dict
 
 from parlkit.agents.checks import check_finite
 from parlkit.agents.continuous import ContinuousAgent
@@ -12,13 +14,16 @@ from parlkit.agents.exploration import ActionNoise, EpsilonGreedy
 from parlkit.agents.inputs import make_preprocessor
 from parlkit.agents.preprocessor import Normalization
 from parlkit.agents.q import QAgent
-from parlkit.agents.team import Team
+from parlkit.agents.team import Outcomes, Team
 from parlkit.algorithms import BC, DQN, MADDPG, QMIX
 from parlkit.algorithms.algorithm import has_own_loss
 from parlkit.data import Batch, GroupLayout, History, State, Step, TeamLayout
 from parlkit.envs import Roster, SpaceOptions, Spaces
+from parlkit.envs.observations import MAX_FEATURES, arrays_of
 from parlkit.errors import require
+from parlkit.notices import inform
 from parlkit.replay import TeamMemory
+from parlkit.replay.absences import LateRewards
 
 
 class ReplayTeam(Team):
@@ -37,6 +42,8 @@ class ReplayTeam(Team):
         normalize_values: whether values are normalised by the algorithm's `popart`. None does so
             unless it has a loss of your own.
         seed: the random seed of exploration and of sampling batches.
+        shared_reward: for MADDPG, whether each agent learns from the team's mean reward, even after it has left, and
+            not from its own. None does so while the rewards have varied over time and never between agents.
     """
 
     def __init__(
@@ -51,6 +58,7 @@ class ReplayTeam(Team):
         normalize: str | Normalization = "auto",
         normalize_values: bool | None = False,
         seed: int | None = None,
+        shared_reward: bool | None = None,
     ) -> None:
         self.rng, self.batch_size, self.sync_every = np.random.default_rng(seed), batch_size, sync_every
         agents: list[Any] = []
@@ -60,10 +68,13 @@ class ReplayTeam(Team):
             kind, acting = (QAgent, DQN) if group.spaces.discrete else (ContinuousAgent, BC)
             options = {"exploration": exploration, "normalize": normalize, "seed": int(self.rng.integers(2**63))}
             agents.append(kind(acting(network, engine=algorithm.engine.mode), group.spaces, **options))  # type: ignore[arg-type]
-        super().__init__(algorithm, roster, agents, memory)
+            agents[-1]._searches = False  # the team says when, since only its algorithm sees rewards
+        self._own_rewards = not hasattr(algorithm.model, "mixer")
+        super().__init__(algorithm, roster, agents, memory, shared_reward if self._own_rewards else True)
         algorithm.popart.enabled |= normalize_values or (normalize_values is None and not has_own_loss(algorithm))
         self._layout, self._state_spaces = algorithm.model.layout, _state_spaces(roster)
-        self._own_rewards = not hasattr(algorithm.model, "mixer")
+        if memory is not None and "state" not in self._state_spaces.observation.spaces:  # type: ignore[attr-defined]
+            inform("The agents' observations are too large to be read as one state, which says only who is alive.")
         self._state_encoder = make_preprocessor(self._state_spaces, normalize, False)
         fields = [("state", np.float32, self._state_spaces.observations.shape), ("alive", bool, (self._layout.agents,))]
         for index, (group, agent) in enumerate(self._pairs):
@@ -72,7 +83,8 @@ class ReplayTeam(Team):
             fields.append((f"mask {index}", bool, (len(group) * group.spaces.act_dim,)))
         self._record = np.dtype(fields, align=True)
         sizes = [len(group) * agent._state_size for group, agent in self._pairs]
-        self._recurrent = any(sizes)
+        self._recurrent, self._late = any(sizes), LateRewards(self.memory, algorithm.gamma)
+        self._order = np.concatenate([group._places for group in roster.groups])  # of the agents, group by group
         if memory is not None:
             self._allocate(memory, sizes)
 
@@ -93,34 +105,9 @@ class ReplayTeam(Team):
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         for exploration in self.explorations() if explore else ():
             exploration.steps = self.steps
+            if getattr(exploration, "search", False):
+                exploration.searching = self.alg.popart.waiting
         return super().act(observations, explore)
-
-    def observe(self, step: Step) -> None:
-        require(self.memory is not None, "This team has no memory. Build it with memory=TeamMemory(...).")
-        count, steps = len(step.env), self._steps_of(step)
-        before, after = records = np.zeros((2, count), self._record)
-        for record, team_obs in zip(records, (step.obs, step.next_obs), strict=True):
-            record["state"] = self._state_spaces.observations.pack(self.roster.state(team_obs))
-            record["alive"] = np.hstack(
-                [group.rows(team_obs["alive"]).reshape(count, -1) for group in self.roster.groups]
-            )
-        check_finite(self._state_spaces.observations, self.steps, before["state"], step.reward, after["state"])
-        self._state_encoder.observe(before["state"])
-        actions, outcomes, states = [], [], []
-        for index, (agent, (own, acted)) in enumerate(zip(self.agents, steps, strict=True)):
-            packed = [agent.spaces.observations.pack(each) for each in (own.obs, own.next_obs)]
-            check_finite(agent.spaces.observations, self.steps, packed[0], own.reward, packed[1])
-            for record, obs, mask in zip(records, packed, (own.mask, own.next_mask), strict=True):
-                record[f"obs {index}"] = obs.reshape(record[f"obs {index}"].shape)
-                record[f"mask {index}"] = True if mask is None else mask.reshape(count, -1)
-            actions.append(self._stored(agent, own.action, acted).reshape(count, -1))
-            outcomes.append(np.stack([own.reward, own.terminated, acted]).reshape(3, count, -1))
-            states += [each.reshape(count, -1) for each in self._follow(agent, own, packed[0], acted)]
-        action = np.hstack([*actions, *np.concatenate(outcomes, axis=2)])
-        obs, next_obs = records.view(np.uint8).reshape(2, count, -1)
-        around = [(np.hstack(states[::2]), np.hstack(states[1::2]))] if self._recurrent else []
-        self.memory.add(Step(obs, action, step.reward, next_obs, step.terminated, step.truncated, step.env), *around)
-        self.steps += count
 
     def update(self) -> Any:
         require(self.memory is not None, "This team has no memory. Build it with memory=TeamMemory(...).")
@@ -135,6 +122,7 @@ class ReplayTeam(Team):
 
     def abandon_episodes(self) -> None:
         super().abandon_episodes()
+        self._late.clear()
         if self.memory is not None:
             self.memory.end_episodes()
 
@@ -153,6 +141,9 @@ class ReplayTeam(Team):
             "rngs": [each.rng.bit_generator.state for each in (self, *self.agents)],  # type: ignore[attr-defined]
             "recurrent": [agent._states.training for agent in self.agents if agent._states],
             "counts": [self.steps, self.updates],
+            "credit": self._credit.get_state(),
+            "late": self._late.get_state(),
+            "explorations": [each.get_state() for each in self.explorations()],
         }
 
     def set_state(self, state: State) -> None:
@@ -167,6 +158,39 @@ class ReplayTeam(Team):
             states.reset_training()
             states.training = own.copy()
         self.steps, self.updates = state["counts"]
+        if "credit" in state:  # a checkpoint of parlkit 0.1 has none of these
+            self._credit.set_state(state["credit"])
+            self._late.set_state(state["late"])
+            for exploration, own in zip(self.explorations(), state["explorations"], strict=True):
+                exploration.set_state(own)
+
+    def _observe(self, step: Step, outcomes: Outcomes) -> None:
+        credited = self._credit.rewards(outcomes.rewards) if self._own_rewards else outcomes.rewards
+        leaving = outcomes.acted & outcomes.left & ~(step.terminated | step.truncated)[:, None]
+        leaving &= self._own_rewards and self._credit.reaches_the_absent
+        outcomes = outcomes._replace(rewards=credited, terminated=outcomes.terminated | leaving)
+        count, steps = len(step.env), self._steps_of(step, outcomes)
+        before, after = records = np.zeros((2, count), self._record)
+        for record, team_obs in zip(records, (step.obs, step.next_obs), strict=True):
+            record["state"] = self._state_spaces.observations.pack(self.roster.state(team_obs))
+            record["alive"] = team_obs["alive"][:, self._order]
+        check_finite(self._state_spaces.observations, self.steps, before["state"], step.reward, after["state"])
+        self._state_encoder.observe(before["state"])
+        actions, results, states = [], [], []
+        for index, (agent, (own, acted)) in enumerate(zip(self.agents, steps, strict=True)):
+            packed = [agent.spaces.observations.pack(each) for each in (own.obs, own.next_obs)]
+            check_finite(agent.spaces.observations, self.steps, packed[0], own.reward, packed[1])
+            for record, obs, mask in zip(records, packed, (own.mask, own.next_mask), strict=True):
+                record[f"obs {index}"] = obs.reshape(record[f"obs {index}"].shape)
+                record[f"mask {index}"] = True if mask is None else mask.reshape(count, -1)
+            actions.append(self._stored(agent, own.action, acted).reshape(count, -1))
+            results.append(np.stack([own.reward, own.terminated, acted]).reshape(3, count, -1))
+            states += [each.reshape(count, -1) for each in self._follow(agent, own, packed[0], acted)]
+        action = np.hstack([*actions, *np.concatenate(results, axis=2)])
+        obs, next_obs = records.view(np.uint8).reshape(2, count, -1)
+        around = [(np.hstack(states[::2]), np.hstack(states[1::2]))] if self._recurrent else []
+        self.memory.add(Step(obs, action, step.reward, next_obs, step.terminated, step.truncated, step.env), *around)
+        self._late.follow(step, credited[:, self._order], leaving[:, self._order])
 
     def _allocate(self, memory: Any, state_sizes: list[int]) -> None:
         require(
@@ -187,7 +211,9 @@ class ReplayTeam(Team):
         action = agent.spaces.actions.from_env(env_actions)
         if not self._own_rewards:
             return action
-        return (np.eye(agent.spaces.act_dim)[action] if agent.spaces.discrete else action) * acted[:, None]
+        if agent.spaces.discrete:
+            action = action[:, None] == np.arange(agent.spaces.act_dim)
+        return action * acted[:, None]
 
     def _follow(self, agent: Any, own: Step, packed: np.ndarray, acted: np.ndarray) -> Sequence[np.ndarray]:
         """Move a group's normaliser, exploration and recurrent states on. It returns those states, before and after."""
@@ -226,5 +252,13 @@ class ReplayTeam(Team):
 
 
 def _state_spaces(roster: Roster) -> Spaces:
-    """The mixer and the critics read the state as plain numbers."""
-    return Spaces(roster.state_space, roster.groups[0].spaces.action).with_options(SpaceOptions("table"))
+    """The mixer and the critics read the state as plain numbers, so that of large cameras is left out."""
+    space = roster.state_space
+    if sum(prod(part.shape) for _, part in arrays_of(space)) > MAX_FEATURES:
+        require(
+            not roster.has_state,
+            f"The env's state is more than the {MAX_FEATURES:,} numbers that a mixer or a critic can read. Give "
+            "--no_env_state, or use mappo, whose critic reads images.",
+        )
+        space = Dict(alive=space["alive"])
+    return Spaces(space, roster.groups[0].spaces.action).with_options(SpaceOptions("table"))

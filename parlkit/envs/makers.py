@@ -6,9 +6,12 @@ import importlib.util
 import inspect
 import io
 import os
+import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium
@@ -17,10 +20,11 @@ from gymnasium.wrappers import TimeLimit
 
 from parlkit import user_code
 from parlkit.envs.spaces import OLD_API
-from parlkit.envs.teams import as_one_env
+from parlkit.envs.teams import TURN_BASED, as_one_env
 from parlkit.errors import UsageError, missing_extra, require
 
 EnvFactory = Callable[..., Any]
+_ZOO = ("atari/", "butterfly/", "classic/", "sisl/")  # the families in PettingZoo's registry
 _ROBOTS = ("Fetch", "Hand", "Adroit", "AntMaze", "PointMaze", "FrankaKitchen")  # of gymnasium-robotics
 
 
@@ -29,12 +33,39 @@ def find_env(name: str) -> EnvSpec | EnvFactory:
     where, _, env_id = name.rpartition(":")
     if where.startswith("mpe2.") and not importlib.util.find_spec("mpe2"):
         raise missing_extra("pettingzoo", name)
+    if where.startswith("mpe2.") and not importlib.util.find_spec(where):
+        modules = pkgutil.iter_modules(importlib.import_module("mpe2").__path__)
+        tasks = ", ".join(each.name for each in modules if "_v" in each.name)
+        raise UsageError(f"The installed mpe2 has no {where}. It has {tasks}. Its newest tasks need Python 3.11.")
     module = user_code.import_named(where, "--env") if where else None
     if env_id not in gymnasium.registry and callable(factory := getattr(module, env_id, None)):
         return _latest(env_id) or factory
     if not _latest(env_id) and callable(register := getattr(module, "register_envs", None)):
         register()  # as MinAtar asks for
-    return find_spec(env_id)
+    return _in_pettingzoo(env_id) or find_spec(env_id)
+
+
+def _in_pettingzoo(env_id: str) -> EnvFactory | None:
+    """The factory for an id of PettingZoo's registry, such as sisl/pursuit-v6. Older versions have no registry."""
+    if _latest(env_id) or not ("/" in env_id or "pettingzoo" in sys.modules):
+        return None
+    if not importlib.util.find_spec("pettingzoo"):
+        if env_id.startswith(_ZOO):
+            raise missing_extra("pettingzoo", env_id)
+        return None
+    pettingzoo, env_id = importlib.import_module("pettingzoo"), re.sub(r"_v(\d+)$", r"-v\1", env_id)
+    if spec := getattr(pettingzoo, "parallel_registry", {}).get(env_id):
+        return partial(_make_parallel, spec)
+    require(env_id not in getattr(pettingzoo, "aec_registry", {}), TURN_BASED)
+    return None
+
+
+def _make_parallel(spec: Any, max_episode_steps: int | None = None, **kwargs: Any) -> Any:
+    """`call_factory` applies the time limit."""
+    try:
+        return spec.make(**kwargs)
+    except ImportError as error:
+        raise UsageError(f"{spec.id} can't be built: {error}. Install what it needs, or choose another.") from error
 
 
 def find_spec(name: str) -> EnvSpec:

@@ -8,7 +8,8 @@ from gymnasium.spaces import Dict, Discrete
 
 from parlkit.data import map_batch, take
 from parlkit.envs.spaces import SpaceOptions, Spaces
-from parlkit.envs.teams import is_team, mask_size
+from parlkit.envs.team_masks import TeamMasks
+from parlkit.envs.teams import is_team
 from parlkit.errors import require
 
 
@@ -29,8 +30,9 @@ class Group:
         actions: Any = team.action
         self.names, everyone = list(names), sorted(agents.spaces)
         self._places = np.array([everyone.index(name) for name in names])
-        starts = np.cumsum([0, *(mask_size(actions[name]) for name in everyone)])
-        self._mask_columns = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in self._places])
+        masks = TeamMasks.of(team)
+        self._mask_columns = np.r_[tuple(masks.columns[name] for name in names)]
+        self._choices: Any = masks.layouts.get(names[0])
         who: Any = {"who": Discrete(len(names))} if len(names) > 1 else {}
         self.spaces = Spaces(Dict(obs=agents[names[0]], **who), actions[names[0]]).with_options(options)
 
@@ -49,11 +51,22 @@ class Group:
     def masks(self, team_obs: Any) -> np.ndarray | None:
         """(E * n, A) bools, true for the legal actions. None if all are.
 
+        An agent with no legal value for a choice is about to leave, and may take any.
+
         Args:
             team_obs: A batch of the team's observations.
         """
         masks = team_obs["masks"][:, self._mask_columns] != 0
-        return None if masks.all() else masks.reshape(len(masks) * len(self), -1)
+        if masks.all():
+            return None
+        masks, counts = masks.reshape(len(masks) * len(self), -1), self._choices.choices
+        playable = np.logical_or.reduceat(masks, np.cumsum([0, *counts[:-1]]), axis=1)
+        masks |= ~playable.repeat(counts, axis=1)
+        actions: Any = self.spaces.actions
+        if type(actions) is type(self._choices):
+            return masks
+        require(self.spaces.discrete, f"{self.names[0]}'s actions are continuous here, and can't be masked. Use mappo.")
+        return np.stack([actions.mask(self._choices.masks_by_number(row)) for row in masks])  # one for each combination
 
     def rows(self, by_agent: Any) -> Any:
         """One batch of rows.
@@ -83,17 +96,20 @@ class Roster:
         share_weights: Whether like agents are one group. They are alike if they have the same spaces, and the same name
             up to a number at its end.
         options: How a policy reads an agent's spaces.
+        env_state: Whether critics see the env's state, if it has one.
 
     Attributes:
         groups: The `Group`s.
         state_space: A Dict of who is `alive`, and the env's `state`, or if it has none, all the agents' observations.
     """
 
-    def __init__(self, spaces: Spaces, share_weights: bool = True, options: SpaceOptions | None = None) -> None:
+    def __init__(
+        self, spaces: Spaces, share_weights: bool = True, options: SpaceOptions | None = None, env_state: bool = True
+    ) -> None:
         require(
             is_team(spaces.observation),
             "This algorithm is for several agents, and the env has one. Give --env a PettingZoo parallel env, as "
-            "module:parallel_env, or use ppo, dqn or sac.",
+            "module:parallel_env, or an env whose Tuple spaces have a part for each agent; or use ppo, dqn or sac.",
         )
         team: Any = spaces.observation
         actions: Any = spaces.action
@@ -104,7 +120,7 @@ class Roster:
                 names.append(name)
             else:
                 alike.append((kind, [name]))
-        self.spaces, self.has_state = spaces, "state" in team.spaces
+        self.spaces, self.has_state = spaces, env_state and "state" in team.spaces
         self.groups = [Group(spaces, names, options or SpaceOptions("parts")) for _, names in alike]
         self.state_space = Dict(alive=team["alive"], state=team["state" if self.has_state else "agents"])
 

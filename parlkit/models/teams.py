@@ -43,6 +43,9 @@ class CentralValue(Model):
         """
         return self.critic(obs)
 
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return self.critic.value_layers()
+
     def _own(self, obs: Any) -> Any:
         if isinstance(obs, History):
             return History(self._own(obs.obs), obs.state, obs.continues, obs.rows, obs.burn_in, obs.results)
@@ -83,6 +86,9 @@ class Mixer(Model):
         hidden = nn.functional.elu((q.unsqueeze(2) * first).sum(axis=1) + self.bias(state))
         return (hidden * self.second(state).abs()).sum(axis=1, keepdim=True) + self.baseline(state)
 
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return {self.second[-1]: False, self.baseline[-1]: True}
+
 
 class SumMixer(Model):
     """VDN's mixing (Sunehag et al., 2018): `Q_tot = |w| * sum(q) + b`. Value normalisation needs those two numbers."""
@@ -101,6 +107,9 @@ class SumMixer(Model):
             state: Not used.
         """
         return self.weight.abs() * q.sum(axis=1, keepdim=True) + self.bias
+
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return {self: True}
 
 
 class TeamModel(Model):
@@ -174,6 +183,9 @@ class TeamQ(TeamModel):
         """
         return [policy(self.own(obs, group)) for group, policy in enumerate(self.policies)]
 
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return self.mixer.value_layers()
+
 
 class TeamActorCritic(TeamModel):
     """MADDPG's networks. An agent's critic sees the state, its own features and every agent's action.
@@ -229,3 +241,6 @@ class TeamActorCritic(TeamModel):
     def get_critic_params(self) -> list[Tensor]:
         """The parameters of all the critics."""
         return self.critics.parameters()
+
+    def value_layers(self) -> dict[nn.Layer, bool]:
+        return {layer: shifts for critic in self.critics for layer, shifts in critic.value_layers().items()}

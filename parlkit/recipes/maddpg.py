@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, algorithms, models, replay, schedules
 from parlkit.recipes import groups
 from parlkit.recipes.recipe import Needs, setting
-from parlkit.recipes.teams import TeamRecipe
+from parlkit.recipes.teams import SHARED_REWARD, TeamRecipe
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces
@@ -19,7 +19,7 @@ class MADDPGSettings(groups.ActorCritic, groups.Network, groups.ValueNormalizati
     """MADDPG."""
 
     algorithm, _rounds_actions = "maddpg", True
-    presets = {"default": {}}
+    presets = {"default": {}, "dense": {"gamma": 0.9}}
 
     env: str = "mpe2.simple_speaker_listener_v4:parallel_env"
     steps: int = 300_000
@@ -29,6 +29,7 @@ class MADDPGSettings(groups.ActorCritic, groups.Network, groups.ValueNormalizati
     tau: float = 0.01
 
     mem_size: int = setting(200_000, "the team's steps that the replay memory holds", ge=1, fixed=True)
+    shared_reward: bool | None = setting(None, SHARED_REWARD)
     action_penalty: float = setting(1e-3, "the weight of the mean squared logit or action in the actors' loss", ge=0)
     epsilon: float = setting(0.1, "the probability of a uniformly random action, to which it falls from 1", ge=0, le=1)
     epsilon_steps: int = setting(20_000, "env steps of epsilon's fall", ge=1)
@@ -62,4 +63,5 @@ class MADDPGSettings(groups.ActorCritic, groups.Network, groups.ValueNormalizati
         ]
         memory = None if source is None else self.make_memory(source)
         algorithm = self.make_algorithm(model, roster.spaces)
-        return agents.ReplayTeam(algorithm, roster, memory=memory, explorations=explorations, **self.agent_options())
+        options = {"shared_reward": self.shared_reward, **self.agent_options()}
+        return agents.ReplayTeam(algorithm, roster, memory=memory, explorations=explorations, **options)

@@ -9,15 +9,15 @@ from parlkit import agents, models
 from parlkit.recipes.on_policy import RECURRENT
 from parlkit.recipes.ppo import PPOSettings
 from parlkit.recipes.recipe import Needs, Preset, setting
-from parlkit.recipes.teams import TeamRecipe
+from parlkit.recipes.teams import SHARED_REWARD, TeamRecipe
 from parlkit.training.base_settings import changed
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces
 
 _FOR_EACH_AGENT = ("steps", "update_every", "batch_size", "warmup")
-_SHORT_EPISODE = 50  # steps
-_FOR_SHORT_EPISODES: Preset = {
+_DENSE: Preset = {
+    "gamma": 0.9,
     "num_envs": 16,
     "hidden": (128, 128),
     "activation": ("relu",),
@@ -36,11 +36,12 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
     """
 
     algorithm, _head_for_each_choice = "mappo", True
-    presets = {"default": {}, "recurrent": RECURRENT}
+    presets = {"default": {}, "dense": _DENSE, "recurrent": RECURRENT}
 
     central_critic: bool = setting(
         True, "the critic sees the env's state, or else all observations; false is independent PPO", fixed=True
     )
+    shared_reward: bool | None = setting(None, SHARED_REWARD)
     shared_torso: bool = setting(
         False,
         "the policy and the value share their hidden layers",
@@ -48,29 +49,28 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
         needs=Needs("with a central critic", lambda run: not run.settings.central_critic),
     )
 
-    @classmethod
-    def _for_episodes_of(cls, limit: int) -> Preset:
-        """A subclass's own defaults stand."""
-        own = _FOR_SHORT_EPISODES if limit <= _SHORT_EPISODE else {}
-        unchanged = {name: value for name, value in own.items() if getattr(cls, name) == getattr(MAPPOSettings, name)}
-        return {**super()._for_episodes_of(limit), **unchanged}
-
     def make_team(self, roster: Roster, source: EnvSource | None) -> agents.OnPolicyTeam:
-        members = []
+        from parlkit.models.recurrent import lay_out_state
+        from parlkit.ram import check_fits
+
+        parts, needed = [], 0
         for index, group in enumerate(roster.groups):
             # A step of the team is one of each of the group's agents.
             own = changed(self.group_settings(index), **{x: getattr(self, x) * len(group) for x in _FOR_EACH_AGENT})
             spaces = agents.OnPolicyTeam.with_state(roster, group) if self.central_critic else group.spaces
             model = own._with_central_critic(group.spaces, spaces) if self.central_critic else own.make_model(spaces)
             memory = None if source is None else own.make_memory(source)
-            members.append(own.make_agent(own.make_algorithm(model, spaces), spaces, memory))
-        return agents.OnPolicyTeam(roster, members)
+            needed += 0 if memory is None else memory._bytes_for(spaces, lay_out_state(model))
+            parts.append((own, own.make_algorithm(model, spaces), spaces, memory))
+        if needed:  # before any group's own check, which would count its agents' steps and not the team's
+            check_fits(self.update_every, needed, "rollout", "--update_every")
+        return agents.OnPolicyTeam(roster, [own.make_agent(*rest) for own, *rest in parts], self.shared_reward)
 
     def _with_central_critic(self, own: Spaces, whole: Spaces) -> Any:
         actor = changed(self, shared_torso=True).make_model(own)
         if not self.model:
             actor.critic = None  # with a shared torso, that was all of its value
-        cell = self.recurrent if self.recurrent in ("gru", "lstm") else None
+        cell = "gru" if self.recurrent == "own" else self.recurrent
         options: dict[str, Any] = {"activation": self.activation, "layer_norm": self.layer_norm, "conv": self.conv}
         options |= {"obs_parts": whole.obs_parts, "recurrent": cell, "recurrent_size": self.recurrent_size}
         critic = models.QModel(whole.obs_dim, 1, self.hidden, **options)

@@ -28,7 +28,7 @@ class QMIXSettings(
     """QMIX."""
 
     algorithm = "qmix"
-    presets = {"default": {}, "recurrent": {"recurrent": "gru"}}
+    presets = {"default": {}, "dense": {"gamma": 0.9}, "recurrent": {"recurrent": "gru"}}
 
     steps: int = 700_000
     num_envs: int = 16
@@ -40,6 +40,11 @@ class QMIXSettings(
     hold_exponent: float | None = None
     epsilon_end: float = 0.05
 
+    search: bool = setting(
+        False,
+        "until some reward has differed, take only random actions, and hold them longer",
+        needs=Needs("without normalised values", lambda run: run.agent.alg.popart.enabled),
+    )
     mixer: Literal["qmix", "vdn"] = setting(
         "qmix", "how the agents' Q-values make the team's: by a monotonic network, or by their sum", fixed=True
     )
@@ -60,6 +65,11 @@ class QMIXSettings(
 
     def make_algorithm(self, model: Any, spaces: Spaces) -> algorithms.QMIX:
         return algorithms.QMIX(model, double_q=self.double_q, **self.learner_options())
+
+    def make_exploration(self) -> agents.EpsilonGreedy:
+        exploration = super().make_exploration()
+        exploration.search = self.search  # with or without --hold_exponent
+        return exploration
 
     def make_memory(self, source: EnvSource) -> replay.TeamMemory:
         if not self.recurrent:

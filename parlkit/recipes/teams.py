@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from parlkit.errors import require
 from parlkit.notices import inform
 from parlkit.recipes.online import OnlineRecipe
-from parlkit.recipes.recipe import Needs, Preset, Recipe, setting
+from parlkit.recipes.recipe import Needs, setting
 from parlkit.training.base_settings import changed
 
 if TYPE_CHECKING:
     from parlkit.data import State
     from parlkit.envs import EnvSource, Roster, Spaces
 
+SHARED_REWARD = (
+    "each agent learns from the team's mean reward, even after it has left; none does so while all are paid alike"
+)
+_STATE = Needs("without a critic or a mixer of the whole team", lambda run: run.agent._reads_state)
 _ALIKE = Needs("when no two agents are alike", lambda run: _has_like_agents(run.agent.spaces))
 
 
@@ -38,6 +42,9 @@ class TeamRecipe(OnlineRecipe):
     share_weights: bool = setting(
         True, "agents with the same spaces, and names that differ by a number, share a policy", fixed=True, needs=_ALIKE
     )
+    env_state: bool = setting(
+        True, "critics and the mixer see env.state(); false gives them all the observations", fixed=True, needs=_STATE
+    )
 
     def _check(self) -> None:
         super()._check()
@@ -46,26 +53,17 @@ class TeamRecipe(OnlineRecipe):
         )
         require(not self.wrappers, "--wrappers are for Gymnasium envs. Wrap a PettingZoo env in its factory.")
 
-    @classmethod
-    def _fitted(cls, name: str, preset: Preset, source: EnvSource) -> dict[str, Any]:
-        limit = source.time_limit or source.attribute("max_cycles")
-        return {**(cls._for_episodes_of(limit) if limit else {}), **preset}
-
-    @classmethod
-    def _for_episodes_of(cls, limit: int) -> Preset:
-        """Short ones get a lower discount: the further a return looks ahead, the more of it is the others' doing."""
-        return {"gamma": round(min(max(1 - 2.5 / limit, 0.9), cls.gamma), 4)} if cls.gamma == Recipe.gamma else {}
-
     def make_roster(self, spaces: Spaces) -> Roster:
         """The groups of agents that share a policy.
 
         Args:
             spaces: the env's spaces.
         """
-        from parlkit.envs import Roster, SpaceOptions
+        from parlkit.envs import Roster
 
-        options = SpaceOptions("parts", round_actions=self._rounds_actions, factored=self._head_for_each_choice)
-        return Roster(spaces, self.share_weights, options)
+        options = spaces.options._replace(layout="parts", drop_keys=())
+        options = options._replace(round_actions=self._rounds_actions, factored=self._head_for_each_choice)
+        return Roster(spaces, self.share_weights, options, self.env_state)
 
     def group_settings(self, index: int) -> Any:
         """These settings with a seed for one group, so that its weights and its draws are its own.
@@ -86,7 +84,8 @@ class TeamRecipe(OnlineRecipe):
 
     def new_agent(self, source: EnvSource) -> Any:
         roster = self.make_roster(source.spaces)
-        inform(f"Training {roster}. The env has {'a' if roster.has_state else 'no'} global state.")
+        state = f"The env has {'a' if roster.has_state else 'no'} global state"
+        inform(f"Training {roster}. {state if self.env_state else 'Any global state is ignored'}.")
         return self.make_team(roster, source)
 
     def saved_agent(self, spaces: Spaces, policy: State) -> Any:

@@ -48,15 +48,9 @@ class RolloutBuffer:
             state_size: The numbers in a recurrent Model's state.
         """
         require(not self._arrays, "This buffer already belongs to an agent. Give each agent its own.")
-        obs, legal = (spaces._stored_shape, spaces.observations.dtype), spaces.actions.mask_size
-        numbers = len(spaces.choices) + spaces.act_dim - legal
-        columns: Columns = {"obs": obs, "next_obs": obs, "action": ((numbers,), np.float32)}
-        columns |= {"log_prob": ((), np.float32), "reward": ((), np.float64), "mask": ((legal,), bool)}
-        columns |= {"env": ((), np.int64), "terminated": ((), bool), "truncated": ((), bool)}
-        columns |= dict.fromkeys(["state", "next_state"], ((state_size,), np.float32)) if state_size else {}
-        row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in columns.values())
-        self.nbytes = self.capacity * (row + 4 * int(np.prod(spaces.obs_dim)))
+        self.nbytes = self._bytes_for(spaces, state_size)
         check_fits(self.capacity, self.nbytes, "rollout", "--update_every")
+        columns = _columns(spaces, state_size)
         self._arrays = {name: np.zeros((self.capacity, *shape), dtype) for name, (shape, dtype) in columns.items()}
 
     def add(self, step: Step, log_prob: np.ndarray, states: tuple[np.ndarray, np.ndarray] | None = None) -> None:
@@ -88,7 +82,7 @@ class RolloutBuffer:
             gamma: The discount factor.
         """
         own, successor = {name: array[: self._size] for name, array in self._arrays.items()}, self._successors()
-        discount = np.where(own["terminated"], 0.0, gamma)
+        discount = np.where(own["terminated"], 0.0, gamma ** (1.0 + own["idle"]))
         last, mask = (successor < 0) & (discount > 0), own["mask"] if self._masked else None
         steps = own["obs"], own["action"], own["log_prob"], own["reward"], discount, successor, own["next_obs"][last]
         if self.sequence_length is None:
@@ -98,6 +92,8 @@ class RolloutBuffer:
     def clear(self) -> None:
         """Start a new rollout."""
         self._size = 0
+        if self._arrays:
+            self._arrays["idle"][:] = 0
 
     def get_state(self) -> State:
         """The steps that it holds."""
@@ -112,9 +108,32 @@ class RolloutBuffer:
         size = len(state["arrays"]["env"])
         if size > self.capacity:
             raise MismatchError(f"The saved rollout has {size} steps, and this buffer room for {self.capacity}.")
+        self.clear()
+        saved = {"idle": 0} | state["arrays"]
         for name, array in self._arrays.items():
-            array[:size] = state["arrays"][name]
+            array[:size] = saved[name]
         self._size, self._masked = size, state["masked"]
+
+    def _bytes_for(self, spaces: Spaces, state_size: int) -> int:
+        columns = _columns(spaces, state_size).values()
+        row = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in columns)
+        return self.capacity * (row + 4 * int(np.prod(spaces.obs_dim)))
+
+    def _remove(self, rows: np.ndarray) -> list[State]:
+        """Take some of the latest steps out, each as its columns. The others keep their order."""
+        removed = [{name: array[row].copy() for name, array in self._arrays.items()} for row in rows]
+        first = rows.min(initial=self._size)
+        kept = np.setdiff1d(np.arange(first, self._size), rows)
+        self._size -= len(rows)
+        for array in self._arrays.values():
+            array[first : self._size] = array[kept]
+        return removed
+
+    def _insert(self, row: State) -> None:
+        if self.room:
+            for name, array in self._arrays.items():
+                array[self._size] = row[name]
+            self._size += 1
 
     def _successors(self) -> np.ndarray:
         env, terminated, truncated = (self._arrays[name][: self._size] for name in ("env", "terminated", "truncated"))
@@ -122,3 +141,13 @@ class RolloutBuffer:
         same = env[order[:-1]] == env[order[1:]]
         successor[order[:-1][same]] = order[1:][same]
         return np.where(terminated | truncated, -1, successor)
+
+
+def _columns(spaces: Spaces, state_size: int) -> Columns:
+    """`idle` counts the steps after this one in which an agent of a team was away."""
+    obs, legal = (spaces._stored_shape, spaces.observations.dtype), spaces.actions.mask_size
+    numbers = len(spaces.choices) + spaces.act_dim - legal
+    columns: Columns = {"obs": obs, "next_obs": obs, "action": ((numbers,), np.float32)}
+    columns |= {"log_prob": ((), np.float32), "reward": ((), np.float64), "mask": ((legal,), bool)}
+    columns |= {"env": ((), np.int64), "terminated": ((), bool), "truncated": ((), bool), "idle": ((), np.int32)}
+    return columns | (dict.fromkeys(["state", "next_state"], ((state_size,), np.float32)) if state_size else {})

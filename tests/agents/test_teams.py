@@ -1,14 +1,16 @@
 """Several agents in PettingZoo envs. The contract suite has what they share with single agents."""
 
-from dataclasses import dataclass
+import re
 from functools import partial
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
 import pytest
 from gymnasium.spaces import Box
-from mpe2 import simple_spread_v4
 
 import parlkit
 from parlkit import UsageError, recipes
@@ -18,9 +20,10 @@ from parlkit.training.metrics import read_metrics
 
 from support import AUTO, TEAMS, StopAt, assert_same_weights, needs_compiler, run_cli, small
 from support.envs import Corridor, Counter, Quiz
-from support.teams import Copies, Differ, Relay, TwoStepGame
+from support.teams import Copies, Differ, Relay, TwoStepGame, pair
 
 SPREAD = "mpe2.simple_spread_v4:parallel_env"
+needs_spread = pytest.mark.skipif(not find_spec("mpe2.simple_spread_v4"), reason="simple_spread_v4 needs Python 3.11")
 OWN_MODEL = """
 from paddle import nn
 from parlkit import Model
@@ -49,6 +52,7 @@ def test_qmix_solves_the_two_step_game_and_vdn_does_not(mixer, best):
     assert run.result["return_mean"] == best and run.result["engine"] == AUTO
 
 
+@needs_spread
 def test_a_run_on_another_parallel_env_is_not_taken_for_one_on_the_default():
     Path("mine.py").write_text("from mpe2.simple_spread_v4 import parallel_env\n")
     run = train("mappo", "mine.py:parallel_env", steps=64)
@@ -108,6 +112,7 @@ def test_unlike_agents_learn_to_signal_and_are_served_by_their_own_names(algorit
     ("algorithm", "settings"),
     [(name, {}) for name in TEAMS] + [("mappo", {"recurrent": "gru"}), ("qmix", {"recurrent": "gru"})],
 )
+@needs_spread
 def test_no_agent_acts_on_anothers_observation_or_on_the_state(algorithm, settings):
     run = train(algorithm, SPREAD, steps=100, **settings)
     assert run.result["engine"] == AUTO
@@ -126,6 +131,7 @@ def test_no_agent_acts_on_anothers_observation_or_on_the_state(algorithm, settin
 
 
 @pytest.mark.parametrize("central_critic", [True, False])
+@needs_spread
 def test_mappos_critic_sees_the_state_and_independent_ppos_does_not(central_critic):
     weights = train("mappo", SPREAD, steps=40, central_critic=central_critic).agent.get_weights()
     inputs = {weight.shape[0] for name, weight in weights.items() if name.endswith("torso.0.weight")}
@@ -181,50 +187,32 @@ def test_agents_with_cameras_train_and_export_for_paddle(algorithm):
         ("mappo --actors 2", "takes no --actors"),
     ],
 )
+@needs_spread
 def test_what_a_team_cannot_do_is_refused_with_the_reason(words, fault, capsys):
     status, _, err = run_cli(capsys, "train", *words.split())
     assert status and fault in err and not Path("runs").exists()
 
 
+@needs_spread
 def test_a_saved_team_is_evaluated_on_an_env_that_the_user_built_and_takes_only_dicts():
     agent = parlkit.load(train("maddpg", SPREAD, env_kwargs={"continuous_actions": True}, steps=70))
-    evaluation = parlkit.evaluate(agent, simple_spread_v4.parallel_env(continuous_actions=True), 2)
+    env = import_module("mpe2.simple_spread_v4").parallel_env(continuous_actions=True)
+    evaluation = parlkit.evaluate(agent, env, 2)
     assert evaluation.mean == pytest.approx(sum(evaluation.by_agent.values()))
     with pytest.raises(UsageError, match=r"dict of observations.* agent_0, agent_1, agent_2"):
         agent.predict(np.zeros(18))
 
 
-@pytest.mark.parametrize(
-    ("given", "gamma"),
-    [
-        ({}, 0.9),
-        ({"env_kwargs": {"max_cycles": 100}}, 0.975),
-        ({"env_kwargs": {"max_cycles": 5_000}}, 0.99),
-        ({"env": TwoStepGame}, 0.99),
-        ({"env": TwoStepGame, "env_kwargs": {"max_episode_steps": 50}}, 0.95),
-        ({"gamma": 0.99}, 0.99),
-    ],
-)
-def test_the_default_discount_follows_the_time_limit(given, gamma):
-    assert recipes.resolve(recipes.QMIXSettings, given).gamma == gamma
-
-
-def test_mappo_has_settings_for_short_episodes_under_the_users_own():
-    @dataclass(frozen=True, kw_only=True)
-    class Narrow(recipes.MAPPOSettings):
-        hidden: tuple[int, ...] = (8,)
-        gamma: float = 0.5
-
-    def resolved(cls, **given):
-        settings = recipes.resolve(cls, given)
-        return settings.hidden, settings.gae_lambda, settings.gamma
-
-    assert resolved(recipes.MAPPOSettings) == ((128, 128), 0.5, 0.9)
-    assert resolved(recipes.MAPPOSettings, env_kwargs={"max_cycles": 500}) == ((64, 64), 0.9, 0.99)
-    assert resolved(Narrow, gae_lambda=1) == ((8,), 1, 0.5)
+@pytest.mark.parametrize("recipe", [recipes.MAPPOSettings, recipes.MADDPGSettings, recipes.QMIXSettings])
+@needs_spread
+def test_no_setting_follows_the_length_of_an_episode(recipe):
+    short, long = (vars(recipes.resolve(recipe, {"env_kwargs": {"max_cycles": steps}})) for steps in (25, 5_000))
+    assert {name for name in short if name[0] != "_" and short[name] != long[name]} == {"env_kwargs"}
+    assert short["gamma"] > recipes.resolve(recipe, {"preset": "dense"}).gamma
 
 
 @pytest.mark.parametrize("algorithm", TEAMS)
+@needs_spread
 def test_a_users_model_is_each_groups_policy_with_envs_in_subprocesses(algorithm):
     Path("mine.py").write_text(OWN_MODEL)
     run = train(algorithm, SPREAD, model="mine.py:Mine", steps=100, num_envs=2, subprocesses=True)
@@ -232,3 +220,38 @@ def test_a_users_model_is_each_groups_policy_with_envs_in_subprocesses(algorithm
     loaded = parlkit.load(run, model="mine.py:Mine")
     assert (18 + 3, 7) in [weight.shape for weight in loaded.get_weights().values()]
     assert_same_weights(loaded, run.agent)
+
+
+@needs_spread
+@pytest.mark.parametrize(
+    ("algorithm", "settings"),
+    [("qmix", {"env_kwargs": {"N": 10}}), ("qmix", {"mixer": "vdn"}), ("maddpg", {}), ("mappo", {})],
+)
+def test_a_teams_models_declare_the_last_layers_of_their_values(algorithm, settings, monkeypatch):
+    monkeypatch.delattr("parlkit.algorithms.output_layers._searched")
+    (popart,) = {each.alg.popart for each in train(algorithm, SPREAD, steps=70, **settings).agent.policies().values()}
+    assert popart.enabled and popart.scale != 1
+
+
+@pytest.mark.parametrize(("env", "searches"), [(pair(partial(Counter, 30, "truncated")), True), (Differ, False)])
+def test_qmix_searches_until_some_reward_has_differed(env, searches):
+    run = train("qmix", env, search=True, steps=200, epsilon_steps=50)
+    assert (run.agent.scalars()["epsilon"] == 1) == searches
+
+
+def test_qmix_resumes_exactly_with_held_actions():
+    options = {"hold_exponent": 1.2, "epsilon_schedule": "constant", "steps": 90}
+    env = pair(partial(Counter, 40))
+    whole = train("qmix", env, **options)
+    train("qmix", env, logdir="run", hooks=[StopAt(65)], **options)
+    assert_same_weights(parlkit.train("qmix", env, logdir="run", resume=True, quiet=True).agent, whole.agent)
+
+
+def test_the_advice_on_a_rollout_that_does_not_fit_counts_the_teams_steps(monkeypatch):
+    monkeypatch.setattr("parlkit.ram.memory_limit", lambda: 10**7)
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: SimpleNamespace(rss=0))
+    env = partial(Copies, **{f"{kind}_{index}": Counter for kind in "ab" for index in range(10)})
+    with pytest.raises(UsageError, match="rollout of 5,000 ") as refusal:
+        train("mappo", env, update_every=5_000)
+    advised = int(re.search(r"--update_every (\d+)", str(refusal.value))[1])
+    assert 8e6 < train("mappo", env, update_every=advised, steps=4).agent.memory.nbytes < 9e6

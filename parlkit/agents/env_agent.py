@@ -1,13 +1,16 @@
 """What the loops ask of an agent."""
 
+import re
 from typing import Any
 
 import numpy as np
+import paddle
 
 from parlkit.agents.agent import Agent
 from parlkit.algorithms import Algorithm
-from parlkit.algorithms.algorithm import draws_when_acting, drive_schedulers
+from parlkit.algorithms.algorithm import draws_when_acting, drive_schedulers, parts_within
 from parlkit.data import State, Step, batch_of_one
+from parlkit.engine import Optimizer
 from parlkit.envs import Spaces
 from parlkit.envs.actions import BoxActions
 from parlkit.errors import UsageError
@@ -45,6 +48,14 @@ class EnvAgent(Agent):
         """Let a run step the schedulers. Returns whether acting may draw from Paddle's generator."""
         drive_schedulers(self.alg)
         return draws_when_acting(self.alg)
+
+    def _learning_rates(self) -> dict[str, float]:
+        """By the optimisers' attributes: `optimizer` gives `lr`, and `actor_optimizer` gives `actor_lr`."""
+        rates = {}
+        for path, optimizer in parts_within(self.alg, Optimizer | paddle.optimizer.Optimizer):
+            words = [word for word in re.split(r"[\W_]+", path) if word not in ("", "optimizer", "optimizers")]
+            rates["_".join([*words, "lr"])] = optimizer.get_lr()
+        return rates
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         """The env's actions for a batch of observations.

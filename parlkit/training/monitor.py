@@ -1,6 +1,5 @@
 """What every run shows, as hooks like any user's: curves, a progress bar, and the settings that had no effect."""
 
-import re
 import sys
 import time
 from collections import deque
@@ -9,13 +8,10 @@ from itertools import groupby
 from statistics import fmean
 from typing import Any
 
-import paddle
 from tqdm import tqdm
 
 from parlkit import user_code
-from parlkit.algorithms.algorithm import parts_within
 from parlkit.data import Step, plain_names
-from parlkit.engine import Optimizer
 from parlkit.envs import Episode
 from parlkit.envs.teams import is_team
 from parlkit.errors import require
@@ -135,7 +131,7 @@ class Curves(Hook):
             "train/success_rate": [episode.success for episode in self._episodes if episode.success is not None],
         }
         scalars = {name if "/" in name else f"train/{name}": value for name, value in _scalars(run).items()}
-        scalars |= _learning_rates(run)
+        scalars |= {f"train/{name}": rate for name, rate in run.agent._learning_rates().items()}
         taken = {*series, *scalars}
         for names, alike in groupby(self._stats, _names):
             rows = [tuple(stats.values()) if isinstance(stats, dict) else stats for stats in alike]
@@ -216,15 +212,6 @@ def _log_each_agent(run: Run, prefix: str, evaluation: Evaluation) -> None:
     returns = evaluation.by_agent
     for name, value in zip(plain_names(list(returns)), returns.values(), strict=True):
         run.log(f"{prefix}/return/{name}", value)
-
-
-def _learning_rates(run: Run) -> dict[str, float]:
-    """By attribute: `optimizer` gives `train/lr`, and `actor_optimizer` gives `train/actor_lr`."""
-    rates = {}
-    for path, optimizer in parts_within(run.agent.alg, Optimizer | paddle.optimizer.Optimizer):
-        words = [word for word in re.split(r"[\W_]+", path) if word not in ("", "optimizer", "optimizers")]
-        rates[f"train/{'_'.join([*words, 'lr'])}"] = optimizer.get_lr()
-    return rates
 
 
 def _names(stats: Any) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ import zlib  # noqa: F401  (Paddle 2.6 exports parts of its own zlib, which cras
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
 _FUNCTIONS = {"collect", "evaluate", "export", "load", "sweep", "train"}
 __all__ = [name for name in _names if name[0].isupper() or name in _FUNCTIONS]  # `import *` brings in no package

@@ -102,3 +102,12 @@ def test_a_script_that_builds_its_q_network_without_naming_dueling_still_loads()
     source = settings.make_source()
     agent = QAgent(DQN(QModel(4, 2, settings.hidden)), source.spaces, memory=ReplayMemory(100))
     assert_same_weights(parlkit.load(training.train_online(agent, source, settings)), agent)
+
+
+def test_a_run_on_a_log_that_is_now_read_better_goes_on_in_its_own_spaces(capsys):
+    """Its release dropped this log's payouts, and took an action of -9999 for a bound."""
+    shutil.copytree(FORMATS / "reread", ".", dirs_exist_ok=True)
+    for updates, warns in (70, True), (76, False):
+        run = parlkit.train("iql", logdir="run", resume=True, updates=updates, quiet=True)
+        assert ("other transitions than when the run began" in capsys.readouterr().err) == warns
+    assert run.steps == 76 and run.agent.spaces.action.low == -9999 and run.agent.memory.data.reward.max() == 16

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit import recipes, replay, training, user_code
 from parlkit.errors import require
-from parlkit.recipes.recipe import Preset, Recipe
+from parlkit.recipes.recipe import Preset, Recipe, saved_config
 from parlkit.training.settings import OfflineSettings
 
 if TYPE_CHECKING:
@@ -59,8 +59,15 @@ class OfflineRecipe(Recipe, OfflineSettings):
 
     def make_dataset(self) -> Dataset:
         """The data set that `--data` names. It is read once."""
-        data = read_dataset(self)
-        return replace(data, spaces=data.spaces.with_options(self._as_its_weights_need(data.spaces.options)))
+        from parlkit.datasets.loader import load_into
+        from parlkit.envs import Spaces
+
+        data, saved = read_dataset(self), saved_config(vars(self))
+        data = replace(data, spaces=data.spaces.with_options(self._as_its_weights_need(data.spaces.options)))
+        if saved and not self.env and data.spaces.to_json() != saved["spaces"]:  # a release inferred others
+            parsing = {name: getattr(self, name) for name in self.parsing}
+            return load_into(self.data, Spaces.from_json(saved["spaces"]), needs_rewards=self._needs_rewards, **parsing)
+        return data
 
     def make_memory(self, source: Dataset) -> replay.LoggedMemory:
         return replay.LoggedMemory(source, held_out=source.held_out(self.held_out or 0))

@@ -75,6 +75,12 @@ def changes(settings: RunSettings, saved: Config) -> dict[str, str]:
 
 def check_same_task(config: Config, saved: Config) -> None:
     """Refuse to resume on other data or spaces, or with another loss."""
+    if saved.get("parlkit") == "0.1.0" and config.get("data_crc32") != saved.get("data_crc32"):
+        warn(
+            "The data gives other transitions than when the run began under parlkit 0.1, which dropped some rewards. "
+            "The run goes on with these. If the files have changed, stop it and restore them."
+        )
+        saved = saved | {"data_crc32": config.get("data_crc32")}
     for key, what in {"data_crc32": "The data has", "spaces": "The env's spaces have"}.items():
         require(config.get(key) == saved.get(key), f"{what} changed since the run began. Restore that, or start anew.")
     now = config["classes"]["Algorithm"]

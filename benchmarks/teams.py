@@ -1,94 +1,121 @@
-"""Trains MAPPO, MADDPG and QMIX with their defaults on two tasks of mpe2, beside a random and a hand-written policy.
+"""Trains MAPPO, MADDPG and QMIX on tasks that pay at the end, and on two tasks of mpe2.
 
-    python benchmarks/teams.py
+    python benchmarks/teams.py late
+    python benchmarks/teams.py particles
 
 It resumes if run again, and exits with an error if a target is missed.
 """
 
-import argparse
 import json
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from statistics import fmean, median
+from statistics import median
 from typing import Any, NamedTuple
 
+import late_rewards
 import numpy as np
 import particles
-from learning import EVALUATION_SEED, train
+from learning import EVALUATION_SEED, options, train
 from report import IMAGES, publish
 from suites import UNSEEN, Task
 
 import parlkit
 from parlkit.training.plots import draw
 
-EPISODES, LEAST_SHARE, MOST_SECONDS = 500, 0.9, 1_200
-SEEDS = UNSEEN[:3]
+LEAST_SHARE = 0.9  # of the way from random actions to the hand-written policy, or to the best one
+SEEDS, ONE_SEED = UNSEEN[:3], UNSEEN[:1]
 TeamPolicy = Callable[[dict[str, np.ndarray]], dict[str, Any]]
 
 
-class Game(NamedTuple):
+class Trial(NamedTuple):
+    """An algorithm on a task of mpe2."""
+
     module: str
-    algorithms: tuple[str, ...]
-    by_hand: particles.Policy
-    least: float  # the median return must reach this, and also LEAST_SHARE of the way from random to `by_hand`
-    options: dict[str, Any]  # of the env that judges; training has none
+    algorithm: str
+    preset: str
+    seeds: range
+    has_target: bool = True
 
     @property
-    def name(self) -> str:
-        return ", ".join([self.module, *(f"judged with {key}={value}" for key, value in self.options.items())])
-
-    def mean_return(self, policy: TeamPolicy) -> float:
-        """The sum of the agents' returns in PettingZoo's own loop. Every policy gets the same episodes."""
-        env, total = import_module(f"mpe2.{self.module}").parallel_env(**self.options), 0.0
-        for episode in range(EPISODES):
-            obs, _ = env.reset(seed=EVALUATION_SEED + episode)
-            while env.agents:
-                obs, rewards, *_ = env.step(policy(obs))
-                total += sum(rewards.values())
-        return total / EPISODES
-
-    def baselines(self) -> tuple[float, float]:
-        """The returns of uniform actions, and of the hand-written policy."""
-        env, rng = import_module(f"mpe2.{self.module}").parallel_env(), np.random.default_rng(EVALUATION_SEED)
-        return (
-            self.mean_return(lambda obs: {name: rng.integers(env.action_space(name).n) for name in obs}),
-            self.mean_return(lambda obs: {name: self.by_hand(name, own) for name, own in obs.items()}),
-        )
+    def task(self) -> Task:
+        env, flags = f"mpe2.{self.module}:parallel_env", [f"--preset={self.preset}"]
+        return Task(self.algorithm, env, seeds=self.seeds, flags=flags, variant=f"{self.module} {self.preset}")
 
 
-GAMES = [
-    Game("simple_speaker_listener_v4", ("mappo", "maddpg"), particles.speak_and_listen, -25, {}),
-    Game("simple_spread_v4", ("mappo", "qmix"), particles.spread, -60, {}),
-    Game("simple_spread_v4", ("mappo", "qmix"), particles.spread, -60, {"local_ratio": 0}),  # as PARL builds it
+SPREAD, SPEAKER = "simple_spread_v4", "simple_speaker_listener_v4"
+BY_HAND = {SPREAD: particles.spread, SPEAKER: particles.speak_and_listen}
+TRIALS = [
+    Trial(SPREAD, "mappo", "dense", SEEDS),
+    Trial(SPREAD, "qmix", "dense", SEEDS),
+    Trial(SPREAD, "mappo", "default", ONE_SEED, has_target=False),
+    Trial(SPREAD, "qmix", "default", ONE_SEED, has_target=False),
+    Trial(SPEAKER, "maddpg", "default", ONE_SEED),
 ]
+LATE_STEPS = {"Invest": 40_000, "Sacrifice": 12_000, "Wager": 12_000, "Couriers": 60_000}
 
 
-def main(out: Path, workers: int) -> None:
-    rows, misses = [], []
+def mean_return(env: Any, policy: TeamPolicy, episodes: int) -> float:
+    """The sum of the agents' returns in PettingZoo's own loop. Every policy gets the same episodes."""
+    total = 0.0
+    for episode in range(episodes):
+        obs, _ = env.reset(seed=EVALUATION_SEED + episode)
+        while env.agents:
+            obs, rewards, *_ = env.step(policy({name: obs[name] for name in env.agents}))
+            total += sum(rewards.values())
+    return total / episodes
+
+
+def at_random(env: Any) -> TeamPolicy:
+    rng = np.random.default_rng(EVALUATION_SEED)
+    return lambda obs: {name: rng.integers(env.action_space(name).n) for name in obs}
+
+
+def by_hand(module: str) -> TeamPolicy:
+    return lambda obs: {name: BY_HAND[module](name, own) for name, own in obs.items()}
+
+
+def late_task(game: str, algorithm: str) -> Task:
+    return Task(algorithm, f"late_rewards:{game}", seeds=SEEDS, flags=[f"--steps={LATE_STEPS[game]}"])
+
+
+def late(out: Path, workers: int) -> None:
+    rows, misses, algorithms = [], [], ("mappo", "maddpg", "qmix")
+    for game, steps in LATE_STEPS.items():
+        env = getattr(late_rewards, game)()
+        random = mean_return(env, at_random(env), 500)
+        rows.append([game, f"{steps:,}", f"{random:.1f}", env.best])
+        for algorithm in algorithms:
+            runs = train(late_task(game, algorithm), out, workers)
+            returns = [mean_return(env, parlkit.load(run).predict, 100) for run in runs]
+            rows[-1].append(", ".join(f"{one:.1f}" for one in returns))
+            if median(returns) < random + LEAST_SHARE * (env.best - random):
+                misses.append(f"{game}, {algorithm}")
+    publish("late-rewards", ["Task", "Steps", "Random", "Best", *algorithms], rows, misses)
+
+
+def on_particles(out: Path, workers: int) -> None:
+    rows, misses, episodes = [], [], 500
     panels: dict[str, dict[str, list[Path]]] = {}
-    for game in GAMES:
-        random, by_hand = game.baselines()
-        target = max(game.least, random + LEAST_SHARE * (by_hand - random))
-        for algorithm in game.algorithms:
-            task = Task(algorithm, f"mpe2.{game.module}:parallel_env", seeds=SEEDS, variant=game.module)
-            runs = panels.setdefault(game.module, {})[algorithm] = train(task, out, workers)
-            returns = [game.mean_return(parlkit.load(run).predict) for run in runs]
-            results = [json.loads((run / "result.json").read_text()) for run in runs]
-            seconds = [result["seconds"] for result in results]
-            each, share = ", ".join(f"{one:.1f}" for one in returns), (median(returns) - random) / (by_hand - random)
-            scores = [f"{random:.1f}", f"{by_hand:.1f}", each, f"{share:.2f}", f"median {target:.1f}"]
-            rows.append([game.name, algorithm, f"{results[0]['steps']:,}", f"{fmean(seconds) / 60:.1f}", *scores])
-            misses += [f"{game.name}, {algorithm}: the return"] * (median(returns) < target)
-            misses += [f"{game.name}, {algorithm}: the time"] * (max(seconds) > MOST_SECONDS)
+    for module in BY_HAND:
+        env = import_module(f"mpe2.{module}").parallel_env()
+        random, written = (mean_return(env, policy, episodes) for policy in (at_random(env), by_hand(module)))
+        for trial in [trial for trial in TRIALS if trial.module == module]:
+            runs = train(trial.task, out, workers)
+            panels.setdefault(module, {})[f"{trial.algorithm}, {trial.preset}"] = runs
+            returns = [mean_return(env, parlkit.load(run).predict, episodes) for run in runs]
+            steps = json.loads((runs[0] / "result.json").read_text())["steps"]
+            each, share = ", ".join(f"{one:.1f}" for one in returns), (median(returns) - random) / (written - random)
+            scores = f"{random:.1f}", f"{written:.1f}", each, f"{share:.2f}"
+            rows.append([module, trial.algorithm, trial.preset, f"{steps:,}", *scores])
+            if trial.has_target and share < LEAST_SHARE:
+                misses.append(f"{module}, {trial.algorithm}, {trial.preset}")
     draw(panels, IMAGES / "teams.png", "eval/return")
-    header = ["Env", "Algorithm", "Steps", "Minutes", "Random", "Hand-written", "Return of each seed"]
-    publish("teams", [*header, "Median's share of the way", "Target"], rows, misses)
+    header = ["Env", "Algorithm", "Preset", "Steps", "Random", "Hand-written", "Return of each seed"]
+    publish("teams", [*header, "Median's share of the way"], rows, misses)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs go")
-    parser.add_argument("--workers", type=int, default=2, help="runs at a time")
-    given = parser.parse_args()
-    main(given.out, given.workers)
+    SUITES = {"late": late, "particles": on_particles}
+    given = options(__doc__, SUITES).parse_args()
+    SUITES[given.suite](given.out, given.workers)

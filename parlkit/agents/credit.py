@@ -16,8 +16,8 @@ class Credit:
     what an agent gets for staying alive.
     """
 
-    def __init__(self, shared: bool | None = None) -> None:
-        self._given, self._told = shared, False
+    def __init__(self, shared: bool | None = None, clip: bool = False) -> None:
+        self._given, self._clip, self._told = shared, clip, False
         self._differed = self._paid_in_absence = False
         self._least, self._most = math.inf, -math.inf
 
@@ -48,6 +48,7 @@ class Credit:
 
     def rewards(self, paid: np.ndarray) -> np.ndarray:
         """(B, N) what each agent learns from, given what each was paid."""
+        paid = paid.clip(-1, 1) if self._clip else paid
         return np.repeat(paid.mean(axis=1, keepdims=True), paid.shape[1], axis=1) if self.shared else paid
 
     def get_state(self) -> State:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Dict
 
+from parlkit.agents.credit import Credit
 from parlkit.agents.on_policy import OnPolicyAgent
 from parlkit.agents.team import Outcomes, Team
 from parlkit.algorithms import MAPPO
@@ -37,15 +38,25 @@ class OnPolicyTeam(Team):
             memory holds a rollout for each of the group's agents.
         shared_reward: whether each agent learns from the team's mean reward, even after it has left, and not from its
             own. None does so while the rewards have varied over time and never between agents.
+        clip_rewards: whether each agent's rewards are clipped to [-1, 1].
     """
 
     on_policy = True
 
-    def __init__(self, roster: Roster, agents: Sequence[OnPolicyAgent], shared_reward: bool | None = None) -> None:
+    def __init__(
+        self,
+        roster: Roster,
+        agents: Sequence[OnPolicyAgent],
+        *,
+        shared_reward: bool | None = None,
+        clip_rewards: bool = False,
+    ) -> None:
         buffers = [agent.memory for agent in agents if agent.memory is not None]
         length = buffers[0].capacity // len(roster.groups[0]) if buffers else 0
         memory = _Rollouts(length, sum(buffer.nbytes for buffer in buffers)) if buffers else None
-        super().__init__(MAPPO([agent.alg for agent in agents]), roster, agents, memory, shared_reward)
+        super().__init__(
+            MAPPO([agent.alg for agent in agents]), roster, agents, memory, Credit(shared_reward, clip_rewards)
+        )
         self._reads_state = "team" in agents[0].spaces.observation.spaces  # type: ignore[attr-defined]
         self._absences = [
             Absences(agent.memory, agent.alg.gamma, agent.spaces.observations.pack) for agent in agents if buffers

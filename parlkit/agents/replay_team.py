@@ -10,6 +10,7 @@ from gymnasium.spaces import Dict
 
 from parlkit.agents.checks import check_finite
 from parlkit.agents.continuous import ContinuousAgent
+from parlkit.agents.credit import Credit
 from parlkit.agents.exploration import ActionNoise, EpsilonGreedy
 from parlkit.agents.inputs import make_preprocessor
 from parlkit.agents.preprocessor import Normalization
@@ -44,6 +45,7 @@ class ReplayTeam(Team):
         seed: the random seed of exploration and of sampling batches.
         shared_reward: for MADDPG, whether each agent learns from the team's mean reward, even after it has left, and
             not from its own. None does so while the rewards have varied over time and never between agents.
+        clip_rewards: for MADDPG, whether each agent's rewards are clipped to [-1, 1]. The envs clip QMIX's sum.
     """
 
     def __init__(
@@ -59,6 +61,7 @@ class ReplayTeam(Team):
         normalize_values: bool | None = False,
         seed: int | None = None,
         shared_reward: bool | None = None,
+        clip_rewards: bool = False,
     ) -> None:
         self.rng, self.batch_size, self.sync_every = np.random.default_rng(seed), batch_size, sync_every
         agents: list[Any] = []
@@ -70,7 +73,8 @@ class ReplayTeam(Team):
             agents.append(kind(acting(network, engine=algorithm.engine.mode), group.spaces, **options))  # type: ignore[arg-type]
             agents[-1]._searches = False  # the team says when, since only its algorithm sees rewards
         self._own_rewards = not hasattr(algorithm.model, "mixer")
-        super().__init__(algorithm, roster, agents, memory, shared_reward if self._own_rewards else True)
+        credit = Credit(shared_reward if self._own_rewards else True, clip_rewards)
+        super().__init__(algorithm, roster, agents, memory, credit)
         algorithm.popart.enabled |= normalize_values or (normalize_values is None and not has_own_loss(algorithm))
         self._layout, self._state_spaces = algorithm.model.layout, _state_spaces(roster)
         if memory is not None and "state" not in self._state_spaces.observation.spaces:  # type: ignore[attr-defined]
@@ -165,7 +169,7 @@ class ReplayTeam(Team):
                 exploration.set_state(own)
 
     def _observe(self, step: Step, outcomes: Outcomes) -> None:
-        credited = self._credit.rewards(outcomes.rewards) if self._own_rewards else outcomes.rewards
+        credited = self._credit.rewards(outcomes.rewards)
         leaving = outcomes.acted & outcomes.left & ~(step.terminated | step.truncated)[:, None]
         leaving &= self._own_rewards and self._credit.reaches_the_absent
         outcomes = outcomes._replace(rewards=credited, terminated=outcomes.terminated | leaving)

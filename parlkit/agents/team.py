@@ -41,13 +41,13 @@ class Team(EnvAgent):
         roster: Roster,
         agents: Sequence[ModelAgent],
         memory: Any,
-        shared_reward: bool | None,
+        credit: Credit,
     ) -> None:
         super().__init__(algorithm, roster.spaces, memory)
         self.roster, self.agents = roster, list(agents)
         self._pairs: list[tuple[Group, Any]] = list(zip(roster.groups, agents, strict=True))
         self._blank, self._masks = blank(roster.spaces.observation), TeamMasks.of(roster.spaces)
-        self._credit = Credit(shared_reward)
+        self._credit = credit
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         """Every agent's actions for a batch of the team's observations, by name.

@@ -63,5 +63,5 @@ class MADDPGSettings(groups.ActorCritic, groups.Network, groups.ValueNormalizati
         ]
         memory = None if source is None else self.make_memory(source)
         algorithm = self.make_algorithm(model, roster.spaces)
-        options = {"shared_reward": self.shared_reward, **self.agent_options()}
+        options = {"shared_reward": self.shared_reward, "clip_rewards": bool(self.clip_rewards), **self.agent_options()}
         return agents.ReplayTeam(algorithm, roster, memory=memory, explorations=explorations, **options)

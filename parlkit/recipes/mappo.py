@@ -64,7 +64,8 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
             parts.append((own, own.make_algorithm(model, spaces), spaces, memory))
         if needed:  # before any group's own check, which would count its agents' steps and not the team's
             check_fits(self.update_every, needed, "rollout", "--update_every")
-        return agents.OnPolicyTeam(roster, [own.make_agent(*rest) for own, *rest in parts], self.shared_reward)
+        team = [own.make_agent(*rest) for own, *rest in parts]
+        return agents.OnPolicyTeam(roster, team, shared_reward=self.shared_reward, clip_rewards=bool(self.clip_rewards))
 
     def _with_central_critic(self, own: Spaces, whole: Spaces) -> Any:
         actor = changed(self, shared_torso=True).make_model(own)

@@ -76,6 +76,11 @@ def test_one_that_has_left_gets_a_share_of_later_rewards_only_if_the_team_shares
     assert second_agents_steps(algorithm, rows, 4, **settings) == expected
 
 
+@pytest.mark.parametrize("algorithm", ["mappo", "maddpg"])
+def test_each_agents_own_reward_is_clipped(algorithm):
+    assert second_agents_steps(algorithm, [(9, -5), (-9, 0.5)], 2, clip_rewards=True) == [(-1, 0.5), (0.5, 0)]
+
+
 def test_an_absence_lasts_across_rollouts_and_leads_to_the_step_at_which_the_agent_returns():
     rows = [(0, 0), (1, 1), *[(0, None)] * 3, (64, None), (3, 3), (5, 5)]
     found = second_agents_steps("mappo", rows, 8, update_every=5, batch_size=2)

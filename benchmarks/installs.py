@@ -2,11 +2,13 @@
 
 python benchmarks/installs.py ways --pythons python3.10 python3.13    # a wheel, an sdist and a git URL
 python benchmarks/installs.py paddles --pythons python3.11            # paddlepaddle-gpu, and Paddle 2.6 to 3.3
+python benchmarks/installs.py bounds --pythons python3.10 python3.13  # the oldest and the newest of every dependency
 """
 
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -20,6 +22,26 @@ from safetensors.numpy import load_file
 
 SOLVED, HELP_SECONDS = -110, 0.5
 SHORT = ["train", "sac", "--env=Pendulum-v1", "--warmup=100", "--lr=1e-4", "--lr_schedule=constant", "--eval_every=0"]
+EAGER_PADDLES = ["2.6.2", "3.0.0", "3.1.0", "3.2.0"]
+EAGER_TESTS = ["tests/engine/test_adam.py", "tests/models/test_model.py", "tests/compat/test_on_policy.py"]
+TESTS = [  # between them, they use every dependency
+    "tests/compat/test_multiagent.py",
+    "tests/datasets/test_layouts.py",
+    "tests/datasets/test_minari.py",
+    "tests/datasets/test_tables.py",
+    "tests/distributed/test_ray.py::test_a_private_ray_listens_on_loopback_and_runs_a_sweep_and_parls_remote_classes",
+    "tests/engine/test_portable.py",
+    "tests/engine/test_runner.py",
+    "tests/engine/test_stages.py",
+    "tests/envs/test_atari.py",
+    "tests/envs/test_goals.py::test_fetch_needs_no_import_resumes_exactly_and_reports_success",
+    "tests/recipes/test_config_files.py",
+    "tests/test_storage.py",
+    "tests/training/test_evaluation.py",
+    "tests/training/test_export.py",
+    "tests/training/test_logs.py::test_tensorboard_reads_each_step_once_after_a_kill_and_a_resume",
+    "tests/training/test_plots.py",
+]
 
 
 def run(*words: object, check: bool = True, **variables: str) -> subprocess.CompletedProcess:
@@ -113,12 +135,56 @@ def paddles(pythons: list[str]) -> None:
     publish("paddles", ["Check", "Outcome"], rows, misses)
 
 
+def resolved(python: str, resolution: str) -> None:
+    """A new venv with every extra. It is made by uv, since pip can't choose the oldest versions."""
+    shutil.rmtree("venv", ignore_errors=True)
+    run(sys.executable, "-m", "uv", "venv", "--python", python, "venv")
+    uv_pip("install", f"--resolution={resolution}", "--editable", "./clone[dev]")
+
+
+def uv_pip(*words: str) -> str:
+    return run(sys.executable, "-m", "uv", "pip", *words, "--python=venv").stdout
+
+
+def checked(dependencies: str, tests: list[str], solves: bool) -> tuple[list[str], bool]:
+    """The present venv's row of the table, and whether all went well."""
+    uv_pip("check")
+    versions = {each["name"]: each["version"] for each in json.loads(uv_pip("list", "--format=json"))}
+    python = run("venv/bin/python", "--version").stdout.split()[1]
+    row = [python, dependencies, *(versions[name] for name in ("paddlepaddle", "numpy", "onnxruntime"))]
+
+    shutil.rmtree("run", ignore_errors=True)
+    length = [] if solves else ["--steps=1500", "--final_episodes=1"]
+    run("venv/bin/python", "clone/examples/dqn/train.py", "--env=MountainCar-v0", "--logdir=run", *length)
+    score = json.loads(Path("run/result.json").read_text())["return_mean"]
+    tested = run("venv/bin/pytest", "-n0", *(f"clone/{test}" for test in tests), check=False)
+    outcome = ", ".join(re.findall(r"\d+ (?:passed|failed|skipped|error)", tested.stdout.strip().rpartition("\n")[2]))
+    row += [f"{score:.1f}" if solves else "a short run", outcome]
+    print(*row, tested.stdout if tested.returncode else "", flush=True)
+    return row, tested.returncode == 0 and (score >= SOLVED or not solves)
+
+
+def bounds(pythons: list[str]) -> None:
+    """The first Python gets every lower bound, with each Paddle in turn. The last gets the newest versions."""
+    resolved(pythons[0], "lowest-direct")
+    results = []
+    for paddle in EAGER_PADDLES:
+        uv_pip("install", f"paddlepaddle=={paddle}")
+        results.append(checked("oldest", EAGER_TESTS, solves=False))
+    uv_pip("install", "paddlepaddle==3.3.0")
+    results.append(checked("oldest", TESTS, solves=True))
+    resolved(pythons[-1], "highest")
+    results.append(checked("newest", TESTS, solves=True))
+    header = ["Python", "Dependencies", "Paddle", "NumPy", "ONNX Runtime", "MountainCar", "Tests"]
+    publish("bounds", header, [row for row, _ in results], [" ".join(row[:3]) for row, good in results if not good])
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("check", choices=["ways", "paddles"])
+    parser.add_argument("check", choices=["ways", "paddles", "bounds"])
     parser.add_argument("--pythons", nargs="+", default=[sys.executable], help="the interpreters to make venvs with")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         run("git", "clone", ROOT, "clone")
-        {"ways": ways, "paddles": paddles}[given.check](given.pythons)
+        {"ways": ways, "paddles": paddles, "bounds": bounds}[given.check](given.pythons)

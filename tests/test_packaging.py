@@ -1,4 +1,4 @@
-"""What can be checked of the declared Pythons and dependencies with no network. benchmarks/installs.py installs them."""
+"""Checks the declared Pythons and dependencies with no network. benchmarks/installs.py installs them."""
 
 import re
 import runpy

@@ -1,6 +1,6 @@
 """QMIX in three layers, on a PettingZoo env. It takes the flags of `parlkit train qmix`, and gives the same weights.
 
-python examples/qmix/train.py --env mpe2.simple_spread_v4:parallel_env
+python examples/qmix/train.py --env mpe2.simple_spread_v4:parallel_env --preset dense
 """
 
 from parlkit import cli, training

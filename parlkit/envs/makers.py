@@ -57,6 +57,9 @@ def _in_pettingzoo(env_id: str) -> EnvFactory | None:
     if spec := getattr(pettingzoo, "parallel_registry", {}).get(env_id):
         return partial(_make_parallel, spec)
     require(env_id not in getattr(pettingzoo, "aec_registry", {}), TURN_BASED)
+    if env_id.startswith(_ZOO):
+        known = ", ".join(difflib.get_close_matches(env_id, getattr(pettingzoo, "parallel_registry", {})))
+        raise UsageError(f"PettingZoo has no parallel env {env_id!r}. Try {known or 'module:parallel_env'}.")
     return None
 
 

@@ -22,7 +22,7 @@ from report import publish
 
 import parlkit
 from parlkit import datasets
-from parlkit.distributed.selection import CLONING
+from parlkit.offline.selection import CLONING
 
 SEEDS = range(25, 28)  # seeds 20 to 22 showed the need for IQL's `max_weight`
 LEAST_WINS, MOST_BELOW_CLONING, LEAST_ON_ACROBOT = 5, 5, -120

@@ -23,8 +23,8 @@ from report import publish
 from suites import SMALL_PENDULUM
 
 import parlkit
-from parlkit.training.folder import RunFolder
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
+from parlkit.training.saving.folder import RunFolder
 
 HEAD, SECOND, NOBODY, PORT = "10.99.0.1", "10.99.0.2", "10.99.0.3", 6379
 ENV, STEPS, LEAST = "Pendulum-v1", 12_000, -160

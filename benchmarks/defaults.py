@@ -22,7 +22,7 @@ from suites import SUITES, UNSEEN, Task, by_default
 from tasks import PROBLEMS, Problem, anchors, mean_return, normalized
 
 import parlkit
-from parlkit.training.statistics import bootstrap_interval, interquartile_mean
+from parlkit.training.logs.statistics import bootstrap_interval, interquartile_mean
 
 SEEDS, ON_PLANTS, MOST_CHANGE, PPO_STEPS = UNSEEN[:3], 0.95, 0.05, 200_000
 OTHER_UNITS = {"Subsidy": "rewards + 1,000", "OtherScale": "observations / 1,000 + 5"}

@@ -27,9 +27,9 @@ import parlkit
 from parlkit.cli import parse_settings
 from parlkit.envs.makers import find_env
 from parlkit.recipes.registry import BUILT_IN
-from parlkit.training.config import recorded_settings
-from parlkit.training.metrics import read_metrics
-from parlkit.training.plots import draw
+from parlkit.training.logs.metrics import read_metrics
+from parlkit.training.logs.plots import draw
+from parlkit.training.saving.config import recorded_settings
 
 EVALUATION_SEED = 2_000  # no run has it as its seed, so these episodes are new to every policy
 # So that the runs can import the envs in this folder.

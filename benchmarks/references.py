@@ -17,7 +17,7 @@ from report import ROOT, publish
 from suites import UNSEEN, Suite, Task
 
 from parlkit.recipes.registry import BUILT_IN
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 
 def reference(algorithm: str, env: str, seeds: int, published: str, *flags: str) -> Task:

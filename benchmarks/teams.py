@@ -21,7 +21,7 @@ from report import IMAGES, publish
 from suites import UNSEEN, Task
 
 import parlkit
-from parlkit.training.plots import draw
+from parlkit.training.logs.plots import draw
 
 LEAST_SHARE = 0.9  # of the way from random actions to the hand-written policy, or to the best one
 SEEDS, ONE_SEED = UNSEEN[:3], UNSEEN[:1]

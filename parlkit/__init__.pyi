@@ -10,6 +10,7 @@ from . import models as models
 from . import recipes as recipes
 from . import replay as replay
 from . import schedules as schedules
+from . import sweeps as sweeps
 from . import training as training
 from .agents import Agent as Agent
 from .algorithms import Algorithm as Algorithm

@@ -1,14 +1,16 @@
-"""The records that the layers hand to each other, and helpers for nested batches of arrays."""
+"""The records that the layers hand to each other."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from parlkit.tree import batch_of_one, take
 
 State = dict[str, Any]
 """What `get_state` returns: nested dicts and lists of arrays, numbers, strings and None.
@@ -18,38 +20,6 @@ Arrays may be views of live memory. Save or copy them before the part takes anot
 
 MAX_SEQUENCE = 256  # steps. A compiled graph has nodes for each
 _ONLY_ENV = np.zeros(1, np.int64)
-
-
-def batch_of_one(value: Any) -> Any:
-    """Copy one observation, nested or not, into a batch that holds only it."""
-    if type(value) is np.ndarray:
-        return value[None].copy()
-    if isinstance(value, dict):
-        return {key: batch_of_one(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(batch_of_one(item) for item in value)
-    return np.array(value)[None]
-
-
-def map_batch(function: Callable[..., Any], batch: Any, *others: Any) -> Any:
-    """Apply `function` to each array of a nested batch, together with its counterparts in `others`."""
-    if isinstance(batch, dict):
-        return {key: map_batch(function, part, *(other[key] for other in others)) for key, part in batch.items()}
-    if isinstance(batch, tuple):
-        return tuple(map_batch(function, *parts) for parts in zip(batch, *others, strict=True))
-    return function(batch, *others)
-
-
-def take(batch: Any, rows: Any) -> Any:
-    """These rows of a nested batch."""
-    return map_batch(lambda array: array[rows], batch)
-
-
-def leaves(batch: Any) -> list[Any]:
-    """The arrays of a nested batch, in the order that `map_batch` visits them."""
-    found: list[Any] = []
-    map_batch(found.append, batch)
-    return found
 
 
 def plain_names(names: Sequence[str]) -> list[str]:

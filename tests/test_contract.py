@@ -9,9 +9,9 @@ import onnxruntime
 import pytest
 
 import parlkit
-from parlkit.envs.bitflip import BitFlip
+from parlkit.envs.builtin.bitflip import BitFlip
 from parlkit.recipes.registry import BUILT_IN
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import (
     AUTO,

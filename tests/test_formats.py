@@ -14,7 +14,7 @@ from parlkit.agents import QAgent
 from parlkit.algorithms import DQN
 from parlkit.models import QModel
 from parlkit.replay import ReplayMemory
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import ROOT, assert_same_weights
 

@@ -10,10 +10,10 @@ import numpy as np
 import parlkit
 from fuzzing.tasks import ACTIONS, CONTINUOUS, DISCRETE, MASKABLE, MODELS, OBSERVATIONS, WRAPPERS, Crowd, Task
 from parlkit import Spaces, Step, UsageError, datasets
-from parlkit.data import batch_of_one, leaves, take
-from parlkit.datasets.native import Writer
-from parlkit.engine.runtime import open_session
-from parlkit.envs.observations import arrays_of
+from parlkit.datasets.arrays.native import Writer
+from parlkit.engine.onnx.runtime import open_session
+from parlkit.envs.spaces.observations import arrays_of
+from parlkit.tree import batch_of_one, leaves, take
 
 TRAINED, REFUSED = "trained", "refused"
 _TEAMS, _OFFLINE = ("mappo", "qmix", "maddpg"), ("bc", "iql", "cql", "td3bc")

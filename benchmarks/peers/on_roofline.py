@@ -11,11 +11,12 @@ from functools import cache, partial
 
 import numpy as np
 
-from parlkit.engine import kernels, onednn
-from parlkit.engine.graph import Graph, Value
-from parlkit.engine.openmp import Threads
-from parlkit.engine.runtime import open_session
-from parlkit.engine.scratch import aligned
+from parlkit.engine.onednn import kernels
+from parlkit.engine.onednn import library as onednn
+from parlkit.engine.onednn.openmp import Threads
+from parlkit.engine.onednn.scratch import aligned
+from parlkit.engine.onnx.graph import Graph, Value
+from parlkit.engine.onnx.runtime import open_session
 from peers import envs, products
 from peers.pacing import Pacer
 

@@ -12,7 +12,7 @@ import paddle
 
 from parlkit import storage
 from parlkit.algorithms import Algorithm
-from parlkit.algorithms.algorithm import other_networks
+from parlkit.algorithms.base.algorithm import other_networks
 from parlkit.data import State
 from parlkit.engine.tensors import inference
 from parlkit.errors import require

@@ -3,11 +3,11 @@
 import numpy as np
 import paddle
 
-from parlkit.agents.exploration import ActionNoise
-from parlkit.agents.exported_actions import box_in_paddle
-from parlkit.agents.preprocessor import Normalization
+from parlkit.agents.policy.exploration import ActionNoise
+from parlkit.agents.policy.exported_actions import box_in_paddle
+from parlkit.agents.policy.preprocessor import Normalization
+from parlkit.agents.policy.shape_checks import check_algorithm, probe
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.agents.shape_checks import check_algorithm, probe
 from parlkit.algorithms import BC, ActorCriticLearner
 from parlkit.envs import Spaces
 from parlkit.errors import require

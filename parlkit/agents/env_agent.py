@@ -8,12 +8,13 @@ import paddle
 
 from parlkit.agents.agent import Agent
 from parlkit.algorithms import Algorithm
-from parlkit.algorithms.algorithm import draws_when_acting, drive_schedulers, parts_within
-from parlkit.data import State, Step, batch_of_one
+from parlkit.algorithms.base.algorithm import draws_when_acting, drive_schedulers, parts_within
+from parlkit.data import State, Step
 from parlkit.engine import Optimizer
 from parlkit.envs import Spaces
-from parlkit.envs.actions import BoxActions
+from parlkit.envs.spaces.actions import BoxActions
 from parlkit.errors import UsageError
+from parlkit.tree import batch_of_one
 
 
 class EnvAgent(Agent):

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.agents.checks import check_observations
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.agents.exported_actions import features_in_paddle
-from parlkit.agents.frame_stack import FrameStack
-from parlkit.agents.inputs import make_preprocessor
-from parlkit.agents.preprocessor import Normalization
-from parlkit.agents.recurrent_states import RecurrentStates, check_recurrence
+from parlkit.agents.policy.checks import check_observations
+from parlkit.agents.policy.exported_actions import features_in_paddle
+from parlkit.agents.policy.frame_stack import FrameStack
+from parlkit.agents.policy.inputs import make_preprocessor
+from parlkit.agents.policy.preprocessor import Normalization
+from parlkit.agents.policy.recurrent_states import RecurrentStates, check_recurrence
 from parlkit.algorithms import Algorithm, PopArt
-from parlkit.algorithms.algorithm import has_own_loss, popart_of
+from parlkit.algorithms.base.algorithm import has_own_loss, popart_of
 from parlkit.data import History, State, Step
 from parlkit.envs import Spaces
 from parlkit.errors import require

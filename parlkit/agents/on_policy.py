@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
-from parlkit.agents.checks import check_finite
-from parlkit.agents.exported_actions import box_in_paddle, discrete_in_paddle, factored_in_paddle
 from parlkit.agents.model_agent import ModelAgent
-from parlkit.agents.preprocessor import Normalization
-from parlkit.agents.shape_checks import check_algorithm, probe_policy_and_value
+from parlkit.agents.policy.checks import check_finite
+from parlkit.agents.policy.exported_actions import box_in_paddle, discrete_in_paddle, factored_in_paddle
+from parlkit.agents.policy.preprocessor import Normalization
+from parlkit.agents.policy.shape_checks import check_algorithm, probe_policy_and_value
 from parlkit.algorithms import OnPolicyLearner
 from parlkit.data import State, Step
 from parlkit.envs import Spaces
-from parlkit.envs.actions import BoxActions, DiscreteActions, flattened
+from parlkit.envs.spaces.actions import BoxActions, DiscreteActions, flattened
 from parlkit.errors import UsageError, require
 from parlkit.replay import RolloutBuffer
 

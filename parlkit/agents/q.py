@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.agents.exploration import EpsilonGreedy
-from parlkit.agents.exported_actions import discrete_in_paddle
-from parlkit.agents.preprocessor import Normalization
+from parlkit.agents.policy.exploration import EpsilonGreedy
+from parlkit.agents.policy.exported_actions import discrete_in_paddle
+from parlkit.agents.policy.preprocessor import Normalization
+from parlkit.agents.policy.shape_checks import check_algorithm, probe
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.agents.shape_checks import check_algorithm, probe
 from parlkit.algorithms import QLearner, losses
 from parlkit.envs import Spaces
 from parlkit.errors import require

@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from parlkit.agents.checks import check_finite
 from parlkit.agents.model_agent import ModelAgent
-from parlkit.agents.preprocessor import Normalization
+from parlkit.agents.policy.checks import check_finite
+from parlkit.agents.policy.preprocessor import Normalization
 from parlkit.algorithms import Algorithm
 from parlkit.data import Batch, State, Step
 from parlkit.engine.tensors import as_array

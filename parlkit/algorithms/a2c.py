@@ -6,10 +6,10 @@ from typing import Any
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.on_policy import OnPolicyLearner
-from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.on_policy import OnPolicyLearner
+from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
 from parlkit.engine import Engine
-from parlkit.engine.learning_rate import LearningRate
+from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.models import Model
 
 

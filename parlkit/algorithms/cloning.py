@@ -7,13 +7,13 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.algorithm import Algorithm, model_input
-from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
-from parlkit.algorithms.qlearner import QLearner
-from parlkit.algorithms.stats import extended, split
+from parlkit.algorithms.base.algorithm import Algorithm, model_input
+from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.qlearner import QLearner
+from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine
-from parlkit.engine.learning_rate import LearningRate
+from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.engine.tensors import as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model

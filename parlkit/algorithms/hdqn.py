@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from parlkit.algorithms.algorithm import Algorithm
-from parlkit.algorithms.qlearner import QLearner
+from parlkit.algorithms.base.algorithm import Algorithm
+from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.errors import require
 from parlkit.models import Model
 

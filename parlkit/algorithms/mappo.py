@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from paddle import nn
 
-from parlkit.algorithms.algorithm import Algorithm
-from parlkit.algorithms.on_policy import OnPolicyLearner
+from parlkit.algorithms.base.algorithm import Algorithm
+from parlkit.algorithms.base.on_policy import OnPolicyLearner
 from parlkit.models import Model
 
 

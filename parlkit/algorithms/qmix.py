@@ -7,12 +7,12 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.histories import as_tensors
-from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
-from parlkit.algorithms.qlearner import QLearner
+from parlkit.algorithms.base.histories import as_tensors
+from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.data import Batch
 from parlkit.engine import Engine
-from parlkit.engine.learning_rate import LearningRate
+from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.models import TeamQ
 
 

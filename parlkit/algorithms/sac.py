@@ -8,14 +8,14 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.actor_critic import ActorCriticLearner, ActorCriticStats
-from parlkit.algorithms.algorithm import model_input
-from parlkit.algorithms.multiplier import Multiplier
-from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
-from parlkit.algorithms.stats import extended, split
+from parlkit.algorithms.base.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.base.algorithm import model_input
+from parlkit.algorithms.base.multiplier import Multiplier
+from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine
-from parlkit.engine.learning_rate import LearningRate
+from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from paddle import Tensor
 
-from parlkit.algorithms.optimizers import OptimizerChoice
+from parlkit.algorithms.base.optimizers import OptimizerChoice
 from parlkit.algorithms.td3 import TD3
 from parlkit.data import Batch
 from parlkit.engine import Engine
-from parlkit.engine.learning_rate import LearningRate
+from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
 

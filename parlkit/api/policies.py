@@ -11,7 +11,7 @@ from parlkit.recipes import Recipe
 from parlkit.recipes.loading import open_saved
 from parlkit.training.collection import write_rollouts
 from parlkit.training.evaluation import source_for
-from parlkit.training.export import write_policy
+from parlkit.training.saving.export import write_policy
 
 
 def export(

@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from parlkit import user_code
-from parlkit.distributed import search
 from parlkit.distributed.cluster import connected, node_resources
-from parlkit.distributed.processes import IN_A_SWEEP, start_training
-from parlkit.distributed.remote_runs import RemoteRun
-from parlkit.distributed.selection import CLONING
-from parlkit.distributed.standings import Standing
-from parlkit.distributed.sweep import Start, Trial, run_trials
 from parlkit.errors import RunError, UsageError, require
 from parlkit.notices import warn
+from parlkit.offline.selection import CLONING
 from parlkit.recipes import Recipe, resolve
 from parlkit.recipes.config_files import with_config
-from parlkit.recipes.line_up import OFFLINE, Algorithms, joint_settings, line_up
 from parlkit.recipes.registry import BUILT_IN
-from parlkit.training.base_settings import checked_values, fields_of
-from parlkit.training.fields import as_text, checked, recorded
-from parlkit.training.folder import new_folder
+from parlkit.settings.base import checked_values, fields_of
+from parlkit.settings.fields import as_text, checked, recorded
+from parlkit.sweeps import search
+from parlkit.sweeps.line_up import OFFLINE, Algorithms, joint_settings, line_up
+from parlkit.sweeps.processes import IN_A_SWEEP, start_training
+from parlkit.sweeps.remote_runs import RemoteRun
+from parlkit.sweeps.sweep import Start, Trial, run_trials
+from parlkit.training.logs.standings import Standing
+from parlkit.training.saving.folder import new_folder
 
 _NOT_FOR_CLONING = ("gamma", "n_step", "layer_norm", "preset", "model", "model_kwargs")
 

@@ -14,8 +14,8 @@ from parlkit.cli.exit_status import command
 from parlkit.cli.flags import Parser, add_flags, add_settings, describe, given_settings, title_of
 from parlkit.errors import require
 from parlkit.recipes import Recipe, registry
-from parlkit.recipes.line_up import OFFLINE, joint_settings, line_up
-from parlkit.training.settings import OfflineSettings
+from parlkit.settings.loops import OfflineSettings
+from parlkit.sweeps.line_up import OFFLINE, joint_settings, line_up
 
 _OWN = "Your own recipe is named as file.py:Class or module:Class."
 
@@ -112,7 +112,7 @@ def _inspect(found: argparse.Namespace) -> None:
 
 
 def _plot(found: argparse.Namespace) -> None:
-    from parlkit.training.plots import plot
+    from parlkit.training.logs.plots import plot
 
     # In `--metric NAME RUN`, argparse takes the run for another metric.
     runs = found.runs or [Path(word) for word in found.metric[1:] if Path(word).is_dir()]

@@ -26,7 +26,7 @@ def command(function: Callable[P, None]) -> Callable[P, None]:
     @functools.wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> None:
         if "PARLKIT_IN_A_SWEEP" in os.environ:  # the import is late, so that --help stays quick
-            from parlkit.distributed.processes import follow_sweep
+            from parlkit.sweeps.processes import follow_sweep
 
             follow_sweep()
         try:

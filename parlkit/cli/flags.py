@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, get_args, get_origin
 
 from parlkit import recipes
 from parlkit.errors import UsageError
-from parlkit.training.base_settings import fields_of
-from parlkit.training.fields import Field, as_text, default_of, from_text, kind_of
+from parlkit.settings.base import fields_of
+from parlkit.settings.fields import Field, as_text, default_of, from_text, kind_of
 
 if TYPE_CHECKING:
     from parlkit.recipes.resolution import R

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, get_origin
 import parlkit
 from parlkit.cli.flags import add_flags, given_settings
 from parlkit.notices import inform, warn
-from parlkit.training.base_settings import fields_of
-from parlkit.training.fields import keyword_arguments
-from parlkit.training.settings import OfflineSettings
+from parlkit.settings.base import fields_of
+from parlkit.settings.fields import keyword_arguments
+from parlkit.settings.loops import OfflineSettings
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource
@@ -76,7 +76,7 @@ def collect(found: argparse.Namespace) -> None:
 
 
 def export(found: argparse.Namespace) -> None:
-    from parlkit.training.export import write_policy
+    from parlkit.training.saving.export import write_policy
 
     print(write_policy(_open(found).agent, found.out, found.format)[1])
 
@@ -121,7 +121,7 @@ def _source(found: argparse.Namespace, saved: Saved) -> EnvSource:
 
 def _estimate(found: argparse.Namespace, saved: Saved, given: dict[str, Any]) -> None:
     from parlkit.datasets.loader import load_into
-    from parlkit.recipes.fqe import discount_of
+    from parlkit.offline.fqe import discount_of
 
     settings, episodes = saved.settings, None
     offline = {name: getattr(settings, name) for name in OfflineSettings.parsing if saved.fingerprint is not None}

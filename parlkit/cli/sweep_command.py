@@ -6,10 +6,10 @@ from typing import Any, get_origin
 
 import parlkit
 from parlkit.cli.flags import given_settings
-from parlkit.distributed import search
 from parlkit.errors import UsageError, require
-from parlkit.training.base_settings import fields_of
-from parlkit.training.fields import Field, from_text, kind_of
+from parlkit.settings.base import fields_of
+from parlkit.settings.fields import Field, from_text, kind_of
+from parlkit.sweeps import search
 
 _OPTIONS = ("seeds", "grid", "random", "trials", "workers", "cluster")
 
@@ -29,8 +29,8 @@ def add_sweep(parser: Any, cls: type) -> None:
 
 def sweep(found: argparse.Namespace) -> None:
     from parlkit import storage
-    from parlkit.distributed import selection
-    from parlkit.distributed.standings import table
+    from parlkit.offline import selection
+    from parlkit.training.logs.standings import table
 
     cls = found.recipe
     grid = {field.name: _values(field, spec) for field, spec in _specs(cls, found.grid)}

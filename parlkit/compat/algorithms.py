@@ -10,7 +10,7 @@ from paddle import Tensor
 
 from parlkit import algorithms
 from parlkit.algorithms import DDPG, losses
-from parlkit.algorithms.algorithm import model_input, per_row
+from parlkit.algorithms.base.algorithm import model_input, per_row
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError, require

@@ -11,29 +11,13 @@ from typing import Any
 import gymnasium
 
 from parlkit.algorithms import DQN, Algorithm
-from parlkit.compat import (
-    GYM_VERSIONS,
-    algorithms,
-    arrays,
-    drift,
-    logger,
-    machine_info,
-    multiagent,
-    old_gym,
-    on_policy,
-    policy_distribution,
-    registry,
-    remote,
-    rollouts,
-    schedulers,
-    stats,
-    summary,
-    wrappers,
-)
+from parlkit.compat import GYM_VERSIONS, algorithms, drift, multiagent, on_policy, policy_distribution, remote
 from parlkit.compat.agent import Agent
-from parlkit.compat.atari import wrap_deepmind
-from parlkit.compat.csv_logger import CSVLogger
-from parlkit.compat.memory import ReplayMemory
+from parlkit.compat.env import old_gym, registry, rollouts, wrappers
+from parlkit.compat.env.atari import wrap_deepmind
+from parlkit.compat.utils import arrays, logger, machine_info, schedulers, stats, summary
+from parlkit.compat.utils.csv_logger import CSVLogger
+from parlkit.compat.utils.memory import ReplayMemory
 from parlkit.errors import require
 from parlkit.models import Model
 

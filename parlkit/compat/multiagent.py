@@ -10,9 +10,9 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.algorithm import Algorithm, Bootstrapping, frozen_copy, per_row, require_methods
+from parlkit.algorithms.base.algorithm import Algorithm, Bootstrapping, frozen_copy, per_row, require_methods
 from parlkit.compat import policy_distribution as distributions
-from parlkit.compat.old_gym import old_space
+from parlkit.compat.env.old_gym import old_space
 from parlkit.engine import Adam, Engine, RMSProp
 from parlkit.engine.tensors import as_array
 from parlkit.errors import import_extra, require

@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.distributions import Distribution
+from parlkit.algorithms.base.distributions import Distribution
 from parlkit.errors import MismatchError, require
 
 __all__ = [

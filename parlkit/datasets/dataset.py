@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from parlkit.data import Step, leaves, map_batch, take
+from parlkit.data import Step
 from parlkit.datasets import lazy, summary
 from parlkit.envs import Spaces
+from parlkit.tree import leaves, map_tree, take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -158,7 +159,7 @@ def join(parts: Sequence[Dataset]) -> Dataset:
             np.ones((len(part), *given.shape[1:]), given.dtype) if array is None else array
             for part, array in zip(parts, own, strict=True)
         ]
-        return map_batch(lambda *arrays: lazy.joined(arrays), *filled)
+        return map_tree(lambda *arrays: lazy.joined(arrays), *filled)
 
     names = ("obs", "action", "reward", "next_obs", "terminal", "truncated", "length", "mask", "next_mask", "returns")
     return Dataset(

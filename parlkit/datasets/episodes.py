@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from parlkit.data import map_batch
 from parlkit.datasets import lazy, masks, payouts, tracing
 from parlkit.datasets.dataset import Dataset
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
 from parlkit.errors import require
+from parlkit.tree import map_tree
 
 _MIN_GUESSED_LIMIT = 20
 
@@ -67,10 +67,10 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None, declared: bool
     origin = ", ".join(f"{name} {value}" for name, value in log.origin.items())
     return Dataset(
         spaces,
-        obs=map_batch(partial(lazy.selected, rows=index), log.obs),
+        obs=map_tree(partial(lazy.selected, rows=index), log.obs),
         action=log.action[index],
         reward=rewards[kept].astype(np.float32),
-        next_obs=map_batch(partial(lazy.selected, rows=at), source),
+        next_obs=map_tree(partial(lazy.selected, rows=at), source),
         terminal=terminal[kept],
         truncated=last & ~terminal[kept],
         length=_window_lengths(log) if windows else None,

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from parlkit.data import leaves, map_batch, take
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
 from parlkit.envs.masks import MASK
 from parlkit.errors import UsageError, require
+from parlkit.tree import leaves, map_tree, take
 
 _FIELD = re.compile(rf"{MASK}(?:[._]?(\d+))?")
 
@@ -83,7 +83,7 @@ def of_transitions(
 
 def _in_observation(log: Log, obs: Any) -> Any:
     if isinstance(obs, dict):
-        return map_batch(np.asarray, obs[MASK]) if MASK in obs else None
+        return map_tree(np.asarray, obs[MASK]) if MASK in obs else None
     widths = log.fields.get("obs", {})
     ends = dict(zip(widths, np.cumsum(list(widths.values())), strict=True))
     numbers = {name: int(match[1] or 0) for name in widths if (match := _FIELD.fullmatch(name))}

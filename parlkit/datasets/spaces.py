@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Text, Tuple
 
-from parlkit.data import leaves, map_batch
 from parlkit.datasets import lazy, masks, outliers
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
-from parlkit.envs.actions import DiscreteActions
-from parlkit.envs.observations import arrays_of
+from parlkit.envs.spaces.actions import DiscreteActions
+from parlkit.envs.spaces.observations import arrays_of
 from parlkit.errors import UsageError, require
+from parlkit.tree import leaves, map_tree
 
 _MAX_GUESSED_ACTIONS = 1_000
 _LARGEST = float(np.finfo(np.float32).max)
@@ -169,7 +169,7 @@ def _names(space: Any, prefix: str = "") -> list[str]:
 
 def _observations(log: Log, name: str, obs: Any, space: Any) -> Any:
     misfit = UsageError(
-        f"{log.path} has observations of shape {map_batch(lambda array: array.shape[1:], obs)}, which don't fit "
+        f"{log.path} has observations of shape {map_tree(lambda array: array.shape[1:], obs)}, which don't fit "
         f"{space}. Give the env that the data came from."
     )
     if isinstance(space, Dict | Tuple):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from parlkit.datasets import lazy, outliers
-from parlkit.envs.action_layouts import ActionLayout
-from parlkit.envs.actions import DiscreteActions
-from parlkit.envs.observations import arrays_of, image_axes
+from parlkit.envs.spaces.action_layouts import ActionLayout
+from parlkit.envs.spaces.actions import DiscreteActions
+from parlkit.envs.spaces.observations import arrays_of, image_axes
 
 _MAX_LISTED = 18  # actions, or their dimensions
 _MOST_COLUMNS = 100  # of an observation; further ones are listed only if they have outliers

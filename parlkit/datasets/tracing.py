@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from parlkit.data import leaves
 from parlkit.datasets import lazy
+from parlkit.tree import leaves
 
 _DISTINCT, _IN_SEQUENCE = 0.9, 0.6  # fractions of the rows
 

@@ -19,8 +19,8 @@ from parlkit.distributed.rollout_worker import RolloutWorker, WorkerStep, as_our
 from parlkit.envs import EnvSource, Episode
 from parlkit.errors import EnvFailure, UsageError, require
 from parlkit.notices import inform, warn
+from parlkit.settings.loops import OnlineSettings
 from parlkit.training.experience import Experience, own_envs
-from parlkit.training.settings import OnlineSettings
 
 ASKED_AHEAD = 2  # batches that an actor may owe: one to collect while the other travels
 _MOST_EXPLORATION = 1.5  # the actors' exploration scales run from the inverse of this to this

@@ -4,9 +4,9 @@ step = engine.minimize(loss, model.parameters(), engine.Adam(1e-3))
 value, *extras = step(x, y)        # arrays in, arrays out; the parameters have moved
 """
 
-from parlkit.engine.adam import Adam, AdamW
 from parlkit.engine.core import Engine
-from parlkit.engine.optimizers import SGD, Optimizer, RMSProp
+from parlkit.engine.optim.adam import Adam, AdamW
+from parlkit.engine.optim.optimizers import SGD, Optimizer, RMSProp
 from parlkit.engine.runner import Function, GradientStep
 
 __all__ = ["SGD", "Adam", "AdamW", "Engine", "Function", "GradientStep", "Optimizer", "RMSProp", "function", "minimize"]

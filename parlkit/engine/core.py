@@ -8,7 +8,7 @@ from typing import Any
 
 import paddle
 
-from parlkit.engine.optimizers import Optimizer
+from parlkit.engine.optim.optimizers import Optimizer
 from parlkit.engine.runner import Function, GradientStep
 from parlkit.errors import require
 

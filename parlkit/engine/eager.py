@@ -10,8 +10,8 @@ import numpy as np
 import paddle
 
 from parlkit.engine.copying import copy_function
+from parlkit.engine.guards.observer import Observer
 from parlkit.engine.norms import companions, thawed
-from parlkit.engine.observer import Observer
 from parlkit.engine.outputs import Packing
 from parlkit.engine.tensors import as_input, borrowed_device, on_device
 from parlkit.errors import require

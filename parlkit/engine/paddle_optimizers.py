@@ -9,7 +9,7 @@ import paddle
 from paddle.optimizer.lr import LRScheduler
 
 from parlkit.data import State
-from parlkit.engine.learning_rate import restore_scheduler, scheduler_state
+from parlkit.engine.optim.learning_rate import restore_scheduler, scheduler_state
 from parlkit.errors import MismatchError, require
 
 

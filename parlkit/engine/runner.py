@@ -11,11 +11,11 @@ import paddle
 
 from parlkit.engine.eager import Eager, Result
 from parlkit.engine.locking import MODEL_LOCK
-from parlkit.engine.optimizers import Optimizer
-from parlkit.engine.program import NotCompilable, Unguarded
+from parlkit.engine.optim.optimizers import Optimizer
 from parlkit.engine.source import definition
 from parlkit.engine.tensors import as_input
-from parlkit.engine.trace import other_paddle
+from parlkit.engine.tracing.program import NotCompilable, Unguarded
+from parlkit.engine.tracing.trace import other_paddle
 from parlkit.engine.variant import Variant
 from parlkit.errors import RunError, UsageError, require
 from parlkit.notices import inform, warn

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.draws import Draws
-from parlkit.engine.graph import Graph, Value
-from parlkit.engine.lower import lower, placeholder
-from parlkit.engine.program import NotCompilable, Program
-from parlkit.engine.runtime import Compiled
-from parlkit.engine.stages import Staged
+from parlkit.engine.onednn.stages import Staged
+from parlkit.engine.onnx.draws import Draws
+from parlkit.engine.onnx.graph import Graph, Value
+from parlkit.engine.onnx.lower import lower, placeholder
+from parlkit.engine.onnx.runtime import Compiled
 from parlkit.engine.tensors import HostViews, cpu_generator, numpy_dtype, on_host
+from parlkit.engine.tracing.program import NotCompilable, Program
 
 _FEW = 24  # Python adds up so many numbers faster than NumPy is called
 _copy = np.ndarray.copy

@@ -34,7 +34,10 @@ def is_standard(module: str) -> bool:
 
 def stack(frame: FrameType | None) -> Iterator[Location]:
     """From `frame` outwards, as far as the engine's call of the function."""
-    while frame and frame.f_globals.get("__name__") not in ("parlkit.engine.observer", "parlkit.engine.trace"):
+    while frame and frame.f_globals.get("__name__") not in (
+        "parlkit.engine.guards.observer",
+        "parlkit.engine.tracing.trace",
+    ):
         yield frame.f_code.co_filename, frame.f_lineno
         frame = frame.f_back
 

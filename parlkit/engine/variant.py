@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine import onednn
 from parlkit.engine.audit import AUDIT_GROWTH, Outcome, State, difference, jittered
 from parlkit.engine.eager import Eager, Result
-from parlkit.engine.guards import Origin
-from parlkit.engine.observer import Observer
-from parlkit.engine.program import NotCompilable, Program, Unguarded
+from parlkit.engine.guards.checks import Origin
+from parlkit.engine.guards.observer import Observer
+from parlkit.engine.onednn import library as onednn
+from parlkit.engine.onednn.stages import NothingToFuse, worth_fusing
 from parlkit.engine.session import Session
 from parlkit.engine.source import definition
-from parlkit.engine.stages import NothingToFuse, worth_fusing
 from parlkit.engine.tensors import as_input, cpu_generator, is_frozen
-from parlkit.engine.trace import trace
+from parlkit.engine.tracing.program import NotCompilable, Program, Unguarded
+from parlkit.engine.tracing.trace import trace
 from parlkit.errors import UsageError
 
 INFINITE_AUDITS = 16  # after this many have found that a function's infinities are eager's too, it masks with them

@@ -4,11 +4,11 @@ import gymnasium
 
 from parlkit.envs.atari import AtariOptions
 from parlkit.envs.goals import Goals
-from parlkit.envs.roster import Group, Roster
 from parlkit.envs.source import EnvSource
-from parlkit.envs.spaces import SpaceOptions, Spaces
+from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.envs.stepper import Envs, Episode
 from parlkit.envs.subgoals import Regions, Subgoals
+from parlkit.envs.teams.roster import Group, Roster
 from parlkit.envs.wrappers import SumReward
 
 __all__ = [
@@ -26,7 +26,7 @@ __all__ = [
     "SumReward",
 ]
 
-gymnasium.register("parlkit/BitFlip-v0", "parlkit.envs.bitflip:BitFlip")
-gymnasium.register("parlkit/StochasticChain-v0", "parlkit.envs.chain:StochasticChain")
-gymnasium.register("parlkit/StochasticChain20-v0", "parlkit.envs.chain:StochasticChain", max_episode_steps=20)
-gymnasium.register("parlkit/KeyDoor-v0", "parlkit.envs.keydoor:KeyDoor", max_episode_steps=200)
+gymnasium.register("parlkit/BitFlip-v0", "parlkit.envs.builtin.bitflip:BitFlip")
+gymnasium.register("parlkit/StochasticChain-v0", "parlkit.envs.builtin.chain:StochasticChain")
+gymnasium.register("parlkit/StochasticChain20-v0", "parlkit.envs.builtin.chain:StochasticChain", max_episode_steps=20)
+gymnasium.register("parlkit/KeyDoor-v0", "parlkit.envs.builtin.keydoor:KeyDoor", max_episode_steps=200)

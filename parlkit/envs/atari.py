@@ -10,7 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from parlkit.data import Step
 from parlkit.envs.backends import Backend, Outcome
 from parlkit.envs.infos import Infos
-from parlkit.envs.spaces import Spaces
+from parlkit.envs.spaces.spaces import Spaces
 
 _AS_REGISTERED = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode", "continuous")
 MAX_STEPS = 27_000  # the customary 30 minutes of play, at 4 frames a step

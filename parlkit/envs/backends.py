@@ -13,12 +13,13 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from parlkit.data import Step, batch_of_one, map_batch
+from parlkit.data import Step
 from parlkit.envs import infos
 from parlkit.envs.infos import Infos
-from parlkit.envs.spaces import OLD_API, Spaces
+from parlkit.envs.spaces.spaces import OLD_API, Spaces
 from parlkit.envs.wrappers import scalar_reward
 from parlkit.errors import UsageError, require
+from parlkit.tree import batch_of_one, map_tree
 
 _YES, _NO = np.broadcast_to(True, 1), np.broadcast_to(False, 1)  # read-only, and so safe to share
 
@@ -280,4 +281,4 @@ class Vector(Backend):
 
 
 def _copied(batch: Any) -> Any:
-    return map_batch(np.array, batch)
+    return map_tree(np.array, batch)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from parlkit.envs.observations import NO_BOUND
-from parlkit.envs.spaces import Spaces
+from parlkit.envs.spaces.observations import NO_BOUND
+from parlkit.envs.spaces.spaces import Spaces
 from parlkit.errors import require
 
 CHECKED_STEPS = 50

@@ -10,9 +10,9 @@ import gymnasium
 import numpy as np
 
 from parlkit.data import State, Step
-from parlkit.envs.observations import GOAL_KEYS, Leaf
-from parlkit.envs.parts import observation_layout
-from parlkit.envs.spaces import Spaces
+from parlkit.envs.spaces.observations import GOAL_KEYS, Leaf
+from parlkit.envs.spaces.parts import observation_layout
+from parlkit.envs.spaces.spaces import Spaces
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
 

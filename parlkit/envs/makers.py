@@ -19,8 +19,8 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.wrappers import TimeLimit
 
 from parlkit import user_code
-from parlkit.envs.spaces import OLD_API
-from parlkit.envs.teams import TURN_BASED, as_one_env
+from parlkit.envs.spaces.spaces import OLD_API
+from parlkit.envs.teams.adapter import TURN_BASED, as_one_env
 from parlkit.errors import UsageError, missing_extra, require
 
 EnvFactory = Callable[..., Any]

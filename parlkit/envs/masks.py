@@ -13,9 +13,9 @@ import numpy as np
 from gymnasium.spaces import Dict, MultiDiscrete
 from gymnasium.vector import VectorEnv, VectorWrapper
 
-from parlkit.data import take
 from parlkit.envs import infos
 from parlkit.envs.layers import has_attribute, layers_of
+from parlkit.tree import take
 
 MASK, METHOD = "action_mask", "action_masks"
 

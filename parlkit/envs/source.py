@@ -18,9 +18,9 @@ from parlkit.envs.checks import misfits
 from parlkit.envs.goals import Goals
 from parlkit.envs.layers import frame_stack_in
 from parlkit.envs.makers import EnvFactory, call_factory, find_env, make_env
-from parlkit.envs.spaces import SpaceOptions, Spaces
+from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.envs.stepper import TEST, TRAINING, Envs
-from parlkit.envs.teams import as_one_env
+from parlkit.envs.teams.adapter import as_one_env
 from parlkit.envs.wrappers import Wrapper, adapted, unsaved_statistics, with_wrappers
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn

@@ -11,11 +11,11 @@ from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 
 from parlkit.data import State, Step
-from parlkit.envs.actions import flattened
 from parlkit.envs.backends import Backend, Outcome, Vector
 from parlkit.envs.checks import CHECKED_STEPS, misfits
 from parlkit.envs.infos import Infos, success_of
-from parlkit.envs.teams import RETURNS
+from parlkit.envs.spaces.actions import flattened
+from parlkit.envs.teams.adapter import RETURNS
 from parlkit.envs.wrappers import OWN_REWARD
 from parlkit.errors import EnvFailure, UsageError, missing_extra
 from parlkit.notices import warn

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.data import State, leaves, map_batch
-from parlkit.envs.observations import NO_BOUND, ObservationLayout
+from parlkit.data import State
+from parlkit.envs.spaces.observations import NO_BOUND, ObservationLayout
 from parlkit.errors import UsageError, require
+from parlkit.tree import leaves, map_tree
 
 MAX_SUBGOALS = 1_000
 Range = tuple[float, float]
@@ -58,7 +59,7 @@ class Subgoals:
         """
         answers = np.zeros(indices.shape, bool)
         for row, own in enumerate(indices.tolist()):
-            obs = map_batch(lambda part, row=row: part[row].copy() if part.ndim > 1 else part[row].item(), observations)
+            obs = map_tree(lambda part, row=row: part[row].copy() if part.ndim > 1 else part[row].item(), observations)
             answers[row] = [self._ask(obs, index) for index in own]
         return answers
 

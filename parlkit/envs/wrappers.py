@@ -11,11 +11,11 @@ from gymnasium.spaces import Dict
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from parlkit.data import leaves
 from parlkit.envs.layers import has_running_statistics, layers_of
 from parlkit.envs.masks import with_masks
-from parlkit.envs.spaces import SpaceOptions, Spaces
+from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.errors import UsageError, require
+from parlkit.tree import leaves
 
 OWN_REWARD = "own_reward"  # in `info`, under the user's wrappers
 Wrapper = Callable[[Any], Any]

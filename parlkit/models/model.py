@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.soft_update import SoftUpdate
+from parlkit.engine.optim.soft_update import SoftUpdate
 from parlkit.engine.tensors import as_array, assign
 from parlkit.errors import MismatchError
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
+from parlkit.recipes.base.recipe import Preset
 from parlkit.recipes.on_policy import ATARI, OnPolicyRecipe
-from parlkit.recipes.recipe import Preset
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from parlkit import models, user_code
-from parlkit.agents.conditioning import controller_spaces, meta_spaces
-from parlkit.recipes.fqe import FQEHook
-from parlkit.recipes.offline import read_dataset
+from parlkit.agents.hierarchy.conditioning import controller_spaces, meta_spaces
+from parlkit.offline.fqe import FQEHook
+from parlkit.recipes.base.offline import read_dataset
 from parlkit.recipes.registry import find_recipe
 from parlkit.recipes.resolution import resolve
-from parlkit.training.base_settings import changed
+from parlkit.settings.base import changed
 from parlkit.training.experience import OpenExperience, own_envs
 
 Estimating = FQEHook

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.offline import IMAGES, LARGE, OfflineRecipe
-from parlkit.recipes.recipe import setting
+from parlkit.recipes.base.offline import IMAGES, LARGE, OfflineRecipe
+from parlkit.recipes.base.recipe import setting
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

@@ -9,12 +9,12 @@ import tomli
 from parlkit import storage, user_code
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
-from parlkit.recipes.first_release import completed
-from parlkit.recipes.recipe import Recipe
+from parlkit.recipes.base.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN
-from parlkit.training.base_settings import check_names, checked_values, fields_of, names_code
-from parlkit.training.config import OF_THE_COMMAND, migrated
-from parlkit.training.fields import Field, checked, default_of, from_text
+from parlkit.settings.base import check_names, checked_values, fields_of, names_code
+from parlkit.settings.fields import Field, checked, default_of, from_text
+from parlkit.settings.migrations import completed
+from parlkit.training.saving.config import OF_THE_COMMAND, migrated
 
 MAX_BYTES = 1_000_000
 Values = dict[str, Any]
@@ -82,7 +82,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _yaml(text: str) -> Any:
-    from parlkit.training.yaml_text import read_yaml
+    from parlkit.settings.yaml_text import read_yaml
 
     content = read_yaml(text)
     return {} if content is None else content

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
 from parlkit.recipes import groups
-from parlkit.recipes.first_release import ACTOR_CRITIC_DEFAULTS
+from parlkit.recipes.base.online import IMAGES, OnlineRecipe
+from parlkit.recipes.base.recipe import Preset, setting
 from parlkit.recipes.groups.network import TAKEN
-from parlkit.recipes.online import IMAGES, OnlineRecipe
-from parlkit.recipes.recipe import Preset, setting
+from parlkit.settings.migrations import ACTOR_CRITIC_DEFAULTS
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Spaces

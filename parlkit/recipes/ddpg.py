@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parlkit import algorithms, models
+from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.continuous import GOAL_PRESETS, ActorCriticRecipe
-from parlkit.recipes.first_release import ACTOR_CRITIC_DEFAULTS
-from parlkit.recipes.recipe import Needs, Preset, setting
+from parlkit.settings.migrations import ACTOR_CRITIC_DEFAULTS
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
 from parlkit.recipes import groups
-from parlkit.recipes.first_release import Q_DEFAULTS
-from parlkit.recipes.online import IMAGES, OnlineRecipe
-from parlkit.recipes.recipe import Preset
-from parlkit.training.base_settings import changed
+from parlkit.recipes.base.online import IMAGES, OnlineRecipe
+from parlkit.recipes.base.recipe import Preset
+from parlkit.settings.base import changed
+from parlkit.settings.migrations import Q_DEFAULTS
 
 if TYPE_CHECKING:
     from parlkit.data import State

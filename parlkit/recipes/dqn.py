@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models
+from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.discrete import ATARI, PLAIN, QRecipe
-from parlkit.recipes.recipe import Needs, Preset, setting
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

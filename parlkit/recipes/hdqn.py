@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, algorithms, replay, user_code
 from parlkit.errors import require
 from parlkit.notices import inform
+from parlkit.recipes.base.online import IMAGES
+from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.discrete import PLAIN
 from parlkit.recipes.dqn import DQNSettings
-from parlkit.recipes.first_release import Q_DEFAULTS
 from parlkit.recipes.groups.exploration import EPSILON_DECAY
-from parlkit.recipes.online import IMAGES
-from parlkit.recipes.recipe import Needs, Preset, setting
-from parlkit.training.base_settings import changed
-from parlkit.training.fields import LearningRate
+from parlkit.settings.base import changed
+from parlkit.settings.fields import LearningRate
+from parlkit.settings.migrations import Q_DEFAULTS
 
 if TYPE_CHECKING:
     from parlkit.data import State

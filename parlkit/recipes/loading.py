@@ -12,12 +12,12 @@ from parlkit.envs import EnvSource, Spaces
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import require
 from parlkit.notices import warn
-from parlkit.recipes.recipe import Recipe
+from parlkit.recipes.base.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN, find_recipe
 from parlkit.recipes.resolution import saved_settings, withheld
-from parlkit.training import config
-from parlkit.training.base_settings import changed, check_names, fields_of
-from parlkit.training.folder import read_policy
+from parlkit.settings.base import changed, check_names, fields_of
+from parlkit.training.saving import config
+from parlkit.training.saving.folder import read_policy
 
 
 class Saved(NamedTuple):

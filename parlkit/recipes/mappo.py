@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
+from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.on_policy import RECURRENT
 from parlkit.recipes.ppo import PPOSettings
-from parlkit.recipes.recipe import Needs, Preset, setting
 from parlkit.recipes.teams import SHARED_REWARD, TeamRecipe
-from parlkit.training.base_settings import changed
+from parlkit.settings.base import changed
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 from parlkit import agents, models, replay
 from parlkit.errors import require
 from parlkit.recipes import groups
+from parlkit.recipes.base.online import OnlineRecipe
+from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.groups.network import TAKEN
-from parlkit.recipes.online import OnlineRecipe
-from parlkit.recipes.recipe import Needs, Preset, setting
-from parlkit.training.fields import LearningRate
+from parlkit.settings.fields import LearningRate
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Spaces

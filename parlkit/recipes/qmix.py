@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from parlkit import agents, algorithms, models, replay
 from parlkit.errors import require
 from parlkit.recipes import groups
-from parlkit.recipes.recipe import Needs, setting
+from parlkit.recipes.base.recipe import Needs, setting
 from parlkit.recipes.teams import TeamRecipe
 
 if TYPE_CHECKING:

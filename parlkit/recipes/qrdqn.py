@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
+from parlkit.recipes.base.recipe import Preset, setting
 from parlkit.recipes.discrete import ATARI, MOUNTAIN_CAR, PLAIN, QRecipe
 from parlkit.recipes.groups.network import TAKEN
-from parlkit.recipes.recipe import Preset, setting
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

@@ -6,6 +6,7 @@ from typing import Any
 from parlkit import user_code
 from parlkit.errors import require
 from parlkit.recipes.a2c import A2CSettings
+from parlkit.recipes.base.recipe import Recipe
 from parlkit.recipes.bc import BCSettings
 from parlkit.recipes.cql import CQLSettings
 from parlkit.recipes.ddpg import DDPGSettings
@@ -17,7 +18,6 @@ from parlkit.recipes.mappo import MAPPOSettings
 from parlkit.recipes.ppo import PPOSettings
 from parlkit.recipes.qmix import QMIXSettings
 from parlkit.recipes.qrdqn import QRDQNSettings
-from parlkit.recipes.recipe import Recipe
 from parlkit.recipes.sac import SACSettings
 from parlkit.recipes.td3 import TD3Settings
 from parlkit.recipes.td3bc import TD3BCSettings

@@ -10,12 +10,10 @@ from parlkit.envs import EnvSource
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import DamagedFileError, require
 from parlkit.notices import warn
+from parlkit.recipes.base.inheritance import config_of, is_same_env
+from parlkit.recipes.base.recipe import Recipe, saved_config
 from parlkit.recipes.config_files import with_config
-from parlkit.recipes.first_release import completed
-from parlkit.recipes.inheritance import config_of, is_same_env
-from parlkit.recipes.recipe import Recipe, saved_config
-from parlkit.training import config
-from parlkit.training.base_settings import (
+from parlkit.settings.base import (
     checked_values,
     chosen,
     current_folder,
@@ -25,7 +23,9 @@ from parlkit.training.base_settings import (
     note_given,
     note_made_in,
 )
-from parlkit.training.fields import checked, default_of
+from parlkit.settings.fields import checked, default_of
+from parlkit.settings.migrations import completed
+from parlkit.training.saving import config
 
 R = TypeVar("R", bound=Recipe)
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, algorithms, models
 from parlkit.errors import require
 from parlkit.recipes import groups
-from parlkit.recipes.offline import AS_PUBLISHED, IMAGES, LARGE, OfflineRecipe
-from parlkit.recipes.recipe import Preset, setting
-from parlkit.training.fields import LearningRate
+from parlkit.recipes.base.offline import AS_PUBLISHED, IMAGES, LARGE, OfflineRecipe
+from parlkit.recipes.base.recipe import Preset, setting
+from parlkit.settings.fields import LearningRate
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from parlkit.errors import require
 from parlkit.notices import inform
-from parlkit.recipes.online import OnlineRecipe
-from parlkit.recipes.recipe import Needs, setting
-from parlkit.training.base_settings import changed
+from parlkit.recipes.base.online import OnlineRecipe
+from parlkit.recipes.base.recipe import Needs, setting
+from parlkit.settings.base import changed
 
 if TYPE_CHECKING:
     from parlkit.data import State

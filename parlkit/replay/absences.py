@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from parlkit.data import State, Step, take
+from parlkit.data import State, Step
 from parlkit.replay.memory import ReplayMemory
 from parlkit.replay.rollout import RolloutBuffer
+from parlkit.tree import take
 
 _NEGLIGIBLE = 1e-3  # a discount beyond which no reward is waited for
 

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 
 from parlkit.data import Batch, State, Step
 from parlkit.envs import Goals, Spaces
-from parlkit.envs.observations import Leaf
+from parlkit.envs.spaces.observations import Leaf
 from parlkit.errors import MismatchError, require
 from parlkit.replay.balance import GoalBalance
 from parlkit.replay.memory import Columns, ReplayMemory

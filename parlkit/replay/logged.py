@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from parlkit.data import Batch, State, Step, take
+from parlkit.data import Batch, State, Step
 from parlkit.datasets import Dataset, outliers
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
 from parlkit.replay.memory import ReplayMemory
+from parlkit.tree import take
 
 
 class LoggedMemory(ReplayMemory):

@@ -8,7 +8,7 @@ import numpy as np
 
 from parlkit.data import Batch, State, Step
 from parlkit.envs import Goals, Spaces
-from parlkit.envs.actions import DiscreteActions
+from parlkit.envs.spaces.actions import DiscreteActions
 from parlkit.errors import MismatchError, require
 from parlkit.notices import warn
 from parlkit.ram import check_fits

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from parlkit.notices import inform
-from parlkit.training.base_settings import chosen, fields_of
-from parlkit.training.config import OFF_ATARI
-from parlkit.training.fields import as_text, recorded
+from parlkit.settings.base import chosen, fields_of
+from parlkit.settings.fields import as_text, recorded
 from parlkit.training.hooks import Hook
 from parlkit.training.run import Run
+from parlkit.training.saving.config import OFF_ATARI
 
 _WIDTH, _INDENT = 90, "  "
 

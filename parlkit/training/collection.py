@@ -11,12 +11,12 @@ from tqdm import tqdm
 
 from parlkit.agents import ActionNoise, EpsilonGreedy
 from parlkit.data import Step
-from parlkit.datasets.native import Writer
+from parlkit.datasets.arrays.native import Writer
 from parlkit.envs import Envs, EnvSource, Episode, Spaces
-from parlkit.envs.actions import MAX_ACTIONS
-from parlkit.envs.factored import FactoredActions
+from parlkit.envs.spaces.actions import MAX_ACTIONS
+from parlkit.envs.spaces.factored import FactoredActions
 from parlkit.envs.stepper import COLLECTION
-from parlkit.envs.teams import is_team
+from parlkit.envs.teams.adapter import is_team
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.training.evaluation import Evaluation, greedy_actions
 from parlkit.training.signals import StopSignals

@@ -10,8 +10,8 @@ from parlkit.data import State
 from parlkit.envs import Envs, EnvSource
 from parlkit.errors import require
 from parlkit.notices import warn
+from parlkit.settings.loops import OnlineSettings
 from parlkit.training.evaluation import greedy_actions
-from parlkit.training.settings import OnlineSettings
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent

@@ -13,16 +13,16 @@ from tqdm import tqdm
 from parlkit import user_code
 from parlkit.data import Step, plain_names
 from parlkit.envs import Episode
-from parlkit.envs.teams import is_team
+from parlkit.envs.teams.adapter import is_team
 from parlkit.errors import require
 from parlkit.notices import inform, warn
-from parlkit.training.base_settings import fields_of, without_effect
+from parlkit.settings.base import fields_of, without_effect
+from parlkit.settings.loops import RunSettings
 from parlkit.training.choices import Choices
 from parlkit.training.evaluation import Evaluation
 from parlkit.training.hooks import Hook
-from parlkit.training.info_curves import InfoMeans
+from parlkit.training.logs.info_curves import InfoMeans
 from parlkit.training.run import Run
-from parlkit.training.settings import RunSettings
 
 _RECENT = 20  # episodes that the bar averages
 

@@ -11,11 +11,11 @@ from parlkit.envs import EnvSource
 from parlkit.errors import UsageError
 from parlkit.notices import inform, warn
 from parlkit.replay import LoggedMemory
+from parlkit.settings.loops import OfflineSettings
 from parlkit.training.diagnostics import OfflineDiagnostics
 from parlkit.training.hooks import Hook
 from parlkit.training.monitor import standard_hooks
 from parlkit.training.run import Run
-from parlkit.training.settings import OfflineSettings
 
 if TYPE_CHECKING:
     from parlkit.agents.replay_agent import ReplayAgent

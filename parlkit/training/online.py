@@ -11,12 +11,12 @@ from parlkit.data import State, Step
 from parlkit.envs import EnvSource, Episode
 from parlkit.notices import inform, warn
 from parlkit.ram import gigabytes
+from parlkit.settings.loops import OnlineSettings
 from parlkit.training.diagnostics import Diagnostics
 from parlkit.training.experience import Experience, OpenExperience, own_envs
 from parlkit.training.hooks import Hook
 from parlkit.training.monitor import standard_hooks
 from parlkit.training.run import Run
-from parlkit.training.settings import OnlineSettings
 from parlkit.training.warm_start import warm_start
 
 if TYPE_CHECKING:

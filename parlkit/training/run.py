@@ -18,14 +18,14 @@ from parlkit.envs import Envs, EnvSource
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.schedules import Progress
-from parlkit.training import config
-from parlkit.training.checkpoints import Checkpoints
-from parlkit.training.folder import RunFolder, visualdl_command
-from parlkit.training.logs import Logs
+from parlkit.settings.loops import RunSettings
+from parlkit.training.logs.tensorboard import import_tensorboard
+from parlkit.training.logs.writer import Logs
+from parlkit.training.saving import config
+from parlkit.training.saving.checkpoints import Checkpoints
+from parlkit.training.saving.folder import RunFolder, visualdl_command
 from parlkit.training.scoring import Scorer
-from parlkit.training.settings import RunSettings
 from parlkit.training.stops import StopRequested, Stops, resume_from_mid_step
-from parlkit.training.tensorboard_log import import_tensorboard
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent

@@ -14,9 +14,9 @@ from parlkit.envs import Envs, EnvSource
 from parlkit.envs.stepper import TEST, VALIDATION
 from parlkit.errors import require
 from parlkit.notices import inform, warn
+from parlkit.settings.loops import RunSettings
 from parlkit.training.evaluation import MAX_STEPS, Evaluation, play, record
-from parlkit.training.info_curves import InfoMeans
-from parlkit.training.settings import RunSettings
+from parlkit.training.logs.info_curves import InfoMeans
 from parlkit.training.video import Video
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from typing import Any
 from parlkit.envs import Envs
 from parlkit.errors import EnvFailure, Interrupted, RunError, UsageError
 from parlkit.notices import warn
-from parlkit.training.checkpoints import Checkpoints
-from parlkit.training.folder import RunFolder, quoted
+from parlkit.training.saving.checkpoints import Checkpoints
+from parlkit.training.saving.folder import RunFolder, quoted
 from parlkit.training.signals import Frames, StopSignals
 
 _INEXACT = "the run won't equal an unbroken one bit for bit"

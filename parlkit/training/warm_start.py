@@ -14,8 +14,8 @@ from parlkit.data import State
 from parlkit.envs import EnvSource, Spaces
 from parlkit.errors import require
 from parlkit.notices import inform, warn
-from parlkit.training.folder import RunFolder, read_policy
-from parlkit.training.settings import OnlineSettings
+from parlkit.settings.loops import OnlineSettings
+from parlkit.training.saving.folder import RunFolder, read_policy
 
 
 def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:

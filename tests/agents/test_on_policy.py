@@ -17,7 +17,7 @@ from parlkit.algorithms import PPO
 from parlkit.envs import SpaceOptions
 from parlkit.models import PolicyValue
 from parlkit.replay import RolloutBuffer
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import AUTO, COMPILES, StopAt, assert_same_weights, needs_compiler, remarks, short_run
 from support.envs import Clinic, Counter, Dial

@@ -10,7 +10,7 @@ import parlkit
 from parlkit import Rollout
 from parlkit.algorithms import A2C, PPO, losses
 from parlkit.algorithms.advantages import gae, vtrace
-from parlkit.algorithms.distributions import Distribution
+from parlkit.algorithms.base.distributions import Distribution
 
 from support import short_run
 

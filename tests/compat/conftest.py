@@ -5,7 +5,9 @@ import paddle
 import pytest
 
 from parlkit import compat
-from parlkit.compat import drift, logger, registry, summary
+from parlkit.compat import drift
+from parlkit.compat.env import registry
+from parlkit.compat.utils import logger, summary
 
 
 @pytest.fixture(autouse=True)

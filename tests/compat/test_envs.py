@@ -8,9 +8,9 @@ import paddle
 import pytest
 
 from parlkit import UsageError, compat
-from parlkit.compat import old_gym, registry
-from parlkit.compat.atari import _averaging, wrap_deepmind
-from parlkit.compat.wrappers import ActionMappingWrapper, CompatWrapper, is_gym_version_ge
+from parlkit.compat.env import old_gym, registry
+from parlkit.compat.env.atari import _averaging, wrap_deepmind
+from parlkit.compat.env.wrappers import ActionMappingWrapper, CompatWrapper, is_gym_version_ge
 
 
 class Echo(old_gym.Env):

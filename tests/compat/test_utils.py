@@ -8,10 +8,10 @@ import pytest
 from visualdl import LogReader
 
 from parlkit import UsageError, datasets
-from parlkit.compat import logger, summary
-from parlkit.compat.csv_logger import CSVLogger
-from parlkit.compat.memory import ReplayMemory
-from parlkit.compat.schedulers import LinearDecayScheduler, PiecewiseScheduler
+from parlkit.compat.utils import logger, summary
+from parlkit.compat.utils.csv_logger import CSVLogger
+from parlkit.compat.utils.memory import ReplayMemory
+from parlkit.compat.utils.schedulers import LinearDecayScheduler, PiecewiseScheduler
 
 
 def filled(size, count, act_dim=0):

@@ -12,12 +12,12 @@ import pytest
 
 import parlkit
 from parlkit import UsageError, datasets
-from parlkit.data import map_batch
-from parlkit.datasets import native
+from parlkit.datasets.arrays import native
 from parlkit.envs import AtariOptions, EnvSource
 from parlkit.envs.stepper import COLLECTION
 from parlkit.errors import EnvFailure, Interrupted
 from parlkit.training import signals
+from parlkit.tree import map_tree
 
 from support import AUTO, ROOT, run_cli, short_run, start_python, wait_for
 from support.envs import Counter, Faulty
@@ -29,7 +29,7 @@ def replayed(source, data):
         envs.reset()
         steps = [(envs.send(action[None]), envs.receive()[0])[1] for action in data.action]
     return {
-        name: map_batch(lambda *rows: np.concatenate(rows), *(getattr(s, name) for s in steps))
+        name: map_tree(lambda *rows: np.concatenate(rows), *(getattr(s, name) for s in steps))
         for name in ("obs", "next_obs", "reward")
     }
 
@@ -43,7 +43,7 @@ def test_what_is_collected_is_what_the_env_gave(env, capsys):
     data = datasets.load("a/b.hdf5")
     assert data.spaces == run.agent.spaces and f"algorithm {algorithm}" in run_cli(capsys, "inspect", "a/b.hdf5")[1]
     for name, wanted in replayed(EnvSource(env), data).items():
-        map_batch(lambda got, real: np.testing.assert_allclose(got, real, rtol=1e-6), getattr(data, name), wanted)
+        map_tree(lambda got, real: np.testing.assert_allclose(got, real, rtol=1e-6), getattr(data, name), wanted)
     greedy = run.agent.act(data.obs, False, data.mask)
     if algorithm == "sac":
         assert np.std(data.action - greedy) == pytest.approx(0.3 * 2, rel=0.15)

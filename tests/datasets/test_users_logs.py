@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 
 import parlkit
 from parlkit import UsageError, datasets
-from parlkit.datasets import text
+from parlkit.datasets.tables import text
 
 from support import AUTO, ROOT, run_cli
 from support.envs import Quiz
@@ -307,5 +307,5 @@ def test_no_fuzzed_log_is_misread_in_silence_and_the_fuzzer_would_notice(monkeyp
     # Two interleaved logs with the same ids in one file, and interleaved episodes whose step numbers often fall.
     assert logs.verdict(1_003_205, Path("log")) == logs.EXPLAINED
     assert logs.verdict(1_004_203, Path("log")) == logs.SAME
-    monkeypatch.setattr("parlkit.datasets.ordering._is_newest_first", lambda *arguments: False)
+    monkeypatch.setattr("parlkit.datasets.tables.ordering._is_newest_first", lambda *arguments: False)
     assert logs.MISREAD in verdicts(60)

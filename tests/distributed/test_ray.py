@@ -6,7 +6,7 @@ import pytest
 
 from parlkit import UsageError
 from parlkit.distributed import cluster
-from parlkit.distributed.remote_runs import inputs
+from parlkit.sweeps.remote_runs import inputs
 
 from support.isolation import run_isolated
 

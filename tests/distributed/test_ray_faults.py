@@ -11,7 +11,7 @@ from ray import exceptions
 
 from parlkit.compat import remote
 from parlkit.distributed import actors, cluster
-from parlkit.distributed.remote_runs import RemoteRun
+from parlkit.sweeps.remote_runs import RemoteRun
 from parlkit.training import OnlineSettings
 
 

@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 from parlkit.engine import Adam, Engine, eager, variant
-from parlkit.engine.ops import TABLE
+from parlkit.engine.onnx.ops import TABLE
 from parlkit.errors import RunError
 
 from support import needs_compiler

@@ -17,8 +17,8 @@ import json, os, signal, sys
 import parlkit
 sys.path.insert(0, sys.argv[1])
 from fuzzing import children, programs
-from parlkit.engine.guards import Guards
-from parlkit.engine.ops import TABLE
+from parlkit.engine.guards.checks import Guards
+from parlkit.engine.onnx.ops import TABLE
 from unittest.mock import patch
 
 source = '''

@@ -5,7 +5,7 @@ import paddle
 import pytest
 
 import parlkit
-from parlkit.engine.runtime import open_session
+from parlkit.engine.onnx.runtime import open_session
 
 from support import StopAt, assert_same_weights, needs_compiler, short_run
 from support.models import WithAttention, WithBatchNorm, WithDropout, WithLSTM

@@ -11,7 +11,7 @@ import pytest
 import parlkit
 from parlkit.engine import Engine
 from parlkit.engine.tensors import inference
-from parlkit.engine.trace import trace
+from parlkit.engine.tracing.trace import trace
 
 from support import AUTO, needs_compiler, short_run
 from support.models import Net, WithDropout

@@ -11,7 +11,7 @@ from gymnasium.wrappers import FlattenObservation, FrameStackObservation
 
 import parlkit
 from parlkit import UsageError, datasets
-from parlkit.engine.runtime import open_session
+from parlkit.engine.onnx.runtime import open_session
 from parlkit.envs import EnvSource, SpaceOptions, Spaces
 
 from support import needs_compiler, short_run

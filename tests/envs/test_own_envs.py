@@ -19,7 +19,7 @@ from paddle import nn
 import parlkit
 from parlkit import UsageError, datasets
 from parlkit.envs import EnvSource, SumReward
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import COMPILES, ROOT, StopAt, assert_same_weights, flags, needs_compiler, run_cli, short_run
 from support.envs import Counter, OneState, Quiz, Reach

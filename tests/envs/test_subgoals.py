@@ -6,7 +6,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 import parlkit
 from parlkit import UsageError
 from parlkit.envs import Regions, Subgoals
-from parlkit.envs.keydoor import DOORWAYS, WALLS
+from parlkit.envs.builtin.keydoor import DOORWAYS, WALLS
 
 from support import short_run
 

@@ -21,7 +21,7 @@ from parlkit import UsageError, agents, cli, engine, models, recipes
 from parlkit.algorithms import DDPG, DQN, SAC, TD3, ActorCriticLearner, ActorCriticStats, losses
 from parlkit.recipes import DQNSettings, groups, setting
 from parlkit.recipes.registry import find_recipe
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import (
     COMPILES,

@@ -4,7 +4,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 from parlkit import Spaces, UsageError
-from parlkit.compat.memory import ReplayMemory as ParlMemory
+from parlkit.compat.utils.memory import ReplayMemory as ParlMemory
 from parlkit.envs import Goals
 from parlkit.replay import FrameMemory, HindsightMemory, Priorities, ReplayMemory
 

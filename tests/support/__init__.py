@@ -16,8 +16,9 @@ import pytest
 
 import parlkit
 from parlkit import cli
-from parlkit.engine import Function, GradientStep, session, stages
-from parlkit.engine.trace import SUPPORTED_PADDLE
+from parlkit.engine import Function, GradientStep, session
+from parlkit.engine.onednn import stages
+from parlkit.engine.tracing.trace import SUPPORTED_PADDLE
 
 from support.logs import log_play
 from support.teams import pair
@@ -45,8 +46,8 @@ def recipe_of(algorithm):
 
 def fuse_everything(monkeypatch):
     """Gives oneDNN whatever it can do, however small. Returns a list that gains each staged graph that is made."""
-    for least in "fusion._LEAST_NUMBERS", "fusion._LEAST_COLUMNS", "onednn._LEAST_IN_PASSES":
-        monkeypatch.setattr(f"parlkit.engine.{least}", 1)
+    for least in "fusion._LEAST_NUMBERS", "fusion._LEAST_COLUMNS", "library._LEAST_IN_PASSES":
+        monkeypatch.setattr(f"parlkit.engine.onednn.{least}", 1)
     monkeypatch.setattr(stages, "_LEAST_MULTIPLICATIONS", 0)
     made = []
     monkeypatch.setattr(session, "Staged", lambda *arguments: made.append(stages.Staged(*arguments)) or made[-1])

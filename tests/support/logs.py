@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from parlkit import Spaces, Step
-from parlkit.datasets.native import Writer
+from parlkit.datasets.arrays.native import Writer
 
 
 def log_play(env, path="log.hdf5", steps=600, expert=0.7, seed=0):

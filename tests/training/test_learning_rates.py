@@ -3,7 +3,7 @@
 import pytest
 
 from parlkit import algorithms, recipes, training
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import StopAt, assert_same_weights, short_run, small
 

@@ -13,7 +13,7 @@ from gymnasium.spaces import Discrete
 
 import parlkit
 from parlkit import UsageError, datasets
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import COMPILES, ROOT, StopAt, assert_same_weights, run_cli, run_python, short_run
 from support.envs import Quiz

@@ -11,7 +11,7 @@ from visualdl import LogReader
 
 import parlkit
 from parlkit import UsageError
-from parlkit.training.metrics import read_metrics
+from parlkit.training.logs.metrics import read_metrics
 
 from support import AUTO, assert_same_weights, short_run
 from support.envs import Corridor, Counter, OneState

@@ -15,8 +15,9 @@ import parlkit
 from parlkit import UsageError, recipes, storage, training
 from parlkit.envs import Envs
 from parlkit.errors import EnvFailure, Interrupted, RunError
-from parlkit.training import folder, signals
-from parlkit.training.folder import RunFolder
+from parlkit.training import signals
+from parlkit.training.saving import folder
+from parlkit.training.saving.folder import RunFolder
 
 from support import assert_same_weights, run_python, short_run, small
 

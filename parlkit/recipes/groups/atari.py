@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from parlkit.recipes.groups.base import OnlineGroup
-from parlkit.training.fields import Needs, setting
+from parlkit.settings.fields import Needs, setting
 
 if TYPE_CHECKING:
     from parlkit.envs import AtariOptions

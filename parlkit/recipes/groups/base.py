@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from parlkit.training.base_settings import Settings
-from parlkit.training.fields import Needs
+from parlkit.settings.base import Settings
+from parlkit.settings.fields import Needs
 
 if TYPE_CHECKING:
-    from parlkit.recipes.offline import OfflineRecipe as OfflineGroup
-    from parlkit.recipes.online import OnlineRecipe as OnlineGroup
-    from parlkit.recipes.recipe import Recipe as Group
+    from parlkit.recipes.base.offline import OfflineRecipe as OfflineGroup
+    from parlkit.recipes.base.online import OnlineRecipe as OnlineGroup
+    from parlkit.recipes.base.recipe import Recipe as Group
 else:
     Group = OfflineGroup = OnlineGroup = Settings
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from parlkit import agents, schedules
 from parlkit.recipes.groups.base import OnlineGroup, with_flag
-from parlkit.training.fields import Needs, setting
+from parlkit.settings.fields import Needs, setting
 
 
 def _acts_at_random(run: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from parlkit import schedules
 from parlkit.recipes.groups.base import Group, with_flag
 from parlkit.recipes.groups.network import TAKEN
-from parlkit.training.fields import LearningRate, Needs, setting
+from parlkit.settings.fields import LearningRate, Needs, setting
 
 _NUMBER = Needs("when the learning rate is a schedule of your own")
 _ADAM, _ADAMW = Needs("on SGD or RMSProp"), Needs("without --optimizer adamw")

@@ -10,7 +10,7 @@ from parlkit import replay
 from parlkit.errors import require
 from parlkit.recipes.groups.base import Group, OfflineGroup, with_flag
 from parlkit.recipes.groups.network import VECTOR_GOALS
-from parlkit.training.fields import Needs, setting
+from parlkit.settings.fields import Needs, setting
 
 if TYPE_CHECKING:
     from parlkit.datasets import Dataset

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 from parlkit import agents, models
 from parlkit.errors import UsageError, require
 from parlkit.recipes.groups.base import Group
-from parlkit.training.base_settings import fields_of
-from parlkit.training.fields import Needs, setting
+from parlkit.settings.base import fields_of
+from parlkit.settings.fields import Needs, setting
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

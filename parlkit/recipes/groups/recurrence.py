@@ -11,7 +11,7 @@ from parlkit.errors import require
 from parlkit.recipes.groups.base import Group, with_flag
 from parlkit.recipes.groups.memory import Hindsight
 from parlkit.recipes.groups.network import TAKEN
-from parlkit.training.fields import setting
+from parlkit.settings.fields import setting
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource

@@ -1,0 +1,1 @@
+"""h-DQN's agent, its policy and its options."""

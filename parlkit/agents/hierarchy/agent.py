@@ -1,0 +1,305 @@
+"""The agent for h-DQN."""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.vector.utils import create_empty_array
+
+from parlkit.agents.env_agent import EnvAgent
+from parlkit.agents.hierarchy.conditioning import controller_spaces, meta_spaces, with_subgoals
+from parlkit.agents.hierarchy.options import Option, Tally
+from parlkit.agents.policy.checks import check_finite
+from parlkit.agents.policy.exploration import EpsilonGreedy
+from parlkit.agents.policy.preprocessor import Normalization
+from parlkit.agents.policy.shape_checks import check_algorithm
+from parlkit.agents.q import QAgent
+from parlkit.algorithms import HDQN
+from parlkit.algorithms.base.stats import extended
+from parlkit.data import State, Step
+from parlkit.envs import Spaces, Subgoals
+from parlkit.errors import MismatchError, require
+from parlkit.replay import ReplayMemory
+from parlkit.tree import leaves, take
+
+_NO_ENV = -1  # the env of transitions that continue nothing
+
+
+class HDQNStats(NamedTuple):
+    meta_loss: float | None  # None where the meta-controller took no update, as before any option has ended
+    q: float | None  # the meta-controller's, in the env's rewards
+    controller_loss: float
+    controller_q: float
+
+
+def _joined_stats(meta: Any, controller: Any) -> Any:
+    """With any further statistics of either level's loss, under that level's name."""
+    stats = HDQNStats(meta and meta.loss, meta and meta.q, controller.loss, controller.q)
+    levels = {"meta": meta, "controller": controller}
+    extras = {f"{level}_{name}": getattr(own, name) for level, own in levels.items() if own for name in own._fields[3:]}
+    return extended(stats, extras)
+
+
+class HierarchicalAgent(EnvAgent):
+    """h-DQN's agent, which is two `QAgent`s.
+
+    `meta` picks a subgoal that doesn't hold yet. `controller` pursues it until it is reached, the episode ends, or
+    `option_steps` have passed. Both schedules of epsilon count env steps. Call `reset` when an episode starts,
+    unless you call `observe`.
+
+    Args:
+        algorithm: an `HDQN`.
+        spaces: the env's spaces.
+        subgoals: what the meta-controller chooses from.
+        memory: the controller's replay memory. With none, the agent can act but not learn.
+        meta_memory: the meta-controller's, which holds options. Its `n_step` must be 1.
+        exploration: the controller's.
+        meta_exploration: the meta-controller's.
+        option_steps: env steps after which the controller gives a subgoal up.
+        other_subgoals: the controller also learns each step as if it had pursued this many others, drawn at random.
+        failing_epsilon: the controller's epsilon is at least this times its subgoal's recent failure rate.
+        meta_every: the controller's gradient updates for each one of the meta-controller's.
+        batch_size: transitions in each gradient update.
+        sync_every: gradient updates between updates of the target network.
+        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
+            policy.
+        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
+            unless it has a loss of your own.
+        seed: the random seed of exploration and of sampling batches.
+    """
+
+    def __init__(
+        self,
+        algorithm: HDQN,
+        spaces: Spaces,
+        subgoals: Subgoals,
+        *,
+        memory: ReplayMemory | None = None,
+        meta_memory: ReplayMemory | None = None,
+        exploration: EpsilonGreedy | None = None,
+        meta_exploration: EpsilonGreedy | None = None,
+        option_steps: int = 50,
+        other_subgoals: int = 0,
+        failing_epsilon: float = 0.0,
+        meta_every: int = 1,
+        batch_size: int = 64,
+        sync_every: int = 100,
+        normalize: str | Normalization = "auto",
+        normalize_values: bool | None = False,
+        seed: int | None = None,
+    ) -> None:
+        check_algorithm(algorithm, ("meta", "controller", "option_outcome"), "A HierarchicalAgent takes an HDQN")
+        require(isinstance(subgoals, Subgoals), f"Give subgoals as a parlkit.envs.Subgoals, not {subgoals!r}.")
+        require(option_steps >= 1 and other_subgoals >= 0, "option_steps must be 1 or more, other_subgoals 0 or more.")
+        require(meta_every >= 1, f"meta_every must be at least 1, not {meta_every}.")
+        require(0 <= failing_epsilon <= 1, f"failing_epsilon must be from 0 to 1, not {failing_epsilon}.")
+        require((memory is None) == (meta_memory is None), "To learn, give both a memory and a meta_memory.")
+        require(meta_memory is None or meta_memory.n_step == 1, "The meta_memory holds options. Leave its n_step at 1.")
+        require(spaces.options.frame_stack == 1, "h-DQN stacks no frames. Wrap the env in FrameStackObservation.")
+        super().__init__(algorithm, spaces, memory)
+        self.subgoals, self.option_steps, self.failing_epsilon = subgoals, option_steps, failing_epsilon
+        self.other_subgoals, self.meta_every = min(other_subgoals, len(subgoals) - 1), meta_every
+        self.rewards_per_discount = 1 if algorithm.discount_steps else option_steps
+        shared: dict[str, Any] = {"batch_size": batch_size, "sync_every": sync_every, "normalize": normalize}
+        shared["normalize_values"] = normalize_values
+        above, below = self.level_spaces(spaces, subgoals)
+        self.controller = QAgent(
+            algorithm.controller, below, memory=memory, exploration=exploration, seed=seed, **shared
+        )
+        own_seed = int(self.controller.rng.integers(2**63))
+        self.meta = QAgent(
+            algorithm.meta, above, memory=meta_memory, exploration=meta_exploration, seed=own_seed, **shared
+        )
+        self.meta.masked, self.controller.masked = True, spaces.shows_mask
+        self._options: dict[int, Option] = {}  # of each training env
+        self._greedy_by_thread: dict[int, dict[int, Option]] = {}  # so that each thread can serve its own episodes
+        self._resetting: set[int] = set()  # a vector env may spend a step on that, whose action must start no option
+        self._tally = Tally(subgoals.names)
+
+    @property
+    def _greedy_options(self) -> dict[int, Option]:
+        return self._greedy_by_thread.setdefault(threading.get_ident(), {})
+
+    @property
+    def value_unit(self) -> float:
+        return self.meta.value_unit
+
+    @property
+    def masked(self) -> bool:  # type: ignore[override]
+        """Whether it has been given action masks to learn from."""
+        return self.controller.masked
+
+    @staticmethod
+    def level_spaces(spaces: Spaces, subgoals: Subgoals) -> tuple[Spaces, Spaces]:
+        """The spaces of the meta-controller, whose actions are subgoals, and of the controller, which also sees one.
+
+        Args:
+            spaces: the env's spaces.
+            subgoals: the subgoals.
+        """
+        return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals), subgoals.masks)
+
+    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
+        mask = self._masks(observations, mask, needed=not explore)
+        options, envs = self._options if explore else self._greedy_options, range(len(leaves(observations)[0]))
+        pursued = np.array([options[env].subgoal if env in options else 0 for env in envs])
+        reached = self.subgoals.reached(observations, pursued[:, None])[:, 0]
+        over = [env not in options or reached[env] or options[env].age >= self.option_steps for env in envs]
+        if choosing := [env for env in envs if over[env] or (explore and env in self._resetting)]:
+            here = take(observations, choosing)
+            self.meta.exploration.steps = self.controller.exploration.steps
+            pursued[choosing] = self.meta.act(here, explore, self._open_subgoals(here))
+            options.update({env: Option(int(pursued[env]), take(observations, [env])) for env in choosing})
+        for env in envs:
+            options[env].age += 1
+        if explore and self.failing_epsilon:
+            floors = (self.failing_epsilon * self._tally.failure_rate(subgoal) for subgoal in pursued.tolist())
+            self.controller.exploration.floors = dict(enumerate(floors))
+        return self.controller.act(self._joined(observations, pursued), explore, mask)
+
+    def subgoal(self, env: int = 0) -> str | None:
+        """The name of the subgoal that the last greedy action was for, or None.
+
+        Args:
+            env: the env's index in the batch.
+        """
+        return self.subgoals.names[self._greedy_options[env].subgoal] if env in self._greedy_options else None
+
+    def reset(self) -> None:
+        for options in (self._options, self._greedy_options, self._resetting):
+            options.clear()
+        self.controller.reset()
+
+    def reset_greedy(self, env: int) -> None:
+        self._greedy_options.pop(env, None)
+
+    def observe(self, step: Step) -> None:
+        envs = step.env.tolist()
+        require(self._options.keys() >= set(envs), "h-DQN learns from its own steps. Call sample before each observe.")
+        if not envs:
+            return
+        step, layout = self._with_masks(step), self.spaces.observations
+        check_finite(layout, self.steps, layout.pack(step.obs), step.reward, layout.pack(step.next_obs))
+        options = [self._options[env] for env in envs]
+        reached = self._teach_controller(step, options)
+        self.steps += len(envs)
+        self._resetting -= set(envs)
+        for row, (env, option) in enumerate(zip(envs, options, strict=True)):
+            option.rewards.append(float(step.reward[row]))
+            ended = step.terminated[row] or step.truncated[row]
+            if ended or reached[row] or option.age >= self.option_steps:
+                self._teach_meta(option, step.select([row]))
+                self._tally.add(self._options.pop(env), bool(reached[row]))
+            if ended:
+                self._resetting.add(env)
+
+    def abandon_episodes(self) -> None:
+        self.reset()
+        self.controller.abandon_episodes()
+
+    def explorations(self) -> list[Any]:
+        return [self.meta.exploration, self.controller.exploration]
+
+    def intents(self, step: Step) -> np.ndarray:
+        # Each row's subgoal, and how many actions have been taken for it.
+        return np.array([(self._options[env].subgoal, self._options[env].age) for env in step.env.tolist()])
+
+    def assume(self, step: Step, intents: np.ndarray | None) -> None:
+        assert intents is not None
+        for row, (env, (subgoal, age)) in enumerate(zip(step.env.tolist(), intents.tolist(), strict=True)):
+            if age == 1 or env not in self._options:  # the latter after a gap, from which the option then counts
+                self._options[env] = Option(subgoal, take(step.obs, [row]))
+            self._options[env].age = age
+
+    def update(self) -> HDQNStats:
+        return self._update_both(1)[0]
+
+    def update_many(self, count: int) -> list[Any]:
+        overridden = getattr(self.update, "__func__", None) is not HierarchicalAgent.update
+        return super().update_many(count) if overridden else self._update_both(count)
+
+    def _update_both(self, count: int) -> list[Any]:
+        below = self.controller.update_many(count)
+        due = [bool(self.meta.memory) and (self.updates + index) % self.meta_every == 0 for index in range(count)]
+        above = iter(self.meta.update_many(sum(due)))
+        self.updates += count
+        return [_joined_stats(next(above) if now else None, own) for now, own in zip(due, below, strict=True)]
+
+    def scalars(self) -> dict[str, float]:
+        return self.controller.scalars() | {"meta_epsilon": self.meta.exploration.epsilon} | self._tally.scalars()
+
+    def policies(self) -> dict[str, Any]:
+        return {".meta": self.meta, ".controller": self.controller}
+
+    def get_policy(self) -> State:
+        learners = {"meta": self.meta.get_policy(), "controller": self.controller.get_policy()}
+        rest = {name: {key: own[key] for key in own if key != "weights"} for name, own in learners.items()}
+        return {**super().get_policy(), **rest, "subgoals": self.subgoals.get_state()}
+
+    def set_policy(self, policy: State) -> None:
+        if "subgoals" in policy and policy["subgoals"]["names"] != self.subgoals.names:
+            saved = "; ".join(policy["subgoals"]["names"][:8])
+            raise MismatchError(f"The saved agent has other subgoals ({saved}). Give those that it was trained with.")
+        masks: Any = self.subgoals.masks
+        if "subgoals" in policy and not np.array_equal(policy["subgoals"].get("masks"), masks):
+            raise MismatchError("The saved agent's subgoals have other masks. Give those that it was trained with.")
+        super().set_policy(policy)
+        for name, learner in {"meta": self.meta, "controller": self.controller}.items():
+            if name in policy:  # a file of bare weights has neither
+                learner.set_policy({**policy[name], "weights": learner.get_weights()})
+
+    def get_state(self) -> State:
+        return {
+            "policy": self.get_policy(),
+            "meta": self.meta.get_state(),
+            "controller": self.controller.get_state(),
+            "options": [[env, option.get_state()] for env, option in sorted(self._options.items())],
+            "resetting": sorted(self._resetting),
+            "tally": self._tally.get_state(),
+        }
+
+    def set_state(self, state: State) -> None:
+        self.set_policy(state["policy"])
+        self.meta.set_state(state["meta"])
+        self.controller.set_state(state["controller"])
+        like = create_empty_array(self.spaces.observation)
+        self._options = {env: Option.from_state(own, like) for env, own in state["options"]}
+        self._resetting = set(state["resetting"])
+        self._tally.set_state(state["tally"])
+        self.steps, self.updates = self.controller.steps, self.controller.updates
+
+    def _teach_controller(self, step: Step, options: list[Option]) -> np.ndarray:
+        """Returns whether each row reached its subgoal."""
+        goals = np.array([[option.subgoal] for option in options])
+        if self.other_subgoals:
+            offsets = self.controller.rng.random((len(goals), len(self.subgoals) - 1)).argsort(axis=1) + 1
+            goals = np.hstack([goals, (goals + offsets[:, : self.other_subgoals]) % len(self.subgoals)])
+        reached = self.subgoals.reached(step.next_obs, goals)
+        out_of_time = np.array([option.age >= self.option_steps for option in options])
+        own = step._replace(truncated=step.truncated | out_of_time)
+        self.controller.observe(self._towards(own, goals[:, 0], reached[:, 0]))
+        if self.other_subgoals:
+            others = step.select(np.arange(len(goals)).repeat(self.other_subgoals))
+            others = others._replace(truncated=np.ones_like(others.truncated), env=np.full_like(others.env, _NO_ENV))
+            self.controller.remember(self._towards(others, goals[:, 1:].ravel(), reached[:, 1:].ravel()))
+        return reached[:, 0]
+
+    def _towards(self, step: Step, goals: np.ndarray, reached: np.ndarray) -> Step:
+        """The step as the controller sees it: reaching the subgoal pays 1, and ends its episode."""
+        obs, next_obs = self._joined(step.obs, goals), self._joined(step.next_obs, goals)
+        return step._replace(obs=obs, reward=reached * 1.0, next_obs=next_obs, terminated=step.terminated | reached)
+
+    def _teach_meta(self, option: Option, last: Step) -> None:
+        reward, power = self.alg.option_outcome(option.rewards)
+        whole = last._replace(obs=option.start, action=np.array([option.subgoal]), reward=np.array([reward]))
+        self.meta.observe(whole._replace(mask=None, next_mask=self._open_subgoals(last.next_obs)))
+        assert self.meta.memory is not None
+        self.meta.memory.stretch_newest(power)
+
+    def _open_subgoals(self, observations: Any) -> np.ndarray:
+        """(N, G): those that don't hold already, or all if all do."""
+        holding = self.subgoals.holding(observations)
+        return ~holding | holding.all(axis=1, keepdims=True)
+
+    def _joined(self, observations: Any, goals: np.ndarray) -> Any:
+        return with_subgoals(self.spaces, len(self.subgoals), self.subgoals.masks, observations, goals)

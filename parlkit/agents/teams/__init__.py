@@ -1,0 +1,1 @@
+"""The agents for several agents in one env."""

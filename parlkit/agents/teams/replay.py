@@ -1,0 +1,268 @@
+"""The agent for QMIX and MADDPG."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import prod
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Dict
+
+from parlkit.agents.continuous import ContinuousAgent
+from parlkit.agents.policy.checks import check_finite
+from parlkit.agents.policy.exploration import ActionNoise, EpsilonGreedy
+from parlkit.agents.policy.inputs import make_preprocessor
+from parlkit.agents.policy.preprocessor import Normalization
+from parlkit.agents.q import QAgent
+from parlkit.agents.teams.credit import Credit
+from parlkit.agents.teams.team import Outcomes, Team
+from parlkit.algorithms import BC, DQN, MADDPG, QMIX
+from parlkit.algorithms.base.algorithm import has_own_loss
+from parlkit.data import Batch, GroupLayout, History, State, Step, TeamLayout
+from parlkit.envs import Roster, SpaceOptions, Spaces
+from parlkit.envs.spaces.observations import MAX_FEATURES, arrays_of
+from parlkit.errors import require
+from parlkit.notices import inform
+from parlkit.replay import TeamMemory
+from parlkit.replay.absences import LateRewards
+
+
+class ReplayTeam(Team):
+    """A team that learns as one, from a memory of its joint steps. Each group acts by its own network alone.
+
+    Args:
+        algorithm: a `QMIX` or a `MADDPG`, whose Model has this roster's `layout_of`.
+        roster: the team's groups.
+        memory: the replay memory. With none, the team can act but not learn.
+        explorations: for each group, an `EpsilonGreedy` if its actions are discrete, and else an `ActionNoise`. Their
+            schedules count the team's steps.
+        batch_size: the team's steps in each gradient update.
+        sync_every: gradient updates between updates of the target network; None if the algorithm makes its own.
+        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
+            policy.
+        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
+            unless it has a loss of your own.
+        seed: the random seed of exploration and of sampling batches.
+        shared_reward: for MADDPG, whether each agent learns from the team's mean reward, even after it has left, and
+            not from its own. None does so while the rewards have varied over time and never between agents.
+        clip_rewards: for MADDPG, whether each agent's rewards are clipped to [-1, 1]. The envs clip QMIX's sum.
+    """
+
+    def __init__(
+        self,
+        algorithm: QMIX | MADDPG,
+        roster: Roster,
+        *,
+        memory: TeamMemory | None = None,
+        explorations: Sequence[EpsilonGreedy | ActionNoise | None] = (),
+        batch_size: int = 64,
+        sync_every: int | None = None,
+        normalize: str | Normalization = "auto",
+        normalize_values: bool | None = False,
+        seed: int | None = None,
+        shared_reward: bool | None = None,
+        clip_rewards: bool = False,
+    ) -> None:
+        self.rng, self.batch_size, self.sync_every = np.random.default_rng(seed), batch_size, sync_every
+        agents: list[Any] = []
+        explorations = explorations or [None] * len(roster.groups)
+        for group, network, exploration in zip(roster.groups, algorithm.model.policies, explorations, strict=True):
+            # These two algorithms never learn here. They only run the network.
+            kind, acting = (QAgent, DQN) if group.spaces.discrete else (ContinuousAgent, BC)
+            options = {"exploration": exploration, "normalize": normalize, "seed": int(self.rng.integers(2**63))}
+            agents.append(kind(acting(network, engine=algorithm.engine.mode), group.spaces, **options))  # type: ignore[arg-type]
+            agents[-1]._searches = False  # the team says when, since only its algorithm sees rewards
+        self._own_rewards = not hasattr(algorithm.model, "mixer")
+        credit = Credit(shared_reward if self._own_rewards else True, clip_rewards)
+        super().__init__(algorithm, roster, agents, memory, credit)
+        algorithm.popart.enabled |= normalize_values or (normalize_values is None and not has_own_loss(algorithm))
+        self._layout, self._state_spaces = algorithm.model.layout, _state_spaces(roster)
+        if memory is not None and "state" not in self._state_spaces.observation.spaces:  # type: ignore[attr-defined]
+            inform("The agents' observations are too large to be read as one state, which says only who is alive.")
+        self._state_encoder = make_preprocessor(self._state_spaces, normalize, False)
+        fields = [("state", np.float32, self._state_spaces.observations.shape), ("alive", bool, (self._layout.agents,))]
+        for index, (group, agent) in enumerate(self._pairs):
+            packed = agent.spaces.observations
+            fields.append((f"obs {index}", packed.dtype, (len(group), *packed.shape)))
+            fields.append((f"mask {index}", bool, (len(group) * group.spaces.act_dim,)))
+        self._record = np.dtype(fields, align=True)
+        sizes = [len(group) * agent._state_size for group, agent in self._pairs]
+        self._recurrent, self._late = any(sizes), LateRewards(self.memory, algorithm.gamma)
+        self._order = np.concatenate([group._places for group in roster.groups])  # of the agents, group by group
+        if memory is not None:
+            self._allocate(memory, sizes)
+
+    @staticmethod
+    def layout_of(roster: Roster) -> TeamLayout:
+        """Where everything lies in the features that the team's Model gets.
+
+        Args:
+            roster: the team's groups.
+        """
+        groups = [GroupLayout(len(x), x.spaces.obs_dim, x.spaces.act_dim, x.spaces.discrete) for x in roster.groups]
+        return TeamLayout(groups, _state_spaces(roster).obs_dim)
+
+    @property
+    def value_unit(self) -> float:
+        return self.alg.popart.unit
+
+    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
+        for exploration in self.explorations() if explore else ():
+            exploration.steps = self.steps
+            if getattr(exploration, "search", False):
+                exploration.searching = self.alg.popart.waiting
+        return super().act(observations, explore)
+
+    def update(self) -> Any:
+        require(self.memory is not None, "This team has no memory. Build it with memory=TeamMemory(...).")
+        batch = self._as_the_algorithm_takes(self.memory.sample(self.batch_size, self.alg.gamma, self.rng))
+        stats = self.alg.update(batch)
+        if self.memory.priorities:
+            self.memory.priorities.update(batch.rows, stats.td_error / self.value_unit)
+        self.updates += 1
+        if self.sync_every and self.updates % self.sync_every == 0:
+            self.alg.sync_target()
+        return stats
+
+    def abandon_episodes(self) -> None:
+        super().abandon_episodes()
+        self._late.clear()
+        if self.memory is not None:
+            self.memory.end_episodes()
+
+    def explorations(self) -> list[Any]:
+        return [agent.exploration for _, agent in self._pairs]
+
+    def scalars(self) -> dict[str, float]:
+        return {name: value for exploration in self.explorations() for name, value in exploration.scalars().items()}
+
+    def get_state(self) -> State:
+        return {
+            "policy": self.get_policy(),
+            "algorithm": self.alg.get_state(),
+            "memory": None if self.memory is None else self.memory.get_state(),
+            "state_encoder": self._state_encoder.get_state(),
+            "rngs": [each.rng.bit_generator.state for each in (self, *self.agents)],  # type: ignore[attr-defined]
+            "recurrent": [agent._states.training for agent in self.agents if agent._states],
+            "counts": [self.steps, self.updates],
+            "credit": self._credit.get_state(),
+            "late": self._late.get_state(),
+            "explorations": [each.get_state() for each in self.explorations()],
+        }
+
+    def set_state(self, state: State) -> None:
+        self.set_policy(state["policy"])
+        self.alg.set_state(state["algorithm"])
+        if self.memory is not None and state["memory"] is not None:
+            self.memory.set_state(state["memory"])
+        self._state_encoder.set_state(state["state_encoder"])
+        for each, own in zip((self, *self.agents), state["rngs"], strict=True):
+            each.rng.bit_generator.state = own  # type: ignore[attr-defined]
+        for states, own in zip(filter(None, (agent._states for agent in self.agents)), state["recurrent"], strict=True):
+            states.reset_training()
+            states.training = own.copy()
+        self.steps, self.updates = state["counts"]
+        if "credit" in state:  # a checkpoint of parlkit 0.1 has none of these
+            self._credit.set_state(state["credit"])
+            self._late.set_state(state["late"])
+            for exploration, own in zip(self.explorations(), state["explorations"], strict=True):
+                exploration.set_state(own)
+
+    def _observe(self, step: Step, outcomes: Outcomes) -> None:
+        credited = self._credit.rewards(outcomes.rewards)
+        leaving = outcomes.acted & outcomes.left & ~(step.terminated | step.truncated)[:, None]
+        leaving &= self._own_rewards and self._credit.reaches_the_absent
+        outcomes = outcomes._replace(rewards=credited, terminated=outcomes.terminated | leaving)
+        count, steps = len(step.env), self._steps_of(step, outcomes)
+        before, after = records = np.zeros((2, count), self._record)
+        for record, team_obs in zip(records, (step.obs, step.next_obs), strict=True):
+            record["state"] = self._state_spaces.observations.pack(self.roster.state(team_obs))
+            record["alive"] = team_obs["alive"][:, self._order]
+        check_finite(self._state_spaces.observations, self.steps, before["state"], step.reward, after["state"])
+        self._state_encoder.observe(before["state"])
+        actions, results, states = [], [], []
+        for index, (agent, (own, acted)) in enumerate(zip(self.agents, steps, strict=True)):
+            packed = [agent.spaces.observations.pack(each) for each in (own.obs, own.next_obs)]
+            check_finite(agent.spaces.observations, self.steps, packed[0], own.reward, packed[1])
+            for record, obs, mask in zip(records, packed, (own.mask, own.next_mask), strict=True):
+                record[f"obs {index}"] = obs.reshape(record[f"obs {index}"].shape)
+                record[f"mask {index}"] = True if mask is None else mask.reshape(count, -1)
+            actions.append(self._stored(agent, own.action, acted).reshape(count, -1))
+            results.append(np.stack([own.reward, own.terminated, acted]).reshape(3, count, -1))
+            states += [each.reshape(count, -1) for each in self._follow(agent, own, packed[0], acted)]
+        action = np.hstack([*actions, *np.concatenate(results, axis=2)])
+        obs, next_obs = records.view(np.uint8).reshape(2, count, -1)
+        around = [(np.hstack(states[::2]), np.hstack(states[1::2]))] if self._recurrent else []
+        self.memory.add(Step(obs, action, step.reward, next_obs, step.terminated, step.truncated, step.env), *around)
+        self._late.follow(step, credited[:, self._order], leaving[:, self._order])
+
+    def _allocate(self, memory: Any, state_sizes: list[int]) -> None:
+        require(
+            all(state_sizes) == any(state_sizes) == hasattr(memory, "sequence_length"),
+            "Either all of a team's networks are recurrent and learn from a TeamSequenceMemory, or none is. For a "
+            "recurrent --model, add --recurrent own.",
+        )
+        require(
+            not self._own_rewards or (memory.n_step == 1 and not memory.priorities),
+            "MADDPG draws single steps uniformly. Give its memory no n_step or priorities.",
+        )
+        actions = sum(self._layout.action_widths) if self._own_rewards else self._layout.agents
+        memory.widths = self._record.itemsize, actions + 3 * self._layout.agents
+        memory.allocate(self.spaces, *[sum(state_sizes)] * self._recurrent)
+
+    def _stored(self, agent: Any, env_actions: np.ndarray, acted: np.ndarray) -> np.ndarray:
+        """For QMIX, indices. For MADDPG, one-hot rows or numbers in [-1, 1], which are 0 for one that didn't act."""
+        action = agent.spaces.actions.from_env(env_actions)
+        if not self._own_rewards:
+            return action
+        if agent.spaces.discrete:
+            action = action[:, None] == np.arange(agent.spaces.act_dim)
+        return action * acted[:, None]
+
+    def _follow(self, agent: Any, own: Step, packed: np.ndarray, acted: np.ndarray) -> Sequence[np.ndarray]:
+        """Move a group's normaliser, exploration and recurrent states on. It returns those states, before and after."""
+        agent._observing()
+        if acted.any():
+            agent.encoder.observe(packed[acted])
+        agent.masked = agent.masked or own.mask is not None
+        ended = own.terminated | own.truncated
+        for row in own.env[ended].tolist():
+            agent.exploration.end_episode(row)
+        if not agent._states:
+            return ()
+        before, after = agent._states.around(own._replace(truncated=own.truncated | ~acted), packed)
+        return before, after * (acted & ~own.terminated)[:, None]
+
+    def _as_the_algorithm_takes(self, batch: Batch) -> Batch:
+        if isinstance(batch.obs, History):
+            obs: Any = replace(batch.obs, obs=self._features(batch.obs.obs))
+            next_obs: Any = replace(obs, rows=batch.next_obs.rows)
+        else:
+            obs, next_obs = self._features(batch.obs), self._features(batch.next_obs)
+        action, reward, terminated, acted = np.split(batch.action, self._layout.agents * np.arange(-3, 0), axis=1)
+        batch = batch._replace(obs=obs, action=np.ascontiguousarray(action), next_obs=next_obs)
+        if not self._own_rewards:
+            return batch
+        return batch._replace(reward=reward, discount=self.alg.gamma * (1 - terminated), weight=acted)
+
+    def _features(self, stored: np.ndarray) -> np.ndarray:
+        records, own, masks = stored.view(self._record)[:, 0], [], []
+        for index, agent in enumerate(self.agents):
+            packed = records[f"obs {index}"]
+            own.append(agent.encoder(packed.reshape(-1, *packed.shape[2:])).reshape(len(records), -1))
+            masks.append(records[f"mask {index}"])
+        parts = [*own, self._state_encoder(records["state"]), records["alive"], *masks]
+        return np.concatenate(parts, axis=1, dtype=np.float32)
+
+
+def _state_spaces(roster: Roster) -> Spaces:
+    """The mixer and the critics read the state as plain numbers, so that of large cameras is left out."""
+    space = roster.state_space
+    if sum(prod(part.shape) for _, part in arrays_of(space)) > MAX_FEATURES:
+        require(
+            not roster.has_state,
+            f"The env's state is more than the {MAX_FEATURES:,} numbers that a mixer or a critic can read. Give "
+            "--no_env_state, or use mappo, whose critic reads images.",
+        )
+        space = Dict(alive=space["alive"])
+    return Spaces(space, roster.groups[0].spaces.action).with_options(SpaceOptions("table"))

@@ -1,0 +1,1 @@
+"""What the algorithms share: base classes, value normalisation, statistics and checkpoints."""

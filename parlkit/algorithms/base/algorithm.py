@@ -1,0 +1,298 @@
+"""The base class of every algorithm."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import paddle
+
+from parlkit.algorithms.base import checkpoints
+from parlkit.algorithms.base.histories import HistoryEngine
+from parlkit.algorithms.base.popart import PopArt
+from parlkit.data import Batch, History, State
+from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
+from parlkit.engine.tensors import as_array, inference
+from parlkit.errors import MismatchError, require
+from parlkit.models import Model
+from parlkit.models.recurrent import cell_states, lay_out_state
+from parlkit.notices import warn
+
+
+class Algorithm:
+    """The base class of algorithms. An algorithm owns a Model and updates it.
+
+    A checkpoint keeps the layers, trainable tensors, optimisers (Paddle's too), schedulers, NumPy generators and other
+    algorithms that it holds, as attributes or in lists, tuples and dicts. Override `get_state` and `set_state` to keep
+    anything else, such as a counter.
+
+    Args:
+        model: The network to train. A subclass may instead set `self.model` itself and skip this constructor.
+    """
+
+    def __init__(self, model: Model | None = None) -> None:
+        if model is not None:
+            require(isinstance(model, Model), f"{type(model).__name__} must be a subclass of parlkit.Model.")
+            self.model = model
+
+    def update(self, batch: Batch) -> Any:
+        """Learn from one batch. Agents call this method.
+
+        Args:
+            batch: B transitions, in the network's units.
+
+        Returns:
+            A NamedTuple of statistics. Its floats are logged, and a (B,) `td_error` sets the replay priorities.
+        """
+        raise NotImplementedError
+
+    def update_many(self, batches: Sequence[Batch]) -> list[Any]:
+        """Call `update` on each batch in turn, and return the statistics of each. A subclass may have a faster way.
+
+        Args:
+            batches: The batches, in order.
+        """
+        return list(map(self.update, batches))
+
+    def learn(self, *args: Any, **kwargs: Any) -> Any:
+        """PARL's name for one update. A subclass defines it, with arguments of its choice.
+
+        Args:
+            *args: Defined by the subclass.
+            **kwargs: Defined by the subclass.
+        """
+        raise NotImplementedError
+
+    def predict(self, *args: Any, **kwargs: Any) -> Any:
+        """PARL's name for the model's output without exploration. A subclass defines it.
+
+        Args:
+            *args: Defined by the subclass.
+            **kwargs: Defined by the subclass.
+        """
+        raise NotImplementedError
+
+    def sample(self, *args: Any, **kwargs: Any) -> Any:
+        """PARL's name for drawing actions from a stochastic policy. A subclass defines it.
+
+        Args:
+            *args: Defined by the subclass.
+            **kwargs: Defined by the subclass.
+        """
+        raise NotImplementedError
+
+    def histograms(self, obs: np.ndarray) -> dict[str, np.ndarray]:
+        """Samples to draw as histograms after each evaluation, by name. By default there are none.
+
+        Args:
+            obs: (B, ...) preprocessed observations at the start of an episode.
+        """
+        return {}
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        """The model's weights as NumPy arrays, by name."""
+        return self.model.get_weights()
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Set the model's weights, and those of `target_model` if there is one, so that it isn't stale.
+
+        Args:
+            weights: Arrays by name, as `get_weights` returns them.
+        """
+        self.model.set_weights(weights)
+        target = getattr(self, "target_model", None)
+        if type(target) is type(self.model):
+            target.set_weights(weights)
+
+    def compiled_parts(self) -> list[bool]:
+        """For each function and gradient step that has run on the engine, whether it last ran compiled."""
+        return [part.compiled for _, part in parts_within(self, Function | GradientStep) if part.compiled is not None]
+
+    def get_state(self) -> State:
+        """All that an exact resume needs: the state of each Model, optimiser, generator and inner algorithm."""
+        return {path: kind.get(part) for path, (part, kind) in _stateful(self).items()}
+
+    def set_state(self, state: State) -> None:
+        """Restore a saved state. One from an algorithm with other parts is refused.
+
+        Args:
+            state: What `get_state` returned.
+        """
+        parts = _stateful(self)
+        always_saved = (Model, Adam, Algorithm, np.random.Generator)  # as attributes, by every release
+        lost = [path for path in parts if path not in state and isinstance(vars(self).get(path), always_saved)]
+        unknown = [path for path in state if path not in parts]
+        if lost or any("." not in path for path in unknown):
+            raise MismatchError(f"The saved algorithm has {sorted(state)}, not {sorted(parts)}. Use the same one.")
+        if fresh := [path for path in parts if path not in state]:
+            warn(f"The checkpoint has no state for {', '.join(fresh)}, which goes on from its first values.")
+        if unknown:
+            warn(f"The algorithm has no {', '.join(unknown)} to restore. Make those in its constructor.")
+        for path, (part, kind) in parts.items():
+            if path in state:
+                kind.set(part, state[path])
+
+
+def _stateful(algorithm: Algorithm) -> dict[str, tuple[Any, checkpoints.Kind]]:
+    found = {}
+    for path, part in checkpoints.held(algorithm):
+        if kind := checkpoints.OWN_METHODS if isinstance(part, Algorithm) else checkpoints.kind_of(part):
+            found[path] = part, kind
+    return found
+
+
+def parts_within(algorithm: Algorithm, wanted: Any) -> Iterator[tuple[str, Any]]:
+    """The parts of these classes that it holds, or that its inner algorithms do, by path."""
+    for path, part in checkpoints.held(algorithm):
+        if isinstance(part, Algorithm):
+            yield from ((f"{path}.{inner}", found) for inner, found in parts_within(part, wanted))
+        elif isinstance(part, wanted):
+            yield path, part
+
+
+def other_networks(algorithm: Algorithm) -> dict[str, tuple[Any, checkpoints.Kind]]:
+    """The layers and trainable tensors beside its Model and the target network. Its policy may depend on them."""
+    found = {}
+    for path, part in parts_within(algorithm, paddle.nn.Layer | paddle.Tensor):
+        if path.rpartition(".")[2] not in ("model", "target_model") and (kind := checkpoints.kind_of(part)):
+            found[path] = part, kind
+    return found
+
+
+def drive_schedulers(algorithm: Algorithm) -> None:
+    """Have each Paddle scheduler of its optimisers advance with the updates, unless the user's code steps it."""
+    for _, optimizer in parts_within(algorithm, Optimizer):
+        optimizer.drive_scheduler()
+
+
+def draws_when_acting(algorithm: Algorithm) -> bool:
+    """Whether a function that it has used so far, other than a loss, may draw from Paddle's generator."""
+    return any(part.draws_random for _, part in parts_within(algorithm, Function) if part.compiled is not None)
+
+
+class ValueLearner(Algorithm):
+    """An algorithm that learns values, with a discount factor and an engine.
+
+    Args:
+        model: The networks.
+        gamma: Discount factor per env step, from 0 to 1.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+
+    Attributes:
+        popart: The value normalisation. It is off until an agent or your own code sets its `enabled`.
+        value_moments: `popart.moments`, for a loss to read. One that reads `popart` itself doesn't stay compiled.
+    """
+
+    _loss_methods: tuple[str, ...] = ()  # those that see rewards and values in the network's units
+
+    def __init__(self, model: Model, gamma: float, engine: Engine | str) -> None:
+        super().__init__(model)
+        require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
+        self.gamma, self.engine, self.popart = gamma, Engine.of(engine), PopArt(self)
+        self.value_moments = self.popart.moments
+        if lay_out_state(model):
+            self.engine = HistoryEngine(self.engine.mode, self.engine.threads)
+            self._cell_states = self.engine.function(self._states_after)
+
+    def get_state(self) -> State:
+        return super().get_state() | ({"popart": self.popart.get_state()} if self.popart.active else {})
+
+    def set_state(self, state: State) -> None:
+        super().set_state({path: part for path, part in state.items() if path != "popart"})
+        self.popart.set_state(state.get("popart"), self.model.state_dict())
+
+    def _states_after(self, history: History) -> paddle.Tensor:
+        with inference(self.model):
+            return cell_states(self.model, history, idle_too=True)
+
+    def _batch_values(self, batch: Any) -> paddle.Tensor:
+        """The (B, K) outputs that `popart` normalises: one for each action, or for each critic."""
+        raise NotImplementedError
+
+    def _value_parameters(self, batch: Any) -> dict[str, paddle.Tensor]:
+        """The parameters that `popart` may rescale, by name."""
+        return dict(self.model.named_parameters())
+
+    def _after_rescaling(self, factor: float) -> None:
+        """Multiply whatever else is in the network's units."""
+
+
+class Bootstrapping(ValueLearner):
+    """An algorithm that learns values with a target network, which is `target_model`.
+
+    Args:
+        model: The online network. The target network starts as a copy of it.
+        gamma: Discount factor per env step, from 0 to 1.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
+
+    def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
+        super().__init__(model, gamma, engine)
+        require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
+        self.tau, self.target_model = tau, frozen_copy(model)
+        self._soft_update = model.soft_update_of(self.target_model)
+        self._soft_update.threads = self.engine.threads
+
+    def sync_target(self, decay: float | None = None) -> None:
+        """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`.
+
+        Args:
+            decay: Weight kept by the old target, from 0 to 1. 0 is a hard update, and None means `1 - tau`.
+        """
+        require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
+        self._soft_update(1 - self.tau if decay is None else decay)
+
+
+def popart_of(algorithm: object) -> PopArt | None:
+    return algorithm.popart if isinstance(algorithm, ValueLearner) else None
+
+
+def has_own_loss(algorithm: Any) -> bool:
+    """Whether the user wrote any of its losses, which may then hold constants in the env's units."""
+    methods = [getattr(algorithm, name) for name in algorithm._loss_methods]
+    return not all(getattr(method, "__module__", "").startswith("parlkit.") for method in methods)
+
+
+def require_methods(algorithm: Algorithm, model: Model, names: Sequence[str]) -> None:
+    missing = [name for name in names if not callable(getattr(model, name, None))]
+    require(
+        not missing,
+        f"{type(algorithm).__name__} needs a Model with the methods {', '.join(names)}. "
+        f"Add {' and '.join(missing)} to {type(model).__name__}.",
+    )
+
+
+def frozen_copy(model: Model) -> Model:
+    """A target network: it gets no gradients, and stays in evaluation mode."""
+    target = copy.deepcopy(model)
+    for layer in target.sublayers(include_self=True):
+        layer.training = False
+    for parameter in target.parameters():
+        parameter.stop_gradient = True
+    return target
+
+
+def model_input(model: Model, obs: Any) -> np.ndarray:
+    """Observations in the dtype that this model takes."""
+    return as_array(obs).astype(np.int64 if model.takes_indices else np.float32, copy=False)
+
+
+def per_row(values: Any, name: str, size: int) -> np.ndarray:
+    """(B,) from (B,) or (B, 1). Anything else is refused, so that nothing can broadcast to (B, B)."""
+    array = as_array(values)
+    require(
+        array.shape in ((size,), (size, 1)),
+        f"{name} has shape {array.shape}. For a batch of {size} observations, give ({size},) or ({size}, 1).",
+    )
+    return array.reshape(size)
+
+
+def parl_batch(
+    model: Model, obs: Any, action: np.ndarray, reward: Any, next_obs: Any, terminal: Any, gamma: Any
+) -> Batch:
+    """The Batch that the arguments of PARL's `learn` stand for."""
+    obs, next_obs, size = model_input(model, obs), model_input(model, next_obs), len(action)
+    require(obs.shape == next_obs.shape, f"obs has shape {obs.shape} and next_obs {next_obs.shape}. Make them equal.")
+    discount = gamma * (1 - per_row(terminal, "terminal", size).astype(np.float32))
+    return Batch(obs, action, per_row(reward, "reward", size).astype(np.float32), discount.astype(np.float32), next_obs)

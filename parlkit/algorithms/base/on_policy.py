@@ -1,0 +1,248 @@
+"""The base class of on-policy actor-critics: everything but the policy's loss."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms.advantages import gae
+from parlkit.algorithms.base.algorithm import ValueLearner, model_input
+from parlkit.algorithms.base.distributions import Distribution
+from parlkit.algorithms.base.histories import as_tensors
+from parlkit.algorithms.base.minibatches import first_steps, in_order, last_steps, observations, shuffled
+from parlkit.algorithms.base.stats import extended, split
+from parlkit.data import Rollout
+from parlkit.engine import Engine, Optimizer
+from parlkit.engine.tensors import inference, random_state_kept
+from parlkit.errors import require
+from parlkit.models import Model
+
+
+class OnPolicyStats(NamedTuple):
+    """The statistics of one update, as means over its gradient steps. Extra outputs of a loss are further fields.
+
+    Attributes:
+        loss: The whole loss, in the network's units.
+        policy_loss: The policy's part of it.
+        value_loss: The mean squared error of the values, in the env's units.
+        entropy: The policy's entropy.
+        approx_kl: `mean(ratio - 1 - log(ratio))`, which estimates the KL divergence from the policy that acted.
+        value: The mean value of the rollout's states before the update, in the env's units.
+        explained_variance: `1 - Var(target - value) / Var(target)` before the update. 1 is a perfect critic.
+        gradient_steps: How many it took.
+    """
+
+    loss: float
+    policy_loss: float
+    value_loss: float
+    entropy: float
+    approx_kl: float
+    value: float
+    explained_variance: float
+    gradient_steps: float
+
+
+class OnPolicyLearner(ValueLearner):
+    """A stochastic policy and a state value, learned from a rollout with GAE. A subclass writes `policy_loss`.
+
+        loss = policy loss + value_coef * mean((V(s) - target)^2) - entropy_coef * entropy
+
+    The model stays in evaluation mode throughout, so that the policy which learns is the one that acted.
+
+    Args:
+        model: Has `policy(obs)` and `value(obs)`, as a `PolicyValue` has. If it also has `policy_and_value(obs)`, which
+            returns both, the loss calls that.
+        gamma: Discount factor per env step, from 0 to 1.
+        optimizer: The optimiser of all the model's parameters.
+        choices: `Spaces.choices`, if an action holds more than one choice.
+        gae_lambda: GAE's lambda, from 0 for one-step TD errors to 1 for whole returns.
+        value_coef: The weight of the value's loss.
+        entropy_coef: The weight of the entropy bonus.
+        normalize_advantages: Whether a rollout's advantages are standardised.
+        epochs: Passes over a rollout.
+        recompute_advantages: Whether each pass has new advantages, from the present values (Andrychowicz et al., 2021).
+        batch_size: Steps in a minibatch, or None for the whole rollout. A remainder sits that epoch out.
+        target_kl: An update ends after a gradient step whose approximate KL is above this. None for no limit.
+        seed: The random seed of the minibatches.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
+
+    _loss_methods = ("loss",)
+
+    def __init__(
+        self,
+        model: Model,
+        gamma: float,
+        optimizer: Optimizer,
+        *,
+        choices: Sequence[int] | None = None,
+        gae_lambda: float = 0.95,
+        value_coef: float = 0.5,
+        entropy_coef: float = 0.0,
+        normalize_advantages: bool = True,
+        epochs: int = 1,
+        recompute_advantages: bool = True,
+        batch_size: int | None = None,
+        target_kl: float | None = None,
+        seed: Any = None,
+        engine: Engine | str = "auto",
+    ) -> None:
+        super().__init__(model, gamma, engine)
+        lacks = " and ".join(name for name in ("policy", "value") if not callable(getattr(model, name, None)))
+        require(not lacks, f"{type(self).__name__} needs a Model with {lacks}. Add that to {type(model).__name__}.")
+        require(0 <= gae_lambda <= 1, f"gae_lambda must be from 0 to 1, not {gae_lambda}.")
+        require(min(epochs, batch_size or 1) >= 1, "epochs and batch_size must be at least 1.")
+        self.optimizer, self.choices = optimizer, None if choices is None else tuple(choices)
+        self.gae_lambda, self.value_coef, self.entropy_coef = gae_lambda, value_coef, entropy_coef
+        self.normalize_advantages, self.epochs, self.batch_size = normalize_advantages, epochs, batch_size
+        self.recompute_advantages, self.target_kl, self.rng = (
+            recompute_advantages,
+            target_kl,
+            np.random.default_rng(seed),
+        )
+        self.popart.optimism = 5.0  # or a policy with no reward to go by follows the noise in its values
+        self.step = self.engine.minimize(self._loss_as_acted, model.parameters(), optimizer)
+        self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
+        # A function is fastest when its shapes stay the same from call to call.
+        self._values, self._last_values = (self.engine.function(self._state_values) for _ in range(2))
+
+    def policy_loss(self, log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor) -> Any:
+        """The policy's scalar loss, written in Paddle. It may also be a tuple of that and a dict of tensors to log.
+
+        Args:
+            log_prob: (B,) `log pi(a|s)` under the present weights.
+            old_log_prob: (B,) the same when the action was drawn.
+            advantage: (B,) advantages.
+        """
+        raise NotImplementedError
+
+    def loss(
+        self, obs: Tensor, mask: Tensor | None, action: Tensor, old_log_prob: Tensor, advantage: Tensor, target: Tensor
+    ) -> tuple[Any, ...]:
+        """The loss to minimise on one minibatch.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            mask: (B, C) bools, true for the legal values of each choice. None if all are.
+            action: (B, K + D) actions, as in a `Rollout`.
+            old_log_prob: (B,) their log-probabilities when they were drawn.
+            advantage: (B,) advantages.
+            target: (B,) the values' targets.
+
+        Returns:
+            The first five of `OnPolicyStats`, and then whatever more `policy_loss` gave.
+        """
+        model = self.model
+        both = (
+            model.policy_and_value(obs) if hasattr(model, "policy_and_value") else (model.policy(obs), model.value(obs))
+        )
+        policy = Distribution(both[0], self.choices, mask)
+        log_prob, entropy = policy.log_prob(action), policy.entropy().mean()
+        outputs = self.policy_loss(log_prob, old_log_prob, advantage)
+        policy_loss, *extras = outputs if isinstance(outputs, tuple) else (outputs,)
+        value_loss = (both[1].reshape(target.shape) - target).square().mean()
+        loss = policy_loss + self.value_coef * value_loss
+        loss = loss - self.entropy_coef * entropy if self.entropy_coef else loss
+        log_ratio = (log_prob - old_log_prob).detach()
+        return loss, policy_loss, value_loss, entropy, (log_ratio.exp() - 1 - log_ratio).mean(), *extras
+
+    def update(self, batch: Rollout) -> OnPolicyStats:  # type: ignore[override]
+        """Take all the gradient steps of one rollout.
+
+        Args:
+            batch: Steps that the present policy took.
+        """
+        rollout, rows = self.popart.normalize(batch), []
+        value, advantage = self.advantages(rollout)
+        with self.step.skip_guards():
+            for minibatch in self._minibatches(rollout, value, advantage):
+                own, extras = split(self.step(*minibatch), 5)
+                rows.append([*(each.item() for each in own), *extras.values()])
+                if self.target_kl is not None and rows[-1][4] > self.target_kl:
+                    break
+        loss, policy_loss, value_loss, entropy, kl, *more = np.mean(rows, axis=0).tolist()
+        target, popart = value + advantage, self.popart
+        explained = 1 - advantage.var() / target.var() if target.var() else 0.0
+        of_values = popart.in_env_units(value).mean().item(), float(explained)
+        stats = OnPolicyStats(
+            loss, policy_loss, value_loss * popart.scale**2, entropy, kl, *of_values, float(len(rows))
+        )
+        popart.follow(rollout, target)
+        return extended(stats, dict(zip(extras, more, strict=True)))
+
+    def advantages(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
+        """The (N,) values of a rollout's states under the present weights, and its (N,) advantages by GAE.
+
+        Args:
+            rollout: With rewards in the network's units.
+        """
+        size = min(self.batch_size or len(rollout.obs), len(rollout.obs))
+        value, last_value = np.zeros(len(rollout.obs)), np.zeros(len(rollout.last_obs))
+        for rows in in_order(rollout, size):
+            value[rows.ravel()] = self._values(observations(rollout, rows))
+        for rows, obs in last_steps(rollout, min(size, 32)):
+            last_value[rows] = self._last_values(obs)
+        next_value = value[rollout.successor]
+        next_value[(rollout.successor < 0) & (rollout.discount > 0)] = last_value
+        return value, gae(rollout.reward, rollout.discount, value, next_value, rollout.successor, self.gae_lambda)
+
+    def action(self, obs: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The (B, K + D) most probable actions, as in a `Rollout`.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            mask: (B, C) bools, true for the legal values of each choice. None if all are.
+        """
+        with inference(self.model):
+            return Distribution(self.model.policy(obs), self.choices, mask).mode()
+
+    def predict(self, obs: Any) -> Tensor:
+        """`action` as a tensor with no gradient.
+
+        Args:
+            obs: (B, ...) preprocessed observations, as a tensor or an array.
+        """
+        return paddle.to_tensor(self.act(model_input(self.model, obs), None))
+
+    def _minibatches(self, rollout: Rollout, value: np.ndarray, advantage: np.ndarray) -> Any:
+        count = len(value)
+        size = min(self.batch_size or count, count)
+        for epoch in range(self.epochs):
+            if epoch and self.recompute_advantages:
+                value, advantage = self.advantages(rollout)
+            scaled = (
+                (advantage - advantage.mean()) / (advantage.std() or 1.0) if self.normalize_advantages else advantage
+            )
+            columns = [rollout.mask, rollout.action, rollout.log_prob]
+            columns += [scaled.astype(np.float32), (value + advantage).astype(np.float32)]
+            for rows in shuffled(rollout, size, self.rng):
+                flat = rows.ravel()
+                yield [observations(rollout, rows), *(x if x is None else x[flat] for x in columns)]
+
+    def _loss_as_acted(self, *minibatch: Any) -> tuple[Any, ...]:
+        with inference(self.model, differentiable=True):
+            return self.loss(*minibatch)
+
+    def _drawn(self, obs: Tensor, mask: Tensor | None, gumbel: Tensor | None, normal: Tensor | None) -> Any:
+        with inference(self.model):
+            policy = Distribution(self.model.policy(obs), self.choices, mask)
+        action = policy.sample(gumbel, normal)
+        return action, policy.log_prob(action)
+
+    def _state_values(self, obs: Tensor) -> Tensor:
+        with inference(self.model):
+            return self.model.value(obs).reshape([-1])
+
+    def _batch_values(self, batch: Any) -> Tensor:
+        return self._state_values(as_tensors(first_steps(batch))).unsqueeze(1)
+
+    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
+        """Those on which the policy doesn't depend."""
+        own = {name: tensor for name, tensor in self.model.named_parameters() if not tensor.stop_gradient}
+        with inference(self.model, differentiable=True), paddle.enable_grad(), random_state_kept():
+            output = self.model.policy(as_tensors(first_steps(batch)))
+            total = sum(each.sum() for each in (output if isinstance(output, tuple | list) else [output]))
+        slopes = paddle.grad(total, list(own.values()), allow_unused=True)
+        return {name: tensor for (name, tensor), slope in zip(own.items(), slopes, strict=True) if slope is None}

@@ -1,0 +1,191 @@
+"""The base class of Q-learning algorithms for discrete actions: everything but the loss."""
+
+import inspect
+from collections.abc import Sequence
+from itertools import takewhile
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import paddle
+from paddle import Tensor
+
+from parlkit.algorithms.base.algorithm import Bootstrapping, model_input, parl_batch, per_row
+from parlkit.algorithms.base.histories import as_tensors
+from parlkit.algorithms.base.stats import extended, split
+from parlkit.data import Batch
+from parlkit.engine import Engine, Optimizer
+from parlkit.engine.tensors import as_array, inference
+from parlkit.errors import require
+from parlkit.models import Model
+
+
+class QStats(NamedTuple):
+    """The statistics of one Q-learning update. Extra outputs of a loss are added as further fields.
+
+    Attributes:
+        loss: The batch's loss.
+        q: Mean Q-value of the batch's actions.
+        td_error: (B,) TD errors. Their magnitudes are the replay priorities.
+    """
+
+    loss: float
+    q: float
+    td_error: np.ndarray
+
+
+_LOSS_INPUTS = ("obs", "action", "reward", "discount", "next_obs", "next_mask", "weight")
+
+
+def _stats(outputs: Any) -> QStats:
+    (loss, q, td_error), extras = split(outputs, 3)
+    return extended(QStats(loss.item(), q.item(), td_error), extras)
+
+
+class QLearner(Bootstrapping):
+    """A Q network, its target network and its optimiser. A subclass writes `loss`.
+
+    `update` leaves the target network alone. The caller, usually the agent, calls `sync_target`.
+
+    Args:
+        model: Maps (B, ...) observations to (B, A) Q-values, or to anything that `q_values` reduces to those.
+        gamma: Discount factor per env step, from 0 to 1.
+        optimizer: The optimiser of all the model's parameters.
+        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
+        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+    """
+
+    _loss_methods, _loss_power = ("loss", "q_values"), 2
+
+    def __init__(self, model: Model, gamma: float, optimizer: Optimizer, tau: float, engine: Engine | str) -> None:
+        super().__init__(model, gamma, tau, engine)
+        self.optimizer = optimizer
+        self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
+        further = list(inspect.signature(self.loss).parameters)[len(_LOSS_INPUTS) :]
+        self._loss_inputs = attrgetter(*_LOSS_INPUTS, *takewhile(Batch._fields.__contains__, further))
+        self.act = self.engine.function(self.acting_values)
+        self._predict = self.engine.function(self.q_values)
+        self._actions = 0  # known after the first `learn`
+
+    def loss(
+        self,
+        obs: Tensor,
+        action: Tensor,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        next_mask: Tensor | None,
+        weight: Tensor | None,
+    ) -> tuple[Any, ...]:
+        """The loss to minimise on one batch, written in Paddle.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B,) action indices, from 0.
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+
+        Returns:
+            The scalar loss, the scalar mean Q-value and the (B,) TD errors. Further tensors, or a dict of them, are
+            logged by their means.
+        """
+        raise NotImplementedError
+
+    def q_values(self, obs: Tensor) -> Tensor:
+        """The online network's (B, A) Q-values. Override it if the model's output is something else.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
+        return self.model(obs)
+
+    def output_shape(self, actions: int) -> tuple[int | str, ...]:
+        """The shape that the model must return, for shape checks and their messages.
+
+        A string stands for an axis of any size, and a string in brackets for an optional axis.
+
+        Args:
+            actions: The number of actions.
+        """
+        return "batch", actions
+
+    def acting_values(self, obs: Tensor) -> Tensor:
+        """`q_values` with the model in evaluation mode. The agent acts on these.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+        """
+        with inference(self.model):
+            return self.q_values(obs)
+
+    def update(self, batch: Batch) -> QStats:
+        """Take one gradient step on `loss`.
+
+        Args:
+            batch: B transitions with discrete actions.
+        """
+        outputs = self.step(*self._loss_inputs(self.popart.normalize(batch)))
+        return self.popart.unnormalize(_stats(outputs), self._loss_power)
+
+    def update_many(self, batches: Sequence[Batch]) -> list[Any]:
+        if getattr(self.update, "__func__", None) is not QLearner.update:
+            return super().update_many(batches)
+        with self.step.skip_guards():
+            return list(map(self.update, batches))
+
+    def predict(self, obs: Any) -> Tensor:
+        """The Q-values as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation.
+
+        Args:
+            obs: (B, ...) preprocessed observations or a single one, as a tensor or an array.
+        """
+        return paddle.to_tensor(self.popart.in_env_units(self._predict(model_input(self.model, obs))))
+
+    def learn(
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        terminal: Any,
+        *,
+        n_step: Any = 1,
+        mask: Any = None,
+        next_mask: Any = None,
+        weight: Any = None,
+    ) -> Tensor:
+        """One update with PARL's arguments, as tensors or arrays. Returns the scalar loss.
+
+        Args:
+            obs: (B, ...) preprocessed observations.
+            action: (B,) or (B, 1) action indices, from 0.
+            reward: (B,) or (B, 1) rewards. With `n_step`, each is the discounted sum over that many steps.
+            next_obs: (B, ...) observations `n_step` steps later.
+            terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
+            n_step: The number of steps in each transition: one number, or (B,).
+            mask: (B, A) bools, true for the legal actions. None if all are.
+            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+        """
+        size = len(obs)
+        given = per_row(action, "action", size)
+        indices = given.astype(np.int64)
+        self._actions = self._actions or self.act(model_input(self.model, obs[:1])).shape[-1]
+        require(
+            ((indices == given) & (indices >= 0) & (indices < self._actions)).all(),
+            f"Actions must be whole numbers from 0 to {self._actions - 1}, one for each of the model's outputs.",
+        )
+        steps = as_array(n_step)
+        gamma = self.gamma ** (per_row(steps, "n_step", size) if steps.ndim else steps)
+        batch = parl_batch(self.model, obs, indices, reward, next_obs, terminal, gamma)._replace(
+            mask=None if mask is None else as_array(mask).astype(bool),
+            next_mask=None if next_mask is None else as_array(next_mask).astype(bool),
+            weight=None if weight is None else per_row(weight, "weight", size).astype(np.float32),
+        )
+        return paddle.full([], self.update(batch).loss)
+
+    def _batch_values(self, batch: Batch) -> Tensor:
+        return self.q_values(as_tensors(batch.obs))

@@ -1,0 +1,1 @@
+"""`parl.env` and the old `gym`."""

@@ -1,0 +1,1 @@
+"""Reads and writes logs of named arrays: HDF5, .npz and Minari."""

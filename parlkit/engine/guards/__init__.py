@@ -1,0 +1,1 @@
+"""Learns which Python state a function reads, and notices when that changes."""

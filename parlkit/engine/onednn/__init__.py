@@ -1,0 +1,1 @@
+"""Runs a graph's large layers on oneDNN."""

@@ -1,0 +1,154 @@
+"""What oneDNN does for each fused node. Images here are (batch, height, width, channels)."""
+
+import math
+from collections.abc import Callable, Sequence
+from ctypes import c_float
+from typing import Any, NamedTuple
+
+from parlkit.engine.onednn import library as onednn
+from parlkit.engine.onednn.library import (
+    BIAS,
+    MEAN,
+    RESULT,
+    RESULT_GRAD,
+    SCALE,
+    SCALE_GRAD,
+    SHIFT,
+    SOURCE,
+    SOURCE_GRAD,
+    VARIANCE,
+    WEIGHTS,
+    WEIGHTS_GRAD,
+    Primitive,
+    layout,
+)
+
+Shape = tuple[int, ...]
+OUT = -1  # in place of an operand's position: the node's result
+SPARES = SPARE, _MEANS, _VARIANCES = -2, -3, -4  # and memory that only the node's own calls use
+_MOMENTS = {MEAN: _MEANS, VARIANCE: _VARIANCES}
+_CHANNELS_FIRST, _RELU = (0, 3, 1, 2), [("relu", None)]
+
+
+class Call(NamedTuple):
+    primitive: Primitive
+    operands: dict[int, int]  # for each role, the position of the node's operand that plays it
+
+
+def dense(
+    out: Shape, x: Shape, weights: Shape, bias: Shape | None = None, *, flip: Sequence[int] = (0, 0), relu: bool = False
+) -> list[Call]:
+    """x @ weights + bias. `flip` says which of the first two is transposed."""
+    layouts = _matrix(x, flip[0]), _matrix(weights, flip[1]), bias and _matrix(bias), _matrix(out)
+    product = Primitive("matmul", *layouts, after=_RELU * relu)
+    return [Call(product, {SOURCE: 0, WEIGHTS: 1, RESULT: OUT} | ({BIAS: 2} if bias else {}))]
+
+
+def sums(out: Shape, ones: Shape, x: Shape) -> list[Call]:
+    """Over all but the last axis of x."""
+    return dense((1, x[-1]), ones, x)
+
+
+def relu_grad(out: Shape, gradient: Shape, rectified: Shape) -> list[Call]:
+    flat, no_slope = layout((math.prod(out),)), (c_float(0), c_float(0))
+    forward = Primitive("eltwise_forward", onednn.FORWARD, onednn.RELU_FROM_RESULT, flat, flat, *no_slope)
+    backward = Primitive("eltwise_backward", onednn.RELU_FROM_RESULT, flat, flat, flat, *no_slope, forward.description)
+    return [Call(backward, {RESULT_GRAD: 0, RESULT: 1, SOURCE_GRAD: OUT})]
+
+
+def layer_norm(out: Shape, x: Shape, scale: Shape, shift: Shape, *, epsilon: float, relu: bool = False) -> list[Call]:
+    """Over the last axis."""
+    forward = _standardizing(x, epsilon, onednn.SCALED | onednn.SHIFTED, relu)
+    return [Call(forward, {SOURCE: 0, SCALE: 1, SHIFT: 2, RESULT: OUT} | _MOMENTS)]
+
+
+def layer_norm_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsilon: float) -> list[Call]:
+    return _standardizing_grad(x, epsilon, {SOURCE_GRAD: OUT, SCALE_GRAD: SPARE})
+
+
+def layer_scale_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsilon: float) -> list[Call]:
+    return _standardizing_grad(x, epsilon, {SOURCE_GRAD: SPARE, SCALE_GRAD: OUT})
+
+
+def convolution(
+    out: Shape, x: Shape, filter: Shape, bias: Shape | None = None, *, window: Any, relu: bool = False
+) -> list[Call]:
+    forward = _convolution(x, filter, bias, out, window, relu)
+    operands = {SOURCE: 0, WEIGHTS: SPARE, RESULT: OUT} | ({BIAS: 2} if bias else {})
+    return [_laid_out(filter, forward), Call(forward, operands)]
+
+
+def image_grad(out: Shape, gradient: Shape, filter: Shape, *, window: Any) -> list[Call]:
+    forward = _convolution(out, filter, None, gradient, window)
+    layouts = _image(out), onednn.any_layout(filter), _image(gradient)
+    backward = Primitive("convolution_backward_data", onednn.DIRECT, *layouts, *_sliding(window), forward.description)
+    return [_laid_out(filter, backward), Call(backward, {RESULT_GRAD: 0, WEIGHTS: SPARE, SOURCE_GRAD: OUT})]
+
+
+def filter_grad(out: Shape, gradient: Shape, x: Shape, *, window: Any) -> list[Call]:
+    forward = _convolution(x, out, None, gradient, window)
+    layouts = _image(x), onednn.any_layout(out), None, _image(gradient)
+    backward = Primitive(
+        "convolution_backward_weights", onednn.DIRECT, *layouts, *_sliding(window), forward.description
+    )
+    return [
+        Call(backward, {RESULT_GRAD: 0, SOURCE: 1, WEIGHTS_GRAD: SPARE}),
+        Call(Primitive("reorder", backward.layout(WEIGHTS_GRAD), layout(out)), {SOURCE: SPARE, RESULT: OUT}),
+    ]
+
+
+KERNELS: dict[str, Callable[..., list[Call]]] = {
+    kernel.__name__: kernel
+    for kernel in (
+        *(dense, sums, relu_grad),
+        *(layer_norm, layer_norm_grad, layer_scale_grad),
+        *(convolution, image_grad, filter_grad),
+    )
+}
+OVERWRITING = {"relu_grad"}  # these may write their result over their first operand
+
+
+def _matrix(shape: Shape, flipped: int = 0) -> Any:
+    rows, columns = math.prod(shape[:-1]), shape[-1]
+    if flipped and min(rows, columns) == 1:  # oneDNN 3.6 gives zeros for a transposed column
+        return layout((columns, rows))
+    return layout((rows, columns), (1, 0) if flipped else None)
+
+
+def _standardizing(x: Shape, epsilon: float, affine: int = 0, relu: bool = False) -> Primitive:
+    layouts = _matrix(x), _matrix(x), None
+    return Primitive(
+        "layer_normalization_forward", onednn.FORWARD, *layouts, c_float(epsilon), affine, after=_RELU * relu
+    )
+
+
+def _standardizing_grad(x: Shape, epsilon: float, results: dict[int, int]) -> list[Call]:
+    """A forward pass comes first, for each row's mean and variance."""
+    forward, layouts = _standardizing(x, epsilon), (_matrix(x), _matrix(x), _matrix(x), None)
+    backward = Primitive(
+        "layer_normalization_backward", onednn.BACKWARD, *layouts, c_float(epsilon), onednn.SCALED, forward.description
+    )
+    return [
+        Call(forward, {SOURCE: 1, RESULT: results[SOURCE_GRAD]} | _MOMENTS),
+        Call(backward, {RESULT_GRAD: 0, SOURCE: 1, SCALE: 2} | _MOMENTS | results),
+    ]
+
+
+def _image(shape: Shape) -> Any:
+    return layout(shape, _CHANNELS_FIRST)
+
+
+def _sliding(window: Any) -> list[Any]:
+    gaps = [dilation - 1 for dilation in window.dilations]
+    return list(map(onednn.sizes, (window.strides, gaps, window.pads[:2], window.pads[2:])))
+
+
+def _convolution(x: Shape, filter: Shape, bias: Shape | None, out: Shape, window: Any, relu: bool = False) -> Primitive:
+    layouts = _image(x), onednn.any_layout(filter), bias and layout(out[-1:]), _image(out)
+    return Primitive(
+        "convolution_forward", onednn.FORWARD, onednn.DIRECT, *layouts, *_sliding(window), after=_RELU * relu
+    )
+
+
+def _laid_out(filter: Shape, reader: Primitive) -> Call:
+    return Call(Primitive("reorder", layout(filter), reader.layout(WEIGHTS)), {SOURCE: 1, RESULT: SPARE})

@@ -1,0 +1,1 @@
+"""The optimisers, their learning rates, and the soft update."""

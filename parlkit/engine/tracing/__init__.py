@@ -1,0 +1,1 @@
+"""Has Paddle trace and differentiate a function. Paddle's private names stay here."""

@@ -1,0 +1,1 @@
+"""The envs that parlkit registers."""

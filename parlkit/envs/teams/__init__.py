@@ -1,0 +1,1 @@
+"""Shows an env of several agents as one env, and sorts its agents into groups."""

@@ -1,0 +1,1 @@
+"""Judges policies from logged data alone, and chooses one."""

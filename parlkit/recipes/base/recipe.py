@@ -1,0 +1,230 @@
+"""What every recipe says: its settings, its presets, and how its Model, Algorithm, memory and Agent are made."""
+
+from __future__ import annotations
+
+import difflib
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from parlkit import user_code
+from parlkit.errors import UsageError, require
+from parlkit.notices import warn
+from parlkit.settings.base import Settings, check_names, fields_of
+from parlkit.settings.fields import Needs, setting
+from parlkit.settings.loops import RunSettings
+
+if TYPE_CHECKING:
+    from parlkit.algorithms import Algorithm
+    from parlkit.data import State
+    from parlkit.engine import Engine
+    from parlkit.envs import EnvSource, SpaceOptions, Spaces
+    from parlkit.models import Model
+    from parlkit.training import Hook, Run
+    from parlkit.training.experience import OpenExperience
+
+    Mixin = RunSettings  # the loop's settings are there by the time that a recipe is used
+else:
+    Mixin = Settings
+
+__all__ = ["Needs", "Recipe", "setting"]
+Preset = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Mixin):
+    """Learning.
+
+    A recipe is an algorithm as the commands know it: its fields are its settings, and its `make_` methods build its
+    parts. Subclass a built-in recipe, or some `groups` and then `OnlineRecipe` or `OfflineRecipe`.
+
+    Attributes:
+        algorithm: the name that its runs record. A subclass that overrides a method and doesn't set this is named
+            after its class.
+        presets: named changes to the defaults. `--preset auto` takes the one named for the env's id, or else for its
+            kind. A subclass inherits them, apart from the settings to which it gives defaults of its own.
+    """
+
+    gamma: float = setting(0.99, "the discount factor", ge=0, le=1)
+    batch_size: int = setting(64, "transitions in each gradient update", ge=1, le=65_536)
+
+    def __init_subclass__(cls) -> None:
+        own, parent = dict(vars(cls)), super(cls, cls)
+        super().__init_subclass__()
+        methods = {name for name, value in own.items() if hasattr(value, "__get__") and not name.startswith("__")}
+        if "algorithm" not in own and any(hasattr(parent, name) for name in methods - {"_check", "planned_updates"}):
+            cls.algorithm = cls.__name__.lower()
+        for name in [name for name in own if name.islower() and name[0] != "_" and not hasattr(parent, name)]:
+            _warn_of_a_slip(cls, name, name in methods)
+
+    def make_model(self, spaces: Spaces) -> Model:
+        """The networks. `groups.Network.build_model` makes one that obeys `--model` and `--hidden`.
+
+        Args:
+            spaces: the env's spaces, with `obs_dim` and `act_dim`.
+        """
+        raise self._lacks("make_model")
+
+    def make_algorithm(self, model: Model, spaces: Spaces) -> Algorithm:
+        """The losses, optimisers and target networks.
+
+        Args:
+            model: what `make_model` gave.
+            spaces: the env's spaces, for an algorithm that depends on the kind of action.
+        """
+        raise self._lacks("make_algorithm")
+
+    def make_memory(self, source: Any) -> Any:
+        """The memory that the agent learns from. A loaded agent has none.
+
+        Args:
+            source: the `EnvSource` of an online recipe, or the `Dataset` of an offline one. Both have `spaces`.
+        """
+        raise self._lacks("make_memory")
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> Any:
+        """The agent, with its exploration.
+
+        Args:
+            algorithm: what `make_algorithm` gave.
+            spaces: the env's spaces.
+            memory: what `make_memory` gave, or None for an agent that only acts.
+        """
+        raise self._lacks("make_agent")
+
+    def make_source(self, spaces: Spaces | None = None) -> EnvSource:
+        """The envs that `--env` and `--env_kwargs` name.
+
+        Args:
+            spaces: those of a saved agent or a data set, which decide how the env is read.
+        """
+        from parlkit.envs import AtariOptions, EnvSource
+
+        atari, options = (AtariOptions.giving(spaces), spaces.options) if spaces else (None, None)
+        return EnvSource(user_code.value_of(self.env), self.env_kwargs, atari, options=options)
+
+    def make_engine(self) -> Engine:
+        """The engine that `--engine` and `--threads` name."""
+        from parlkit.engine import Engine
+
+        return Engine(self.engine, self.threads)
+
+    def new_agent(self, source: Any) -> Any:
+        """An agent to train, from the four `make_` methods. A recipe with several learners overrides this.
+
+        Args:
+            source: as for `make_memory`.
+        """
+        return self.make_agent(self._learner(source.spaces), source.spaces, self.make_memory(source))
+
+    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+        """The same with no memory, for `load`, which then gives it its policy.
+
+        Args:
+            spaces: the spaces that the run recorded.
+            policy: what the agent's `get_policy` gave, in case its shape depends on that.
+        """
+        return self.make_agent(self._learner(spaces), spaces, None)
+
+    def run_loop(self, hooks: Sequence[Hook], experience: OpenExperience) -> Run:
+        """Build an agent and run the loop. `parlkit.train` calls this.
+
+        Args:
+            hooks: the user's hooks.
+            experience: where an online run's steps come from, as for `training.start`.
+        """
+        raise UsageError(f"{type(self).__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
+
+    def code_of(self, name: str) -> Any:
+        """The user's object that a setting with `code=True` names, or a list of them for a tuple, or None.
+
+        Args:
+            name: the setting's name, such as `model`.
+        """
+        value = getattr(self, name)
+        if value and self._kept.get(name, [None])[0] is not value:  # a file is imported once
+            found = [user_code.find(each, f"--{name}") for each in ([value] if isinstance(value, str) else value)]
+            self._kept[name] = value, found[0] if isinstance(value, str) else found
+        return self._kept[name][1] if value else None
+
+    @classmethod
+    def with_preset(cls, given: Mapping[str, Any]) -> Any:
+        """The settings of a new run: `given`, over the preset that fits its env or data, over the defaults.
+
+        Args:
+            given: the user's values, by name.
+        """
+        raise UsageError(f"{cls.__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
+
+    @classmethod
+    def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
+        """What lies between the defaults and the user's values.
+
+        Args:
+            name: the preset's name.
+            given: the user's values, for a preset that must follow one of them.
+        """
+        presets = {"default": {}, **cls.presets}
+        require(name in presets, f"There is no preset {name!r}. Choose from: auto, {', '.join(presets)}.")
+        check_names(cls, presets[name], f"The preset {name} of {cls.algorithm}")
+        author = next((c for c in cls.__mro__[::-1] if vars(c).get("presets", {}).get(name) is presets[name]), cls)
+        newer = {key for later in cls.__mro__ if not issubclass(author, later) for key in vars(later)}
+        return {key: value for key, value in presets[name].items() if key not in newer or key not in fields_of(author)}
+
+    def _saved_options(self) -> SpaceOptions | None:
+        """How the run that it resumes, or starts from, read its spaces. The weights depend on that."""
+        from parlkit.envs import Spaces
+        from parlkit.training.saving.folder import read_policy
+
+        saved, start = saved_config(vars(self)), vars(self).get("init_from")
+        saved = saved or (read_policy(Path(start))["config"] if start else None)
+        return Spaces.from_json(saved["spaces"]).options if saved and "spaces" in saved else None
+
+    def _layout(self) -> str:
+        """Images are read by parts, unless the user's Model doesn't ask for it."""
+        model = self.code_of("model") if vars(self).get("model") else None
+        return "parts" if not callable(model) or "obs_parts" in inspect.signature(model).parameters else "flat"
+
+    def _as_its_weights_need(self, options: SpaceOptions) -> SpaceOptions:
+        if saved := self._saved_options():
+            return options._replace(layout=saved.layout, locked_outputs=saved.locked_outputs)
+        return options._replace(layout=self._layout())
+
+    def _learner(self, spaces: Spaces) -> Any:
+        self._seed_networks()
+        return self.make_algorithm(self.make_model(spaces), spaces)
+
+    def _seed_networks(self) -> None:
+        """The layers that are made next get the seed's weights, on the device."""
+        import paddle
+
+        from parlkit.engine.tensors import use_device
+
+        use_device(self.device)
+        paddle.seed(self.seed)
+
+    def _lacks(self, method: str) -> UsageError:
+        return UsageError(f"{type(self).__name__} has no {method}. Write one, or list a group that has it first.")
+
+
+def saved_config(values: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The config.json of the run that these settings resume."""
+    if not (values.get("resume") and values.get("logdir")):
+        return None
+    from parlkit import storage  # it imports NumPy, which --help does without
+    from parlkit.training.saving.folder import RunFolder
+
+    path = RunFolder(Path(values["logdir"])).config
+    return storage.read_json(path) if path.exists() else None
+
+
+def _warn_of_a_slip(cls: type[Recipe], name: str, is_method: bool) -> None:
+    """A misspelt method or default would be ignored."""
+    if is_method:
+        hooks = [known for known in dir(cls.__mro__[1]) if known.startswith("make_")]
+        for close in difflib.get_close_matches(name, hooks, n=1, cutoff=0.9):
+            warn(f"Nothing calls {cls.__name__}.{name}. Did you mean {close}?")
+    elif name not in cls.__annotations__ and not any(name in fields_of(base) for base in cls.__bases__):
+        warn(f"{cls.__name__}.{name} is not a setting. To add one, give it a type, as in {name}: float = 1.0.")

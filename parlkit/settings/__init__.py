@@ -1,0 +1,1 @@
+"""Settings: their fields, those of the loops, and what older releases recorded."""

@@ -1,0 +1,190 @@
+"""The base of all settings. It checks their values, and notices those that were given but have no effect."""
+
+import dataclasses
+import difflib
+import inspect
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+from parlkit.errors import UsageError, require
+from parlkit.schedules import OverTheRun
+from parlkit.settings.fields import Field, checked, default_of, takes_schedule, with_default
+from parlkit.user_code import is_code
+
+
+class Settings:
+    """A frozen dataclass of `setting` fields. A subclass changes a default by assignment, as in `lr = 3e-4`."""
+
+    __slots__ = ("_chosen", "_given", "_kept", "_made_in", "_read", "_schedules")  # so `vars` holds only settings
+    _chosen: set[str]  # those that are not at their defaults
+    _given: set[str]
+    _made_in: Path
+    _read: set[str]
+    _schedules: list[OverTheRun]  # those that were made from them, for their run to pace
+    _kept: dict[str, Any]  # what was costly to make from them
+    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        """A plain dataclass would ignore `lr = 3e-4`, and drop the help and the limits for `lr: float = 3e-4`."""
+        annotations = _own_annotations(cls)
+        inherited = {name: field for base in cls.__mro__[:0:-1] for name, field in fields_of(base).items()}
+        for name, field in inherited.items():
+            value = getattr(cls, name, field)
+            if not isinstance(value, dataclasses.Field) and (name in vars(cls) or value != field.default):
+                setattr(cls, name, with_default(value, field.metadata))
+        for name, value in vars(cls).items():
+            if isinstance(value, dataclasses.Field) and name not in annotations:
+                annotations[name] = inherited[name].type if name in inherited else type(default_of(value))
+        for name in [name for name, kind in annotations.items() if "ClassVar" not in str(kind)]:
+            taken = name not in inherited and any(hasattr(base, name) for base in cls.__bases__)
+            require(not taken, f"{cls.__name__} can't have a setting {name}: its base uses that name. Rename it.")
+        cls.__annotations__, cls.__doc__ = annotations, cls.__doc__ or f"{cls.__name__}."
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # a dataclass's own would read every setting
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        fields_of(cls)
+        self = super().__new__(cls)
+        kinds = {"_chosen": set, "_given": set, "_read": set, "_kept": dict, "_made_in": Path, "_schedules": list}
+        for name, kind in kinds.items():
+            object.__setattr__(self, name, kind())
+        self._given.update(kwargs)
+        return self
+
+    def __post_init__(self) -> None:
+        values, fields = vars(self), fields_of(type(self))
+        values.update({name: checked(field, values[name]) for name, field in fields.items()})
+        given = {name for name, field in fields.items() if values[name] != default_of(field)}
+        note_chosen(self, given)
+        preset = self.presets.get(values.get("preset", ""))
+        applied = {name for name in given & (preset or {}).keys() if preset and values[name] == preset[name]}
+        if applied or (preset is not None and preset.keys() <= given):  # as in a copy of resolved settings
+            given -= {"preset", *applied}
+        self._check()
+        self._read.clear()
+        note_given(self, given)
+        note_made_in(self, current_folder())
+
+    def __getattribute__(self, name: str) -> Any:
+        object.__getattribute__(self, "_read").add(name)
+        return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in values_of(self).items())})"
+
+    def _settled(self, agent: Any) -> dict[str, Any]:
+        """What the settings that were left open, as with `auto`, came to for this agent's env or data."""
+        return {}
+
+    def _check(self) -> None:
+        """Refuse values that don't go together. Reading a setting here doesn't count as using it."""
+
+
+def _own_annotations(cls: type) -> dict[str, Any]:
+    """Those of settings are evaluated, if they are text. A ClassVar's may name what only a type checker imports."""
+    written = inspect.get_annotations(cls)
+    of_settings = {name: kind for name, kind in written.items() if "ClassVar" not in str(kind)}
+    holder = type(cls.__name__, (), {"__annotations__": of_settings, "__module__": cls.__module__})
+    return written | inspect.get_annotations(holder, eval_str=True)
+
+
+def fields_of(cls: type) -> dict[str, Field]:
+    """Its settings by name. It makes a dataclass of a class that lacks the decorator."""
+    if cls is Settings or not issubclass(cls, Settings):
+        return {}
+    if "__dataclass_fields__" not in vars(cls):
+        dataclasses.dataclass(cls, frozen=True, kw_only=True)
+    fields = {field.name: field for field in dataclasses.fields(cls)}  # type: ignore[arg-type]
+    lacking = [name for name, field in fields.items() if default_of(field) is dataclasses.MISSING]
+    require(not lacking, f"Every setting needs a default. Give {' and '.join(lacking)} of {cls.__name__} one.")
+    return fields
+
+
+def check_names(cls: type[Settings], names: Iterable[str], owner: str) -> None:
+    fields = fields_of(cls)
+    for name in sorted(set(names) - fields.keys()):
+        close = difflib.get_close_matches(name.lower(), fields, n=1)
+        hint = f"Did you mean {close[0]}?" if close else "--help lists those that it has."
+        raise UsageError(f"{owner} has no setting {name!r}. {hint}")
+
+
+def checked_values(cls: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    check_names(cls, values, cls.algorithm)
+    fields = fields_of(cls)
+    return {name: checked(fields[name], value) for name, value in values.items()}
+
+
+def names_code(cls: type[Settings], values: Mapping[str, Any]) -> list[str]:
+    """Those of these recorded settings that stand for code which only the user can give."""
+    fields = [field for field in fields_of(cls).values() if field.metadata.get("code") or takes_schedule(field)]
+    return [field.name for field in fields if is_code(values.get(field.name))]
+
+
+def values_of(settings: Settings) -> dict[str, Any]:
+    """Every setting's value. That does not count as using them."""
+    return {name: vars(settings)[name] for name in fields_of(type(settings))}
+
+
+def note_given(settings: Any, names: Iterable[str]) -> None:
+    """These are the user's choices, which must each have an effect."""
+    object.__setattr__(settings, "_given", set(names))
+
+
+def note_chosen(settings: Any, names: Iterable[str]) -> None:
+    object.__setattr__(settings, "_chosen", set(names))
+
+
+def chosen(settings: Settings) -> set[str]:
+    """The settings that a preset or a rule may have moved from their defaults. The user's own may be among them."""
+    return settings._chosen
+
+
+def draft(cls: Any, values: Mapping[str, Any]) -> Any:
+    """Settings whose values are each valid, but may not go together until a preset has joined them."""
+    settings = Settings.__new__(cls)
+    fields = fields_of(cls)
+    vars(settings).update({name: checked(field, values.get(name, default_of(field))) for name, field in fields.items()})
+    return settings
+
+
+def made_in(settings: Settings) -> Path:
+    """The folder that was current when they were made, from which their `logdir` counts."""
+    return settings._made_in
+
+
+def note_made_in(settings: Settings, folder: Path) -> None:
+    object.__setattr__(settings, "_made_in", folder)
+
+
+def current_folder() -> Path:
+    with suppress(OSError):  # it may have been deleted
+        return Path.cwd()
+    return Path()
+
+
+def changed(settings: Any, **values: Any) -> Any:
+    """A copy with other values, which must be valid. Reading a setting of it counts for the original."""
+    copy = Settings.__new__(type(settings))
+    vars(copy).update(vars(settings), **values)
+    object.__setattr__(copy, "_read", settings._read)
+    object.__setattr__(copy, "_schedules", settings._schedules)
+    note_made_in(copy, made_in(settings))
+    return copy
+
+
+def without_effect(run: Any) -> dict[str, str]:
+    """A warning for each given setting whose conditions fail, or that nothing has read."""
+    settings, warnings = run.settings, {}
+    given, read = settings._given - run.unchanged, settings._read.copy()
+    for name, field in fields_of(type(settings)).items():
+        conditions = field.metadata.get("needs", ()) if name in given else ()
+        unmet = [each.otherwise for each in conditions if not (each.holds(run) if each.holds else name in read)]
+        if unmet or name in given - read:
+            reason = f" {unmet[0]}" if unmet else f": {settings.algorithm} doesn't use it with this env and Model"
+            warnings[name] = f"--{name} has no effect{reason}."
+    settings._read.intersection_update(read)  # the conditions' own reading doesn't count
+    return warnings

@@ -1,0 +1,156 @@
+"""Runs trials in local processes or on Ray, each an ordinary `parlkit train` in a folder of its own, and ranks them."""
+
+import csv
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+from parlkit import storage
+from parlkit.errors import UsageError, require
+from parlkit.notices import inform, warn
+from parlkit.offline.selection import recommend
+from parlkit.sweeps.processes import Process, in_use, start_training
+from parlkit.training.logs.plots import draw
+from parlkit.training.logs.standings import Standing, table
+from parlkit.training.saving.folder import RunFolder
+from parlkit.training.signals import StopSignals
+
+Start = Callable[[Path, list[str]], Process]  # from a run's folder and its arguments
+
+
+class Trial(NamedTuple):
+    label: str  # the settings that vary, as the table shows them
+    settings: dict[str, Any]
+    arguments: list[str]  # of `parlkit train`, without the seed and the folder
+    algorithm: str = ""
+
+
+def run_trials(
+    path: Path,
+    trials: Sequence[Trial],
+    seeds: Sequence[int],
+    workers: int,
+    resume: bool,
+    start: Start = start_training,
+    in_an_env: bool = True,
+) -> list[Standing]:
+    """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(path / ".lock", timeout=0).acquire()
+    except filelock.Timeout:
+        raise UsageError(f"Another process is writing to {path}. Wait for it, or use another --logdir.") from None
+    except OSError as error:
+        raise UsageError(f"Can't make the sweep's folder: {error}. Use another --logdir.") from error
+    with lock:
+        folders = _record_plan(path, trials, seeds, resume)
+        jobs = {
+            folder / f"seed-{seed}": [*trial.arguments, f"--seed={seed}"]
+            for seed in seeds
+            for trial, folder in zip(trials, folders, strict=True)
+        }
+        _wait_for_others(list(jobs))
+        _run_all(
+            {run: arguments for run, arguments in jobs.items() if not RunFolder(run).result.exists()}, workers, start
+        )
+        standings = [_standing(trial, folder, seeds) for trial, folder in zip(trials, folders, strict=True)]
+        standings.sort(key=lambda standing: -standing.score if standing.scores else float("inf"))
+        if any(standing.scores for standing in standings) and not in_an_env:
+            standings = recommend(path, standings)
+        _write_reports(path, standings, in_an_env)
+    return standings
+
+
+def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resume: bool) -> list[Path]:
+    plan = path / "sweep.json"
+    require(not RunFolder(path).config.exists(), f"{path} holds a run. Give the sweep another --logdir.")
+    require(resume or not plan.exists(), f"{path} already holds a sweep. Add --resume, or use another --logdir.")
+    saved = storage.read_json(plan) if plan.exists() else {}
+    known = saved.get("trials", [])
+    wanted = [trial.arguments for trial in trials]
+    for arguments in known:
+        require(
+            arguments in wanted,
+            f"{path} holds a trial that this command doesn't give: {' '.join(map(str, arguments))}. "
+            "Resume with the sweep's own flags, or use another --logdir.",
+        )
+    if saved.get("version") == 1:
+        warn(
+            f"{path} began under the defaults of parlkit's first release. Its runs that have started keep those, and "
+            "the others get today's. To compare like with like, start a new sweep."
+        )
+    known += [arguments for arguments in wanted if arguments not in known]
+    storage.write_json(plan, {"version": storage.VERSION, "seeds": list(seeds), "trials": known})
+    return [path / f"trial-{known.index(arguments):03d}" for arguments in wanted]
+
+
+def _wait_for_others(runs: list[Path]) -> None:
+    """The runs of a sweep that was killed take a moment to notice, and to save."""
+    for run in filter(in_use, runs):
+        inform(f"Waiting for the process that is still writing to {run}.")
+        while in_use(run):
+            time.sleep(0.05)
+
+
+def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
+    waiting, running, ended = list(jobs), dict[Path, Process](), 0
+    warn_once = cache(warn)
+    with StopSignals() as signals:
+        try:
+            while (waiting or running) and not signals.received:
+                while waiting and len(running) < workers:
+                    run = waiting.pop(0)
+                    running[run] = start(run, jobs[run])
+                time.sleep(0.05)
+                for run in [run for run, process in running.items() if process.poll() is not None]:
+                    ended += 1
+                    _report(run, running.pop(run).returncode, f"[{ended}/{len(jobs)}]", warn_once)
+        finally:
+            for process in running.values():
+                process.terminate()  # it saves a checkpoint first
+            for process in running.values():
+                process.wait()
+        if signals.received:
+            raise signals.interruption("To go on, add --resume and the sweep's --logdir.")
+
+
+def _report(run: Path, status: int | None, count: str, warn_once: Callable[[str], None]) -> None:
+    lines = (run / "output.txt").read_text(errors="replace").strip().splitlines() or ["no output"]
+    for line in lines:
+        if line.startswith("parlkit: warning: --") and " has no effect" in line:
+            warn_once(line.removeprefix("parlkit: warning: "))
+    if status == 0:
+        inform(f"{count} {run}: {'estimated ' * (_result(run)['return_mean'] is None)}return {_score(run):.5g}")
+        return
+    warn(f"{count} {run} failed with status {status}: {lines[-1].removeprefix('parlkit: error: ')}")
+
+
+def _standing(trial: Trial, folder: Path, seeds: Sequence[int]) -> Standing:
+    runs = {seed: folder / f"seed-{seed}" for seed in seeds}
+    scores = {seed: _score(run) for seed, run in runs.items() if RunFolder(run).result.exists()}
+    failed = [seed for seed in seeds if seed not in scores]
+    return Standing(trial.label, trial.settings, folder, scores, failed, trial.algorithm)
+
+
+def _result(run: Path) -> dict[str, Any]:
+    return storage.read_json(RunFolder(run).result)
+
+
+def _score(run: Path) -> float:
+    result = _result(run)
+    return result["estimate"]["value"] if result["return_mean"] is None else result["return_mean"]
+
+
+def _write_reports(path: Path, standings: Sequence[Standing], in_an_env: bool) -> None:
+    with storage.replacing(path / "ranking.csv") as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(table(standings))  # a label starts with a name of ours
+    best = {standing.label: standing.runs for standing in standings[:10] if standing.scores}
+    try:
+        if best and in_an_env:
+            draw({path.name: best}, path / "curves.png")
+    except UsageError as error:
+        warn(f"There is no curves.png. {error}")

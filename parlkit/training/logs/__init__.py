@@ -1,0 +1,1 @@
+"""Writes a run's curves, and reads and summarises them."""

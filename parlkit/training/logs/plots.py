@@ -1,0 +1,122 @@
+"""Draws curves over seeds: one panel for each env and metric, and one line for each set of settings."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from parlkit import storage
+from parlkit.errors import import_extra, require
+from parlkit.notices import warn
+from parlkit.training.logs.metrics import Row, read_metrics
+from parlkit.training.saving.folder import RunFolder
+
+_FORMATS = (".png", ".svg", ".pdf")
+_TELLING = ("eval/return", "train/return", "train/loss")  # by default, the first of these that was logged
+_NOT_LEARNING = {"seed", "env", "engine", "device", "threads", "subprocesses", "log_every", "checkpoint_every"}
+_NOT_LEARNING |= {"eval_every", "eval_episodes", "final_episodes", "eval_max_steps", "video", "tensorboard"}
+_COLUMNS = 3
+Panels = Mapping[str, Mapping[str, Sequence[Path]]]  # title -> label -> the runs of its seeds
+
+
+def plot(paths: Sequence[Path], out: Path, metric: str | Sequence[str] | None = None) -> None:
+    """Find the runs in or under `paths`, and group those that differ by seed alone."""
+    by_env: dict[str, dict[Path, dict[str, Any]]] = {}
+    for path in paths:
+        folders = [RunFolder(config.parent) for config in sorted(path.rglob("config.json"))] if path.is_dir() else []
+        found = [folder for folder in folders if folder.metrics.exists()]
+        require(found, f"There is no run in {path}. Give a run's folder, or a folder that holds some.")
+        for folder in found:
+            config = storage.read_json(folder.config)
+            settings = {"algorithm": config.get("algorithm"), "model_kwargs": {}, **config.get("settings", {})}
+            settings |= {layer: name for layer, name in config.get("classes", {}).items() if "parlkit." not in name}
+            by_env.setdefault(str(settings.get("env")), {})[folder.path.resolve()] = settings
+    draw({env: _grouped(runs) for env, runs in by_env.items()}, out, metric)
+
+
+def draw(panels: Panels, out: Path, metric: str | Sequence[str] | None = None) -> None:
+    """A line is the median over seeds, and its band runs from the worst seed to the best.
+
+    With several metrics and several envs, each env has a row, and each metric a column.
+    """
+    require(out.suffix.lower() in _FORMATS, f"A plot is a {' or '.join(_FORMATS)} file, not {out.name}.")
+    figures = import_extra("matplotlib.figure", "plot", "A plot")
+    tables = {
+        run: read_metrics(RunFolder(run).metrics)
+        for lines in panels.values()
+        for runs in lines.values()
+        for run in runs
+    }
+    names = sorted({name for rows in tables.values() for row in rows for name in row} - {"step"})
+    metrics = list(dict.fromkeys([metric] if metric and isinstance(metric, str) else metric or ()))
+    metrics = metrics or [next((name for name in _TELLING if name in names), _TELLING[0])]
+    unknown = " or ".join(name for name in metrics if name not in names)
+    require(
+        not unknown, f"These runs have logged no {unknown}. Choose --metric from: {', '.join(names) or 'nothing yet'}."
+    )
+    count = len(panels) * len(metrics)
+    columns = len(metrics) if min(len(panels), len(metrics)) > 1 else min(count, 2 if count == 4 else _COLUMNS)
+    rows = -(-count // columns)
+    figure = figures.Figure(figsize=(max(7, 4.6 * columns), 4.4 if count == 1 else 3.4 * rows), layout="constrained")
+    for index, (title, name) in enumerate(product(panels, metrics), start=1):
+        _draw_panel(figure.add_subplot(rows, columns, index), title, name, panels[title], tables)
+    figure.supxlabel("Lines are medians over runs; bands span the worst run to the best.", size="x-small")
+    with storage.replacing(out) as partial:
+        figure.savefig(partial, format=out.suffix[1:].lower(), dpi=110)
+
+
+def _draw_panel(
+    axes: Any, title: str, metric: str, lines: Mapping[str, Sequence[Path]], tables: Mapping[Path, list[Row]]
+) -> None:
+    """A line's colour goes by its place in `lines`, so that it is the same for every metric."""
+    for index, (label, runs) in enumerate(lines.items()):
+        curves = [np.array([(row["step"], row[metric]) for row in tables[run] if metric in row]) for run in runs]
+        if missing := [str(run) for run, curve in zip(runs, curves, strict=True) if not len(curve)]:
+            warn(f"{', '.join(missing)} logged no {metric}, and is left out.")
+        drawn = {run: curve for run, curve in zip(runs, curves, strict=True) if len(curve)}
+        if drawn:
+            _draw_line(axes, list(drawn.values()), f"{label} ({_count(list(drawn))})", f"C{index}")
+    axes.set(title=_literal(title), xlabel="steps", ylabel=_literal(metric))
+    axes.xaxis.set_major_formatter(lambda value, _: f"{value / 1000:g}k" if value >= 1000 else f"{value:g}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    if axes.lines:
+        axes.legend(fontsize="small", frameon=False)
+    else:
+        axes.set(xticks=[], yticks=[])
+        axes.text(0.5, 0.5, "not logged", ha="center", color="gray", transform=axes.transAxes)
+
+
+def _count(runs: list[Path]) -> str:
+    """Runs count as seeds only if no two have the same one."""
+    seeds = {storage.read_json(RunFolder(run).config).get("settings", {}).get("seed") for run in runs}
+    return f"{len(runs)} {'seed' if len(seeds) == len(runs) else 'run'}{'s' * (len(runs) > 1)}"
+
+
+def _draw_line(axes: Any, curves: list[np.ndarray], label: str, color: str) -> None:
+    steps = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
+    values = np.array([np.interp(steps, curve[:, 0], curve[:, 1], left=np.nan, right=np.nan) for curve in curves])
+    marker = "o" if len(steps) == 1 else None
+    axes.plot(steps, np.nanmedian(values, axis=0), label=_literal(label), color=color, marker=marker)
+    axes.fill_between(steps, np.nanmin(values, axis=0), np.nanmax(values, axis=0), color=color, alpha=0.18, lw=0)
+
+
+def _grouped(runs: dict[Path, dict[str, Any]]) -> dict[str, list[Path]]:
+    """Each group is labelled with its algorithm, and with what sets it apart from that algorithm's others."""
+    groups: dict[str, list[Path]] = {}
+    for run, settings in runs.items():
+        peers = [other for other in runs.values() if other["algorithm"] == settings["algorithm"]]
+        apart = [
+            name for name in settings if name not in _NOT_LEARNING and any(p.get(name) != settings[name] for p in peers)
+        ]
+        words = [f"{name}={json.dumps(settings[name])}".replace('"', "") for name in apart]
+        groups.setdefault(" ".join([str(settings["algorithm"]), *words]), []).append(run)
+    return groups
+
+
+def _literal(text: str) -> str:
+    """Matplotlib reads $...$ as mathematics."""
+    return text.replace("$", r"\$")

@@ -19,6 +19,7 @@ from .api import export as export
 from .api import sweep as sweep
 from .api import train as train
 from .data import Batch as Batch
+from .data import Column as Column
 from .data import History as History
 from .data import ObsParts as ObsParts
 from .data import Rollout as Rollout

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,10 @@ State = dict[str, Any]
 Arrays may be views of live memory. Save or copy them before the part takes another step.
 """
 
+Extras = dict[str, np.ndarray]
+"""Further columns by name, with a row for each of a step's envs or a batch's transitions."""
+
+NO_EXTRAS: Extras = {}  # shared, and so never changed
 MAX_SEQUENCE = 256  # steps. A compiled graph has nodes for each
 _ONLY_ENV = np.zeros(1, np.int64)
 
@@ -26,6 +30,21 @@ def plain_names(names: Sequence[str]) -> list[str]:
     """With only what the name of a curve or a file may hold. If they would then not differ, they are numbers."""
     plain = [" ".join(re.findall(r"[\w.-]+", name)) for name in names]
     return plain if all(plain) and len(set(plain)) == len(plain) else list(map(str, range(len(names))))
+
+
+class Column(NamedTuple):
+    """How a memory keeps one extra of each step. An algorithm lists those that it wants in its `columns`.
+
+    Attributes:
+        shape: That of one step's value.
+        dtype: Its NumPy type.
+        over_window: What a transition of several steps gets: the value of its "first" step or of its "last", or their
+            "discounted_sum", as for the reward.
+    """
+
+    shape: tuple[int, ...] = ()
+    dtype: Any = np.float32
+    over_window: Literal["first", "last", "discounted_sum"] = "first"
 
 
 class GroupLayout(NamedTuple):
@@ -131,7 +150,8 @@ class Step(NamedTuple):
         mask: (N, A) bools, true for the actions that were legal in `obs`. None if all were.
         next_mask: (N, A) the same for `next_obs`.
         success: (N,) bools, as in `Episode.success`. It may be None if no episode terminated.
-        info: The `info` that each row's env gave with the step. None in a step that you build.
+        info: The `info` that each row's env gave with the step. It may be None in a step that you build.
+        extras: Further (N, ...) columns by name. The agent takes any that it lacks from `info`.
     """
 
     obs: Any
@@ -145,6 +165,7 @@ class Step(NamedTuple):
     next_mask: np.ndarray | None = None
     success: np.ndarray | None = None
     info: list[dict[str, Any]] | None = None
+    extras: Extras = NO_EXTRAS
 
     def select(self, rows: Any) -> Step:
         """A Step of some of these rows.
@@ -153,7 +174,8 @@ class Step(NamedTuple):
             rows: Indices, a slice or (N,) bools.
         """
         info = self.info and [self.info[row] for row in np.arange(len(self.info))[rows]]
-        return Step._make([*(part if part is None else take(part, rows) for part in self[:-1]), info])
+        parts = [part if part is None else take(part, rows) for part in self[:-2]]
+        return Step._make([*parts, info, take(self.extras, rows)])
 
     @classmethod
     def single(
@@ -166,6 +188,7 @@ class Step(NamedTuple):
         truncated: bool,
         mask: Any = None,
         next_mask: Any = None,
+        info: dict[str, Any] | None = None,
     ) -> Step:
         """A Step with N = 1, from the unbatched values of one Gymnasium env.
 
@@ -178,6 +201,7 @@ class Step(NamedTuple):
             truncated: Whether the episode was cut off.
             mask: (A,) the legal actions in `obs`, or None if all are.
             next_mask: (A,) the legal actions in `next_obs`, or None if all are.
+            info: The `info` that `env.step` returned, if the algorithm takes columns from it.
         """
         return cls(
             batch_of_one(obs),
@@ -188,6 +212,7 @@ class Step(NamedTuple):
             np.array([truncated], bool),
             mask=None if mask is None else np.array([mask], bool),
             next_mask=None if next_mask is None else np.array([next_mask], bool),
+            info=None if info is None else [info],
         )
 
 
@@ -208,6 +233,7 @@ class Batch(NamedTuple):
         mask: (B, A) bools, true for the actions that are legal in `obs`. None if all are.
         rows: (B,) the rows of the memory that were drawn.
         length: (B,) k, as floats.
+        extras: The algorithm's `columns` by name, each (B, ...).
     """
 
     obs: Any
@@ -220,6 +246,7 @@ class Batch(NamedTuple):
     mask: np.ndarray | None = None
     rows: np.ndarray | None = None
     length: np.ndarray | None = None
+    extras: Extras = NO_EXTRAS
 
 
 class Rollout(NamedTuple):
@@ -237,6 +264,8 @@ class Rollout(NamedTuple):
         state: (N, S) a recurrent Model's state before each step. None for any other Model.
         last_state: (M, S) its state before each of `last_obs`.
         sequence_length: The steps in each sequence that it learns from.
+        last_mask: (M, C) the legal values in each of `last_obs`. None if all are.
+        extras: The algorithm's `columns` by name, each (N, ...).
     """
 
     obs: np.ndarray
@@ -250,3 +279,9 @@ class Rollout(NamedTuple):
     state: np.ndarray | None = None
     last_state: np.ndarray | None = None
     sequence_length: int = 1
+    last_mask: np.ndarray | None = None
+    extras: Extras = NO_EXTRAS
+
+
+RESERVED = {*Batch._fields, *Rollout._fields, "next_state", "drawn", "rollouts", "subgoal", "age"}
+"""The names that no column of an algorithm may have."""

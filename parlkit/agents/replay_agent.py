@@ -113,7 +113,7 @@ class ReplayAgent(ModelAgent):
             return [self.update() for _ in range(count)]
         while now := min(count - len(stats), most, self._updates_until_sync()):
             whole = self._draw(memory, now * size)
-            columns = [[None] * now if x is None else x.reshape(now, size, *x.shape[1:]) for x in whole]
+            columns = [[None] * now if x is None else x.reshape(now, size, *x.shape[1:]) for x in whole[:-1]]
             stats += self.alg.update_many(list(islice(map(Batch, *columns), now)))  # an array's end is a slow error
             self._count_updates(now)
         return stats

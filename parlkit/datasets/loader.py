@@ -182,7 +182,8 @@ def _read_all(path: PathLike | Sequence[PathLike], reading: Reading) -> list[Log
 
 
 def _read(path: Path, reading: Reading) -> Log:
-    from parlkit.datasets import archives, minari_sets, table_files  # late: h5py and pandas are slow to import
+    from parlkit.datasets.arrays import archives, minari_sets  # late: h5py and pandas are slow to import
+    from parlkit.datasets.tables import files as table_files
 
     require(path.exists(), f"There is no file {path}. Check the path.")
     try:

@@ -24,7 +24,7 @@ reference = import_file(ROOT / "tools/api_reference.py")
 SAMPLE = '''
 from dataclasses import dataclass, field
 
-__all__ = ["Base", "Child", "Group", "Recipe", "old_name"]
+__all__ = ["Base", "Child", "Group", "Recipe", "Wide", "old_name"]
 
 
 class _Private:
@@ -47,6 +47,26 @@ class Child(Base):
     def __init__(self, width: int) -> None: ...
 
     def shared(self, size: int = 3, depth: int = 1) -> None: ...
+
+
+class _Sized:
+    """Sized.
+
+    Args:
+        width: in metres.
+        height: in metres.
+        **options: passed on.
+    """
+
+
+class Wide(_Sized):
+    """A subclass.
+
+    Args:
+        height, depth: in cells.
+    """
+
+    def __init__(self, width: int, height: int, depth: int, **options: int) -> None: ...
 
 
 @dataclass
@@ -88,10 +108,8 @@ def undescribed(module):
                 entries |= {f"{name}.{method.name}": method for method, _ in reference.methods(value, public)}
     faults = []
     for name, entry in entries.items():
-        sections = [body for title, body in reference.SECTION.findall(entry.doc) if title in ("Args", "Attributes")]
-        described = {key.lstrip("*") for body in sections for key, text in reference.items(body).items() if text}
-        arguments = [re.match(r"\**(\w*)", parameter)[1] for parameter in entry.parameters or ()]
-        missing = [argument for argument in arguments if argument and argument not in described]
+        described = reference.descriptions(entry.doc)
+        missing = [name for name in reference.arguments(entry) if not described.get(name.strip("*"))]
         if not entry.doc or missing:
             faults.append(f"{name}: {', '.join(missing) if entry.doc else 'no docstring'}")
     return faults
@@ -120,6 +138,11 @@ def test_a_private_bases_methods_are_shown_in_place_and_a_public_bases_by_a_link
     assert "Base.shared(size: int = 3, *, hook: object = ...) -> None" in page
     assert "- `size`: described, on two lines." in page
     assert "Child.shared" not in page and "Inherits from [`api_sample.Base`](#api_samplebase)." in page
+
+
+def test_an_argument_that_a_base_describes_need_not_be_described_again(sample):
+    class_doc = reference.page().partition("### api_sample.Wide")[2]
+    assert "- `height`, `depth`: in cells.\n- `width`: in metres.\n- `**options`: passed on." in class_doc
 
 
 def test_aliases_are_left_out(sample):

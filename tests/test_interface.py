@@ -1,70 +1,78 @@
-"""What a release made public still works. releases/ records each one: never rewrite those files."""
+"""Every name, keyword, flag and preset that the guides and examples use is there, and so are those of each release.
 
+releases/ records what each release's guides used, and its published presets. Never rewrite those files.
+"""
+
+import inspect
 import json
 import pkgutil
+from functools import cache
 
 import pytest
+
+from parlkit.recipes.registry import BUILT_IN
+from parlkit.settings.base import fields_of
 
 from support import ROOT, interface
 
 RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "tests/releases").glob("*.json"))}
 assert RELEASES
-# On Atari, None stands for the old default, which had no effect on any other env.
-SAME_MEANING = [("frame_stack", "4", "None"), ("clip_rewards", "True", "None")]
-# A recipe's default may get better, if saved runs keep theirs. test_formats.py checks that they do.
-BETTER_DEFAULTS = [("dueling", "False", "True")]
-POSITIONAL = ("positional_only", "positional_or_keyword")
+OF_OTHER_PROGRAMS = {"--gym"}  # of `python -m parlkit.compat`
+flags_of = cache(interface.flags)
 
 
-def breaks(then, now, allowed=SAME_MEANING):
-    """The ways in which a call that suited the parameters `then` could fail, or mean something else, `now`."""
-    then, now = ({each.split()[0]: each.split(" ", 2)[1:] for each in side} for side in (then, now))
-    before, after = ([name for name, (kind, *_) in side.items() if kind in POSITIONAL] for side in (then, now))
-    found = [f"the order is {after}"] * (after[: len(before)] != before)
-    for name, (kind, *default) in then.items():
-        if name not in now or (kind.startswith("var") and now[name][0] != kind):
-            found.append(f"{name} is gone")
-        elif default and now[name][1:] != default and (name, *default, *now[name][1:]) not in allowed:
-            found.append(f"the default of {name} is {now[name][1:]}")
-    new = [name for name, (kind, *default) in now.items() if name not in then and not default and "var" not in kind]
-    return found + [f"{name} is required" for name in new]
+@pytest.fixture(scope="module", params=["today", *RELEASES])
+def shown(request):
+    return RELEASES.get(request.param) or interface.shown()
 
 
-@pytest.mark.parametrize(
-    ("now", "broken"),
-    [
-        (["a positional_or_keyword", "b keyword_only 1", "c keyword_only 2"], False),
-        (["c positional_or_keyword 0", "a positional_or_keyword 0", "b keyword_only 1"], True),
-        (["a positional_or_keyword", "b keyword_only 2"], True),
-        (["a positional_or_keyword"], True),
-        (["a positional_or_keyword", "b keyword_only 1", "c keyword_only"], True),
-    ],
-)
-def test_the_comparison_tells_a_break_from_an_addition(now, broken):
-    assert bool(breaks(["a positional_or_keyword", "b keyword_only 1"], now)) == broken
-
-
-@pytest.mark.parametrize("release", RELEASES)
-def test_every_released_name_takes_the_calls_that_it_took(release):
-    faults = {}
-    for path, then in RELEASES[release]["names"].items():
+def fault_of(path, words):
+    """Why the name, or a call of it with these keywords and counts of positional arguments, would fail."""
+    owner, _, name = path.rpartition(".")
+    try:
+        holder = pkgutil.resolve_name(owner) if owner else None
+        if inspect.isclass(holder) and name in fields_of(holder):
+            return None
         value = pkgutil.resolve_name(path)
-        allowed = SAME_MEANING + BETTER_DEFAULTS * path.startswith("parlkit.recipes:")
-        if then is not None and (found := breaks(then, interface.parameters(value), allowed)):
-            faults[path] = found
-    assert not faults
+        own = [None] if inspect.isclass(holder) and inspect.isfunction(vars(holder).get(name, value)) else []
+        for word in () if inspect.isclass(value) and issubclass(value, Exception) else words:
+            arguments, keywords = ([None] * int(word), {}) if word.isdigit() else ([], {word: None})
+            inspect.signature(value).bind_partial(*own, *arguments, **keywords)
+    except (AttributeError, ImportError, TypeError) as error:
+        return str(error)
+    return None
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_every_released_flag_is_still_there(release):
-    missing = {name: set(flags) - set(interface.flags(name)) for name, flags in RELEASES[release]["flags"].items()}
-    assert not any(missing.values()), missing
+def test_a_lost_name_or_argument_is_found():
+    uses = interface.Uses()
+    uses.read_program("from parlkit.schedules import Linear, Gone\nLinear(1, 0, stpes=9), Gone, parlkit.load('run')")
+    faulty = {path for path, words in uses.names.items() if fault_of(path, words)}
+    assert faulty == {"parlkit.schedules.Linear", "parlkit.schedules.Gone"}
+    assert fault_of("parlkit.schedules.Linear", ["9"])
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_every_released_preset_is_still_there_and_the_published_ones_are_unchanged(release):
-    for name, then in RELEASES[release]["presets"].items():
-        now = interface.preset(*name.split(), ROOT / "tests/formats/v1/temperature.hdf5")
-        if then and "frame_stack" in then and "Pong" not in then["env"]:
-            then = then | {"frame_stack": 1, "clip_rewards": False}  # as they were in effect
-        assert then is None or then.items() <= now.items(), name
+def test_every_name_takes_the_calls_that_are_shown(shown):
+    assert len(shown["names"]) > 100
+    assert not {path: fault for path, words in shown["names"].items() if (fault := fault_of(path, words))}
+
+
+def test_every_flag_is_there_for_the_command_that_it_is_shown_with(shown):
+    missing = {}
+    for command, flags in shown["flags"].items():
+        commands = interface.COMMANDS if command == interface.ANY else [command]
+        missing[command] = set(flags).difference(OF_OTHER_PROGRAMS, *map(flags_of, commands))
+    assert not {command: flags for command, flags in missing.items() if flags}
+
+
+def test_every_preset_is_there_for_the_algorithm_that_it_is_shown_with(shown):
+    for algorithm, names in shown["presets"].items():
+        recipes = [BUILT_IN[algorithm]] if algorithm in BUILT_IN else BUILT_IN.values()
+        presets = {each for cls in recipes for name in cls.presets for each in (name, name.partition("-")[0])}
+        assert set(names) <= presets | {"auto"}, algorithm
+
+
+def test_the_published_presets_are_unchanged():
+    now = interface.published_presets()
+    for release in RELEASES.values():
+        for name, then in release["published"].items():
+            assert then.items() <= now[name].items(), name

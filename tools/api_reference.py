@@ -1,5 +1,7 @@
 """Writes docs/api.md from the public docstrings. With --check, it only says whether that page is up to date.
 
+An argument is described once: a subclass or an override takes the description that its base has for the same name.
+
 Annotations and docstrings are read from the source, because their run-time forms differ between Python versions.
 """
 
@@ -62,7 +64,7 @@ def is_code(value: Any) -> bool:
 
 
 def is_alias(name: str, value: Any) -> bool:
-    return is_code(value) and (value.__name__ != name or value.__module__.endswith(".aliases"))
+    return is_code(value) and value.__name__ != name
 
 
 def is_settings(value: Any) -> bool:
@@ -133,6 +135,8 @@ def constructor(cls: type) -> list[str] | None:
         return None
     nodes = [node for owner in reversed(lineage(cls)) for node in syntax(owner).body]
     types = {ast.unparse(node.target): node.annotation for node in nodes if isinstance(node, ast.AnnAssign)}
+    if hasattr(cls, "__optional_keys__"):  # a TypedDict, such as the `**options` of several constructors
+        return ["*", *(parameter(name, types.get(name), "...") for name in cls.__annotations__)]
     if hasattr(cls, "_field_defaults"):
         defaults = {name: literal(value) for name, value in cls._field_defaults.items()}
         return [parameter(name, types[name], defaults.get(name, "")) for name in cls._fields]
@@ -143,10 +147,40 @@ def constructor(cls: type) -> list[str] | None:
     return function_entry(cls.__init__, "").parameters if written else None
 
 
+def docstring(cls: type) -> str:
+    return ast.get_docstring(syntax(cls)) or ""
+
+
 def entry(value: Any) -> Entry:
     if inspect.isclass(value):
-        return Entry(value.__name__, ast.get_docstring(syntax(value)) or "", constructor(value))
+        own, *inherited = map(docstring, lineage(value))
+        return completed(Entry(value.__name__, own, constructor(value)), inherited)
     return function_entry(value, inspect.cleandoc(value.__doc__ or ""))
+
+
+def arguments(found: Entry) -> list[str]:
+    """The names of its parameters, with their stars."""
+    return [re.split("[: ]", text)[0] for text in found.parameters or () if text != "*"]
+
+
+def descriptions(doc: str) -> dict[str, str]:
+    """What a docstring says of each argument or attribute. One item may name several, with commas between them."""
+    sections = [items(body) for title, body in SECTION.findall(doc) if title in ("Args", "Attributes")]
+    return {name.strip(" *"): text for each in sections for names, text in each.items() for name in names.split(",")}
+
+
+def completed(found: Entry, inherited: list[str]) -> Entry:
+    """An argument that the docstring leaves out takes its description from the first of these that has one."""
+    theirs = {name: text for doc in reversed(inherited) for name, text in descriptions(doc).items()}
+    shared = theirs.keys() - descriptions(found.doc).keys()
+    lines = "".join(
+        f"    {name}: {theirs[name.strip('*')]}\n" for name in arguments(found) if name.strip("*") in shared
+    )
+    if not (found.doc and lines):
+        return found
+    doc = found.doc + "\n"
+    end = next((match.end() for match in SECTION.finditer(doc) if match[1] == "Args"), None)
+    return found._replace(doc=f"{doc}\nArgs:\n{lines}" if end is None else doc[:end] + lines + doc[end:])
 
 
 def function_of(member: Any) -> Any:
@@ -169,8 +203,9 @@ def methods(cls: type, public: Homes) -> Iterator[tuple[Entry, bool]]:
         private = name.startswith("_") and name != "__call__"
         if private or owner in linked or function is None or is_alias(name, function):
             continue
-        author, doc = next(((base, each.__doc__) for base, each in versions if each and each.__doc__), (owner, ""))
-        found = function_entry(function, inspect.cleandoc(doc))
+        docs = {base: inspect.cleandoc(each.__doc__) for base, each in versions if each and each.__doc__}
+        author = next(iter(docs), owner)
+        found = completed(function_entry(function, docs.get(author, "")), list(docs.values()))
         is_property = isinstance(vars(owner)[name], property | cached_property)
         yield found._replace(parameters=None) if is_property else found, author in linked
 
@@ -205,7 +240,7 @@ def markdown(doc: str) -> str:
         if title in ("Returns", "Yields") or not items(body):
             return f"{title}: {' '.join(body.split())}\n"
         heading = "" if title == "Args" else f"{title}:\n\n"
-        return heading + "".join(f"- `{name}`: {text}\n" for name, text in items(body).items())
+        return heading + "".join(f"- `{name.replace(', ', '`, `')}`: {text}\n" for name, text in items(body).items())
 
     return SECTION.sub(section, doc).replace("```python", "```py").strip()
 

@@ -1,2 +1,1 @@
 from .actors import experience as experience
-from .aliases import train as train

@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 from parlkit import user_code
 from parlkit.envs import EnvSource
-from parlkit.envs.makers import EnvFactory
 from parlkit.errors import DamagedFileError, require
 from parlkit.notices import warn
 from parlkit.recipes.base.inheritance import config_of, is_same_env
@@ -30,9 +29,7 @@ from parlkit.training.saving import config
 R = TypeVar("R", bound=Recipe)
 
 
-def resolve(
-    cls: type[R], given: Mapping[str, Any], factory: EnvFactory | None = None, *, default_env: str | None = None
-) -> R:
+def resolve(cls: type[R], given: Mapping[str, Any], *, default_env: str | None = None) -> R:
     """A recipe's settings, as `parlkit train` would settle them.
 
     The user's values override those in `config`, which override the preset, which overrides the defaults. With
@@ -41,11 +38,10 @@ def resolve(
     Args:
         cls: the recipe, such as `DQNSettings`.
         given: the user's values, by name.
-        factory: a function that builds the env, in place of the `env` setting.
         default_env: the env, if neither the user, a preset nor a saved run names one.
     """
     here = current_folder()  # choosing a preset builds the env, which may change it
-    given = checked_values(cls, {**given, **({"env": factory} if factory else {})})
+    given = checked_values(cls, given)
     values, implied = with_config(cls, given, whole=saved_config(given) is not None)
     if saved := saved_config(values):
         settings = _resumed(cls, values, saved)

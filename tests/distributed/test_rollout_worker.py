@@ -13,6 +13,7 @@ from parlkit.agents import ActionNoise, EpsilonGreedy
 from parlkit.distributed.rollout_worker import RolloutWorker, pack_for_rollouts
 from parlkit.distributed.serialization import pack
 from parlkit.envs import EnvSource
+from parlkit.training.experience import own_envs
 
 from support import assert_same_weights, short_run
 
@@ -124,4 +125,4 @@ def test_what_cannot_travel_or_run_is_explained():
     with pytest.raises(UsageError, match="Add --actors"):
         recipes.DQNSettings(ray_address="127.0.0.1:6379")
     with pytest.raises(UsageError, match=r"experience=parlkit\.distributed\.experience"):
-        recipes.train("dqn", "CartPole-v1", actors=2)
+        recipes.DQNSettings(env="CartPole-v1", actors=2).run_loop([], own_envs)

@@ -30,6 +30,7 @@ class Writer:
     """Appends the steps of one env. After each block the file is whole, and a full disk leaves it so.
 
     With `stacks`, an observation is a stack of frames that each step shifts by one, and each frame is kept once.
+    While it is `busy`, an interrupt would leave the file half written.
     """
 
     def __init__(self, path: Path, spaces: Spaces, origin: dict[str, Any], stacks: bool = False) -> None:
@@ -45,14 +46,18 @@ class Writer:
         self._path, self._absolute, self._spaces, self._stacks = path, path.absolute(), spaces, stacks
         self._waiting: list[Step] = []
         self._starting = True
-        self.rows = 0
+        self.rows, self.busy = 0, False
 
     def add(self, step: Step) -> None:
-        self._waiting += [step] * len(step.env)
+        if len(step.env):
+            self._waiting.append(step)
         if len(self._waiting) >= _BLOCK:
+            self.busy = True
             self._flush()
+            self.busy = False
 
     def close(self) -> None:
+        self.busy = True
         try:
             self._flush()
         finally:
@@ -60,6 +65,7 @@ class Writer:
             self._disk.close()
             if not self.rows:  # it would only stand in the way of the next try
                 self._absolute.unlink(missing_ok=True)
+            self.busy = False
 
     def _flush(self) -> None:
         steps, self._waiting = self._waiting, []

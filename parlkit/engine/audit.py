@@ -9,6 +9,7 @@ import paddle
 
 from parlkit.engine.session import Session
 from parlkit.engine.tensors import HostViews, cpu_generator
+from parlkit.engine.trees import Inputs
 
 AUDIT_GROWTH = 4  # a graph is audited at its calls 1, 4, 16, 64, ...
 
@@ -66,7 +67,7 @@ def difference(expected: Outcome, actual: Outcome, parameters: Sequence[paddle.T
     return None if all(_close(*pair, 2e-2, floor) for pair in parts) else "other gradients"
 
 
-def jittered(arrays: Sequence[Any]) -> list[Any]:
+def jittered(arrays: Inputs) -> Inputs:
     """The inputs, with each float moved by about 0.1%. That breaks a tie which rounding alone decides."""
     rng = np.random.default_rng(0)
     return [

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import paddle
 
 from parlkit.engine.optim.optimizers import Optimizer
 from parlkit.engine.runner import Function, GradientStep
 from parlkit.errors import require
+from parlkit.tree import Tree
 
 MODES = ("auto", "compiled", "eager")
 
@@ -41,21 +41,21 @@ class Engine:
         """
         return engine if isinstance(engine, Engine) else Engine(engine)
 
-    def function(self, fn: Callable[..., Any]) -> Function:
-        """Wrap a Paddle function, so that it takes and returns arrays.
+    def function(self, fn: Callable[..., Tree]) -> Function:
+        """Wrap a Paddle function, so that it takes and returns arrays, or trees of them.
 
         Args:
-            fn: maps tensors to a tensor, or to a tuple of them that may end with a dict of more.
+            fn: maps trees of tensors to a tree of tensors. A tree is one value, None, or tuples and dicts of trees.
         """
         return Function(fn, self.mode, self.threads)
 
     def minimize(
-        self, loss: Callable[..., Any], parameters: Iterable[paddle.Tensor], optimizer: Optimizer
+        self, loss: Callable[..., Tree], parameters: Iterable[paddle.Tensor], optimizer: Optimizer
     ) -> GradientStep:
         """Wrap a loss, so that each call is one update.
 
         Args:
-            loss: maps tensors to a scalar, or to a tuple that starts with one and may end with a dict of tensors.
+            loss: maps trees of tensors to a scalar, or to a tree of tensors whose first is the scalar.
             parameters: those that the update moves, as from `layer.parameters()`.
             optimizer: an `Adam`, `AdamW`, `RMSProp` or `SGD` of the engine's, which serves no other parameters.
         """

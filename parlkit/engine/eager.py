@@ -12,21 +12,24 @@ import paddle
 from parlkit.engine.copying import copy_function
 from parlkit.engine.guards.observer import Observer
 from parlkit.engine.norms import companions, thawed
-from parlkit.engine.outputs import Packing
 from parlkit.engine.tensors import as_input, borrowed_device, on_device
+from parlkit.engine.trees import Form, Inputs, outputs_of
 from parlkit.errors import require
+from parlkit.tree import Tree
+
+Gradient = np.ndarray | paddle.Tensor | None
 
 
 class Result(NamedTuple):
-    packing: Packing
+    build: Callable[[Sequence[object]], Tree]  # makes what the function returned of its outputs
     outputs: list[np.ndarray]
-    gradient: Any  # of the first output, flat. None if there are no parameters
+    gradient: Gradient  # of the first output, flat. None if there are no parameters
 
 
 class Eager:
     """A function and the parameters to differentiate it by."""
 
-    def __init__(self, fn: Callable[..., Any], parameters: list[paddle.Tensor]) -> None:
+    def __init__(self, fn: Callable[..., Tree], parameters: list[paddle.Tensor]) -> None:
         self.fn, self.parameters = fn, parameters
         self._device = borrowed_device()
         self._originals: list[weakref.ref[paddle.Tensor]] | None = None  # of a copy's parameters, until it is checked
@@ -43,30 +46,34 @@ class Eager:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_originals": None, "_companions": None}
 
-    def __call__(self, arrays: Sequence[Any], observer: Observer | None = None) -> Result:
+    def __call__(self, arrays: Inputs, form: Form | None, observer: Observer | None = None) -> Result:
         if self._device is None:
-            return self._run(arrays, observer)
+            return self._run(arrays, form, observer)
         with on_device(self._device):
-            return self._run(arrays, observer)
+            return self._run(arrays, form, observer)
 
-    def _run(self, arrays: Sequence[Any], observer: Observer | None) -> Result:
+    def _run(self, arrays: Inputs, form: Form | None, observer: Observer | None) -> Result:
         if self._companions is None:
             self._companions = companions(self.fn, self.parameters) if self.parameters else []
         trainable = [parameter for parameter in self.parameters if not parameter.stop_gradient]
         with thawed(self._companions):
-            packing, outputs = self._forward(arrays, observer)
+            outputs, returned = self._forward(arrays, form, observer)
             values = [output.numpy() for output in outputs]
-            return Result(packing, values, self._gradient(outputs[0], trainable) if self.parameters else None)
+            gradient = self._gradient(outputs[0], trainable) if self.parameters else None
+        return Result(returned.builder(), values, gradient)
 
-    def _forward(self, arrays: Sequence[Any], observer: Observer | None) -> tuple[Packing, Sequence[paddle.Tensor]]:
+    def _forward(
+        self, arrays: Inputs, form: Form | None, observer: Observer | None
+    ) -> tuple[list[paddle.Tensor], Form]:
         tensors = [None if x is None else paddle.to_tensor(as_input(x)) for x in arrays]
+        arguments = form.put_together(tensors) if form else tensors
         with paddle.set_grad_enabled(bool(self.parameters)):
-            packing, outputs = Packing.of(observer.call(self.fn, tensors) if observer else self.fn(*tensors))
+            outputs, returned = outputs_of(observer.call(self.fn, arguments) if observer else self.fn(*arguments))
         require(
-            all(isinstance(output, paddle.Tensor) for output in outputs),
-            "A function on the engine must return a tensor or a tuple of tensors, which may end with a dict of more.",
+            outputs and all(isinstance(output, paddle.Tensor) for output in outputs),
+            "A function on the engine must return a tensor, or tuples and dicts of tensors, and no other values.",
         )
-        return packing, outputs
+        return outputs, returned
 
     def _gradient(self, loss: paddle.Tensor, trainable: list[paddle.Tensor]) -> paddle.Tensor:
         require(math.prod(loss.shape) == 1, f"A loss must be one number, not shape {loss.shape}. Take its mean.")

@@ -1,7 +1,7 @@
 """Decides, call by call, whether a function runs compiled or eagerly, and keeps the two in agreement."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 import paddle
 
-from parlkit.engine.eager import Eager, Result
+from parlkit.engine.eager import Eager, Gradient, Result
 from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.optim.optimizers import Optimizer
 from parlkit.engine.source import definition
-from parlkit.engine.tensors import as_input
 from parlkit.engine.tracing.program import NotCompilable, Unguarded
 from parlkit.engine.tracing.trace import other_paddle
+from parlkit.engine.trees import Form, Inputs, inputs_of
 from parlkit.engine.variant import Variant
 from parlkit.errors import RunError, UsageError, require
 from parlkit.notices import inform, warn
+from parlkit.tree import Tree
 
 MAX_VARIANTS = 32  # sets of shapes kept for one function; the oldest makes way
 MAX_STATES = 8  # graphs kept for one set of shapes. A function that needs more in a short time is ever-changing
@@ -29,7 +30,7 @@ _inform_once = cache(inform)
 class _Runner:
     _unit = "calls"
 
-    def __init__(self, fn: Callable[..., Any], parameters: list[paddle.Tensor], mode: str, threads: int) -> None:
+    def __init__(self, fn: Callable[..., Tree], parameters: list[paddle.Tensor], mode: str, threads: int) -> None:
         self._eager, self._mode, self._threads = Eager(fn, parameters), mode, threads
         self._name = getattr(fn, "__qualname__", type(fn).__name__)
         self._remarks: set[str] = set()
@@ -45,7 +46,7 @@ class _Runner:
         return self._may_draw or self._always_eager or self.compiled is None
 
     def _forget(self) -> None:
-        self._variants: dict[tuple[Any, ...], list[Variant]] = {}
+        self._variants: dict[Hashable, list[Variant]] = {}
         self._latest: Variant | None = None
         self._dropped_calls = 0  # of the variants that have made way
         self._lock = threading.RLock()  # for the sessions' buffers. Take it after MODEL_LOCK, never before
@@ -58,45 +59,46 @@ class _Runner:
         vars(self).update(state)
         self._forget()
 
-    def _run(self, arguments: Sequence[Any]) -> tuple[Any, Any]:
+    def _run(self, arguments: Sequence[Tree]) -> tuple[Tree, Gradient]:
         """The function's result, as arrays, and the flat gradient of its first output."""
         with self._lock:
             latest = self._latest
             session = latest and latest.session
-            if latest and session and session.load(arguments) and latest.holds():  # nearly always
+            if latest and session and latest.load(arguments) and latest.holds():  # nearly always
                 outputs = latest.run()
                 if outputs is not None:
                     self.compiled = True
-                    return latest.result.packing.pack(outputs), session.gradient
+                    return latest.result.build(outputs), session.gradient
         return self._run_slowly(arguments)
 
-    def _run_slowly(self, arguments: Sequence[Any], audit: bool = False) -> tuple[Any, Any]:
-        arrays = [x if x is None or type(x) is np.ndarray else as_input(x) for x in arguments]
+    def _run_slowly(self, arguments: Sequence[Tree], audit: bool = False) -> tuple[Tree, Gradient]:
+        arrays, form = inputs_of(arguments)
         with MODEL_LOCK, self._lock:
-            packing, outputs, gradient = self._dispatch(arrays, audit)
+            build, outputs, gradient = self._dispatch(arrays, form, audit)
             self.compiled = bool(self._latest and self._latest.session) and not isinstance(gradient, paddle.Tensor)
-        return packing.pack(outputs), gradient
+        return build(outputs), gradient
 
-    def _dispatch(self, arrays: list[Any], audit: bool) -> Result:
+    def _dispatch(self, arrays: Inputs, form: Form | None, audit: bool) -> Result:
         self._latest = None
         if self._always_eager:
-            return self._eager(arrays)
+            return self._eager(arrays, form)
         if reason := other_paddle():
             self._refuse(NotCompilable(reason))
-            return self._eager(arrays)
-        variants = self._variants.setdefault(tuple([None if x is None else (x.shape, x.dtype) for x in arrays]), [])
+            return self._eager(arrays, form)
+        key = form, *[None if x is None else (x.shape, x.dtype) for x in arrays]
+        variants = self._variants.setdefault(key, [])
         variant = next((each for each in variants if each.holds()), None)
         if variant is None:
-            return self._add_variant(variants, arrays)
+            return self._add_variant(variants, arrays, form)
         session = variant.session
         if session is None:
-            return self._eager(arrays)
+            return self._eager(arrays, form)
         if not audit and session.load(arrays) and (outputs := variant.run()) is not None:
             self._latest = variant
-            return Result(variant.result.packing, outputs, session.gradient)
+            return Result(variant.result.build, outputs, session.gradient)
         if not session.fits():
             variants.remove(variant)
-            return self._add_variant(variants, arrays)
+            return self._add_variant(variants, arrays, form)
         done, calls = self._done(variant), variant.calls
         if fault := variant.audit(arrays):
             self._fail_audit(fault, variant.agreed_at + 1, done)
@@ -105,8 +107,8 @@ class _Runner:
             variant.agreed_at = done + 1 if variant.calls > calls else variant.agreed_at
         return variant.result
 
-    def _add_variant(self, variants: list[Variant], arrays: list[Any]) -> Result:
-        variant = Variant(self._eager, arrays)
+    def _add_variant(self, variants: list[Variant], arrays: Inputs, form: Form | None) -> Result:
+        variant = Variant(self._eager, arrays, form)
         try:
             if variant.has_side_effects:
                 self._always_eager = self._mode == "auto"
@@ -170,22 +172,22 @@ class _Runner:
 
 
 class Function(_Runner):
-    """A Paddle function that takes arrays (or tensors, or None) and returns arrays. Threads may share it.
+    """A Paddle function that takes and returns arrays, or trees of them. Threads may share it.
 
     Args:
-        fn: maps tensors to a tensor, or to a tuple of them that may end with a dict of more.
+        fn: maps trees of tensors to a tree of tensors.
         mode: "auto", "compiled" or "eager", as for `Engine`.
         threads: the most threads that a compiled call uses.
     """
 
-    def __init__(self, fn: Callable[..., Any], mode: str, threads: int) -> None:
+    def __init__(self, fn: Callable[..., Tree], mode: str, threads: int) -> None:
         super().__init__(fn, [], mode, threads)
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Tree) -> Tree:
         """Run it.
 
         Args:
-            *arguments: arrays, tensors or None.
+            *arguments: each an array, a tensor, a `History` or None, or tuples and dicts of those.
         """
         return self._run(arguments)[0]
 
@@ -194,7 +196,7 @@ class GradientStep(_Runner):
     """A loss, of which each call also takes one optimiser step. It returns what the loss returns, as arrays.
 
     Args:
-        loss: maps tensors to a scalar, or to a tuple that starts with one and may end with a dict of tensors.
+        loss: maps trees of tensors to a scalar, or to a tree of tensors whose first is the scalar.
         parameters: those that the step moves.
         optimizer: one of the engine's, which serves no other parameters.
         mode: "auto", "compiled" or "eager", as for `Engine`.
@@ -204,7 +206,7 @@ class GradientStep(_Runner):
     _unit = "updates"
 
     def __init__(
-        self, loss: Callable[..., Any], parameters: list[paddle.Tensor], optimizer: Optimizer, mode: str, threads: int
+        self, loss: Callable[..., Tree], parameters: list[paddle.Tensor], optimizer: Optimizer, mode: str, threads: int
     ) -> None:
         require(
             isinstance(optimizer, Optimizer),
@@ -220,19 +222,19 @@ class GradientStep(_Runner):
         self._skipping = False
         self._trusted: Variant | None = None
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Tree) -> Tree:
         """Compute the loss, and take one step.
 
         Args:
-            *arguments: arrays, tensors or None.
+            *arguments: each an array, a tensor, a `History` or None, or tuples and dicts of those.
         """
         variant = self._trusted
         session = variant and variant.session
         outputs = None
-        if variant and session and session.load(arguments) and variant.guards.same_readings():
+        if variant and session and variant.load(arguments) and variant.guards.same_readings():
             outputs = variant.run(steady=True)
         if variant and session and outputs is not None:
-            result, gradient = variant.result.packing.pack(outputs), session.gradient
+            result, gradient = variant.result.build(outputs), session.gradient
         else:
             self._trusted, before = None, self._latest
             result, gradient = self._run(arguments)
@@ -267,14 +269,3 @@ class GradientStep(_Runner):
             yield
         finally:
             self._skipping, self._trusted = False, None
-
-    steadily = skip_guards  # its first name
-
-    def each(self, calls: Iterable[Sequence[Any]]) -> list[Any]:
-        """Take one step for each set of arguments, checking the guards at the first only.
-
-        Args:
-            calls: the arguments of each step.
-        """
-        with self.skip_guards():
-            return [self(*arguments) for arguments in calls]

@@ -1,8 +1,7 @@
-"""Compiles a function for one set of shapes and one state of the Python values that it reads."""
+"""Compiles a function for arguments of one form and shape, and one state of the Python values that it reads."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 import paddle
@@ -18,7 +17,9 @@ from parlkit.engine.source import definition
 from parlkit.engine.tensors import as_input, cpu_generator, is_frozen
 from parlkit.engine.tracing.program import NotCompilable, Program, Unguarded
 from parlkit.engine.tracing.trace import trace
+from parlkit.engine.trees import Form, Inputs, take_apart
 from parlkit.errors import UsageError
+from parlkit.tree import Tree
 
 INFINITE_AUDITS = 16  # after this many have found that a function's infinities are eager's too, it masks with them
 
@@ -28,16 +29,20 @@ class Variant:
     Paddle's own error, and a function with side effects is never run a second time for a trace.
     """
 
-    def __init__(self, eager: Eager, arrays: list[Any]) -> None:
-        self._eager, self._parameters = eager, eager.parameters
+    def __init__(self, eager: Eager, arrays: Inputs, form: Form | None) -> None:
+        self._eager, self._parameters, self._form = eager, eager.parameters, form
         self._frozen = list(map(is_frozen, eager.parameters))
         self._generator_before = cpu_generator().get_state()
         observer = Observer()
-        self.result = eager(arrays, observer)
+        if form:
+            observer.reach.add(form.reachable())
+        self.result = eager(arrays, form, observer)
         """Of the latest call that ran eagerly or was audited."""
         self._observer: Observer | None = observer
         self.guards, self.has_side_effects = observer.reach.guards, observer.has_side_effects
         self.session: Session | None = None  # None: it runs eagerly
+        self.load: Callable[[Sequence[Tree]], bool] = lambda _: False
+        """Copies a call's arguments into the session, if they are like those that it was made for."""
         self.calls, self._next_audit, self._infinite_audits = 1, AUDIT_GROWTH, 0
         self.agreed_at = 0  # the number of the latest call or update at which it agreed with eager
 
@@ -45,7 +50,7 @@ class Variant:
         same_frozen = not self._parameters or self._frozen == list(map(is_frozen, self._parameters))
         return same_frozen and self.guards.unchanged()
 
-    def compile(self, arrays: list[Any], threads: int, without_onednn: Callable[[str], None]) -> None:
+    def compile(self, arrays: Inputs, threads: int, without_onednn: Callable[[str], None]) -> None:
         """Build a session that does what the first call did, and let its result stand for that call."""
         observer, self._observer = self._observer, None
         assert observer is not None
@@ -89,14 +94,14 @@ class Variant:
         session.undo()
         return None
 
-    def audit(self, arrays: list[Any]) -> str | None:
+    def audit(self, arrays: Inputs) -> str | None:
         """Make this call both ways, and say how they differ. `result` and all state are then those of the compiled
         call if they agree, so an audit changes nothing, and else those of the eager one.
         """
         session = self.session
         assert session is not None
         before = State.of(session)
-        self.result = self._eager(arrays)
+        self.result = self._eager(arrays, self._form)
         expected = Outcome(*self.result[1:], State.of(session))
         actual, fault = self._repeat(session, arrays, before, expected)
         if fault and not _all_finite(arrays):
@@ -107,7 +112,7 @@ class Variant:
             expected.state.restore()
             return fault
         assert actual is not None
-        self.result = Result(self.result.packing, actual.outputs, actual.gradient)
+        self.result = Result(self.result.build, actual.outputs, actual.gradient)
         self._infinite_audits += not session.finite() and not session.has_nan()
         self.calls += 1
         self._next_audit = 1
@@ -115,16 +120,16 @@ class Variant:
             self._next_audit *= AUDIT_GROWTH
         return None
 
-    def _agrees_nearby(self, arrays: list[Any], before: State) -> bool:
+    def _agrees_nearby(self, arrays: Inputs, before: State) -> bool:
         """Whether the difference was a near tie, such as in an argmax, that the two rounded in different ways."""
         assert self.session is not None
         before.restore()
         arrays = jittered(arrays)
-        expected = Outcome(*self._eager(arrays)[1:], State.of(self.session))
+        expected = Outcome(*self._eager(arrays, self._form)[1:], State.of(self.session))
         return self._repeat(self.session, arrays, before, expected)[1] is None
 
     def _repeat(
-        self, session: Session, arrays: list[Any], before: State, expected: Outcome | None
+        self, session: Session, arrays: Inputs, before: State, expected: Outcome | None
     ) -> tuple[Outcome | None, str | None]:
         """Run compiled from the state `before`. If that differs from `expected`, the state is left as expected."""
         before.restore()
@@ -147,11 +152,11 @@ class Variant:
             expected.state.restore()
         return actual, fault
 
-    def _trace(self, arrays: list[Any], observer: Observer) -> Program:
+    def _trace(self, arrays: Inputs, observer: Observer) -> Program:
         specs = [None if x is None else (x.shape, as_input(x).dtype) for x in arrays]
-        written = observer.written()
+        written, fn, form = observer.written(), self._eager.fn, self._form
         try:
-            program = trace(self._eager.fn, specs, self._parameters)
+            program = trace(partial(_call_with_trees, fn, form) if form else fn, specs, self._parameters)
         finally:
             if change := self.guards.change():
                 self.guards.undo()
@@ -166,21 +171,31 @@ class Variant:
             self.guards.add_reading(partial(_contents, tensor), origin)
         return program
 
-    def _adopt(self, arrays: list[Any], observer: Observer, session: Session) -> None:
+    def _adopt(self, arrays: Inputs, observer: Observer, session: Session) -> None:
         contents = list(map(observer.contents_before, session.written))
         before = State(session.written, contents, self._generator_before if session.draws_random else None)
         actual, fault = self._repeat(session, arrays, before, Outcome(*self.result[1:], State.of(session)))
         if fault and _all_finite(arrays):
             raise NotCompilable(fault)
         self.session = session
+        self.load = partial(_load_trees, session, self._form) if self._form else session.load
         if actual and not fault:
-            self.result = Result(self.result.packing, actual.outputs, actual.gradient)
+            self.result = Result(self.result.build, actual.outputs, actual.gradient)
         if fault or not session.finite():  # little was learned from this call
             self._next_audit = 2
 
 
 class IndexOutOfRange(UsageError):
     """Eager Paddle doesn't check every index, and reads whatever lies there."""
+
+
+def _call_with_trees(fn: Callable[..., Tree], form: Form, *inputs: object) -> Tree:
+    return fn(*form.put_together(inputs))
+
+
+def _load_trees(session: Session, form: Form, arguments: Sequence[Tree]) -> bool:
+    arrays, given = take_apart(arguments)
+    return given == form and session.load(arrays)
 
 
 def _summary(error: Exception) -> str:
@@ -191,5 +206,5 @@ def _contents(tensor: paddle.Tensor) -> bytes:
     return tensor.numpy().tobytes()
 
 
-def _all_finite(arrays: Sequence[Any]) -> bool:
+def _all_finite(arrays: Inputs) -> bool:
     return all(x is None or np.isfinite(x).all() for x in arrays)

@@ -9,6 +9,7 @@ from parlkit.engine.onnx.ops import TABLE
 from parlkit.errors import RunError
 
 from support import needs_compiler
+from support.engines import in_a_round
 from support.models import Net, WithBatchNorm
 
 pytestmark = needs_compiler
@@ -42,8 +43,8 @@ def test_audits_come_at_counts_that_grow_apart(eager_calls):
 def test_a_failed_audit_falls_back_and_names_the_updates(mode, skipping, monkeypatch, capsys):
     monkeypatch.setitem(TABLE, "abs", lambda x: x)  # right for as long as the inputs are positive
     _, step = minimize(mode, lambda model, x: (model(x).mean(), x.abs()))
-    calls = [(X,)] * 10 + [(-X,)] * 10
-    results = step.each(calls) if skipping else [step(*arguments) for arguments in calls]
+    calls = [X] * 10 + [-X] * 10
+    results = in_a_round(step, calls) if skipping else list(map(step, calls))
     assert [bool((size > 0).all()) for _, size in results] == [True] * 10 + [False] * 5 + [True] * 5
     (line,) = capsys.readouterr().err.splitlines()
     assert "updates 5 to 15 may have differed" in line and f"{__file__}:" in line
@@ -71,7 +72,7 @@ def test_a_gradient_that_is_not_finite_is_audited_at_once(monkeypatch):
 
     def train(mode):
         model, step = minimize(mode, lambda model, x: (x * (model(x).square().mean() + 1)).abs().sum(), WithBatchNorm)
-        step.each([(X,)] * 2 + [(-X,)])
+        in_a_round(step, [X, X, -X])
         return model.get_weights()
 
     compiled, expected = train("auto"), train("eager")

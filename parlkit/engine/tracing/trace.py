@@ -13,13 +13,13 @@ import numpy as np
 import paddle
 
 from parlkit.engine.locking import MODEL_LOCK
-from parlkit.engine.outputs import Packing
 from parlkit.engine.source import line_of_operation, stack, users_line
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.engine.tracing.capture import Capture
 from parlkit.engine.tracing.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.tracing.recurrent import unrolled
 from parlkit.engine.tracing.redirection import quiet, redirected
+from parlkit.engine.trees import outputs_of
 from parlkit.errors import UsageError
 
 SUPPORTED_PADDLE = "3.3."
@@ -67,7 +67,7 @@ def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Seq
             failure = None
             with graph_tracing_guard(program) as context, unrolled(), redirected(capture):
                 try:
-                    outputs = capture.current(Packing.of(fn(*inputs))[1])
+                    outputs = capture.current(outputs_of(fn(*inputs))[0])
                 except BaseException as error:  # the guard must end normally, or Paddle's next trace crashes
                     failure = error
             if failure := capture.refusal or failure:

@@ -27,6 +27,7 @@ from parlkit import engine
 from parlkit.engine import Adam, Engine
 
 from support import needs_compiler
+from support.engines import in_a_round
 from support.models import Net
 
 pytestmark = needs_compiler
@@ -380,7 +381,7 @@ def test_skipping_guards_still_sees_what_a_step_itself_changes(read):
     def losses(mode):
         p = paddle.to_tensor([2.0], stop_gradient=False)
         step = Engine(mode).minimize(lambda x: (x * p).mean() * (1 + read(step, p)), [p], Adam(0.1))
-        return step.each([(X,)] * 3)
+        return in_a_round(step, [X] * 3)
 
     np.testing.assert_allclose(losses("auto"), losses("eager"), rtol=1e-5)
 

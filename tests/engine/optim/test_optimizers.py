@@ -16,6 +16,7 @@ from parlkit.engine.paddle_optimizers import get_paddle_state, set_paddle_state
 from parlkit.errors import MismatchError, RunError, UsageError
 
 from support import needs_onednn
+from support.engines import in_a_round
 
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 PAIRS = {
@@ -102,12 +103,12 @@ def test_it_moves_weights_as_paddles_own_does_under_a_scheduler(name, clip, path
 def test_it_resumes_and_copies_bit_for_bit(name):
     kind, _, options = PAIRS[name]
     model, step = learner(kind(0.01, **options))
-    step.each([(X,)] * 3)
+    in_a_round(step, [X] * 3)
     second, resumed = learner(kind(0.01, **options), copy.deepcopy(model))
     resumed.optimizer.set_state(through_a_file(step.optimizer.get_state()))
     third, optimizer = copy.deepcopy((model, step.optimizer))
     for each in step, resumed, learner(optimizer, third)[1]:
-        each.each([(X,)] * 3)
+        in_a_round(each, [X] * 3)
     assert weights(model).tolist() == weights(second).tolist() == weights(third).tolist()
 
 

@@ -10,6 +10,7 @@ from parlkit import UsageError
 from parlkit.engine import Adam, Engine
 
 from support import needs_compiler
+from support.engines import in_a_round
 from support.models import Net, WithAttention, WithBatchNorm, WithDropout, WithLSTM
 
 pytestmark = needs_compiler
@@ -102,7 +103,7 @@ def train(mode, make):
     paddle.seed(0)
     model = make()
     step = Engine(mode).minimize(lambda x: (model(x) - 1).square().mean(), model.parameters(), Adam(0.01, epsilon=1e-3))
-    losses = [step(BATCHES[0]), *step.each([(x,) for x in BATCHES[1:]])]
+    losses = [step(BATCHES[0]), *in_a_round(step, BATCHES[1:])]
     return step, np.concatenate([losses, *(w.ravel() for w in model.get_weights().values()), paddle.rand([1]).numpy()])
 
 

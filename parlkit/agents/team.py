@@ -46,7 +46,7 @@ class Team(EnvAgent):
         super().__init__(algorithm, roster.spaces, memory)
         self.roster, self.agents = roster, list(agents)
         self._pairs: list[tuple[Group, Any]] = list(zip(roster.groups, agents, strict=True))
-        self._blank, self._masks = blank(roster.spaces.observation), TeamMasks.of(roster.spaces)
+        self._blank, self._mask_layout = blank(roster.spaces.observation), TeamMasks.of(roster.spaces)
         self._credit = credit
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
@@ -97,7 +97,7 @@ class Team(EnvAgent):
             require(np.isfinite(step.reward).all(), "The team's reward is not finite.")
             self._observe(step, outcomes)
         except UsageError:  # a group's agent knows neither the team's step nor who a row is
-            rewards = zip(self._masks.columns, outcomes.rewards.T, strict=True)
+            rewards = zip(self._mask_layout.columns, outcomes.rewards.T, strict=True)
             paid = [(f"The reward of {name}", own) for name, own in rewards]
             self._refuse_non_finite([*self._parts(step.obs), *paid, *self._parts(step.next_obs)], numbered=True)
             raise
@@ -154,7 +154,7 @@ class Team(EnvAgent):
                 f"{name} was trained with action masks, and without one it would take illegal actions. Give "
                 "mask={name: infos[name].get('action_mask') for name in env.agents}.",
             )
-        actions = self.act(batch_of_one(joined(self._masks, self._blank, own, masks, set(own))), explore)
+        actions = self.act(batch_of_one(joined(self._mask_layout, self._blank, own, masks, set(own))), explore)
         nesting: Any = self.spaces.actions.nesting
         everyone = nesting.one(nesting.flat(actions)[0])
         return {name: everyone[str(name)] for name in obs}

@@ -91,7 +91,7 @@ class Team(gymnasium.Env[Any, Any]):
         obs, rewards, terminations, truncations, infos = self.env.step(
             {each: action[name] for name, each in ids.items() if each in acting}
         )
-        self._check_known({*self.env.agents, *(each for each in rewards if np.any(rewards[each]))})
+        self._check_known({*self.env.agents, *(each for each in rewards.keys() - self._known if np.any(rewards[each]))})
         infos = infos or {}
         acted = np.array([each in acting for each in ids.values()])
         terminated = acted & [bool(terminations.get(each)) for each in ids.values()]

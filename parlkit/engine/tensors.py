@@ -202,9 +202,10 @@ def seed_generators(seed: int) -> None:
 
 @contextmanager
 def random_state_kept() -> Iterator[None]:
-    """Put Paddle's generator for the CPU back as it was, at the end of this block."""
-    state = cpu_generator().get_state()
+    """Put Paddle's generators for the CPU and for each GPU back as they were, at the end of this block."""
+    state, on_gpus = cpu_generator().get_state(), paddle.get_cuda_rng_state()
     try:
         yield
     finally:
         cpu_generator().set_state(state)
+        paddle.set_cuda_rng_state(on_gpus)

@@ -6,9 +6,11 @@ import numpy as np
 import paddle
 import pytest
 
+import parlkit
 from parlkit import UsageError
 from parlkit.engine import Engine, tensors
 
+from support import short_run
 from support.models import Net
 
 
@@ -65,3 +67,14 @@ def test_set_weights_leaves_a_cpu_model_where_it_is(monkeypatch):
     model.set_weights(weights)
     assert [parameter.data_ptr() for parameter in model.parameters()] == addresses
     np.testing.assert_equal(dict(model.get_weights()), dict(weights))
+
+
+def test_loading_leaves_the_generators_of_gpus_alone(monkeypatch):
+    run, gpus = short_run(steps=10), [paddle.base.core.Generator() for _ in range(2)]
+    for seed, generator in enumerate(gpus, 41):
+        generator.manual_seed(seed)
+    monkeypatch.setattr(paddle, "is_compiled_with_cuda", lambda: True)
+    monkeypatch.setattr(paddle.base.core, "get_cuda_device_count", lambda: len(gpus), raising=False)
+    monkeypatch.setattr(paddle.base.core, "default_cuda_generator", gpus.__getitem__, raising=False)
+    parlkit.load(run.path, device="cpu")
+    assert [generator.initial_seed() for generator in gpus] == [41, 42]

@@ -9,6 +9,7 @@ import numpy as np
 import paddle
 from gymnasium.spaces import MultiBinary
 
+from parlkit.agents.outliers import Outliers
 from parlkit.data import State
 from parlkit.envs.observations import NO_BOUND, ObservationLayout
 from parlkit.errors import MismatchError, require
@@ -33,7 +34,7 @@ class Normalization:
       compresses large ones. With a replay memory, the statistics are those of recent batches. An image is as in `auto`.
     - `auto`: `bounds` for a bounded image, and else `running`.
 
-    The limits apply to `running` and `robust`, and not to images.
+    The statistics of `running` and `robust` leave out a number's outliers. That and the limits don't apply to images.
 
     Args:
         mode: one of those five.
@@ -99,6 +100,7 @@ class Preprocessor:
             self._set(np.where(bounded, (low + high) / 2, 0), np.where(bounded, 2 * _BOUNDS_RADIUS / (high - low), 1))
         self._count, self._mean, self._variance = 0, np.zeros(low.shape), np.zeros(low.shape)
         self._waiting: list[np.ndarray] = []
+        self._outliers = self._new_outliers()
         self._scale_of_constants = 0.0  # a number that has never varied has no unit to go by, and is left out
         self._offsets = layout.numbers + np.cumsum(layout.categories) - layout.categories
 
@@ -157,7 +159,7 @@ class Preprocessor:
 
     def observe(self, packed: np.ndarray) -> None:
         """Add training observations to the running statistics."""
-        if not self._running or self._follows_batches or (self._image and self._count >= _BACKGROUND_FRAMES):
+        if not self._running or (self._image and self._count >= _BACKGROUND_FRAMES):
             return
         self._waiting.append(self._observed(packed).copy())
         if len(self._waiting) >= min(_FOLD_EVERY, self._count):
@@ -166,20 +168,21 @@ class Preprocessor:
     def follow(self, packed: np.ndarray) -> None:
         """Take robust statistics from training batches such as this one, and no longer from `observe`."""
         if self._robust:
-            self.flush()
-            self.fit([packed])
+            if not self._follows_batches:
+                self.flush()
+            self._fold(_clipped(self._observed(packed).astype(float), self._raw_clip))
             self._follows_batches = True
 
     def flush(self) -> None:
         """Bring the statistics up to date with all that has been observed."""
         if self._waiting:
-            self._fold(_clipped(np.concatenate(self._waiting, dtype=float), self._raw_clip))
+            self._take(np.concatenate(self._waiting, dtype=float))
             self._waiting.clear()
 
     def fit(self, pieces: Iterable[np.ndarray]) -> None:
         """Take the running statistics from all these packed observations at once."""
         for packed in pieces if self._running else ():
-            self._fold(_clipped(self._observed(packed).astype(float), self._raw_clip))
+            self._take(self._observed(packed).astype(float))
 
     def get_state(self) -> State:
         moments = {"mean": self._mean, "variance": self._variance, "waiting": list(self._waiting)}
@@ -187,6 +190,7 @@ class Preprocessor:
         scaling["scale_of_constants"] = self._scale_of_constants
         scaling |= {"goal_offset": True} if self._goals else {}
         scaling |= {"follows_batches": True} if self._follows_batches else {}
+        moments |= {"outliers": self._outliers.get_state()} if self._outliers else {}
         return scaling | (moments if self._count else {})
 
     def set_state(self, state: State) -> None:
@@ -204,6 +208,14 @@ class Preprocessor:
         self._scale_of_constants = state.get("scale_of_constants", 1.0)  # the first release left them in their units
         if self._count:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
+        self._outliers = self._new_outliers()
+        if self._outliers and "outliers" in state:
+            self._outliers.set_state(state["outliers"])
+        elif self._outliers and self._count:
+            self._outliers.assume(self._count, self._mean, self._variance)
+
+    def _new_outliers(self) -> Outliers | None:
+        return Outliers(len(self.shift), self._least_std) if self.clips else None
 
     def _observed(self, packed: np.ndarray) -> np.ndarray:
         """What the statistics are of."""
@@ -231,6 +243,13 @@ class Preprocessor:
             np.minimum(np.maximum(numbers, -self._clip, out=numbers), self._clip, out=numbers)
         return numbers
 
+    def _take(self, rows: np.ndarray) -> None:
+        rows = _clipped(rows, self._raw_clip)
+        if self._outliers:
+            self._outliers.observe(rows)
+        if not self._follows_batches:
+            self._fold(rows)
+
     def _fold(self, rows: np.ndarray) -> None:
         if self._robust:  # the median and half of the mean absolute deviation stand for the mean and std
             share = len(rows) / (min(self._count, _REMEMBERED_ROWS) + len(rows))
@@ -245,10 +264,24 @@ class Preprocessor:
         if self._image and self._range is not None:
             self._set(self._mean, _CONTRAST / self._range)
             return
-        std = np.sqrt(np.full_like(self._variance, self._variance.mean()) if self._image else self._variance)
+        mean, variance = self._without_outliers()
+        if self._robust:  # a moving average must not keep an outlier that it took in before that was known
+            self._mean, self._variance = mean, variance
+        std = np.sqrt(np.full_like(variance, variance.mean()) if self._image else variance)
         std = np.maximum(std, self._least_std)
-        varies = std > 1e-7 * np.abs(self._mean) + 1e-30  # by more than float32's rounding
-        self._set(self._mean, np.where(varies, 1 / np.where(varies, std, 1), self._scale_of_constants))
+        varies = std > 1e-7 * np.abs(mean) + 1e-30  # by more than float32's rounding
+        self._set(mean, np.where(varies, 1 / np.where(varies, std, 1), self._scale_of_constants))
+
+    def _without_outliers(self) -> tuple[np.ndarray, np.ndarray]:
+        if self._outliers is None or self._outliers.inliers is None:
+            return self._mean, self._variance
+        (features, middle, spread), mean, variance = self._outliers.inliers, self._mean.copy(), self._variance.copy()
+        if self._robust:  # a median is within one std of the mean, and a mean absolute deviation is at most the std
+            mean[features] = mean[features].clip(middle - np.sqrt(spread), middle + np.sqrt(spread))
+            variance[features] = np.minimum(variance[features], spread / 4)
+        else:
+            mean[features], variance[features] = middle, spread
+        return mean, variance
 
     def _set(self, shift: np.ndarray, scale: np.ndarray) -> None:
         self.shift = np.where(self._scaled, shift, 0).astype(np.float32)

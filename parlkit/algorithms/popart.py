@@ -11,11 +11,14 @@ from parlkit.algorithms.output_layers import OutputLayers, find_output_layers
 from parlkit.data import Batch, Rollout, State
 from parlkit.engine.tensors import assign, inference, random_state_kept
 from parlkit.notices import warn
+from parlkit.replay.reward_limit import KEPT, RewardLimit
 
 _REFIT_EVERY = 100  # updates
 _RATE = 0.2  # of the moving averages, at each refit
 _ROUNDING = 1e-6  # float32 rewards resolve no less than this fraction of a value
 _LEAST_SCALE = 1e-3  # as a fraction of the first, so that targets which agree don't magnify noise without end
+_GROWN = 100  # rewards have other units if a batch's r' has a root mean square above this,
+_SHRUNK, _SHRUNK_FOR = 1e-2, 5_000  # or if they have been below this fraction of their usual size for so many rows
 _PROBED_ROWS = 16
 Transitions = TypeVar("Transitions", Batch, Rollout)
 
@@ -30,6 +33,9 @@ class PopArt:
     The first batch whose rewards vary sets `mean` and `scale`. Every 100 updates they move a fifth of the way to the
     mean and the standard deviation of the TD targets, and the last layers of the online and the target network are
     changed so that no Q does.
+
+    If the rewards grow or shrink by orders of magnitude, `mean` and `scale` are set afresh, and the network keeps what
+    it has learned in the new units. A few rewards that dwarf all the others are clipped instead: see `observe`.
 
     Args:
         algorithm: The algorithm that keeps this as `popart`. Its `update` calls `normalize`, and then `unnormalize`.
@@ -52,6 +58,8 @@ class PopArt:
         self._pretrained: list[str] = []  # weights that already give values in the env's units
         self._count, self._sum, self._squared_errors = 0, 0.0, 0.0  # since the last refit, in the network's units
         self._layers: OutputLayers | None = None
+        self._limit = RewardLimit()
+        self._usual_reward, self._shrunk_rows = 0.0, 0  # the highest median of a batch's nonzero magnitudes
 
     @property
     def active(self) -> bool:
@@ -63,21 +71,35 @@ class PopArt:
         """Whether it has followed some updates, and has yet to see rewards that vary."""
         return not self._fitted and self.enabled and self.updates > 0
 
+    def observe(self, rewards: np.ndarray) -> None:
+        """Take note of new rewards, so that `normalize` can clip an outlier. The agents call this once for each step.
+
+        Args:
+            rewards: In the env's units, of any shape.
+        """
+        if self.enabled:
+            self._limit.observe(rewards)
+
     def normalize(self, batch: Transitions) -> Transitions:
         """The batch with `r'` for its rewards. This is when `mean` and `scale` move, if that is due.
 
         Args:
             batch: A `Batch` or a `Rollout`, with rewards in the env's units.
         """
+        if not self.active:
+            return batch
+        if self.enabled and self._limit.limit < math.inf:
+            batch = batch._replace(reward=self._limit.clip(batch.reward))
+        centred = self._centred(batch)
+        if self.enabled and self._fitted and self._units_have_changed(batch.reward, centred):
+            self._fitted, self._count, self._sum, self._squared_errors = False, 0, 0.0, 0.0
         if self.enabled and (not self._fitted or self._count >= _REFIT_EVERY) and self._has_output_layers(batch):
             if self._fitted:
                 self._refit(batch)
             elif not self._fit(batch):
                 return batch._replace(reward=(batch.discount - 1) * self.optimism + 0.0)  # r', without its rounding
-        if not self.active:
-            return batch
-        reward = batch.reward.astype(float) + (batch.discount.astype(float) - 1) * self.mean
-        return batch._replace(reward=(reward / self.scale).astype(np.float32))
+            centred = self._centred(batch)
+        return batch._replace(reward=(centred / self.scale).astype(np.float32))
 
     def unnormalize(self, stats: Any, loss_power: int = 2) -> Any:
         """An update's statistics in the env's units. Those that a loss adds stay as they are.
@@ -110,7 +132,7 @@ class PopArt:
         """
         self.updates += self.enabled
         if self._fitted and self.enabled and self._has_output_layers(rollout):
-            self._follow(float(targets.mean()), float(targets.var()))
+            self._follow(rollout, float(targets.mean()), float(targets.var()))
 
     def in_env_units(self, q: np.ndarray) -> np.ndarray:
         """`mean + scale * q`, in q's dtype.
@@ -122,8 +144,9 @@ class PopArt:
 
     def get_state(self) -> State:
         """The statistics, which are part of the policy."""
-        state = {"mean": self.mean, "scale": self.scale, "unit": self.unit, "updates": self.updates}
+        state: State = {"mean": self.mean, "scale": self.scale, "unit": self.unit, "updates": self.updates}
         window = [self._count, self._sum, self._squared_errors]
+        state |= {"rewards": [list(self._limit.largest), self._usual_reward, self._shrunk_rows]}
         return state | {"fitted": self._fitted, "pretrained": self._pretrained, "window": window}
 
     def set_state(self, state: State | None, weights: Iterable[str] = ()) -> None:
@@ -137,6 +160,20 @@ class PopArt:
         self._set(state["mean"], state["scale"])
         self.unit, self.updates, self._fitted = state["unit"], state["updates"], state["fitted"]
         self._pretrained, (self._count, self._sum, self._squared_errors) = list(state["pretrained"]), state["window"]
+        unrecorded = [self.unit] * KEPT if self._fitted else []  # so that no old reward is an outlier
+        largest, self._usual_reward, self._shrunk_rows = state.get("rewards", (unrecorded, 0.0, 0))
+        self._limit = RewardLimit(largest)
+
+    def _centred(self, batch: Batch | Rollout) -> np.ndarray:
+        return batch.reward.astype(float) + (batch.discount.astype(float) - 1) * self.mean
+
+    def _units_have_changed(self, reward: np.ndarray, centred: np.ndarray) -> bool:
+        """Refits would come too late for rewards that have grown, and old values would drown those that have shrunk."""
+        size = math.sqrt(float(np.vdot(reward, reward)) / reward.size)
+        shrunk = size < _SHRUNK * min(self._usual_reward, self.scale)
+        self._shrunk_rows = self._shrunk_rows + len(reward) if shrunk else 0
+        grown = np.vdot(centred, centred) / centred.size > (_GROWN * max(self.scale, self.unit)) ** 2
+        return bool(grown or (size and self._shrunk_rows > _SHRUNK_FOR))
 
     def _fit(self, batch: Batch | Rollout) -> bool:
         """The mean and standard deviation that returns would have, if each step were drawn from this batch."""
@@ -152,19 +189,21 @@ class PopArt:
         else:
             self._set(mean if varies else mean + self.optimism * scale, scale)
         self.unit, self._fitted, self._pretrained = scale, varies or pretrained, []
+        self._usual_reward, self._shrunk_rows = _usual_size(reward), 0
         return self._fitted
 
     def _refit(self, batch: Batch | Rollout) -> None:
         """A target is q plus the TD error, and the two are uncorrelated where q fits."""
         q = self._values(batch)
         q = q if batch.action.ndim > 1 else q[np.arange(len(q)), batch.action]
-        self._follow(self._sum / self._count, q.var() + self._squared_errors / self._count)
+        self._follow(batch, self._sum / self._count, q.var() + self._squared_errors / self._count)
 
-    def _follow(self, gap: float, variance: float) -> None:
+    def _follow(self, batch: Batch | Rollout, gap: float, variance: float) -> None:
         """Move towards targets that have this mean and this variance in the network's units."""
         scale = self.scale * math.sqrt(1 - _RATE + _RATE * variance + _RATE * (1 - _RATE) * gap**2)
         ratio = self._move(self.mean + self.scale * _RATE * gap, max(scale, _LEAST_SCALE * self.unit))
         self._algorithm._after_rescaling(ratio)
+        self._usual_reward = max(self._usual_reward, _usual_size(batch.reward))
         self._count, self._sum, self._squared_errors = 0, 0.0, 0.0
 
     def _move(self, mean: float, scale: float) -> float:
@@ -198,3 +237,7 @@ class PopArt:
     def _values(self, batch: Batch | Rollout) -> np.ndarray:
         with inference(self._algorithm.model), paddle.no_grad(), random_state_kept():
             return self._algorithm._batch_values(batch).numpy().astype(float)
+
+
+def _usual_size(reward: np.ndarray) -> float:
+    return float(np.median(np.abs(reward[reward != 0]))) if reward.any() else 0.0

@@ -97,6 +97,69 @@ def test_a_refit_leaves_sacs_temperature_in_the_envs_units(learn_alpha):
     assert sac.update(batch).alpha == pytest.approx(alpha, rel=1e-5) and sac.popart.scale != scale
 
 
+@pytest.mark.parametrize("factor", [1e6, 1e-6])
+def test_rewards_that_change_their_units_are_fitted_afresh_and_the_network_is_kept(factor):
+    dqn = normalizing(DQN(QModel(3, 2, (8,)), lr=1e-9))
+    before = batch_of([1, 5] * 500, [0.5] * 1_000)
+    expected, weights = dqn.popart.normalize(before).reward, dqn.get_weights()
+    dqn.update_many([before._replace(reward=before.reward * np.float32(factor))] * 6)
+    np.testing.assert_allclose(
+        dqn.popart.normalize(before._replace(reward=before.reward * factor)).reward, expected, 1e-5
+    )
+    np.testing.assert_allclose(dqn.get_weights()["head.weight"], weights["head.weight"], atol=1e-6)
+
+
+def test_a_long_wait_for_a_sparse_reward_is_no_change_of_units():
+    popart, none = normalizing(DQN(QModel(3, 2))).popart, [0] * 999
+    popart.normalize(batch_of([1, 1] * 500, [0.5, 0] * 500))
+    unit = popart.unit
+    for last in [0] * 10 + [1]:
+        popart.normalize(batch_of([*none, last], [0.5] * 1_000))
+    assert popart.unit == unit
+
+
+def test_an_outlier_among_the_rewards_stays_clipped_after_a_resume():
+    first, second = (normalizing(DQN(QModel(3, 2))) for _ in range(2))
+    first.popart.observe(np.array([1, 5, -1e9]))
+    first.update(batch_of([1, 5], [0, 0]))
+    second.set_state(first.get_state())
+    assert second.popart.normalize(batch_of([-1e9, 5], [0, 0])).reward.tolist() == [(-100 - 3) / 2, 1]
+
+
+class Fickle(OneState):
+    """Its actions pay 2 and 1. From step 100 on, `change` applies to that."""
+
+    def __init__(self, change):
+        super().__init__()
+        self.change, self.steps = change, 0
+
+    def step(self, action):
+        self.steps += 1
+        reward = 2.0 - action if self.steps < 100 else self.change(2.0 - action, self.steps)
+        return self.observe(), reward, True, False, {}
+
+
+CHANGES = {
+    "one outlier": lambda reward, step: -1e9 if step == 100 else reward,
+    "a millionfold": lambda reward, step: reward * 1e6,
+    "a millionth": lambda reward, step: reward / 1e6,
+}
+
+
+@pytest.mark.parametrize(("change", "prioritized"), [("a millionfold", False), ("a millionth", True)])
+def test_dqn_learns_the_values_that_follow_a_shock(change, prioritized):
+    settings = {"mem_size": 200, "batch_size": 64, "update_every": 1, "warmup": 50, "epsilon_end": 1.0, "engine": AUTO}
+    run = short_run(partial(Fickle, CHANGES[change]), steps=700, lr=0.01, prioritized=prioritized, **settings)
+    np.testing.assert_allclose(run.agent.q_values(ZERO)[0], [CHANGES[change](r, 0) for r in (2, 1)], rtol=0.1)
+
+
+def test_ppos_values_are_unharmed_by_one_outlier():
+    settings = {"num_envs": 1, "update_every": 128, "batch_size": 64, "warmup": 0, "eval_every": 0, "engine": AUTO}
+    run = short_run(partial(Fickle, CHANGES["one outlier"]), "ppo", steps=768, lr=0.01, **settings)
+    assert run.agent.predict(ZERO[0]) == 0
+    assert run.agent.alg.popart.scale < 5
+
+
 def in_units(env, factor=1.0, constant=0.0):
     return gymnasium.wrappers.TransformReward(gymnasium.make(env), lambda reward: factor * reward + constant)
 

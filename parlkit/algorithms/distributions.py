@@ -8,6 +8,7 @@ import paddle
 from paddle import Tensor
 
 _LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
+_LARGEST_LOG_RATIO = 20.0  # the square of a gradient through such a ratio still fits in float32
 
 
 class Distribution:
@@ -65,6 +66,11 @@ class Distribution:
         if self.mean is not None:
             terms.append(paddle.full_like(self.mean, 0.5 + _LOG_SQRT_2PI) + self.log_std)
         return _joined(terms).sum(axis=1)
+
+
+def probability_ratio(log_ratio: Tensor) -> Tensor:
+    """`exp(log_ratio)`, which stays finite however far the policy has moved."""
+    return log_ratio.clip(max=_LARGEST_LOG_RATIO).exp()
 
 
 def _columns(rows: Tensor, start: int, stop: int) -> Tensor:

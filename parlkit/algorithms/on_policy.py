@@ -9,7 +9,7 @@ from paddle import Tensor
 
 from parlkit.algorithms.advantages import gae
 from parlkit.algorithms.algorithm import ValueLearner, model_input
-from parlkit.algorithms.distributions import Distribution
+from parlkit.algorithms.distributions import Distribution, probability_ratio
 from parlkit.algorithms.histories import as_tensors
 from parlkit.algorithms.minibatches import first_steps, in_order, last_steps, observations, shuffled
 from parlkit.algorithms.stats import extended, split
@@ -102,6 +102,7 @@ class OnPolicyLearner(ValueLearner):
             target_kl,
             np.random.default_rng(seed),
         )
+        self._narrowing = 1.0  # the share of an action's parts that the entropy bonus counts
         self.popart.optimism = 5.0  # or a policy with no reward to go by follows the noise in its values
         self.step = self.engine.minimize(self._loss_as_acted, model.parameters(), optimizer)
         self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
@@ -144,9 +145,9 @@ class OnPolicyLearner(ValueLearner):
         policy_loss, *extras = outputs if isinstance(outputs, tuple) else (outputs,)
         value_loss = (both[1].reshape(target.shape) - target).square().mean()
         loss = policy_loss + self.value_coef * value_loss
-        loss = loss - self.entropy_coef * entropy if self.entropy_coef else loss
+        loss = loss - self.entropy_coef * self._narrowing * entropy if self.entropy_coef else loss
         log_ratio = (log_prob - old_log_prob).detach()
-        return loss, policy_loss, value_loss, entropy, (log_ratio.exp() - 1 - log_ratio).mean(), *extras
+        return loss, policy_loss, value_loss, entropy, (probability_ratio(log_ratio) - 1 - log_ratio).mean(), *extras
 
     def update(self, batch: Rollout) -> OnPolicyStats:  # type: ignore[override]
         """Take all the gradient steps of one rollout.
@@ -154,6 +155,7 @@ class OnPolicyLearner(ValueLearner):
         Args:
             batch: Steps that the present policy took.
         """
+        self.popart.observe(batch.reward)
         rollout, rows = self.popart.normalize(batch), []
         value, advantage = self.advantages(rollout)
         with self.step.skip_guards():

@@ -6,12 +6,16 @@ from typing import Any
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.on_policy import OnPolicyLearner
+from parlkit.algorithms.distributions import probability_ratio
+from parlkit.algorithms.on_policy import OnPolicyLearner, OnPolicyStats
 from parlkit.algorithms.optimizers import OptimizerChoice, make_optimizers
+from parlkit.data import Rollout
 from parlkit.engine import Engine
 from parlkit.engine.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
+
+_WIDE = 64  # numbers in an action
 
 
 class PPO(OnPolicyLearner):
@@ -20,6 +24,10 @@ class PPO(OnPolicyLearner):
         policy loss = -mean(min(ratio * A, clip(ratio, 1 - clip_ratio, 1 + clip_ratio) * A))
 
     Here `ratio = pi(a|s) / pi_old(a|s)`. Its statistics also have `clip_fraction`: the ratios outside that range.
+
+    The spread of `log(ratio)` grows as the root of the number D of an action's parts. So beyond 64 of them, the ratio
+    is raised to the power `sqrt(64 / D)`, which lets each part move as far as it would among 64. The entropy
+    bonus is multiplied by `64 / D`, as the policy's gradient for each part then is.
 
     Args:
         model: Has `policy(obs)` and `value(obs)`, as a `PolicyValue` has.
@@ -86,7 +94,11 @@ class PPO(OnPolicyLearner):
         require(clip_ratio > 0, f"clip_ratio must be positive, not {clip_ratio}.")
         self.clip_ratio = clip_ratio
 
+    def update(self, batch: Rollout) -> OnPolicyStats:  # type: ignore[override]
+        self._narrowing = min(1.0, _WIDE / batch.action.shape[1])
+        return super().update(batch)
+
     def policy_loss(self, log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor) -> Any:
-        ratio = (log_prob - old_log_prob).exp()
+        ratio = probability_ratio((log_prob - old_log_prob) * self._narrowing**0.5)
         clipped = ((ratio.detach() - 1).abs() > self.clip_ratio).astype("float32")
         return -losses.clipped_surrogate(ratio, advantage, self.clip_ratio).mean(), {"clip_fraction": clipped.mean()}

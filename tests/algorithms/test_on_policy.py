@@ -5,14 +5,17 @@ import math
 import numpy as np
 import paddle
 import pytest
+from gymnasium.spaces import Box
 
 import parlkit
 from parlkit import Rollout
 from parlkit.algorithms import A2C, PPO, losses
 from parlkit.algorithms.advantages import gae, vtrace
 from parlkit.algorithms.distributions import Distribution
+from parlkit.models import PolicyValue
 
 from support import short_run
+from support.envs import OneState
 
 # Two envs in turn. The first terminates at row 2 and starts again; the second is cut off at row 3.
 REWARD, DISCOUNT = np.array([1.0, 0, 2, 4, 8]), np.array([0.5, 0.5, 0, 0.5, 0.5])
@@ -108,3 +111,24 @@ def test_the_advantages_are_computed_for_each_epoch_or_once(recompute, calls, mo
     monkeypatch.setattr(PPO, "advantages", lambda *arguments: made.append(1) or advantages(*arguments))
     short_run("CartPole-v1", "ppo", steps=64, epochs=3, recompute_advantages=recompute, engine="eager")
     assert len(made) == calls
+
+
+def test_ppos_loss_and_gradient_stay_finite_however_far_the_policy_has_moved():
+    log_prob = paddle.to_tensor([500.0, 500.0, -500.0], stop_gradient=False)
+    loss, _ = PPO(PolicyValue(2, 2)).policy_loss(log_prob, paddle.zeros([3]), paddle.to_tensor([1.0, -1.0, 1.0]))
+    assert np.isfinite([loss.item(), *paddle.grad(loss, log_prob)[0].tolist()]).all()
+
+
+class Wide(OneState):
+    """Each of its 3,000 numbers should be 0.5. Zeros get -0.5."""
+
+    action_space = Box(-1, 1, (3_000,))
+
+    def step(self, action):
+        return self.observe(), -float(np.abs(action - 0.5).mean()), True, False, {}
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "a2c"])
+def test_thousands_of_continuous_actions_improve(algorithm):
+    settings = {"hidden": (8,), "update_every": 256, "warmup": 0, "lr": 0.01, "eval_every": 0, "final_episodes": 1}
+    assert parlkit.train(algorithm, Wide, steps=1_024, **settings).result["return_mean"] > -0.499

@@ -17,7 +17,7 @@ _REFIT_EVERY = 100  # updates
 _RATE = 0.2  # of the moving averages, at each refit
 _ROUNDING = 1e-6  # float32 rewards resolve no less than this fraction of a value
 _LEAST_SCALE = 1e-3  # as a fraction of the first, so that targets which agree don't magnify noise without end
-_GROWN = 100  # rewards have other units if a batch's r' has a root mean square above this,
+_GROWN = 100  # rewards have other units if a batch's are this many times their usual size, and the values' scale,
 _SHRUNK, _SHRUNK_FOR = 1e-2, 5_000  # or if they have been below this fraction of their usual size for so many rows
 _PROBED_ROWS = 16
 Transitions = TypeVar("Transitions", Batch, Rollout)
@@ -86,20 +86,18 @@ class PopArt:
         Args:
             batch: A `Batch` or a `Rollout`, with rewards in the env's units.
         """
-        if not self.active:
-            return batch
         if self.enabled and self._limit.limit < math.inf:
             batch = batch._replace(reward=self._limit.clip(batch.reward))
-        centred = self._centred(batch)
-        if self.enabled and self._fitted and self._units_have_changed(batch.reward, centred):
+        if self.enabled and self._fitted and self._units_have_changed(batch):
             self._fitted, self._count, self._sum, self._squared_errors = False, 0, 0.0, 0.0
         if self.enabled and (not self._fitted or self._count >= _REFIT_EVERY) and self._has_output_layers(batch):
             if self._fitted:
                 self._refit(batch)
             elif not self._fit(batch):
                 return batch._replace(reward=(batch.discount - 1) * self.optimism + 0.0)  # r', without its rounding
-            centred = self._centred(batch)
-        return batch._replace(reward=(centred / self.scale).astype(np.float32))
+        if not self.active:
+            return batch
+        return batch._replace(reward=(self._centred(batch) / self.scale).astype(np.float32))
 
     def unnormalize(self, stats: Any, loss_power: int = 2) -> Any:
         """An update's statistics in the env's units. Those that a loss adds stay as they are.
@@ -167,13 +165,14 @@ class PopArt:
     def _centred(self, batch: Batch | Rollout) -> np.ndarray:
         return batch.reward.astype(float) + (batch.discount.astype(float) - 1) * self.mean
 
-    def _units_have_changed(self, reward: np.ndarray, centred: np.ndarray) -> bool:
+    def _units_have_changed(self, batch: Batch | Rollout) -> bool:
         """Refits would come too late for rewards that have grown, and old values would drown those that have shrunk."""
-        size = math.sqrt(float(np.vdot(reward, reward)) / reward.size)
+        size = _root_mean_square(batch.reward)
         shrunk = size < _SHRUNK * min(self._usual_reward, self.scale)
-        self._shrunk_rows = self._shrunk_rows + len(reward) if shrunk else 0
-        grown = np.vdot(centred, centred) / centred.size > (_GROWN * max(self.scale, self.unit)) ** 2
-        return bool(grown or (size and self._shrunk_rows > _SHRUNK_FOR))
+        self._shrunk_rows = self._shrunk_rows + len(batch.reward) if shrunk else 0
+        if size > _GROWN * self._usual_reward > 0:
+            return _root_mean_square(self._centred(batch)) > _GROWN * max(self.scale, self.unit)
+        return size > 0 and self._shrunk_rows > _SHRUNK_FOR
 
     def _fit(self, batch: Batch | Rollout) -> bool:
         """The mean and standard deviation that returns would have, if each step were drawn from this batch."""
@@ -241,3 +240,7 @@ class PopArt:
 
 def _usual_size(reward: np.ndarray) -> float:
     return float(np.median(np.abs(reward[reward != 0]))) if reward.any() else 0.0
+
+
+def _root_mean_square(values: np.ndarray) -> float:
+    return math.sqrt(float(np.vdot(values, values)) / values.size)

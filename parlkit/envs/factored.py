@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.envs.actions import MAX_ACTIONS, BoxActions, choices_of, flattened, is_integer_box, joined, mask_entries
+from parlkit.envs.actions import BoxActions, choices_of, flattened, is_integer_box, joined, mask_entries
 from parlkit.envs.nesting import Nesting
 from parlkit.errors import require
 
@@ -28,7 +28,6 @@ class FactoredActions:
             self.box = BoxActions(spaces.Box(low[rest], high[rest], dtype=np.float64), None, whole[rest], locked_too)
         self.mask_size = sum(self.choices)
         self.size = self.mask_size + (self.box.size if self.box else 0)
-        require(self.size <= MAX_ACTIONS, f"The policy would have {self.size:,} outputs. The limit is {MAX_ACTIONS:,}.")
         flat = spaces.Box(low, high, dtype=np.float64 if self.box else np.int64)
         self.space: Any = flat if nesting else parts[0]
         self._counts = (high - low + 1).tolist()

@@ -78,11 +78,6 @@ class ObservationLayout:
             self.feature_shape: tuple[int, ...] = self.shape
         else:
             self.shape, self.feature_shape = (width,), (self.numbers + sum(self.categories.tolist()),)
-            require(
-                self.feature_shape[0] <= MAX_FEATURES,
-                f"The observation makes {self.feature_shape[0]:,} inputs, and the limit is {MAX_FEATURES:,}. "
-                "Split large Discrete spaces into MultiDiscrete factors. For images, give your Model obs_parts.",
-            )
         as_is = isinstance(space, spaces.Box) and space.shape == self.shape and self.image_axes in (None, (0, 1, 2, 3))
         self._packed_as_is = self.shape if as_is else None
 

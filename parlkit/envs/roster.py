@@ -7,9 +7,8 @@ import numpy as np
 from gymnasium.spaces import Dict, Discrete
 
 from parlkit.data import map_batch, take
-from parlkit.envs.spaces import SpaceOptions, Spaces
+from parlkit.envs.spaces import SpaceOptions, Spaces, is_team
 from parlkit.envs.team_masks import TeamMasks
-from parlkit.envs.teams import is_team
 from parlkit.errors import require
 
 

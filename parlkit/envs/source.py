@@ -228,7 +228,7 @@ class EnvSource:
 
     def _builder(self, render: bool = False) -> EnvFactory:
         kwargs = self.kwargs | ({"render_mode": "rgb_array"} if render else {})
-        return partial(_build, self._make, kwargs, self._wrappers, self._shaped, self.unchanged)
+        return partial(_build, self._make, kwargs, self._options.team, self._wrappers, self._shaped, self.unchanged)
 
     def _examine(self, env: Any) -> None:
         """Note what a new env shows about all of them."""
@@ -246,12 +246,12 @@ class EnvSource:
 
 def wrap(env: Any, options: SpaceOptions) -> Backend:
     """Around an env that has been built."""
-    env, spaces = adapted(as_one_env(env), options)
+    env, spaces = adapted(as_one_env(env, options.team), options)
     return Vector(env, spaces) if isinstance(env, VectorEnv) else Solo(env, spaces)
 
 
-def _build(make: EnvFactory, kwargs: dict[str, Any], *how: Any) -> Any:
-    return with_wrappers(make(**kwargs), *how)
+def _build(make: EnvFactory, kwargs: dict[str, Any], team: bool, *how: Any) -> Any:
+    return with_wrappers(as_one_env(make(**kwargs), team), *how)
 
 
 def _build_member(build: EnvFactory, options: SpaceOptions) -> Any:

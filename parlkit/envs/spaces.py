@@ -14,10 +14,10 @@ from gymnasium.vector.utils import create_empty_array
 
 from parlkit.data import ObsParts, leaves, take
 from parlkit.envs.action_layouts import ActionLayout, action_layout
-from parlkit.envs.actions import BoxActions, DiscreteActions, has_locked_numbers, is_integer_box
+from parlkit.envs.actions import MAX_ACTIONS, BoxActions, DiscreteActions, has_locked_numbers, is_integer_box
 from parlkit.envs.factored import FactoredActions
 from parlkit.envs.masks import MASK, has_mask_key
-from parlkit.envs.observations import ObservationLayout, arrays_of, image_axes
+from parlkit.envs.observations import MAX_FEATURES, ObservationLayout, arrays_of, image_axes
 from parlkit.envs.parts import PartsLayout, observation_layout
 from parlkit.errors import UsageError, require
 
@@ -41,6 +41,7 @@ class SpaceOptions(NamedTuple):
         action_names: The words for which Discrete actions stand, if they were logged as words.
         locked_outputs: Whether the network has an output even for a number whose bounds are equal, as it has in runs of
             parlkit 0.1.
+        team: Whether there are several agents. An env whose Tuple spaces have a part for each is then read as a team.
     """
 
     layout: str = "flat"
@@ -50,9 +51,14 @@ class SpaceOptions(NamedTuple):
     factored: bool = False
     action_names: tuple[str, ...] = ()
     locked_outputs: bool = False
+    team: bool = False
 
 
 _PLAIN = SpaceOptions()
+
+
+def is_team(observation_space: Any) -> bool:
+    return isinstance(observation_space, spaces.Dict) and {"agents", "alive", "masks"} <= set(observation_space.spaces)
 
 
 @dataclass(frozen=True)
@@ -87,13 +93,23 @@ class Spaces:
     @cached_property
     def observations(self) -> ObservationLayout | PartsLayout:
         """The observation's layout. Its `pack` turns a batch of raw observations into the array that memories store."""
-        return observation_layout(self.observation, self.options.layout)
+        layout = observation_layout(self.observation, self.options.layout)
+        inputs = sum(piece.feature_shape[0] for piece in layout.pieces if not piece.image_axes)
+        require(
+            inputs <= MAX_FEATURES or is_team(self.observation),  # no one network has all of a team's
+            f"The observation makes {inputs:,} inputs, and the limit is {MAX_FEATURES:,}. "
+            "Split large Discrete spaces into MultiDiscrete factors. For images, give your Model obs_parts.",
+        )
+        return layout
 
     @cached_property
     def actions(self) -> ActionLayout:
         """Converts batches of actions, with `to_env` and `from_env`, between the env's and indices or [-1, 1]."""
         options = self.options
-        return action_layout(self.action, options.round_actions, options.factored, options.locked_outputs)
+        layout = action_layout(self.action, options.round_actions, options.factored, options.locked_outputs)
+        if isinstance(layout, FactoredActions) and layout.size > MAX_ACTIONS and not is_team(self.observation):
+            raise UsageError(f"The policy would have {layout.size:,} outputs. The limit is {MAX_ACTIONS:,}.")
+        return layout
 
     @property
     def obs_dim(self) -> Any:
@@ -150,7 +166,10 @@ class Spaces:
             else ()
         )
         locked = options.locked_outputs and has_locked_numbers(self.action)
-        return replace(self, options=SpaceOptions(layout, options.frame_stack, keys, rounds, factored, names, locked))
+        own = SpaceOptions(
+            layout, options.frame_stack, keys, rounds, factored, names, locked, is_team(self.observation)
+        )
+        return replace(self, options=own)
 
     @cached_property
     def shows_mask(self) -> bool:
@@ -256,10 +275,12 @@ class Spaces:
         options = {name: list(x) if isinstance(x, tuple) else x for name, x in self.options._asdict().items()}
         for name in [name for name in ("factored", "action_names") if not options[name]]:
             del options[name]  # so that spaces which were saved before it existed compare as equal
+        del options["team"]  # the observation shows it
         del options["locked_outputs"]  # the same, and so it is the lack of those outputs that is recorded
         if has_locked_numbers(self.action) and not self.options.locked_outputs:
             content["locked_outputs"] = False
-        return content if self.options._replace(locked_outputs=False) == _PLAIN else content | {"options": options}
+        plain = self.options._replace(locked_outputs=False, team=False) == _PLAIN
+        return content if plain else content | {"options": options}
 
     @staticmethod
     def from_json(content: dict[str, Any]) -> Spaces:

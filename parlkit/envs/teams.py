@@ -42,10 +42,6 @@ def as_one_env(env: Any, for_a_team: bool = False) -> Any:
     return Team(env)
 
 
-def is_team(observation_space: Any) -> bool:
-    return isinstance(observation_space, spaces.Dict) and {"agents", "alive", "masks"} <= set(observation_space.spaces)
-
-
 class Team(gymnasium.Env[Any, Any]):
     """Its reward is the sum of the agents'. Its episode ends when they have all left.
 

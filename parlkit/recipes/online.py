@@ -84,6 +84,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
 
         stack = (self.frame_stack or 1) if self._stacks_frames else 1
         asked = SpaceOptions("flat", stack, self.drop_keys, self._rounds_actions, self._factors_actions)
+        asked = asked._replace(team=self._several_agents)
         options = spaces.options if spaces else self._as_its_weights_need(asked)
         shared: dict[str, Any] = {
             "atari": self._atari_options(),
@@ -110,7 +111,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
         return AtariOptions(frame_stack=self.frame_stack or 4, clip_rewards=self.clip_rewards is not False)
 
     def run_loop(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
-        from parlkit.envs.teams import is_team
+        from parlkit.envs.spaces import is_team
 
         source = self.make_source()
         require(

@@ -15,8 +15,8 @@ from parlkit.datasets.native import Writer
 from parlkit.envs import Envs, EnvSource, Episode, Spaces
 from parlkit.envs.actions import MAX_ACTIONS
 from parlkit.envs.factored import FactoredActions
+from parlkit.envs.spaces import is_team
 from parlkit.envs.stepper import COLLECTION
-from parlkit.envs.teams import is_team
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.training.evaluation import Evaluation, greedy_actions
 from parlkit.training.signals import StopSignals

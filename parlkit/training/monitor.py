@@ -13,7 +13,7 @@ from tqdm import tqdm
 from parlkit import user_code
 from parlkit.data import Step, plain_names
 from parlkit.envs import Episode
-from parlkit.envs.teams import is_team
+from parlkit.envs.spaces import is_team
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.training.base_settings import fields_of, without_effect

@@ -65,7 +65,7 @@ def test_multidiscrete_actions_are_numbered_and_masked_by_dimension():
 
 def test_each_box_dimension_maps_by_its_own_bounds():
     space = Box(np.float32([0.1, -2, 3]), np.float32([15, -1, 3]))
-    layout, unit = actions(space), np.array([[-1, -1, 0], [0, 0, 0], [1, 1, 0]], np.float32)
+    layout, unit = actions(space), np.array([[-1, -1], [0, 0], [1, 1]], np.float32)
     np.testing.assert_allclose(layout.to_env(unit), [[0.1, -2, 3], [7.55, -1.5, 3], [15, -1, 3]], rtol=1e-6)
     np.testing.assert_allclose(layout.from_env(layout.to_env(unit)), unit, atol=1e-6)
     assert all(space.contains(action) for action in layout.to_env(5 * unit))

@@ -42,10 +42,6 @@ def as_one_env(env: Any, for_a_team: bool = False) -> Any:
     return Team(env)
 
 
-def is_team(observation_space: Any) -> bool:
-    return isinstance(observation_space, spaces.Dict) and {"agents", "alive", "masks"} <= set(observation_space.spaces)
-
-
 class Team(gymnasium.Env[Any, Any]):
     """Its reward is the sum of the agents'. Its episode ends when they have all left.
 
@@ -91,7 +87,7 @@ class Team(gymnasium.Env[Any, Any]):
         obs, rewards, terminations, truncations, infos = self.env.step(
             {each: action[name] for name, each in ids.items() if each in acting}
         )
-        self._check_known({*self.env.agents, *(each for each in rewards if np.any(rewards[each]))})
+        self._check_known({*self.env.agents, *(each for each in rewards.keys() - self._known if np.any(rewards[each]))})
         infos = infos or {}
         acted = np.array([each in acting for each in ids.values()])
         terminated = acted & [bool(terminations.get(each)) for each in ids.values()]

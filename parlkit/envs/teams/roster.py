@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Dict, Discrete
 
-from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
-from parlkit.envs.teams.adapter import is_team
+from parlkit.envs.spaces.spaces import SpaceOptions, Spaces, is_team
 from parlkit.envs.teams.masks import TeamMasks
 from parlkit.errors import require
 from parlkit.tree import map_tree, take

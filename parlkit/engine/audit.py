@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import paddle
 
 from parlkit.engine.session import Session
-from parlkit.engine.tensors import HostViews, cpu_generator
+from parlkit.engine.tensors import Array, HostViews, as_array, cpu_generator
 from parlkit.engine.trees import Inputs
 
 AUDIT_GROWTH = 4  # a graph is audited at its calls 1, 4, 16, 64, ...
@@ -19,7 +19,7 @@ class State(NamedTuple):
 
     tensors: Sequence[paddle.Tensor]
     contents: list[np.ndarray]
-    generator: Any
+    generator: object
 
     @staticmethod
     def of(session: Session) -> "State":
@@ -35,7 +35,7 @@ class State(NamedTuple):
 
 class Outcome(NamedTuple):
     outputs: list[np.ndarray]
-    gradient: Any  # flat, or None
+    gradient: Array  # flat, if there are parameters
     state: State
 
     def finite(self) -> bool:
@@ -58,7 +58,7 @@ def difference(expected: Outcome, actual: Outcome, parameters: Sequence[paddle.T
         return "other numbers"
     if not parameters:
         return None
-    want, have = expected.gradient.numpy(), actual.gradient
+    want, have = as_array(expected.gradient), actual.gradient
     if not np.isfinite(want).all() and not np.isfinite(have).all():
         return None  # the optimiser refuses both
     cuts = np.cumsum([math.prod(parameter.shape) for parameter in parameters])[:-1]

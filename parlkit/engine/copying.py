@@ -30,7 +30,7 @@ def copy_function(fn: Any, memo: dict[int, Any]) -> Any:
     return twin
 
 
-def _copy_value(value: Any, memo: dict[int, Any]) -> Any:
+def _copy_value(value: object, memo: dict[int, Any]) -> object:
     if isinstance(value, ModuleType):
         return value
     known = set(memo)

@@ -4,7 +4,7 @@ import copy
 import math
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import paddle
@@ -12,18 +12,16 @@ import paddle
 from parlkit.engine.copying import copy_function
 from parlkit.engine.guards.observer import Observer
 from parlkit.engine.norms import companions, thawed
-from parlkit.engine.tensors import as_input, borrowed_device, on_device
+from parlkit.engine.tensors import Array, as_input, borrowed_device, on_device
 from parlkit.engine.trees import Form, Inputs, outputs_of
 from parlkit.errors import require
 from parlkit.tree import Tree
-
-Gradient = np.ndarray | paddle.Tensor | None
 
 
 class Result(NamedTuple):
     build: Callable[[Sequence[object]], Tree]  # makes what the function returned of its outputs
     outputs: list[np.ndarray]
-    gradient: Gradient  # of the first output, flat. None if there are no parameters
+    gradient: Array  # of the first output, flat. None if there are no parameters
 
 
 class Eager:
@@ -35,7 +33,7 @@ class Eager:
         self._originals: list[weakref.ref[paddle.Tensor]] | None = None  # of a copy's parameters, until it is checked
         self._companions: list[paddle.Tensor] | None = None  # found at the first call
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Eager":
+    def __deepcopy__(self, memo: dict[int, object]) -> "Eager":
         twin = memo[id(self)] = copy.copy(self)
         twin.parameters, twin.fn = copy.deepcopy(self.parameters, memo), copy_function(self.fn, memo)
         pairs = zip(self.parameters, twin.parameters, strict=True)
@@ -43,7 +41,7 @@ class Eager:
         twin._originals = [*(self._originals or ()), *(weakref.ref(old) for old, new in pairs if old is not new)]
         return twin
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_originals": None, "_companions": None}
 
     def __call__(self, arrays: Inputs, form: Form | None, observer: Observer | None = None) -> Result:

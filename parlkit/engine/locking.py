@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Result = TypeVar("Result")
 
@@ -24,7 +24,7 @@ class _ModelLock:
         if threading.current_thread() is not self._borrower:
             self._lock.acquire()
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         if threading.current_thread() is not self._borrower:
             self._lock.release()
 

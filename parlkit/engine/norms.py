@@ -11,14 +11,13 @@ from contextlib import contextmanager
 from functools import partial
 from gc import get_referents
 from types import ModuleType
-from typing import Any
 
 import paddle
 
 _DEEPEST = 6  # objects and containers between the function and a Layer
 
 
-def companions(fn: Any, parameters: Sequence[paddle.Tensor]) -> list[paddle.Tensor]:
+def companions(fn: object, parameters: Sequence[paddle.Tensor]) -> list[paddle.Tensor]:
     """What to differentiate `fn` by, so that its gradient for `parameters` is right. It may include some of those."""
     own, found = set(map(id, parameters)), dict[int, paddle.Tensor]()
     for layer in _layers(fn):
@@ -43,13 +42,13 @@ def thawed(tensors: Sequence[paddle.Tensor]) -> Iterator[None]:
             tensor.stop_gradient = True
 
 
-def _names_used_by(kind: Any) -> set[str]:
+def _names_used_by(kind: type) -> set[str]:
     """In its `forward`, so that a user's layer which calls `F.layer_norm` counts as Paddle's own does."""
     forwards = [inspect.unwrap(vars(each)["forward"]) for each in kind.__mro__ if "forward" in vars(each)]
     return {name for forward in forwards if inspect.isfunction(forward) for name in forward.__code__.co_names}
 
 
-def _layers(fn: Any) -> Iterator[paddle.nn.Layer]:
+def _layers(fn: object) -> Iterator[paddle.nn.Layer]:
     """Those that the function reaches by its object, its closure or the globals that it names."""
     seen, level = {id(fn): fn}, [fn]
     for _ in range(_DEEPEST):
@@ -61,7 +60,7 @@ def _layers(fn: Any) -> Iterator[paddle.nn.Layer]:
             yield from each.sublayers(include_self=True)
 
 
-def _parts(owner: Any) -> Iterator[Any]:
+def _parts(owner: object) -> Iterator[object]:
     if inspect.isfunction(owner):
         yield from get_referents(*owner.__closure__ or ())
         yield from (owner.__globals__[name] for name in owner.__code__.co_names if name in owner.__globals__)

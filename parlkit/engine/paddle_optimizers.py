@@ -3,8 +3,6 @@
 Paddle keys it by generated parameter names, which differ in every model. Here the key is a parameter's position.
 """
 
-from typing import Any
-
 import paddle
 from paddle.optimizer.lr import LRScheduler
 
@@ -60,11 +58,11 @@ def set_paddle_state(optimizer: paddle.optimizer.Optimizer, state: State) -> Non
         _restore(optimizer, parameter, arrays)
 
 
-def _kind(optimizer: Any) -> str:
+def _kind(optimizer: paddle.optimizer.Optimizer) -> str:
     return f"paddle.optimizer.{type(optimizer).__name__}"
 
 
-def _parameters(optimizer: Any) -> list[paddle.Tensor]:
+def _parameters(optimizer: paddle.optimizer.Optimizer) -> list[paddle.Tensor]:
     require(
         not isinstance(optimizer, paddle.optimizer.LBFGS) and not hasattr(optimizer, "inner_optimizer"),
         f"parlkit can't save the state of {type(optimizer).__name__}. Use another optimiser, or override the "
@@ -74,14 +72,14 @@ def _parameters(optimizer: Any) -> list[paddle.Tensor]:
     return [parameter for group in groups for parameter in group]
 
 
-def _accumulators(optimizer: Any, parameter: paddle.Tensor) -> dict[str, paddle.Tensor]:
+def _accumulators(optimizer: paddle.optimizer.Optimizer, parameter: paddle.Tensor) -> dict[str, paddle.Tensor]:
     """Those that it has so far: Paddle makes them at a parameter's first step."""
     prefix = f"{optimizer._name}_" if optimizer._name else ""
     tables = optimizer._accumulators.items()
     return {name.removeprefix(prefix): table[parameter.name] for name, table in tables if parameter.name in table}
 
 
-def _restore(optimizer: Any, parameter: paddle.Tensor, saved: State) -> None:
+def _restore(optimizer: paddle.optimizer.Optimizer, parameter: paddle.Tensor, saved: State) -> None:
     if not saved:  # it had taken no step, so have Paddle start it afresh
         for table in optimizer._accumulators.values():
             table.pop(parameter.name, None)

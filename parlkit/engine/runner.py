@@ -4,15 +4,15 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
 
 import numpy as np
 import paddle
 
-from parlkit.engine.eager import Eager, Gradient, Result
+from parlkit.engine.eager import Eager, Result
 from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.optim.optimizers import Optimizer
 from parlkit.engine.source import definition
+from parlkit.engine.tensors import Array, as_array
 from parlkit.engine.tracing.program import NotCompilable, Unguarded
 from parlkit.engine.tracing.trace import other_paddle
 from parlkit.engine.trees import Form, Inputs, inputs_of
@@ -51,15 +51,15 @@ class _Runner:
         self._dropped_calls = 0  # of the variants that have made way
         self._lock = threading.RLock()  # for the sessions' buffers. Take it after MODEL_LOCK, never before
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         own = ("_variants", "_latest", "_lock", "_trusted")  # a copy compiles anew, on its own tensors
         return {name: value for name, value in vars(self).items() if name not in own}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
         self._forget()
 
-    def _run(self, arguments: Sequence[Tree]) -> tuple[Tree, Gradient]:
+    def _run(self, arguments: Sequence[Tree]) -> tuple[Tree, Array]:
         """The function's result, as arrays, and the flat gradient of its first output."""
         with self._lock:
             latest = self._latest
@@ -71,7 +71,7 @@ class _Runner:
                     return latest.result.build(outputs), session.gradient
         return self._run_slowly(arguments)
 
-    def _run_slowly(self, arguments: Sequence[Tree], audit: bool = False) -> tuple[Tree, Gradient]:
+    def _run_slowly(self, arguments: Sequence[Tree], audit: bool = False) -> tuple[Tree, Array]:
         arrays, form = inputs_of(arguments)
         with MODEL_LOCK, self._lock:
             build, outputs, gradient = self._dispatch(arrays, form, audit)
@@ -254,9 +254,10 @@ class GradientStep(_Runner):
         self._apply(gradient, steady=False)
         return result
 
-    def _apply(self, gradient: Any, steady: bool) -> None:
-        from_paddle = type(gradient) is not np.ndarray and self.optimizer.on_host
-        self.optimizer.apply(gradient.numpy() if from_paddle else gradient, steady)
+    def _apply(self, gradient: Array, steady: bool) -> None:
+        if type(gradient) is not np.ndarray and self.optimizer.on_host:
+            gradient = as_array(gradient)
+        self.optimizer.apply(gradient, steady)
 
     def _done(self, variant: Variant | None) -> int:
         return self.optimizer.updates

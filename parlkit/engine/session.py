@@ -14,6 +14,7 @@ from parlkit.engine.onnx.lower import lower, placeholder
 from parlkit.engine.onnx.runtime import Compiled
 from parlkit.engine.tensors import HostViews, cpu_generator, numpy_dtype, on_host
 from parlkit.engine.tracing.program import NotCompilable, Program
+from parlkit.engine.trees import Inputs
 
 _FEW = 24  # Python adds up so many numbers faster than NumPy is called
 _copy = np.ndarray.copy
@@ -28,7 +29,7 @@ class Session:
     def __init__(
         self,
         program: Program,
-        arguments: Sequence[Any],
+        arguments: Inputs,
         parameters: Sequence[paddle.Tensor],
         threads: int,
         fuse: bool = False,
@@ -78,7 +79,7 @@ class Session:
         self.written = [tensor for tensor, _ in program.writes]
         self._written: list[np.ndarray] = []  # views of them
         self._old_values: list[np.ndarray] = []
-        self._old_generator: Any = None
+        self._old_generator: object = None
 
     def fits(self) -> bool:
         """Whether the tensors that it reads are still laid out as they were traced."""
@@ -87,7 +88,7 @@ class Session:
             for tensor, ref in self._captured
         )
 
-    def load(self, arguments: Sequence[Any]) -> bool:
+    def load(self, arguments: Sequence[object]) -> bool:
         """Copy in the arguments, if they are arrays like those that it was made for."""
         if len(arguments) != len(self._slots):
             return False

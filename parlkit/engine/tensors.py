@@ -6,14 +6,17 @@ from contextvars import ContextVar
 from functools import lru_cache
 from operator import attrgetter
 from types import SimpleNamespace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import paddle
+from numpy.typing import ArrayLike
 
 from parlkit.engine.locking import MODEL_LOCK
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
+
+Array: TypeAlias = np.ndarray | paddle.Tensor
 
 _NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 _address = paddle.Tensor.data_ptr
@@ -22,11 +25,11 @@ is_frozen = attrgetter("stop_gradient")
 cpu_generator = paddle.base.core.default_cpu_generator  # `set_rng_state` can't be given a device in Paddle 2.6
 
 
-def as_array(value: Any) -> np.ndarray:
+def as_array(value: ArrayLike | Array) -> np.ndarray:
     return value.numpy() if isinstance(value, paddle.Tensor) else np.asarray(value)
 
 
-def as_input(value: Any) -> np.ndarray:
+def as_input(value: ArrayLike | Array) -> np.ndarray:
     """An array in the dtype that networks get: float32, int64 or bool."""
     array = as_array(value)
     if array.dtype.kind not in _NETWORK_DTYPES:  # not `require`: naming a dtype is slow
@@ -35,7 +38,7 @@ def as_input(value: Any) -> np.ndarray:
 
 
 @lru_cache(typed=True)  # Paddle is slow to name one
-def numpy_dtype(dtype: Any) -> np.dtype:
+def numpy_dtype(dtype: paddle.dtype) -> np.dtype:
     """The NumPy twin of a Paddle dtype."""
     return np.dtype({"fp32": "float32", "fp64": "float64"}.get(dtype.name.lower(), dtype.name.lower()))
 
@@ -118,7 +121,7 @@ class _Inference:
                     vars(layer)["training"] = False
             self._undo = undo.pop_all()
 
-    def __exit__(self, *_: Any) -> None:
+    def __exit__(self, *_: object) -> None:
         self._undo.close()
 
 

@@ -27,7 +27,7 @@ class Form(NamedTuple):
             return None if place is None else arrays[place]
 
         results: dict[_Sequences, dict[int, Any]] = {}
-        leaves = []
+        leaves: list[object] = []
         for place in self.places:
             if isinstance(place, tuple):
                 sequences, rows = place

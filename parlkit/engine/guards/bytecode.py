@@ -23,8 +23,8 @@ class Line:
     attributes: set[str] = field(default_factory=set)
     globals: set[str] = field(default_factory=set)
     variables: set[str] = field(default_factory=set)  # local or closure
-    keys: set[tuple[Any, Any]] = field(default_factory=set)  # (label, key) for each `label[key]`
-    whole: set[Any] = field(default_factory=set)  # the labels of values that are used in any other way
+    keys: set[tuple[object, object]] = field(default_factory=set)  # (label, key) for each `label[key]`
+    whole: set[object] = field(default_factory=set)  # the labels of values that are used in any other way
     assigned: set[str] = field(default_factory=set)  # attributes and globals
     imports: list[str] = field(default_factory=list)
     receivers: list[list[str]] = field(default_factory=list)  # ["a", "b"] for `getattr(a.b, computed_name)`
@@ -39,7 +39,7 @@ class _Step(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def lines_of(code: CodeType, layout: tuple[Any, ...]) -> dict[int | None, Line]:
+def lines_of(code: CodeType, layout: tuple[object, ...]) -> dict[int | None, Line]:
     """By line number. `layout` is `code.co_lines()`, for the cache: code on other lines can compare equal."""
     steps, lines = _steps(code), defaultdict[int | None, Line](Line)
     for index, (op, value, _, number) in enumerate(steps):

@@ -1,6 +1,6 @@
 """Notices when the Python state that a function read has changed, so that nothing stays frozen in a graph."""
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence, Sized
 from gc import get_referents
 from itertools import chain, repeat
 from operator import is_
@@ -25,27 +25,27 @@ class _Sized(NamedTuple):
     size: int
     origin: Origin
     copy: Any  # of a dict or a list
-    matters: Container[Any] | None  # the new keys that count as a change. None: any change of size does
+    matters: Container[object] | None  # the new keys that count as a change. None: any change of size does
 
 
 class Guards:
     """Checks on the state that one call read. Each kind is kept in flat lists, which C code compares in one go."""
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[int, Any], Origin] = {}
-        self._tables: list[dict[Any, Any]] = []
-        self._keys: list[Any] = []
-        self._values: list[Any] = []
+        self._entries: dict[tuple[int, object], Origin] = {}
+        self._tables: list[dict[Any, object]] = []
+        self._keys: list[object] = []
+        self._values: list[object] = []
         self._sized: list[_Sized] = []
-        self._empty: list[Any] = []  # those of `_sized` that must stay empty: most do, and that is quicker to check
-        self._counted: list[Any] = []  # the rest
+        self._empty: list[Sized] = []  # those of `_sized` that must stay empty: most do, and that is quicker to check
+        self._counted: list[Sized] = []  # the rest
         self._counts: list[int] = []
-        self._holders: list[Any] = []
-        self._held: list[Any] = []
+        self._holders: list[object] = []
+        self._held: list[object] = []
         self._about_holders: list[tuple[Origin, int]] = []
-        self._readings: list[tuple[Callable[[], Any], Any, Origin]] = []
+        self._readings: list[tuple[Callable[[], object], object, Origin]] = []
 
-    def add_entry(self, table: dict[Any, Any], key: Any, origin: Origin) -> None:
+    def add_entry(self, table: dict[Any, object], key: object, origin: Origin) -> None:
         """Guard what a dict has under one key, or that it has nothing."""
         if (id(table), key) not in self._entries:
             self._entries[id(table), key] = origin
@@ -53,7 +53,7 @@ class Guards:
             self._keys.append(key)
             self._values.append(dict.get(table, key, MISSING))
 
-    def add_size(self, container: Any, origin: Origin, matters: Container[Any] | None = None) -> None:
+    def add_size(self, container: Any, origin: Origin, matters: Container[object] | None = None) -> None:
         """Guard a container's size. For a dict of attributes, `matters` has the new names that would be read."""
         copy: Any = dict(dict.items(container)) if isinstance(container, dict) else None
         copy = container[:] if type(container) is list else copy
@@ -64,19 +64,19 @@ class Guards:
             self._counts.append(len(container))
         self._sized.append(_Sized(container, len(container), origin, copy, matters))
 
-    def add_references(self, holder: Any, origin: Origin) -> None:
+    def add_references(self, holder: object, origin: Origin) -> None:
         """Guard which objects a container or a cell refers to, and in what order."""
         held = get_referents(holder)
         self._holders.append(holder)
         self._held += held
         self._about_holders.append((origin, len(held)))
 
-    def add_reference(self, read: Callable[[], Any], origin: Origin) -> None:
+    def add_reference(self, read: Callable[[], object], origin: Origin) -> None:
         """Guard which object `read` gives."""
         before = read()
         self.add_reading(lambda: same(read(), before), origin)
 
-    def add_reading(self, read: Callable[[], Any], origin: Origin) -> None:
+    def add_reading(self, read: Callable[[], object], origin: Origin) -> None:
         """Guard the result of `read`, such as the bytes of an array."""
         self._readings.append((read, read(), origin))
 
@@ -104,7 +104,7 @@ class Guards:
             self._values, self._counts, self._held = values, counts, list(chain.from_iterable(held))
         return origin
 
-    def accept(self, keys: Container[Any]) -> None:
+    def accept(self, keys: Container[object]) -> None:
         """Expect from now on the numbers and strings that are under these keys now."""
         for index, (table, key) in enumerate(zip(self._tables, self._keys, strict=True)):
             if key in keys and type(now := dict.get(table, key)) in _NUMBERS:
@@ -124,7 +124,7 @@ class Guards:
             if value is not MISSING and dict.get(table, key, MISSING) is not value:
                 table[key] = value
 
-    def _changes(self, values: list[Any], held: list[list[Any]]) -> Iterator[Origin]:
+    def _changes(self, values: Sequence[object], held: list[list[object]]) -> Iterator[Origin]:
         for now, before, origin in zip(values, self._values, self._entries.values(), strict=True):
             if not same(now, before):
                 yield origin

@@ -7,6 +7,7 @@ import functools
 import operator
 import re
 import types
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ def derives_from_paddle(cls: type) -> bool:
     return any(is_trusted(base.__module__) for base in cls.__mro__)
 
 
-def read_slot(member: Any, owner: Any) -> Any:
+def read_slot(member: types.MemberDescriptorType, owner: object) -> object:
     try:
         return member.__get__(owner)
     except AttributeError:
@@ -96,12 +97,12 @@ def is_buffer(value: Any) -> bool:
         return False
 
 
-def read_buffer(buffer: Any) -> tuple[Any, ...]:
+def read_buffer(buffer: Any) -> tuple[object, ...]:
     with memoryview(buffer) as view:
         return view.shape, view.format, view.tobytes()
 
 
-def read_context(variable: Any) -> Any:
+def read_context(variable: ContextVar[object]) -> object:
     try:
         return variable.get()
     except LookupError:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 
 @dataclass
@@ -19,11 +18,11 @@ class Namespace:
     """The attributes of an object, a class or a module."""
 
     names: Names
-    table: dict[str, Any]
+    table: dict[str, object]
     in_paddle: bool = False  # Paddle's code reads them too
     library: bool = False  # its functions and classes are taken to stay
     opened: bool = False  # code picks from it by a computed name
-    slots: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
+    slots: Mapping[str, Callable[[], object]] = field(default_factory=dict)
     followed: set[str] = field(default_factory=set)
 
     def __contains__(self, name: object) -> bool:

@@ -34,7 +34,7 @@ class Observer:
         self._imports: list[str] = []
         self._assigned: dict[str, str | None] = {}  # where each name is first assigned
 
-    def call(self, fn: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    def call(self, fn: Callable[..., object], arguments: Sequence[object]) -> object:
         self.reach.add(fn)
         self._attempt(self.reach.walk)
         try:
@@ -58,7 +58,7 @@ class Observer:
     def contents_before(self, tensor: paddle.Tensor) -> np.ndarray:
         return self.reach.tensors[id(tensor)][1]
 
-    def _watching(self, fn: Callable[..., Any], arguments: Sequence[Any]) -> Any:
+    def _watching(self, fn: Callable[..., object], arguments: Sequence[object]) -> object:
         tracer, collecting, on_call = sys.gettrace(), gc.isenabled(), self._on_call
         gc.disable()  # a collection would run finalisers and callbacks that are no part of the function
         sys.settrace(on_call)
@@ -72,7 +72,7 @@ class Observer:
             if collecting:
                 gc.enable()
 
-    def _on_call(self, frame: FrameType, *_: Any) -> Any:
+    def _on_call(self, frame: FrameType, *_: object) -> Any:
         if self.refusal or self._is_aside(frame):
             return None
         code, module = frame.f_code, _module(frame)
@@ -89,7 +89,7 @@ class Observer:
         self._attempt(self._enter, frame)
         return self._on_line
 
-    def _on_line(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _on_line(self, frame: FrameType, event: str, _: object) -> Any:
         if event == "line":
             self._attempt(self._run_line, frame, frame.f_lineno)
         return self._on_line
@@ -148,7 +148,7 @@ class Observer:
         if any(tensor.stop_gradient != frozen for tensor, _, _, frozen in self.reach.tensors.values()):
             raise NotCompilable("it changes stop_gradient of a tensor that it holds (detach what it writes there)")
 
-    def _attempt(self, step: Callable[..., None], *arguments: Any) -> None:
+    def _attempt(self, step: Callable[..., None], *arguments: object) -> None:
         """An exception here would surface in the user's code."""
         try:
             if not self.refusal:
@@ -189,7 +189,7 @@ def _handles_signal(frame: FrameType) -> bool:
     return any(value is frame.f_back for value in values)
 
 
-def _resolve(frame: FrameType, path: list[str]) -> Any:
+def _resolve(frame: FrameType, path: list[str]) -> object:
     """The value of `a.b.c`, if no code must run to get it."""
     value = frame.f_locals.get(path[0], frame.f_globals.get(path[0], MISSING))
     for name in path[1:]:

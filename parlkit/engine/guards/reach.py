@@ -12,7 +12,15 @@ from contextvars import ContextVar
 from functools import partial
 from gc import get_referents
 from operator import attrgetter
-from types import BuiltinFunctionType, CodeType, FunctionType, MemberDescriptorType, MethodDescriptorType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -40,19 +48,19 @@ class Reach:
         self.tensors: dict[int, tuple[paddle.Tensor, np.ndarray, int, bool]] = {}
         """Each with its contents, its count of in-place writes and its `stop_gradient`, when it was reached."""
         self.names = Names()
-        self._variables, self._whole, self._keys = set[str](), {_UNNAMED}, defaultdict[Any, set[Any]](set)
-        self._seen: dict[int, Any] = {}
+        self._variables, self._whole, self._keys = set[str](), {_UNNAMED}, defaultdict[object, set[object]](set)
+        self._seen: dict[int, object] = {}
         self._namespaces: dict[int, Namespace] = {}
         self._dicts: dict[int, tuple[dict[Any, Any], set[Any]]] = {}  # those read by constant keys only, so far
-        self._cells: list[tuple[CodeType, str, Any]] = []  # not read so far
+        self._cells: list[tuple[CodeType, str, CellType]] = []  # not read so far
         self._functions: list[FunctionType] = []  # not called so far
         self._running: set[int] = set()
         self._known_code: set[int] = set()
-        self._caches: list[Any] = []
+        self._caches: list[object] = []
         self._native: dict[type, bool] = {}
-        self._pending: list[tuple[Any, Any]] = []
+        self._pending: list[tuple[object, object]] = []
 
-    def add(self, value: Any, label: Any = _UNNAMED) -> None:
+    def add(self, value: object, label: object = _UNNAMED) -> None:
         self._pending.append((value, label))
 
     def add_call(self, code: CodeType) -> None:
@@ -62,7 +70,7 @@ class Reach:
         self._running.add(id(code))
         self._known_code.update(id(inner) for inner in code.co_consts if isinstance(inner, CodeType))
 
-    def add_line(self, line: Line, module: dict[str, Any], builtins: dict[str, Any]) -> None:
+    def add_line(self, line: Line, module: dict[str, object], builtins: dict[str, object]) -> None:
         """A line is about to run, with these globals."""
         self.names.attributes |= line.attributes
         self.names.any_attribute |= line.any_attribute
@@ -77,7 +85,7 @@ class Reach:
             elif name not in REFLECTION:  # `line` accounts for those
                 self.add(builtins[name], name)
 
-    def open(self, owner: Any) -> None:
+    def open(self, owner: object) -> None:
         """Any attribute of `owner` may be read."""
         for each in (owner, *type(owner).__mro__, *(owner.__mro__ if isinstance(owner, type) else ())):
             if id(each) in self._namespaces:
@@ -132,14 +140,14 @@ class Reach:
         else:
             self._follow(space.table, name, space.library)
 
-    def _follow(self, table: dict[Any, Any], key: Any, library: bool = False) -> None:
+    def _follow(self, table: dict[Any, Any], key: object, library: bool = False) -> None:
         value = dict.get(table, key, MISSING)
         if not (library and (callable(value) or isinstance(value, ModuleType))):
             self.guards.add_entry(table, key, self._origin(key))
         if id(value) not in self._seen or key not in self._dicts.get(id(value), (None, [key]))[1]:
             self.add(value, key)
 
-    def _visit(self, value: Any, label: Any) -> None:
+    def _visit(self, value: Any, label: object) -> None:
         cls = type(value)
         if id(value) in self._dicts:
             self._dicts[id(value)][1].add(label)
@@ -158,7 +166,7 @@ class Reach:
             self._add_native_state(value, next(filter(self._has_native_state, cls.__mro__), object), label)
             self._add_attributes(value)
 
-    def _add_native_state(self, value: Any, base: type, label: Any) -> None:
+    def _add_native_state(self, value: Any, base: type, label: object) -> None:
         """What an object has besides its attributes, by the class written in C that it derives from."""
         if base is MethodDescriptorType and value.__objclass__ is paddle.Tensor:  # the trace could not redirect it
             self._refuse(f"holds the method Tensor.{value.__name__}")
@@ -193,7 +201,7 @@ class Reach:
             kind = f"{type(value).__module__}.{type(value).__name__}".removeprefix("builtins.")
             self._refuse(f"uses {_name(label)} (a {kind}), whose state can't be guarded")
 
-    def _add_attributes(self, value: Any) -> None:
+    def _add_attributes(self, value: object) -> None:
         classes = [cls for cls in type(value).__mro__ if not self._is_native(cls)]
         if classes:
             self.add(type(value))
@@ -216,7 +224,7 @@ class Reach:
                 self._seen[id(table[name])] = table[name]
                 self._add_container(table[name], f"a layer's {name.strip('_').replace('_', ' ')}", name == "_buffers")
 
-    def _add_container(self, container: Any, label: Any, by_key: bool = False) -> None:
+    def _add_container(self, container: Any, label: object, by_key: bool = False) -> None:
         origin = self._origin(label)
         self.guards.add_size(container, origin)
         by_key |= isinstance(container, dict) and not isinstance(container, OrderedDict)  # which refers to its keys
@@ -267,7 +275,7 @@ class Reach:
         self._functions.append(function)
         self._cells += [(code, name, cell) for name, cell in cells]
 
-    def _add_builtin(self, function: Any) -> None:
+    def _add_builtin(self, function: BuiltinFunctionType) -> None:
         owner = function.__self__
         if isinstance(owner, paddle.Tensor):
             self._refuse(f"holds the method {function.__name__} of a tensor")
@@ -277,7 +285,7 @@ class Reach:
         else:
             self.add(owner)
 
-    def _add_tensor(self, tensor: paddle.Tensor, label: Any) -> None:
+    def _add_tensor(self, tensor: paddle.Tensor, label: object) -> None:
         if not tensor._is_initialized():
             return
         if not tensor.place.is_cpu_place():
@@ -288,7 +296,7 @@ class Reach:
         if type(tensor) is paddle.Tensor:  # its values are read at each call, but a shape is part of the graph
             self.guards.add_reading(lambda: tensor.shape, self._origin(label))
 
-    def _add_all(self, values: Iterable[Any]) -> None:
+    def _add_all(self, values: Iterable[object]) -> None:
         self._pending += [(value, _UNNAMED) for value in values]
 
     def _is_native(self, cls: type) -> bool:
@@ -307,9 +315,9 @@ class Reach:
     def _refuse(self, reason: str) -> None:
         raise NotCompilable(f"it {reason}", self._where())
 
-    def _origin(self, label: Any) -> Origin:
+    def _origin(self, label: object) -> Origin:
         return Origin(_name(label), self._where())
 
 
-def _name(label: Any) -> str:
+def _name(label: object) -> str:
     return "an object" if label is _UNNAMED else str(label)

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from ctypes import c_float
-from typing import Any, NamedTuple
+from ctypes import c_float, c_void_p
+from typing import NamedTuple
 
 from parlkit.engine.onednn import library as onednn
 from parlkit.engine.onednn.library import (
@@ -22,12 +22,13 @@ from parlkit.engine.onednn.library import (
     Primitive,
     layout,
 )
+from parlkit.engine.onnx.ops.convolution import Window
 
 Shape = tuple[int, ...]
 OUT = -1  # in place of an operand's position: the node's result
 SPARES = SPARE, _MEANS, _VARIANCES = -2, -3, -4  # and memory that only the node's own calls use
 _MOMENTS = {MEAN: _MEANS, VARIANCE: _VARIANCES}
-_CHANNELS_FIRST, _RELU = (0, 3, 1, 2), [("relu", None)]
+_CHANNELS_FIRST, _RELU = (0, 3, 1, 2), (("relu", None),)
 
 
 class Call(NamedTuple):
@@ -40,7 +41,7 @@ def dense(
 ) -> list[Call]:
     """x @ weights + bias. `flip` says which of the first two is transposed."""
     layouts = _matrix(x, flip[0]), _matrix(weights, flip[1]), bias and _matrix(bias), _matrix(out)
-    product = Primitive("matmul", *layouts, after=_RELU * relu)
+    product = Primitive("matmul", *layouts, after=_RELU if relu else ())
     return [Call(product, {SOURCE: 0, WEIGHTS: 1, RESULT: OUT} | ({BIAS: 2} if bias else {}))]
 
 
@@ -71,21 +72,21 @@ def layer_scale_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, eps
 
 
 def convolution(
-    out: Shape, x: Shape, filter: Shape, bias: Shape | None = None, *, window: Any, relu: bool = False
+    out: Shape, x: Shape, filter: Shape, bias: Shape | None = None, *, window: Window, relu: bool = False
 ) -> list[Call]:
     forward = _convolution(x, filter, bias, out, window, relu)
     operands = {SOURCE: 0, WEIGHTS: SPARE, RESULT: OUT} | ({BIAS: 2} if bias else {})
     return [_laid_out(filter, forward), Call(forward, operands)]
 
 
-def image_grad(out: Shape, gradient: Shape, filter: Shape, *, window: Any) -> list[Call]:
+def image_grad(out: Shape, gradient: Shape, filter: Shape, *, window: Window) -> list[Call]:
     forward = _convolution(out, filter, None, gradient, window)
     layouts = _image(out), onednn.any_layout(filter), _image(gradient)
     backward = Primitive("convolution_backward_data", onednn.DIRECT, *layouts, *_sliding(window), forward.description)
     return [_laid_out(filter, backward), Call(backward, {RESULT_GRAD: 0, WEIGHTS: SPARE, SOURCE_GRAD: OUT})]
 
 
-def filter_grad(out: Shape, gradient: Shape, x: Shape, *, window: Any) -> list[Call]:
+def filter_grad(out: Shape, gradient: Shape, x: Shape, *, window: Window) -> list[Call]:
     forward = _convolution(x, out, None, gradient, window)
     layouts = _image(x), onednn.any_layout(out), None, _image(gradient)
     backward = Primitive(
@@ -108,7 +109,7 @@ KERNELS: dict[str, Callable[..., list[Call]]] = {
 OVERWRITING = {"relu_grad"}  # these may write their result over their first operand
 
 
-def _matrix(shape: Shape, flipped: int = 0) -> Any:
+def _matrix(shape: Shape, flipped: int = 0) -> c_void_p:
     rows, columns = math.prod(shape[:-1]), shape[-1]
     if flipped and min(rows, columns) == 1:  # oneDNN 3.6 gives zeros for a transposed column
         return layout((columns, rows))
@@ -118,7 +119,7 @@ def _matrix(shape: Shape, flipped: int = 0) -> Any:
 def _standardizing(x: Shape, epsilon: float, affine: int = 0, relu: bool = False) -> Primitive:
     layouts = _matrix(x), _matrix(x), None
     return Primitive(
-        "layer_normalization_forward", onednn.FORWARD, *layouts, c_float(epsilon), affine, after=_RELU * relu
+        "layer_normalization_forward", onednn.FORWARD, *layouts, c_float(epsilon), affine, after=_RELU if relu else ()
     )
 
 
@@ -134,19 +135,21 @@ def _standardizing_grad(x: Shape, epsilon: float, results: dict[int, int]) -> li
     ]
 
 
-def _image(shape: Shape) -> Any:
+def _image(shape: Shape) -> c_void_p:
     return layout(shape, _CHANNELS_FIRST)
 
 
-def _sliding(window: Any) -> list[Any]:
+def _sliding(window: Window) -> list[object]:
     gaps = [dilation - 1 for dilation in window.dilations]
     return list(map(onednn.sizes, (window.strides, gaps, window.pads[:2], window.pads[2:])))
 
 
-def _convolution(x: Shape, filter: Shape, bias: Shape | None, out: Shape, window: Any, relu: bool = False) -> Primitive:
+def _convolution(
+    x: Shape, filter: Shape, bias: Shape | None, out: Shape, window: Window, relu: bool = False
+) -> Primitive:
     layouts = _image(x), onednn.any_layout(filter), bias and layout(out[-1:]), _image(out)
     return Primitive(
-        "convolution_forward", onednn.FORWARD, onednn.DIRECT, *layouts, *_sliding(window), after=_RELU * relu
+        "convolution_forward", onednn.FORWARD, onednn.DIRECT, *layouts, *_sliding(window), after=_RELU if relu else ()
     )
 
 

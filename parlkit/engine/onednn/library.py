@@ -61,12 +61,12 @@ def _function(name: str) -> Any:
     return getattr(_library(), f"dnnl_{name}")
 
 
-def _call(name: str, *arguments: Any) -> None:
+def _call(name: str, *arguments: object) -> None:
     if status := _function(name)(*arguments):
         raise NotCompilable(f"dnnl_{name} gave status {status}")
 
 
-def _new(kind: str, maker: str, *arguments: Any) -> c_void_p:
+def _new(kind: str, maker: str, *arguments: object) -> c_void_p:
     """An object of oneDNN's, which lives as long as the returned pointer."""
     handle = c_void_p()
     _call(maker, byref(handle), *arguments)
@@ -79,7 +79,7 @@ def _engine() -> c_void_p:
     return _new("engine", "engine_create", _CPU, c_size_t(0))
 
 
-def sizes(numbers: Sequence[int]) -> Any:
+def sizes(numbers: Sequence[int]) -> object:
     return (c_int64 * _MOST_AXES)(*numbers)
 
 
@@ -113,7 +113,7 @@ class Primitive:
     engine and the attributes.
     """
 
-    def __init__(self, name: str, *arguments: Any, after: Sequence[Step] = ()) -> None:
+    def __init__(self, name: str, *arguments: object, after: Sequence[Step] = ()) -> None:
         attributes = _new("primitive_attr", "primitive_attr_create")
         _call("primitive_attr_set_scratchpad_mode", attributes, _CALLERS_SCRATCH)
         _call("primitive_attr_set_post_ops", attributes, _steps(after))

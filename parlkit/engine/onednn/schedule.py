@@ -16,7 +16,9 @@ def scheduled(nodes: Sequence[Node]) -> list[list[Node]]:
     while nodes:
         fused, nodes = _possible(nodes, fused=True)
         others, nodes = _possible(nodes, fused=False)
-        stages += [[node] for node in _branch_by_branch(fused)] + [others] * bool(others)
+        stages += [[node] for node in _branch_by_branch(fused)]
+        if others:
+            stages.append(others)
     return stages
 
 

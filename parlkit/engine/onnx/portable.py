@@ -11,7 +11,7 @@ from parlkit.engine.tracing.trace import Spec, trace
 
 
 def to_onnx(
-    fn: Callable[..., Any], inputs: dict[str, Spec], output: str | list[str], row_by_row: bool = False
+    fn: Callable[..., object], inputs: dict[str, Spec], output: str | list[str], row_by_row: bool = False
 ) -> bytes:
     """`inputs` gives each input's shape without the batch axis. `fn` returns a tensor for each `output`.
 

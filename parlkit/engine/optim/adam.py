@@ -8,6 +8,7 @@ import paddle
 from parlkit.engine.optim.descent import descent
 from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.engine.optim.optimizers import Optimizer
+from parlkit.engine.tensors import Array
 from parlkit.errors import require
 
 
@@ -39,12 +40,12 @@ class Adam(Optimizer):
         self._require_positive(epsilon=epsilon)
         self.betas, self.epsilon = betas, epsilon
         self._descend_on_host: Any = None
-        self._made_for: tuple[Any, ...] = (None, None, None)  # the parameters that move, and the betas
+        self._made_for: tuple[object, ...] = (None, None, None)  # the parameters that move, and the betas
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**super().__getstate__(), "_descend_on_host": None, "_made_for": (None, None, None)}
 
-    def _step(self, gradient: Any, lr: float) -> None:
+    def _step(self, gradient: Array, lr: float) -> None:
         beta1, beta2 = self.betas
         first_scale = (1 - beta1) / (1 - beta1**self.updates)  # the bias corrections, folded into scalars
         root_scale = math.sqrt((1 - beta2) / (1 - beta2**self.updates))
@@ -92,7 +93,7 @@ class AdamW(Adam):
         require(0 <= weight_decay < math.inf, f"AdamW's weight_decay must be zero or positive, not {weight_decay}.")
         self.weight_decay = weight_decay
 
-    def _step(self, gradient: Any, lr: float) -> None:
+    def _step(self, gradient: Array, lr: float) -> None:
         kept = float(1 - lr * self.weight_decay)
         if self.on_host:
             for flat, _ in self._moving:

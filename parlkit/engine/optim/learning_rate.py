@@ -2,7 +2,7 @@
 
 import copy
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import paddle
@@ -95,7 +95,7 @@ def scheduler_state(scheduler: LRScheduler) -> State:
     return {"kind": type(scheduler).__name__, "numbers": numbers, "inner": inner}
 
 
-def restore_scheduler(scheduler: Any, state: State) -> None:
+def restore_scheduler(scheduler: object, state: State) -> None:
     """`scheduler` is whatever stands where one was saved."""
     if not isinstance(scheduler, LRScheduler) or type(scheduler).__name__ != state["kind"]:
         raise missing_scheduler(state)
@@ -111,5 +111,5 @@ def missing_scheduler(state: State) -> MismatchError:
     )
 
 
-def _is_numbers(value: Any) -> bool:
+def _is_numbers(value: object) -> bool:
     return value is None or all(isinstance(x, int | float) for x in (value if type(value) is list else [value]))

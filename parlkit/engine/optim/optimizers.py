@@ -6,7 +6,6 @@ Both engines hand an optimiser one flat gradient, so they share its arithmetic a
 import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 import paddle
@@ -15,7 +14,7 @@ from parlkit import schedules
 from parlkit.data import State
 from parlkit.engine.optim.descent import Parameters
 from parlkit.engine.optim.learning_rate import FromScheduler, LearningRate, as_schedule, missing_scheduler
-from parlkit.engine.tensors import HostViews, as_array, is_frozen, on_host
+from parlkit.engine.tensors import Array, HostViews, as_array, is_frozen, on_host
 from parlkit.errors import MismatchError, RunError, require
 from parlkit.notices import warn
 
@@ -42,11 +41,11 @@ class Optimizer:
         self._require_positive(clip_norm=clip_norm, clip_value=clip_value)
         self.clip_norm, self.clip_value = clip_norm, clip_value
         self.updates = 0
-        self._set_by_hand: Any = None
+        self._set_by_hand: object = None
         self._drives = self._said_negative = False
         self._parameters = HostViews([])
         self._spans: list[slice] = []
-        self._moments: dict[str, Any] = {}
+        self._moments: dict[str, Array] = {}
         self._views: list[np.ndarray] | None = None
         self._frozen: list[bool] = []
         self._moving: Parameters = []
@@ -54,7 +53,7 @@ class Optimizer:
         self.threads = 1
         """For a large Model on the CPU. The engine sets it."""
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_views": None, "_moving": []}  # a copy must look at its own arrays
 
     def get_lr(self) -> float:
@@ -109,7 +108,7 @@ class Optimizer:
         self._spans = [slice(start, stop) for start, stop in pairwise(ends)]
         self._moments = {name: self._place(np.zeros(ends[-1])) for name in self._MOMENTS}
 
-    def apply(self, gradient: Any, steady: bool = False) -> None:
+    def apply(self, gradient: Array, steady: bool = False) -> None:
         """Take one step. A gradient that is not finite raises `RunError`, and changes nothing.
 
         Args:
@@ -173,11 +172,11 @@ class Optimizer:
         if self._drives:
             self.drive_scheduler()
 
-    def _step(self, gradient: Any, lr: float) -> None:
+    def _step(self, gradient: Array, lr: float) -> None:
         """Move the moments and the parameters. `updates` counts this step already."""
         raise NotImplementedError
 
-    def _subtract(self, change: Any) -> None:
+    def _subtract(self, change: Array) -> None:
         """From the parameters that are not frozen. `change` is flat."""
         if self.on_host:
             for flat, span in self._moving:
@@ -195,7 +194,7 @@ class Optimizer:
             self._moving = [(view.reshape(-1), span) for view, span, still in spans if not still]
             self._views, self._frozen = views, frozen
 
-    def _place(self, array: np.ndarray) -> Any:
+    def _place(self, array: np.ndarray) -> Array:
         array = array.astype(np.float32)
         return array if self.on_host else paddle.to_tensor(array, place=self._parameters.tensors[0].place)
 
@@ -234,7 +233,7 @@ class SGD(Optimizer):
         self._require_fractions(momentum=momentum)
         self.momentum = momentum
 
-    def _step(self, gradient: Any, lr: float) -> None:
+    def _step(self, gradient: Array, lr: float) -> None:
         moments = self._moments
         moments["velocity"] *= float(self.momentum)
         moments["velocity"] += gradient
@@ -275,7 +274,7 @@ class RMSProp(Optimizer):
         self._require_positive(epsilon=epsilon)
         self.rho, self.epsilon, self.momentum, self.centered = rho, epsilon, momentum, centered
 
-    def _step(self, gradient: Any, lr: float) -> None:
+    def _step(self, gradient: Array, lr: float) -> None:
         moments, rho = self._moments, float(self.rho)
         moments["square"] *= rho
         moments["square"] += (1 - rho) * gradient * gradient

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from operator import is_
-from typing import Any
 
 import numpy as np
 import paddle
@@ -11,7 +10,7 @@ from parlkit.engine.onednn import library as onednn
 from parlkit.engine.onednn.openmp import Threads
 from parlkit.engine.tensors import HostViews, on_host
 
-BufferPair = tuple[dict[str, Any], dict[str, Any], str]
+BufferPair = tuple[dict[str, paddle.Tensor], dict[str, paddle.Tensor], str]
 
 
 class SoftUpdate:
@@ -28,14 +27,14 @@ class SoftUpdate:
         self, source: Sequence[paddle.Tensor], target: Sequence[paddle.Tensor], buffers: Sequence[BufferPair] = ()
     ) -> None:
         self._fixed, self._buffers = (list(source), list(target)), list(buffers)
-        self._found: list[Any] | None = None  # the buffers' tensors, as last seen
+        self._found: list[paddle.Tensor] | None = None  # the buffers' tensors, as last seen
         self.threads = 1  # set it before the first call
-        self._views: tuple[Any, Any] = None, None
+        self._views: tuple[object, object] = None, None
         self._pairs: list[tuple[np.ndarray, np.ndarray]] = []
         self._passes: list[onednn.Bound] | None = None
         self._decay = np.zeros((), np.float32)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A copy must look at the copied tensors."""
         return SoftUpdate, (*self._fixed, self._buffers), {"threads": self.threads}
 
@@ -73,7 +72,7 @@ class SoftUpdate:
             else:
                 old[...] = new
 
-    def _buffer_tensors(self) -> list[Any]:
+    def _buffer_tensors(self) -> list[paddle.Tensor]:
         return [table.get(name) for *tables, name in self._buffers for table in tables]
 
     def _look_up(self) -> None:
@@ -94,6 +93,6 @@ class SoftUpdate:
             ]
 
 
-def _alike(new: Any, old: Any) -> bool:
+def _alike(new: paddle.Tensor | None, old: paddle.Tensor | None) -> bool:
     """A tensor that a layer merely keeps, such as its last output, may be missing or of another batch size."""
     return new is not None and old is not None and new.shape == old.shape and new.dtype == old.dtype

@@ -5,7 +5,7 @@ An in-place write makes a new symbolic tensor, to which later uses of the old on
 
 import sys
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeAlias
 
 import paddle
 
@@ -16,18 +16,19 @@ _VIEWS = (
     *("slice", "strided_slice", "index_select", "split", "split_with_num", "unsqueeze", "squeeze", "transpose"),
     *("unbind", "diagonal", "flatten", "reshape", "expand", "share_data_", "view_shape"),
 )
+Symbolic: TypeAlias = "paddle.pir.Value"  # what stands for a tensor in a trace
 
 
 class Capture:
     """The live tensors that one trace has read, and what it has written."""
 
-    def __init__(self, program: Any, eagerly: Callable[..., Any]) -> None:
+    def __init__(self, program: paddle.static.Program, eagerly: Callable[..., object]) -> None:
         self._program, self._eagerly = program, eagerly
         self.peeked: dict[int, paddle.Tensor] = {}  # those whose values went into Python
         self.refusal: NotCompilable | None = None  # kept here too, in case the traced code catches it
-        self._newer: dict[int, Any] = {}
+        self._newer: dict[int, Symbolic] = {}
         self._stale: set[int] = set()
-        self._expressions: dict[int, tuple[str, tuple[Any, ...]]] = {}
+        self._expressions: dict[int, tuple[str, tuple[object, ...]]] = {}
         self.shapes: dict[int, list[int]] = {}  # the contents of the results of `paddle.shape`
 
     def current(self, x: Any) -> Any:
@@ -45,7 +46,7 @@ class Capture:
                 self.refuse("reads a view of a tensor that it has since written in place (take the view afterwards)")
         return x
 
-    def write(self, target: Any, new: Any) -> Any:
+    def write(self, target: Symbolic, new: Symbolic) -> Symbolic:
         """From now on, `target` means `new`."""
         live, old = self.live(target), self.current(target)
         if _is_view(old.get_defining_op()):
@@ -63,18 +64,18 @@ class Capture:
             self._newer[key_of(old)] = new
         return target
 
-    def noted(self, result: Any, operator: str, operands: tuple[Any, ...]) -> Any:
+    def noted(self, result: object, operator: str, operands: tuple[object, ...]) -> object:
         """Remember how an operator gave `result`, in case Python asks for its value."""
         if type(result) is paddle.pir.Value and operator != "__setattr__":
             self._expressions.setdefault(key_of(result), (operator, self.current(operands)))
         return result
 
-    def peek(self, x: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
+    def peek(self, x: Symbolic, name: str, /, *arguments: object, **options: object) -> object:
         """Give Python the value of a live tensor, or of operators on such and numbers. The engine then guards them."""
         compute = self._in_eager_mode(self.current(x), name)
         return self._eagerly(lambda: getattr(compute(), name)(*arguments, **options))
 
-    def _in_eager_mode(self, x: Any, use: str) -> Callable[[], Any]:
+    def _in_eager_mode(self, x: object, use: str) -> Callable[[], object]:
         if isinstance(x, int | float):
             return lambda: x
         if type(x) is paddle.pir.Value and (live := self.live(x)) is not None:
@@ -91,7 +92,7 @@ class Capture:
         self.refusal = self.refusal or NotCompilable(f"it {reason}", users_line(stack(sys._getframe())))
         raise self.refusal
 
-    def live(self, x: Any) -> Any:
+    def live(self, x: object) -> paddle.Tensor | None:
         """The live tensor that `x` is, or stands for."""
         from paddle.jit.dy2static.parameter_recorder import _global_parameter_recorder as recorder
         from paddle.jit.dy2static.program_translator import _program_hash
@@ -108,22 +109,22 @@ class Capture:
         return None
 
 
-def key_of(value: Any) -> int:
+def key_of(value: Symbolic) -> int:
     return paddle.pir.Value.hash(value)
 
 
-def detached(value: Any) -> Any:
+def detached(value: Symbolic) -> Symbolic:
     copy = paddle.assign(value)
     copy.stop_gradient = True
     return copy
 
 
-def _is_view(op: Any) -> bool:
+def _is_view(op: "paddle.pir.Operation") -> bool:
     if op.name() in ("builtin.split", "builtin.slice"):  # one of an operation's list of results
         return _is_view(paddle.pir.Value.get_defining_op(op.operand_source(0)))
     return op.name().removeprefix("pd_op.") in _VIEWS
 
 
-def _views_of(value: Any) -> list[Any]:
+def _views_of(value: Symbolic) -> list[Symbolic]:
     views = [each for op in paddle.pir.Value.all_used_ops(value) if _is_view(op) for each in op.results()]
     return views + [each for view in views for each in _views_of(view)]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from paddle import Tensor
 
 _RECURRENT_USES, _SMALL_PRODUCT = 8, 2**21  # products with one matrix; multiplications in each
 
@@ -40,11 +41,11 @@ class Op(NamedTuple):
 class Program(NamedTuple):
     ops: list[Op]
     inputs: list[Ref]
-    captured: list[tuple[Any, Ref]]  # the parameters, buffers and other live tensors that it reads
+    captured: list[tuple[Tensor, Ref]]  # the parameters, buffers and other live tensors that it reads
     outputs: list[Ref]
     gradients: list[Ref | None]  # None for a parameter that the loss doesn't depend on
-    writes: Sequence[tuple[Any, Ref]] = ()  # the captured tensors that it updates, each with its new value
-    peeked: Sequence[Any] = ()  # the live tensors whose values it took into Python, and so holds as constants
+    writes: Sequence[tuple[Tensor, Ref]] = ()  # the captured tensors that it updates, each with its new value
+    peeked: Sequence[Tensor] = ()  # the live tensors whose values it took into Python, and so holds as constants
 
     def multiplications(self) -> int:
         """Those of the matrix products and convolutions in its forward pass.

@@ -3,8 +3,8 @@
 Traced as they are, `nn.GRU`, `nn.LSTM` and `nn.SimpleRNN` are one opaque operation, and `nn.RNN` is a while loop.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
+from parlkit.engine.tracing.patching import patched
+
 States = list[Tensor]  # the hidden state, and an LSTM's cell state
 
 
-@contextmanager
-def unrolled() -> Iterator[None]:
+def unrolled() -> AbstractContextManager[None]:
     """Within this block, traced recurrent layers are unrolled. Eager calls, as from other threads, are as before."""
     from paddle.nn.layer import rnn
 
@@ -25,19 +26,17 @@ def unrolled() -> Iterator[None]:
     def stack(*arguments: Any) -> Any:
         return (fused if paddle.in_dynamic_mode() else _stack)(*arguments)
 
-    with ExitStack() as undo:
-        for owner, name, other in (rnn.RNNBase, "_cudnn_impl", stack), (rnn, "_rnn_static_graph", _loop):
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, other)
-        yield
+    return patched([(rnn.RNNBase, "_cudnn_impl", stack), (rnn, "_rnn_static_graph", _loop)])
 
 
-def _loop(*arguments: Any, **options: Any) -> Any:
+def _loop(*arguments: object, **options: object) -> object:
     """`nn.RNN` over any cell, by the loop that Paddle runs eagerly."""
     return paddle.nn.layer.rnn._rnn_dynamic_graph(*arguments, **options)
 
 
-def _stack(layer: Any, inputs: Tensor, initial: Sequence[Tensor], lengths: Tensor | None) -> tuple[Tensor, Any]:
+def _stack(
+    layer: paddle.nn.Layer, inputs: Tensor, initial: Sequence[Tensor], lengths: Tensor | None
+) -> tuple[Tensor, object]:
     """What Paddle's fused kernel computes: every layer and direction, over the whole sequence."""
     x = inputs if layer.time_major else inputs.transpose([1, 0, 2])  # (time, batch, features)
     running = None if lengths is None else F.sequence_mask(lengths, x.shape[0], "float32").t().unsqueeze(2)
@@ -56,11 +55,11 @@ def _stack(layer: Any, inputs: Tensor, initial: Sequence[Tensor], lengths: Tenso
 
 
 def _pass(
-    mode: str, cell: Any, x: Tensor, states: States, running: Tensor | None, backwards: bool
+    mode: str, cell: paddle.nn.Layer, x: Tensor, states: States, running: Tensor | None, backwards: bool
 ) -> tuple[Tensor, States]:
     """One cell over a sequence. `running` is 0 past a sequence's end, where the state is held and the output is 0."""
     step, scales = _CELLS[mode]
-    scale = paddle.assign(np.repeat(np.float32(scales), cell.hidden_size))
+    scale = paddle.assign(np.repeat(np.array(scales, np.float32), cell.hidden_size))
     weight_ih, weight_hh = (paddle.transpose(weight, [1, 0]) * scale for weight in (cell.weight_ih, cell.weight_hh))
     bias_ih, bias_hh = (paddle.multiply(bias, scale) for bias in (cell.bias_ih, cell.bias_hh))
     apart = mode == "GRU"  # its reset gate scales the state's bias
@@ -98,7 +97,7 @@ def _gru(from_input: Tensor, from_state: Tensor, states: States) -> States:
 
 
 # Each kind's step, and the factor that is folded into the weights of each of its gates.
-_CELLS: dict[str, tuple[Callable[[Tensor, Tensor, States], States], Any]] = {
+_CELLS: dict[str, tuple[Callable[[Tensor, Tensor, States], States], list[float]]] = {
     "LSTM": (_lstm, [0.5, 0.5, 1, 0.5]),
     "GRU": (_gru, [0.5, 0.5, 1]),
     "RNN_TANH": (lambda from_input, from_state, _: [(from_state + from_input).tanh()], [1]),

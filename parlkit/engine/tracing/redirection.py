@@ -13,14 +13,16 @@ from contextlib import contextmanager
 from functools import cache, partial
 from operator import attrgetter
 from types import BuiltinFunctionType, MethodDescriptorType
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
 
 import numpy as np
 import paddle
 
 from parlkit.engine.source import is_trusted
-from parlkit.engine.tracing.capture import Capture, detached, key_of
+from parlkit.engine.tracing.capture import Capture, Symbolic, detached, key_of
+from parlkit.engine.tracing.patching import Patch, patched
 
+_Call = Callable[..., Any]
 _METADATA = (
     *("name", "type", "shape", "dtype", "ndim", "place", "placements", "process_mesh", "stop_gradient"),
     *("trainable", "data_ptr", "_is_initialized", "__dict__", "__hash__", "__len__", "__repr__", "__str__"),
@@ -28,7 +30,7 @@ _METADATA = (
 )
 _READS_VALUES = ("item", "numpy", "tolist", "__array__", "__bool__", "__complex__", "__float__", "__index__", "__int__")
 # What an in-place method writes, where that isn't the result of the method without its underscore.
-_WRITES: dict[str, Callable[..., Any]] = {
+_WRITES: dict[str, _Call] = {
     "set_value": lambda x, value: detached(paddle.assign(value).astype(x.dtype)),
     "copy_": lambda x, value, *_, **__: detached(value),
     "fill_": lambda x, value: paddle.full_like(x, value),
@@ -45,36 +47,20 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-class _Redirection(NamedTuple):
-    owner: Any
-    name: str
-    own: Any  # the owner's own attribute, or None
-    replacement: Any
-
-
 @contextmanager
 def redirected(capture: Capture) -> Iterator[None]:
     """In this block and this thread, tensors go through `capture`."""
     from paddle.pir.core import static_op_arg_cast_guard
 
-    done = []
-    with static_op_arg_cast_guard(capture.current):
+    with static_op_arg_cast_guard(capture.current), patched(_redirections()):
+        _thread.capture = capture
         try:
-            for each in _redirections():
-                setattr(each.owner, each.name, each.replacement)
-                done.append(each)
-            _thread.capture = capture
             yield
         finally:
             _thread.capture = None
-            for owner, name, own, _ in reversed(done):
-                if own is None:
-                    delattr(owner, name)
-                else:
-                    setattr(owner, name, own)
 
 
-def _attribute(capture: Capture, original: Any, x: Any, name: str) -> Any:
+def _attribute(capture: Capture, original: _Call, x: Symbolic, name: str) -> object:
     live = issubclass(type(x), paddle.Tensor)
     if name == "__class__":  # Paddle should take every tensor for symbolic, and the user's code for a Tensor
         module = _caller()
@@ -97,7 +83,7 @@ def _attribute(capture: Capture, original: Any, x: Any, name: str) -> Any:
     return getattr(capture.current(x), name) if live else original(capture.current(x), name)
 
 
-def _peek(capture: Capture, x: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
+def _peek(capture: Capture, x: Symbolic, name: str, /, *arguments: object, **options: object) -> object:
     if name == "item" and is_trusted(_caller()) and capture.live(x) is None:  # Paddle's way to a size
         return paddle.pir.Value.item(capture.current(x), *arguments)
     _thread.capture = None
@@ -107,7 +93,7 @@ def _peek(capture: Capture, x: Any, name: str, /, *arguments: Any, **options: An
         _thread.capture = capture
 
 
-def _in_place(capture: Capture, x: Any, name: str, /, *arguments: Any, **options: Any) -> Any:
+def _in_place(capture: Capture, x: Symbolic, name: str, /, *arguments: Any, **options: Any) -> Any:
     old, arguments = capture.current(x), capture.current(arguments)
     if name == "requires_grad_":
         capture.refuse("calls requires_grad_")
@@ -115,7 +101,7 @@ def _in_place(capture: Capture, x: Any, name: str, /, *arguments: Any, **options
     return capture.write(x, compute(*arguments, **options))
 
 
-def _method(name: str, capture: Capture, original: Any, x: Any, /, *arguments: Any, **options: Any) -> Any:
+def _method(name: str, capture: Capture, original: _Call, x: Symbolic, /, *arguments: Any, **options: Any) -> Any:
     """An operator, or a method of a live tensor that is written in C."""
     if name in _READS_VALUES:
         return _peek(capture, x, name, *arguments, **options)
@@ -142,7 +128,7 @@ def _method(name: str, capture: Capture, original: Any, x: Any, /, *arguments: A
     return capture.write(x, method(paddle.assign(value), index, given))
 
 
-def _operand(capture: Capture, other: Any, value: Any) -> Any:
+def _operand(capture: Capture, other: object, value: Symbolic) -> object:
     """Paddle's static operators take anything but a tensor for a number, and crash if it is none."""
     if isinstance(other, np.ndarray):
         return paddle.assign(np.asarray(other)).astype(value.dtype)
@@ -151,7 +137,7 @@ def _operand(capture: Capture, other: Any, value: Any) -> Any:
     return other
 
 
-def _operation(name: str, capture: Capture, original: Any, /, *arguments: Any, **options: Any) -> Any:
+def _operation(name: str, capture: Capture, original: _Call, /, *arguments: Any, **options: Any) -> Any:
     """One of Paddle's operations. Given a live tensor where a number may go, it would read the number."""
     given = capture.current(arguments)
     if any(isinstance(each, np.ndarray) and each.ndim for each in (*given, *options.values())):
@@ -171,18 +157,18 @@ def _operation(name: str, capture: Capture, original: Any, /, *arguments: Any, *
     return results
 
 
-def _in_place_function(capture: Capture, original: Any, name: str) -> Any:
+def _in_place_function(capture: Capture, original: _Call, name: str) -> object:
     """In static mode, a function such as `F.relu_` looks up `F.relu` by `eval`, and calls that instead."""
     function = attrgetter(name.removeprefix("paddle."))(paddle)
     return lambda x, *arguments, **options: capture.write(x, function(x, *arguments, **options))
 
 
-def _eager_only(name: str, capture: Capture, /, *_: Any, **__: Any) -> Any:
+def _eager_only(name: str, capture: Capture, /, *_: object, **__: object) -> NoReturn:
     capture.refuse(f"uses the operation {name}, which Paddle can't trace")
 
 
-def _by_thread(original: Any, handler: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*arguments: Any, **options: Any) -> Any:
+def _by_thread(original: _Call, handler: _Call) -> _Call:
+    def call(*arguments: object, **options: object) -> object:
         capture = _thread.capture
         return original(*arguments, **options) if capture is None else handler(capture, original, *arguments, **options)
 
@@ -190,7 +176,7 @@ def _by_thread(original: Any, handler: Callable[..., Any]) -> Callable[..., Any]
 
 
 @cache
-def _originals() -> dict[str, Any]:
+def _originals() -> dict[str, _Call]:
     """The operators of a symbolic tensor."""
     own = {name: x for name, x in vars(paddle.pir.Value).items() if name.startswith("__") and callable(x)}
     return {name: x for name, x in own.items() if name not in (*_METADATA, "__init__")} | {
@@ -198,30 +184,29 @@ def _originals() -> dict[str, Any]:
     }
 
 
-def _redirections() -> Iterator[_Redirection]:
+def _redirections() -> Iterator[Patch]:
     tensor, value = paddle.Tensor, paddle.pir.Value
     in_c = [name for name, x in vars(tensor).items() if type(x) is MethodDescriptorType]
     operators = [name for name, x in vars(tensor).items() if name.startswith("__") and callable(x)]
     methods = [(tensor, name) for name in {*in_c, *operators, "__setattr__"}.difference(_METADATA)]
     methods += [(value, name) for name in {*_originals(), "__len__", "__index__", "__array__"}]
     for cls, name in methods:
-        yield _redirection(cls, name, vars(cls).get(name), getattr(cls, name, _unsupported), _method)
+        yield _redirection(cls, name, getattr(cls, name, _unsupported), _method)
     for cls in tensor, value:
-        own = vars(cls).get("__getattribute__")
-        yield _Redirection(cls, "__getattribute__", own, _by_thread(cls.__getattribute__, _attribute))
-    yield _Redirection(paddle.utils.inplace_utils, "eval", None, _by_thread(eval, _in_place_function))
+        yield cls, "__getattribute__", _by_thread(cls.__getattribute__, _attribute)
+    yield paddle.utils.inplace_utils, "eval", _by_thread(eval, _in_place_function)
     for module, handler in (paddle._C_ops, _operation), (paddle._legacy_C_ops, _eager_only):
         for name in list(vars(module)):
             if type(function := vars(module)[name]) is BuiltinFunctionType:
-                yield _redirection(module, name, function, function, handler)
+                yield _redirection(module, name, function, handler)
 
 
 @cache  # making thousands for each trace would set off the garbage collector, which then takes most of the time
-def _redirection(owner: Any, name: str, own: Any, original: Any, handler: Callable[..., Any]) -> _Redirection:
-    return _Redirection(owner, name, own, _by_thread(original, partial(handler, name)))
+def _redirection(owner: object, name: str, original: _Call, handler: _Call) -> Patch:
+    return owner, name, _by_thread(original, partial(handler, name))
 
 
-def _unsupported(*_: Any, **__: Any) -> Any:
+def _unsupported(*_: object, **__: object) -> NoReturn:
     raise TypeError("A symbolic tensor has no such method.")
 
 

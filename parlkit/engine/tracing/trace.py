@@ -1,5 +1,7 @@
 """Has Paddle trace and differentiate a function. Paddle's private names stay here and in what this imports."""
 
+from __future__ import annotations
+
 import sys
 import threading
 import time
@@ -7,7 +9,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import Any
+from types import FrameType
 
 import numpy as np
 import paddle
@@ -15,18 +17,21 @@ import paddle
 from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.source import line_of_operation, stack, users_line
 from parlkit.engine.tensors import numpy_dtype
-from parlkit.engine.tracing.capture import Capture
+from parlkit.engine.tracing.capture import Capture, Symbolic
+from parlkit.engine.tracing.patching import patched
 from parlkit.engine.tracing.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.tracing.recurrent import unrolled
 from parlkit.engine.tracing.redirection import quiet, redirected
 from parlkit.engine.trees import outputs_of
 from parlkit.errors import UsageError
+from parlkit.tree import Tree
 
 SUPPORTED_PADDLE = "3.3."
 _SOURCES = ("pd_op.data", "builtin.parameter")
 _STACK = traceback.StackSummary()
 
 Spec = tuple[Sequence[int], np.dtype]  # a shape, in which -1 is any size, and a dtype
+Captured = Sequence[tuple[paddle.Tensor, Symbolic]]
 
 
 def other_paddle() -> str | None:
@@ -35,7 +40,7 @@ def other_paddle() -> str | None:
     return None if supported else f"the compiler reads Paddle {SUPPORTED_PADDLE}x, and this is {paddle.__version__}"
 
 
-def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor] = ()) -> Program:
+def trace(fn: Callable[..., Tree], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor] = ()) -> Program:
     """Record what `fn` does to inputs of these specs, and the gradients of its first output.
 
     The function runs as it is, with none of `to_static`'s source rewriting: lambdas and classes from a
@@ -47,12 +52,12 @@ def trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequ
     return MODEL_LOCK.run_in_thread(partial(_trace, fn, specs, parameters))
 
 
-def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor]) -> Program:
+def _trace(fn: Callable[..., Tree], specs: Sequence[Spec | None], parameters: Sequence[paddle.Tensor]) -> Program:
     from paddle.jit.dy2static.utils import graph_tracing_guard
 
     eager_tracer = paddle.base.framework._dygraph_tracer()
 
-    def eagerly(compute: Callable[[], Any]) -> Any:
+    def eagerly(compute: Callable[[], object]) -> object:
         with _tracer(eager_tracer):
             return compute()
 
@@ -91,7 +96,7 @@ def _trace(fn: Callable[..., Any], specs: Sequence[Spec | None], parameters: Seq
 
 
 @contextmanager
-def _tracer(tracer: Any) -> Iterator[None]:
+def _tracer(tracer: object) -> Iterator[None]:
     """Set this thread's eager tracer. Paddle's own guards would also set the one that new threads start with."""
     state = vars(paddle.base.framework.global_var)
     before, state["_dygraph_tracer_"] = state["_dygraph_tracer_"], tracer
@@ -104,7 +109,7 @@ def _tracer(tracer: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _building(program: Any) -> Iterator[None]:
+def _building(program: paddle.static.Program) -> Iterator[None]:
     """Add this thread's operations to `program`.
 
     The program being built is one for the whole process, and even Paddle's eager optimisers switch it and switch it
@@ -117,18 +122,15 @@ def _building(program: Any) -> Iterator[None]:
     }
     originals = {name: getattr(core, name) for name in outer}
 
-    def switch(name: str, *arguments: Any) -> Any:
+    def switch(name: str, *arguments: object) -> object:
         return originals[name](*arguments) if threading.get_ident() == tracing else outer[name]
 
-    vars(core).update({name: partial(switch, name) for name in outer})
-    try:
+    with patched((core, name, partial(switch, name)) for name in outer):
         switching = [each.__code__ for each in originals.values()]
         while any(frame.f_code in switching for frame in sys._current_frames().values()):
             time.sleep(0.001)  # a switch that had already begun
         with paddle.static.program_guard(program, paddle.static.Program()):
             yield
-    finally:
-        vars(core).update(originals)
 
 
 @contextmanager
@@ -139,18 +141,17 @@ def _without_leaks() -> Iterator[None]:
     """
     extract, tracing = traceback.extract_stack, threading.get_ident()
 
-    def extract_stack(f: Any = None, limit: int | None = None) -> traceback.StackSummary:
+    def extract_stack(f: FrameType | None = None, limit: int | None = None) -> traceback.StackSummary:
         caller = sys._getframe(1)
         if threading.get_ident() != tracing or f is not None or limit is not None:
             return extract(f or caller, limit)
         _STACK[:] = [_frame_summary(*location) for location in stack(caller)][::-1]
         return _STACK
 
-    traceback.extract_stack = extract_stack
     try:
-        yield
+        with patched([(traceback, "extract_stack", extract_stack)]):
+            yield
     finally:
-        traceback.extract_stack = extract
         paddle.base.framework._name_struct._children.clear()
 
 
@@ -159,7 +160,7 @@ def _frame_summary(path: str, line: int) -> traceback.FrameSummary:
     return traceback.FrameSummary(path, line, "", line="")
 
 
-def _gradients(loss: Any, parameters: Sequence[paddle.Tensor], captured: list[Any]) -> list[Any]:
+def _gradients(loss: Symbolic, parameters: Sequence[paddle.Tensor], captured: Captured) -> list[Symbolic | None]:
     from paddle.autograd.ir_backward import grad
 
     values = {id(tensor): value for tensor, value in captured if not tensor.stop_gradient}
@@ -193,7 +194,7 @@ def _explain(error: BaseException) -> NotCompilable:
     return NotCompilable(f"Paddle can't trace it ({type(error).__name__}: {text})", users_line(reversed(frames)))
 
 
-def _op(op: Any) -> Op:
+def _op(op: paddle.pir.Operation) -> Op:
     family, _, kind = op.name().partition(".")
     operands = op.operands_source()
     try:
@@ -208,11 +209,11 @@ def _op(op: Any) -> Op:
     )
 
 
-def _ref(value: Any) -> Ref | None:
+def _ref(value: Symbolic | None) -> Ref | None:
     return None if value is None or not value.initialized() else _known(value)
 
 
-def _known(value: Any) -> Ref:
+def _known(value: Symbolic) -> Ref:
     if not value.is_dense_tensor_type():
         return Ref(value.hash(), None, None)
     try:

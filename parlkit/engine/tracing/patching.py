@@ -1,0 +1,25 @@
+"""Replaces attributes of Paddle's classes and modules for the length of a trace."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+Patch = tuple[object, str, object]  # a class or a module, a name in it, and what takes that name
+
+
+@contextmanager
+def patched(patches: Iterable[Patch]) -> Iterator[None]:
+    """All threads see a replacement, so it must act as the original does in those that are not tracing."""
+    done, originals = [], []  # not pairs: thousands of new tuples would set off the garbage collector
+    try:
+        for patch in patches:
+            original = vars(patch[0]).get(patch[1])
+            setattr(*patch)
+            done.append(patch)
+            originals.append(original)
+        yield
+    finally:
+        for (owner, name, _), original in zip(reversed(done), reversed(originals), strict=True):
+            if original is None:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)

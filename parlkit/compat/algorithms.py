@@ -12,7 +12,7 @@ from parlkit import algorithms
 from parlkit.algorithms import DDPG, losses
 from parlkit.algorithms.base.algorithm import model_input, per_row
 from parlkit.engine import Adam, Engine
-from parlkit.engine.tensors import as_array
+from parlkit.engine.tensors import Array, as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
 from parlkit.schedules import Schedule
@@ -67,7 +67,7 @@ class OAC(SAC):
         super().__init__(model, gamma, tau, alpha, actor_lr, critic_lr, **options)
         self.beta, self.delta = beta, delta
 
-    def get_optimistic_exploration_action(self, obs: Any) -> Tensor:
+    def get_optimistic_exploration_action(self, obs: Array) -> Tensor:
         obs = model_input(self.model, obs)
         mean, log_std = self.gaussian_of(obs)
         point, variance = paddle.to_tensor(mean, stop_gradient=False), np.exp(2 * log_std)
@@ -98,10 +98,10 @@ class PolicyGradient(algorithms.Algorithm):
         taken = losses.at_action(chances, action) / chances.sum(axis=1)
         return -(weight * (taken + 1e-30).log()).sum()
 
-    def predict(self, obs: Any) -> Tensor:
+    def predict(self, obs: Array) -> Tensor:
         return paddle.to_tensor(self.act(as_array(obs).astype(np.float32, copy=False)))
 
-    def learn(self, obs: Any, action: Any, reward: Any) -> Tensor:
+    def learn(self, obs: Array, action: Array, reward: Array) -> Tensor:
         """One step on the mean of -log p(action) * reward, where `reward` is each step's return."""
         obs, size = as_array(obs).astype(np.float32), len(obs)
         require(size, "PolicyGradient got no steps. Give it an episode.")
@@ -114,7 +114,7 @@ class PolicyGradient(algorithms.Algorithm):
         return paddle.full([], self.step(obs[rows % size], action[rows % size], weight).item())
 
 
-def check_model_method(model: Any, method: str, algo: str) -> None:
+def check_model_method(model: Model, method: str, algo: str) -> None:
     inherited = method == "forward" and type(model).forward is paddle.nn.Layer.forward
     if inherited or not callable(getattr(model, method, None)):
         raise MismatchError(f"{algo} needs a Model with the method {method}. Add it to {type(model).__name__}.")

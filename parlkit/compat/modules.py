@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any
+from typing import NoReturn
 
 import gymnasium
 
@@ -21,11 +21,11 @@ from parlkit.compat.utils.memory import ReplayMemory
 from parlkit.errors import require
 from parlkit.models import Model
 
-Table = dict[str, dict[str, Any]]  # each module's names, parents first
+Table = dict[str, Mapping[str, object]]  # each module's names, parents first
 _OF_PARL_1 = ("paddle.fluid", "parl.layers", "parl.core.fluid", "parl.algorithms.fluid", "parl.framework")
 
 
-def _names(module: ModuleType, names: str = "") -> dict[str, Any]:
+def _names(module: ModuleType, names: str = "") -> dict[str, object]:
     return {name: getattr(module, name) for name in names.split() or module.__all__}
 
 
@@ -72,7 +72,7 @@ def _parl() -> Table:
     }
 
 
-def _package(name: str, **modules: dict[str, Any]) -> Table:
+def _package(name: str, **modules: dict[str, object]) -> Table:
     """A package that has the names of all its modules."""
     own = {key: value for names in modules.values() for key, value in names.items()}
     return {name: own, **{f"{name}.{module}": names for module, names in modules.items()}}
@@ -82,7 +82,7 @@ def _gym(version: str) -> Table:
     old = version == "0.21"
     core = _names(old_gym if old else gymnasium, "Env Wrapper ObservationWrapper ActionWrapper RewardWrapper")
     core |= _names(old_gym, "GoalEnv") if old else {}
-    making: dict[str, Any] = {"make": registry.make if old else registry.make_new, "spec": registry.spec}
+    making: dict[str, object] = {"make": registry.make if old else registry.make_new, "spec": registry.spec}
     making["register"] = registry.register if old else gymnasium.register
     seeding = old_gym if old else importlib.import_module("gymnasium.utils.seeding")
     return {
@@ -112,7 +112,7 @@ def _lacking(name: str) -> str:
     return f"parlkit.compat has no {name}. The manual's page docs/parl.md lists what it has, and what to use instead."
 
 
-def _missing_attribute(module: str, name: str) -> Any:
+def _missing_attribute(module: str, name: str) -> NoReturn:
     raise AttributeError(name if name.startswith("__") else _lacking(f"{module}.{name}"))
 
 
@@ -120,7 +120,7 @@ class _Refuser:
     """Python asks it only for modules that are not in sys.modules, as all of ours are."""
 
     @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
         if name.startswith(("parl.", "gym.")) or name == "paddle.fluid":
             raise ImportError(_lacking(name), name=name)
 
@@ -136,7 +136,7 @@ def install(gym: str) -> None:
         drift.undo()
 
 
-def _add_module(name: str, contents: Mapping[str, Any]) -> None:
+def _add_module(name: str, contents: Mapping[str, object]) -> None:
     module = sys.modules[name] = ModuleType(name)
     vars(module).update(contents, __path__=[], __getattr__=partial(_missing_attribute, name))
     module.__spec__ = ModuleSpec(name, None, is_package=True)

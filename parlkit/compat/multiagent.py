@@ -12,13 +12,13 @@ from paddle import Tensor
 from parlkit.algorithms import losses
 from parlkit.algorithms.base.algorithm import Algorithm, Bootstrapping, frozen_copy, per_row, require_methods
 from parlkit.compat import policy_distribution as distributions
-from parlkit.compat.env.old_gym import old_space
+from parlkit.compat.env.old_gym import Box, old_space
 from parlkit.engine import Adam, Engine, RMSProp
-from parlkit.engine.tensors import as_array
+from parlkit.engine.tensors import Array, as_array
 from parlkit.errors import import_extra, require
 from parlkit.models import Model
 
-_SCENARIOS: dict[str, dict[str, Any]] = {  # with the arguments in which PARL's differ from today's defaults
+_SCENARIOS: dict[str, dict[str, object]] = {  # with the arguments in which PARL's differ from today's defaults
     **{
         f"simple{kind}": {}
         for kind in ("", "_adversary", "_crypto", "_push", "_speaker_listener", "_tag", "_world_comm")
@@ -27,8 +27,8 @@ _SCENARIOS: dict[str, dict[str, Any]] = {  # with the arguments in which PARL's 
 }
 
 
-def _floats(*values: Any) -> list[np.ndarray]:
-    return [as_array(value).astype(np.float32, copy=False) for value in values]
+def _floats(*values: Array) -> tuple[np.ndarray, ...]:
+    return tuple([as_array(value).astype(np.float32, copy=False) for value in values])
 
 
 class MADDPG(Bootstrapping):
@@ -58,22 +58,22 @@ class MADDPG(Bootstrapping):
         self._predict = self.engine.function(self._without_noise)
         networks = self.model, self.target_model
         self._sample = [self.engine.function(lambda obs, net=net: self._drawn(net.policy(obs))) for net in networks]
-        self._value = [self.engine.function(lambda *both, net=net: net.value(*_halves(both))) for net in networks]
+        self._value = [self.engine.function(lambda *both, net=net: _joint_value(net, *both)) for net in networks]
 
-    def predict(self, obs: Any) -> Tensor:
+    def predict(self, obs: Array) -> Tensor:
         return paddle.to_tensor(self._predict(*_floats(obs)))
 
-    def sample(self, obs: Any, use_target_model: bool = False) -> Tensor:
+    def sample(self, obs: Array, use_target_model: bool = False) -> Tensor:
         return paddle.to_tensor(self._sample[use_target_model](*_floats(obs)))
 
-    def Q(self, obs_n: Sequence[Any], act_n: Sequence[Any], use_target_model: bool = False) -> Tensor:
-        return paddle.to_tensor(self._value[use_target_model](*_floats(*obs_n, *act_n)))
+    def Q(self, obs_n: Sequence[Array], act_n: Sequence[Array], use_target_model: bool = False) -> Tensor:
+        return paddle.to_tensor(self._value[use_target_model](_floats(*obs_n), _floats(*act_n)))
 
-    def learn(self, obs_n: Sequence[Any], act_n: Sequence[Any], target_q: Any) -> Tensor:
+    def learn(self, obs_n: Sequence[Array], act_n: Sequence[Array], target_q: Array) -> Tensor:
         """A step of the actor, one of the critic towards `target_q`, and a soft update. Returns the critic's loss."""
-        both = _floats(*obs_n, *act_n)
-        self._actor_step(*both)
-        loss = self._critic_step(*_floats(per_row(target_q, "target_q", len(both[0]))), *both)
+        obs_n, act_n = _floats(*obs_n), _floats(*act_n)
+        self._actor_step(obs_n, act_n)
+        loss = self._critic_step(obs_n, act_n, *_floats(per_row(target_q, "target_q", len(obs_n[0]))))
         self.sync_target()
         return paddle.full([], loss.item())
 
@@ -81,26 +81,25 @@ class MADDPG(Bootstrapping):
         output = self.model.policy(obs)
         return output[0].tanh() if self.continuous_actions else paddle.nn.functional.softmax(output)
 
-    def _drawn(self, output: Any) -> Tensor:
+    def _drawn(self, output: Tensor) -> Tensor:
         if self.continuous_actions:
             return distributions.DiagGaussianDistribution(output).sample().tanh()
         if self._bounds:
             return distributions.SoftMultiCategoricalDistribution(output, *self._bounds).sample()
         return distributions.SoftCategoricalDistribution(output).sample()
 
-    def _actor_loss(self, *both: Tensor) -> Tensor:
-        obs_n, act_n = _halves(both)
-        output = self.model.policy(obs_n[self.agent_index])
-        act_n[self.agent_index] = self._drawn(output)
+    def _actor_loss(self, obs_n: Sequence[Tensor], act_n: Sequence[Tensor]) -> Tensor:
+        output, actions = self.model.policy(obs_n[self.agent_index]), list(act_n)
+        actions[self.agent_index] = self._drawn(output)
         raw = paddle.concat(list(output), axis=-1) if self.continuous_actions else output
-        return 1e-3 * raw.square().mean() - self.model.value(obs_n, act_n).mean()
+        return 1e-3 * raw.square().mean() - _joint_value(self.model, obs_n, actions).mean()
 
-    def _critic_loss(self, target: Tensor, *both: Tensor) -> Tensor:
-        return (self.model.value(*_halves(both)).reshape(target.shape) - target).square().mean()
+    def _critic_loss(self, obs_n: Sequence[Tensor], act_n: Sequence[Tensor], target: Tensor) -> Tensor:
+        return (_joint_value(self.model, obs_n, act_n).reshape(target.shape) - target).square().mean()
 
 
-def _halves(both: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
-    return list(both[: len(both) // 2]), list(both[len(both) // 2 :])
+def _joint_value(model: Model, obs_n: Sequence[Tensor], act_n: Sequence[Tensor]) -> Tensor:
+    return model.value(list(obs_n), list(act_n))  # a PARL critic may join the two with +
 
 
 class QMIX(Algorithm):
@@ -108,8 +107,8 @@ class QMIX(Algorithm):
 
     def __init__(
         self,
-        agent_model: Any,
-        qmixer_model: Any,
+        agent_model: Model,
+        qmixer_model: Model,
         double_q: bool = True,
         gamma: float = 0.99,
         lr: float = 5e-4,
@@ -130,19 +129,19 @@ class QMIX(Algorithm):
         """PARL's agents call this to start an episode, and then keep `hidden_states` themselves."""
         self.hidden_states = self._first_state(self.agent_model, batch_size)
 
-    def predict_local_q(self, obs: Tensor, hidden_state: Tensor) -> Any:
+    def predict_local_q(self, obs: Tensor, hidden_state: Tensor) -> tuple[Tensor, Tensor]:
         with paddle.no_grad():
             return self.agent_model(obs, hidden_state)
 
     def learn(
         self,
-        state_batch: Any,
-        actions_batch: Any,
-        reward_batch: Any,
-        terminated_batch: Any,
-        obs_batch: Any,
-        available_actions_batch: Any,
-        filled_batch: Any,
+        state_batch: Array,
+        actions_batch: Array,
+        reward_batch: Array,
+        terminated_batch: Array,
+        obs_batch: Array,
+        available_actions_batch: Array,
+        filled_batch: Array,
     ) -> tuple[float, float]:
         """Each is (batch, time, ...), and `filled_batch` is 1 for padding. Returns the loss and the mean TD error."""
         floats = _floats(state_batch, reward_batch, terminated_batch, obs_batch, filled_batch)
@@ -153,11 +152,11 @@ class QMIX(Algorithm):
     def sync_target(self) -> None:
         self.model.sync_weights_to(self.target_model)
 
-    def _first_state(self, network: Any, batch_size: int) -> Tensor:
+    def _first_state(self, network: Model, batch_size: int) -> Tensor:
         first = network.init_hidden()
         return first.reshape([1, 1, -1]).expand([batch_size, self.n_agents, first.shape[-1]])
 
-    def _unrolled(self, network: Any, obs: Tensor) -> Tensor:
+    def _unrolled(self, network: Model, obs: Tensor) -> Tensor:
         """(batch, time, agents, actions)"""
         state, values = self._first_state(network, obs.shape[0]), []
         for now in obs.unbind(1):
@@ -192,17 +191,18 @@ class MAenv:
         name = max(each.name for each in modules if each.name.rpartition("_v")[0] == scenario_name)
         make = importlib.import_module(f"mpe2.{name}").parallel_env
         self.env = make(max_cycles=25, continuous_actions=continuous_actions, **_SCENARIOS[scenario_name])
-        self.continuous_actions, self.agents_name, self._seed = continuous_actions, self.env.possible_agents, None
+        self.continuous_actions, self.agents_name = continuous_actions, self.env.possible_agents
+        self._seed: int | None = None
         self.n = len(self.agents_name)
         self.observation_space = [old_space(self.env.observation_space(each)) for each in self.agents_name]
         self.action_space: list[Any] = [old_space(self.env.action_space(each)) for each in self.agents_name]
         self.obs_shape_n = [space.shape[0] for space in self.observation_space]
         self.act_shape_n = [space.shape[0] if continuous_actions else space.n for space in self.action_space]
 
-    def seed(self, seed: Any = None) -> None:
+    def seed(self, seed: int | None = None) -> None:
         self._seed = seed
 
-    def reset(self) -> list[Any]:
+    def reset(self) -> list[np.ndarray]:
         seed, self._seed = self._seed, None
         return self._listed(self.env.reset(seed=seed)[0])
 
@@ -212,14 +212,14 @@ class MAenv:
         done = {name: terminations[name] or truncations[name] for name in terminations}
         return tuple(map(self._listed, (obs, rewards, done, infos)))
 
-    def render(self, mode: str = "human") -> Any:
+    def render(self, mode: str = "human") -> object:
         self.env.unwrapped.render_mode = mode
         return self.env.render()
 
     def close(self) -> None:
         self.env.close()
 
-    def _env_action(self, action: Any, space: Any) -> Any:
+    def _env_action(self, action: np.ndarray, space: Box) -> int | np.ndarray:
         if not self.continuous_actions:
             return int(np.argmax(action))
         return (space.low + (np.clip(action, -1, 1) + 1) * (space.high - space.low) / 2).astype(space.dtype)

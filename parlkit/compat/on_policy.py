@@ -1,6 +1,7 @@
 """PARL's PPO, A2C and IMPALA. Its programs keep their own rollouts, so each `learn` is one gradient step."""
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import paddle
@@ -12,17 +13,18 @@ from parlkit.algorithms.base.algorithm import model_input, per_row
 from parlkit.algorithms.base.distributions import Distribution
 from parlkit.compat.algorithms import check_model_method, seed_from_paddle
 from parlkit.engine import Adam, Engine
-from parlkit.engine.tensors import as_array
+from parlkit.engine.tensors import Array, as_array
 from parlkit.errors import require
 from parlkit.models import Model
 
 
-def _floats(size: int, **columns: Any) -> list[np.ndarray]:
+def _floats(size: int, **columns: Array) -> list[np.ndarray]:
     return [per_row(values, name, size).astype(np.float32) for name, values in columns.items()]
 
 
 class _ActorCritic(Algorithm):
     continuous_action = False
+    loss: Callable[..., tuple[Tensor, ...]]
 
     def __init__(self, model: Model, optimizer: Adam, engine: Engine | str) -> None:
         super().__init__(model)
@@ -32,26 +34,20 @@ class _ActorCritic(Algorithm):
         self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
         self._policy, self._value = self.engine.function(model.policy), self.engine.function(model.value)
 
-    def loss(self, *batch: Any) -> Any:
-        raise NotImplementedError
-
-    def predict(self, obs: Any) -> Tensor:
+    def predict(self, obs: Array) -> Tensor:
         output = self._policy(model_input(self.model, obs))
         return paddle.to_tensor(output[0] if self.continuous_action else output.argmax(axis=1))
 
-    def value(self, obs: Any) -> Tensor:
+    def value(self, obs: Array) -> Tensor:
         return paddle.to_tensor(self._value(model_input(self.model, obs)))
 
     def _distribution(self, obs: Tensor) -> Distribution:
         output = self.model.policy(obs)
         return Distribution((output[0], output[1].log()) if self.continuous_action else output, None, None)
 
-    def _actions(self, action: Any, size: int) -> np.ndarray:
-        return (
-            (as_array(action) if self.continuous_action else per_row(action, "action", size))
-            .astype(np.float32)
-            .reshape(size, -1)
-        )
+    def _actions(self, action: Array, size: int) -> np.ndarray:
+        given = as_array(action) if self.continuous_action else per_row(action, "action", size)
+        return given.astype(np.float32).reshape(size, -1)
 
 
 class PPO(_ActorCritic):
@@ -78,29 +74,26 @@ class PPO(_ActorCritic):
         self.continuous_action, self.rng = continuous_action, np.random.default_rng(seed_from_paddle())
         self._draw, self._outputs = self.engine.function(self._drawn), 0
 
-    def loss(self, *batch: Any) -> Any:
-        obs, action, old_value, target, old_log_prob, advantage = batch
+    def loss(
+        self, obs: Tensor, action: Tensor, old_value: Tensor, target: Tensor, old_log_prob: Tensor, advantage: Tensor
+    ) -> tuple[Tensor, ...]:
         policy, value, limit = self._distribution(obs), self.model.value(obs).reshape(target.shape), self.clip_param
         action_loss = -losses.clipped_surrogate((policy.log_prob(action) - old_log_prob).exp(), advantage, limit).mean()
         errors = (value - target).square()
         if self.use_clipped_value_loss:
             errors = errors.maximum((old_value + (value - old_value).clip(-limit, limit) - target).square())
         value_loss, entropy = 0.5 * errors.mean(), policy.entropy().mean()
-        return (
-            action_loss + self.value_loss_coef * value_loss - self.entropy_coef * entropy,
-            value_loss,
-            action_loss,
-            entropy,
-        )
+        total = action_loss + self.value_loss_coef * value_loss - self.entropy_coef * entropy
+        return total, value_loss, action_loss, entropy
 
     def learn(
         self,
-        batch_obs: Any,
-        batch_action: Any,
-        batch_value: Any,
-        batch_return: Any,
-        batch_logprob: Any,
-        batch_adv: Any,
+        batch_obs: Array,
+        batch_action: Array,
+        batch_value: Array,
+        batch_return: Array,
+        batch_logprob: Array,
+        batch_adv: Array,
         lr: float | None = None,
     ) -> tuple[float, ...]:
         """The value's loss, the policy's loss and the entropy."""
@@ -114,7 +107,7 @@ class PPO(_ActorCritic):
             self.optimizer.set_lr(float(lr))
         return tuple(each.item() for each in self.step(obs, self._actions(batch_action, size), *columns, advantage)[1:])
 
-    def sample(self, obs: Any) -> tuple[Tensor, ...]:
+    def sample(self, obs: Array) -> tuple[Tensor, ...]:
         """The value, action, log-probability and entropy. As in PARL, the middle two have a first axis of size 1."""
         obs = model_input(self.model, obs)
         if not self._outputs:
@@ -148,15 +141,16 @@ class _Summed(_ActorCritic):
         super().__init__(model, Adam(1e-3, clip_norm=40.0), engine)
         self.vf_loss_coeff = vf_loss_coeff
 
-    def loss(self, *batch: Any) -> Any:
-        obs, action, advantage, target, weight, entropy_coeff = batch
+    def loss(
+        self, obs: Tensor, action: Tensor, advantage: Tensor, target: Tensor, weight: Tensor, entropy_coeff: Tensor
+    ) -> tuple[Tensor, ...]:
         policy = self._distribution(obs)
         pi_loss = -(weight * losses.policy_gradient(policy.log_prob(action), advantage)).sum()
         vf_loss = 0.5 * (weight * (self.model.value(obs).reshape(target.shape) - target).square()).sum()
         entropy = (weight * policy.entropy()).sum()
         return pi_loss + self.vf_loss_coeff * vf_loss + entropy_coeff.sum() * entropy, pi_loss, vf_loss, entropy
 
-    def _descend(self, batch: list[np.ndarray], learning_rate: Any, entropy_coeff: Any) -> Losses:
+    def _descend(self, batch: list[np.ndarray], learning_rate: float | Array, entropy_coeff: float | Array) -> Losses:
         self.optimizer.set_lr(as_array(learning_rate).item())
         outputs = self.step(*batch, as_array(entropy_coeff).astype(np.float32).reshape(1))
         return Losses(*(paddle.full([], each.item()) for each in outputs))
@@ -169,13 +163,19 @@ class A2C(_Summed):
         self._both = self.engine.function(self._chances_and_value)
 
     def learn(
-        self, obs: Any, actions: Any, advantages: Any, target_values: Any, learning_rate: Any, entropy_coeff: Any
+        self,
+        obs: Array,
+        actions: Array,
+        advantages: Array,
+        target_values: Array,
+        learning_rate: float | Array,
+        entropy_coeff: float | Array,
     ) -> Losses:
         obs, size = model_input(self.model, obs), len(obs)
         columns = _floats(size, advantages=advantages, target_values=target_values, weight=np.ones(size))
         return self._descend([obs, self._actions(actions, size), *columns], learning_rate, entropy_coeff)
 
-    def prob_and_value(self, obs: Any) -> tuple[Tensor, ...]:
+    def prob_and_value(self, obs: Array) -> tuple[Tensor, ...]:
         return tuple(map(paddle.to_tensor, self._both(model_input(self.model, obs))))
 
     def _chances_and_value(self, obs: Tensor) -> tuple[Tensor, Tensor]:
@@ -205,13 +205,13 @@ class IMPALA(_Summed):
 
     def learn(
         self,
-        obs: Any,
-        actions: Any,
-        behaviour_logits: Any,
-        rewards: Any,
-        dones: Any,
-        learning_rate: Any,
-        entropy_coeff: Any,
+        obs: Array,
+        actions: Array,
+        behaviour_logits: Array,
+        rewards: Array,
+        dones: Array,
+        learning_rate: float | Array,
+        entropy_coeff: float | Array,
     ) -> tuple[Losses, Tensor]:
         """The losses, and the mean KL divergence of the present policy from the one that acted."""
         obs, size, length = model_input(self.model, obs), len(obs), self.sample_batch_steps
@@ -233,7 +233,7 @@ class IMPALA(_Summed):
         batch = [obs, action, *_floats(size, advantage=advantage, target=target, weight=learned)]
         return self._descend(batch, learning_rate, entropy_coeff), paddle.full([], kl.item())
 
-    def sample(self, obs: Any) -> tuple[Tensor, ...]:
+    def sample(self, obs: Array) -> tuple[Tensor, ...]:
         """The actions' probabilities, and their logits."""
         return tuple(map(paddle.to_tensor, self._chances(model_input(self.model, obs))))
 

@@ -6,10 +6,10 @@ and `int(x)` take an array of one number, which NumPy has stopped doing, and whi
 
 import ast
 import sys
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def run(script: Path) -> None:
     loader.exec_module(module)
 
 
-def one_number(value: Any) -> Any:
+def one_number(value: object) -> object:
     return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
@@ -35,7 +35,7 @@ class _Finder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         places = [self._folder] if path is None else map(Path, path)
         own = [str(each) for each in places if each.is_relative_to(self._folder) and "site-packages" not in each.parts]
         spec = PathFinder.find_spec(name, own) if own and name.partition(".")[0] != "parlkit" else None

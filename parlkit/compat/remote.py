@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from types import ModuleType
 from typing import Any, ClassVar
 
 from parlkit.compat import install
@@ -28,7 +29,7 @@ def connect(master_address: str, distributed_files: Sequence[str] = ()) -> None:
     cluster.connect(None if absent else master_address, os.cpu_count() or 1)
 
 
-def remote_class(cls: type | None = None, *, wait: bool = True, max_memory: Any = None, n_gpu: int = 0) -> Any:
+def remote_class(cls: type | None = None, *, wait: bool = True, max_memory: float | None = None, n_gpu: int = 0) -> Any:
     """Each instance of the class lives in a worker. Without `wait`, its methods return futures that have `get`.
 
     `max_memory` is in MB. It is reserved on the worker's node, and not enforced.
@@ -41,12 +42,13 @@ def remote_class(cls: type | None = None, *, wait: bool = True, max_memory: Any 
     return type(cls.__name__, (_Proxy,), names)
 
 
-def _check_room(ray: Any, name: str, needs: dict[str, int]) -> None:
+def _check_room(ray: ModuleType, name: str, needs: dict[str, int]) -> None:
     """Ray would wait in silence for a node that has what the worker needs."""
     gpus, memory = needs["num_gpus"], needs.get("memory", 0)
     if any(node.get("GPU", 0) >= gpus and node.get("memory", 0) >= memory for node in cluster.node_resources(ray)):
         return
-    asked = " and ".join([f"n_gpu={gpus}"] * bool(gpus) + [f"max_memory={memory / 2**20:g}"] * bool(memory))
+    amounts = {f"n_gpu={gpus}": gpus, f"max_memory={memory / 2**20:g}": memory}
+    asked = " and ".join(text for text, amount in amounts.items() if amount)
     require(
         not cluster.is_private(ray),
         f"{name} asks for {asked}, which the private Ray can't give: it has no GPUs, and only this machine's memory. "
@@ -55,7 +57,7 @@ def _check_room(ray: Any, name: str, needs: dict[str, int]) -> None:
     warn(f"{name} asks for {asked}, which no node of the cluster has. It waits until such a node joins.")
 
 
-def _packed(value: Any) -> bytes:
+def _packed(value: object) -> bytes:
     """In a worker, a decorated class's name stands for the class itself, as `super(Name, self)` needs."""
 
     def undecorated(item: Any) -> Any:
@@ -65,7 +67,7 @@ def _packed(value: Any) -> bytes:
     return pack(value, undecorated)
 
 
-def _same(value: Any) -> Any:
+def _same(value: object) -> object:
     return value
 
 
@@ -91,14 +93,14 @@ class _Worker:
 
 
 class _Future:
-    def __init__(self, reference: Any) -> None:
+    def __init__(self, reference: object) -> None:
         self._reference = reference
 
-    def get(self, block: bool = True, timeout: float | None = None) -> Any:
+    def get(self, block: bool = True, timeout: float | None = None) -> object:
         """The result. What the method raised is raised here, with the worker's traceback."""
         return pickle.loads(cluster.import_ray().get(self._reference, timeout=timeout if block else 0))
 
-    def get_nowait(self) -> Any:
+    def get_nowait(self) -> object:
         return self.get(block=False)
 
     def empty(self) -> bool:
@@ -110,7 +112,7 @@ class _Proxy:
     _waits: ClassVar[bool]
     _needs: ClassVar[dict[str, int]]
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         ray = cluster.import_ray()
         require(ray.is_initialized(), f"Call parl.connect(address) before you make a {type(self).__name__}.")
         _check_room(ray, type(self).__name__, self._needs)
@@ -127,11 +129,11 @@ class _Proxy:
             return self._method(name)
         return _Future(self._worker.read.remote(name)).get()
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         _Future(self._worker.write.remote(name, _packed(value))).get()
 
-    def _method(self, name: str) -> Callable[..., Any]:
+    def _method(self, name: str) -> Callable[..., object]:
         return lambda *args, **kwargs: self._result(self._worker.call.remote(name, _packed((args, kwargs))))
 
-    def _result(self, reference: Any) -> Any:
+    def _result(self, reference: object) -> object:
         return _Future(reference).get() if self._waits else _Future(reference)

@@ -18,7 +18,7 @@ _NAMES_KEY = "StructuredToParameterName@@"  # Paddle's own names for the paramet
 
 
 class _Dtype:
-    def __init__(self, code: str, *_: Any) -> None:
+    def __init__(self, code: str, *_: object) -> None:
         if not re.fullmatch(r"[biuf][1248]", code):
             raise _Refused(f"an array of {code!r}")
         self.dtype = np.dtype(code)
@@ -28,7 +28,7 @@ class _Dtype:
 
 
 class _Array:
-    def __init__(self, *_: Any) -> None:
+    def __init__(self, *_: object) -> None:
         self.array: np.ndarray | None = None
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -91,7 +91,7 @@ def read_weights(path: Path) -> dict[str, np.ndarray]:
         raise DamagedFileError(f"{path} is damaged: it is cut off or altered ({error!r}).") from error
 
 
-def _array(name: Any, value: Any) -> np.ndarray:
+def _array(name: object, value: object) -> np.ndarray:
     value = value[1] if isinstance(value, tuple) and len(value) == 2 else value
     if not isinstance(value, _Array) or value.array is None:
         raise _Refused(f"something other than an array under {name!r}")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box
 
-from parlkit.compat.env.old_gym import Wrapper
+from parlkit.compat.env.old_gym import Env, StepResult, Wrapper
 from parlkit.compat.env.rollouts import MonitorEnv
 from parlkit.errors import require
 
@@ -15,13 +15,13 @@ _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def wrap_deepmind(
-    env: Any,
+    env: Env,
     dim: int = 84,
     framestack: bool = True,
     obs_format: str = "NHWC",
     test: bool = False,
     test_episodes: int = 3,
-) -> Any:
+) -> Wrapper:
     """Grey (dim, dim) frames, or stacks of four. A lost life ends an episode, and rewards are signs.
 
     With `test`, `get_real_done()` says when `test_episodes` whole games have been played, and
@@ -37,13 +37,13 @@ def wrap_deepmind(
 class _Lives(Wrapper):
     """Skips frames, and starts games with no-ops and lives with FIRE."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env) -> None:
         super().__init__(env)
         self._skip = 4 if "NoFrameskip" in env.spec.id else 1
         self._fires = "FIRE" in env.unwrapped.get_action_meanings()
         self._over, self._lives = True, 0
 
-    def reset(self, **kwargs: Any) -> np.ndarray:
+    def reset(self, **kwargs: object) -> np.ndarray:
         if self._over:
             self.env.reset(**kwargs)
             self._over = False
@@ -56,12 +56,12 @@ class _Lives(Wrapper):
         self._lives = self.unwrapped.ale.lives()
         return screen
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         screen, reward, info = self._play(action, self._skip)
         before, self._lives = self._lives, self.unwrapped.ale.lives()
         return screen, np.sign(reward), self._over or 0 < self._lives < before, info
 
-    def _play(self, action: Any, frames: int) -> tuple[np.ndarray, float, dict[str, Any]]:
+    def _play(self, action: object, frames: int) -> tuple[np.ndarray, float, dict[str, Any]]:
         screens, total = [], 0.0
         for _ in range(frames):
             screen, reward, done, info = self.env.step(action)
@@ -74,18 +74,18 @@ class _Lives(Wrapper):
 
 
 class _Frames(Wrapper):
-    def __init__(self, env: Any, dim: int, stacked: bool, axis: int) -> None:
+    def __init__(self, env: Env, dim: int, stacked: bool, axis: int) -> None:
         super().__init__(env)
         self._rows, self._columns = (_averaging(side, dim) for side in env.observation_space.shape[:2])
         self._recent: deque[np.ndarray] = deque([np.zeros((dim, dim), np.uint8)] * _STACK, _STACK)
         self._axis = axis if stacked else None
         self.observation_space = Box(0, 255, self._observation().shape, np.uint8)
 
-    def reset(self, **kwargs: Any) -> np.ndarray:
+    def reset(self, **kwargs: object) -> np.ndarray:
         self._recent.extend([self._shrunk(self.env.reset(**kwargs))] * _STACK)
         return self._observation()
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         screen, reward, done, info = self.env.step(action)
         self._recent.append(self._shrunk(screen))
         return self._observation(), reward, done, info
@@ -106,12 +106,12 @@ def _averaging(before: int, after: int) -> np.ndarray:
 
 
 class _Test(Wrapper):
-    def __init__(self, env: Any, scores: list[float], games: int) -> None:
+    def __init__(self, env: Env, scores: list[float], games: int) -> None:
         super().__init__(env)
         self._scores, self._games, self._done, self._first = scores, games, False, 0
         self._reported: list[float] | None = None
 
-    def reset(self, **kwargs: Any) -> Any:
+    def reset(self, **kwargs: object) -> np.ndarray:
         obs = self.env.reset(**kwargs)
         self._done = len(self._scores) >= self._first + self._games
         if self._done:

@@ -8,8 +8,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 
 from parlkit.errors import require
+
+StepResult = tuple[Any, Any, bool, dict[str, Any]]  # the observation, the reward, `done` and the info
 
 
 class Discrete(spaces.Discrete):
@@ -21,14 +24,14 @@ class Discrete(spaces.Discrete):
 
 
 class _AnyBox(type):
-    def __instancecheck__(cls, space: Any) -> bool:
+    def __instancecheck__(cls, space: object) -> bool:
         return isinstance(space, spaces.Box) if cls is Box else super().__instancecheck__(space)
 
 
 class Box(spaces.Box, metaclass=_AnyBox):
     """It contains floats of any precision. Any of Gymnasium's Boxes counts as one."""
 
-    def contains(self, x: Any) -> bool:
+    def contains(self, x: object) -> bool:
         values = np.asarray(x)
         return super().contains(values.astype(self.dtype) if values.dtype.kind == self.low.dtype.kind == "f" else x)
 
@@ -51,7 +54,7 @@ def np_random(seed: int | None = None) -> tuple[np.random.RandomState, int]:
 
 
 class Env:
-    metadata: dict[str, Any] = {"render.modes": []}  # noqa: RUF012
+    metadata: dict[str, object] = {"render.modes": []}  # noqa: RUF012
     reward_range = (-np.inf, np.inf)
     spec: Any = None
     action_space: Any = None
@@ -60,13 +63,13 @@ class Env:
     def reset(self) -> Any:
         raise NotImplementedError
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         raise NotImplementedError
 
-    def render(self, mode: str = "human") -> Any:
+    def render(self, mode: str = "human") -> object:
         raise NotImplementedError
 
-    def seed(self, seed: int | None = None) -> list[Any]:
+    def seed(self, seed: int | None = None) -> list[int]:
         return []
 
     def close(self) -> None:
@@ -90,14 +93,14 @@ class GoalEnv(Env):
         lacks = {"observation", "achieved_goal", "desired_goal"} - {*getattr(self.observation_space, "spaces", ())}
         require(not lacks, f"A GoalEnv's observation is a Dict. Add {', '.join(sorted(lacks))} to it.")
 
-    def compute_reward(self, achieved_goal: Any, desired_goal: Any, info: Any) -> Any:
+    def compute_reward(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: object) -> ArrayLike:
         raise NotImplementedError
 
 
 class Wrapper(Env):
     """Whatever it lacks comes from the env inside."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env) -> None:
         self.env = env
         for name in ("action_space", "observation_space", "reward_range", "metadata", "spec"):
             setattr(self, name, getattr(env, name, getattr(Env, name)))
@@ -110,13 +113,13 @@ class Wrapper(Env):
     def reset(self, **kwargs: Any) -> Any:
         return self.env.reset(**kwargs)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         return self.env.step(action)
 
-    def render(self, mode: str = "human", **kwargs: Any) -> Any:
+    def render(self, mode: str = "human", **kwargs: object) -> object:
         return self.env.render(mode, **kwargs)
 
-    def seed(self, seed: int | None = None) -> list[Any]:
+    def seed(self, seed: int | None = None) -> list[int]:
         return self.env.seed(seed)
 
     def close(self) -> None:
@@ -131,24 +134,24 @@ class ObservationWrapper(Wrapper):
     def reset(self, **kwargs: Any) -> Any:
         return self.observation(self.env.reset(**kwargs))
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         obs, reward, done, info = self.env.step(action)
         return self.observation(obs), reward, done, info
 
 
 class RewardWrapper(Wrapper):
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         obs, reward, done, info = self.env.step(action)
         return obs, self.reward(reward), done, info
 
 
 class ActionWrapper(Wrapper):
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         return self.env.step(self.action(action))
 
 
 class TimeLimit(Wrapper):
-    def __init__(self, env: Any, max_episode_steps: int | None = None) -> None:
+    def __init__(self, env: Env, max_episode_steps: int | None = None) -> None:
         super().__init__(env)
         self._max_episode_steps, self._elapsed_steps = max_episode_steps or env.spec.max_episode_steps, 0
 
@@ -156,7 +159,7 @@ class TimeLimit(Wrapper):
         self._elapsed_steps = 0
         return self.env.reset(**kwargs)
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         obs, reward, done, info = self.env.step(action)
         self._elapsed_steps += 1
         if self._elapsed_steps >= self._max_episode_steps:
@@ -177,13 +180,13 @@ class Adapted(Env):
             raise AttributeError(name)
         return self._env.get_wrapper_attr(name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name in vars(self) or not self._env.has_wrapper_attr(name) or hasattr(Env, name):
             vars(self)[name] = value
         else:
             self._env.set_wrapper_attr(name, value)
 
-    def seed(self, seed: int | None = None) -> list[Any]:
+    def seed(self, seed: int | None = None) -> list[int]:
         """It takes effect at the next reset, and later episodes go on from there."""
         self.np_random, entropy = np_random(seed)
         self._seed: int | None = int(entropy) if seed is not None else int(entropy) % 2**31
@@ -193,7 +196,7 @@ class Adapted(Env):
         seed, self._seed = self._seed if seed is None else seed, None
         return self._env.reset(seed=seed, options=options)[0]
 
-    def step(self, action: Any) -> tuple[Any, Any, bool, dict[str, Any]]:
+    def step(self, action: object) -> StepResult:
         if isinstance(self._env.action_space, spaces.Discrete):
             action = np.asarray(action).item()  # it may be a tensor, or an array of one number
         obs, reward, terminated, truncated, info = self._env.step(action)
@@ -201,7 +204,7 @@ class Adapted(Env):
             info = {**info, "TimeLimit.truncated": not terminated}
         return obs, reward, bool(terminated or truncated), info
 
-    def render(self, mode: str = "human") -> Any:
+    def render(self, mode: str = "human") -> object:
         inner = self._env.unwrapped
         before, inner.render_mode = inner.render_mode, mode
         try:

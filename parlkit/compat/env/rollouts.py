@@ -1,28 +1,27 @@
 """The parts of `parl.env` with which on-policy programs collect: several envs, episodes' scores and normalisation."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import gymnasium
 import numpy as np
 from gymnasium.wrappers.utils import RunningMeanStd
 
-from parlkit.compat.env.old_gym import Wrapper
+from parlkit.compat.env.old_gym import Env, StepResult, Wrapper
 from parlkit.compat.env.wrappers import with_old_calls
-
-StepResult = tuple[Any, Any, bool, dict[str, Any]]
 
 
 class VectorEnv:
     """Steps a list of envs, and gives lists. An env that is done is reset, and gives its new first observation."""
 
-    def __init__(self, envs: Sequence[Any]) -> None:
+    def __init__(self, envs: Sequence[Env | gymnasium.Env]) -> None:
         self.envs, self.envs_num = list(map(with_old_calls, envs)), len(envs)
 
     def reset(self) -> list[Any]:
         return [env.reset() for env in self.envs]
 
-    def step(self, actions: Any) -> tuple[list[Any], ...]:
+    def step(self, actions: Iterable[object]) -> tuple[list[Any], ...]:
         rows = []
         for env, action in zip(self.envs, actions, strict=True):
             obs, reward, done, info = env.step(action)
@@ -33,7 +32,7 @@ class VectorEnv:
 class MonitorEnv(Wrapper):
     """Keeps each episode's return and length, and puts them in its last step's `info["episode"]`."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env | gymnasium.Env) -> None:
         super().__init__(with_old_calls(env))
         self._returns: list[float] = []
         self._lengths: list[int] = []
@@ -44,7 +43,7 @@ class MonitorEnv(Wrapper):
         self._running, self._return, self._length = True, 0.0, 0
         return self.env.reset(**kwargs)
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         obs, reward, done, info = self.env.step(action)
         self._return, self._length, self._steps = self._return + reward, self._length + 1, self._steps + 1
         if done and self._running:
@@ -74,7 +73,7 @@ class VecNormalizeEnv(Wrapper):
 
     def __init__(
         self,
-        env: Any,
+        env: Env | gymnasium.Env,
         ob: bool = True,
         ret: bool = True,
         clipob: float = 10.0,
@@ -92,7 +91,7 @@ class VecNormalizeEnv(Wrapper):
         self._return = 0.0
         return self._standardized(self.env.reset(**kwargs))
 
-    def step(self, action: Any) -> StepResult:
+    def step(self, action: object) -> StepResult:
         obs, reward, done, info = self.env.step(action)
         if self.ret_rms is not None:
             self._return = self.gamma * self._return + reward
@@ -101,10 +100,10 @@ class VecNormalizeEnv(Wrapper):
         at_limit = {"bad_transition": True} if info.get("TimeLimit.truncated") else {}
         return self._standardized(obs), reward, done, info | at_limit
 
-    def get_ob_rms(self) -> Any:
+    def get_ob_rms(self) -> RunningMeanStd | None:
         return self.ob_rms
 
-    def set_ob_rms(self, ob_rms: Any) -> None:
+    def set_ob_rms(self, ob_rms: RunningMeanStd | None) -> None:
         self.ob_rms = ob_rms
 
     def train(self) -> None:
@@ -121,7 +120,9 @@ class VecNormalizeEnv(Wrapper):
         return ((obs - self.ob_rms.mean) / np.sqrt(self.ob_rms.var + self.epsilon)).clip(-self.clipob, self.clipob)
 
 
-def wrap_rms(env: Any, gamma: float | None, test: bool = False, ob_rms: Any = None) -> VecNormalizeEnv:
+def wrap_rms(
+    env: Env | gymnasium.Env, gamma: float | None, test: bool = False, ob_rms: RunningMeanStd | None = None
+) -> VecNormalizeEnv:
     """With `test`, rewards stay as they are, and observations are standardised by a training env's `ob_rms`."""
     env = VecNormalizeEnv(MonitorEnv(env), ret=not test, gamma=0.99 if gamma is None else gamma)
     if test:
@@ -130,12 +131,12 @@ def wrap_rms(env: Any, gamma: float | None, test: bool = False, ob_rms: Any = No
     return env
 
 
-def get_wrapper_by_cls(env: Any, cls: type) -> Any:
+def get_wrapper_by_cls(env: object, cls: type) -> object:
     """The outermost wrapper of that class, or None."""
     while isinstance(env, Wrapper) and not isinstance(env, cls):
         env = env.env
     return env if isinstance(env, cls) else None
 
 
-def get_ob_rms(env: Any) -> Any:
+def get_ob_rms(env: object) -> RunningMeanStd | None:
     return getattr(get_wrapper_by_cls(env, VecNormalizeEnv), "ob_rms", None)

@@ -5,8 +5,9 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
-from parlkit.compat.env.old_gym import ActionWrapper, Adapted, TimeLimit, Wrapper
+from parlkit.compat.env.old_gym import ActionWrapper, Adapted, Env, TimeLimit, Wrapper
 from parlkit.envs.spaces.actions import BoxActions
 from parlkit.errors import require
 
@@ -16,14 +17,14 @@ def is_gym_version_ge(compare_version: str) -> bool:
     return own >= other
 
 
-def with_old_calls(env: Any) -> Any:
+def with_old_calls(env: Env | gymnasium.Env) -> Env:
     return Adapted(env) if isinstance(env, gymnasium.Env) else env
 
 
 class CompatWrapper(Wrapper):
     """`reset` gives the observation and `step` four values, whichever gym the env is from."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env | gymnasium.Env) -> None:
         super().__init__(with_old_calls(env))
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -42,13 +43,13 @@ class CompatWrapper(Wrapper):
 class ActionMappingWrapper(ActionWrapper):
     """Takes actions in [-1, 1], and maps each dimension to its own bounds."""
 
-    def __init__(self, env: Any) -> None:
+    def __init__(self, env: Env | gymnasium.Env) -> None:
         super().__init__(with_old_calls(env))
         space = self.action_space
         require(isinstance(space, gymnasium.spaces.Box), f"ActionMappingWrapper needs Box actions, not {space}.")
         self._actions = BoxActions(space)
 
-    def action(self, action: Any) -> np.ndarray:
+    def action(self, action: ArrayLike) -> np.ndarray:
         action = np.asarray(action)
         require(
             action.size == self._actions.size and np.abs(action).max() <= 1.001,

@@ -1,6 +1,6 @@
 """`parl.utils`' functions of arrays."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,12 +9,14 @@ from parlkit.algorithms.advantages import discounted_sums, gae
 __all__ = ["calc_discount_sum_rewards", "calc_gae", "np_cross_entropy", "np_softmax"]
 
 
-def calc_discount_sum_rewards(rewards: Any, gamma: float) -> np.ndarray:
+def calc_discount_sum_rewards(rewards: Sequence[float], gamma: float) -> np.ndarray:
     """The discounted return from each step of one trajectory."""
     return discounted_sums(np.asarray(rewards, float), np.full(len(rewards), gamma), _successors(len(rewards)))
 
 
-def calc_gae(rewards: Any, values: Any, next_value: Any, gamma: float, lam: float) -> np.ndarray:
+def calc_gae(
+    rewards: Sequence[float], values: Sequence[float], next_value: float | np.ndarray, gamma: float, lam: float
+) -> np.ndarray:
     """The advantages along one trajectory. `next_value` follows its last step."""
     reward, value = (np.asarray(each, float).reshape(len(rewards)) for each in (rewards, values))
     following = np.append(value[1:], np.asarray(next_value).item())

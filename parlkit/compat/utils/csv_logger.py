@@ -4,7 +4,6 @@ import csv
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import paddle
 
@@ -18,9 +17,9 @@ class CSVLogger:
         Path(output_file).parent.mkdir(parents=True, exist_ok=True)
         self._file = Path(output_file).open("w", encoding="utf-8", newline="")  # noqa: SIM115  (until `close`)
         self._writer = csv.writer(self._file, lineterminator="\n")
-        self._names: list[Any] = []
+        self._names: list[object] = []
 
-    def log_dict(self, result: Mapping[Any, Any]) -> None:
+    def log_dict(self, result: Mapping[object, object]) -> None:
         require(
             isinstance(result, Mapping) and result, "log_dict takes one row, as a dict of its values.", MismatchError
         )
@@ -42,7 +41,7 @@ class CSVLogger:
         self._file.close()
 
 
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, paddle.Tensor):
         return value.numpy().squeeze().tolist()
     if not isinstance(value, str) or not value.startswith(("=", "+", "-", "@", "\t", "\r")):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from parlkit import storage
 from parlkit.datasets.arrays.archives import npz_arrays
@@ -28,7 +29,7 @@ class ReplayMemory:
     _curr_size: int
     _curr_pos: int
 
-    def __init__(self, max_size: int, obs_dim: Any, act_dim: int) -> None:
+    def __init__(self, max_size: int, obs_dim: int | tuple[int, ...], act_dim: int) -> None:
         require(max_size >= 1, f"A replay memory needs room for at least 1 transition, not {max_size}.")
         self.obs_dim, self.act_dim = obs_dim, act_dim
         self._allocate(int(max_size))
@@ -39,7 +40,7 @@ class ReplayMemory:
     def size(self) -> int:
         return self._curr_size
 
-    def append(self, obs: Any, act: Any, reward: Any, next_obs: Any, terminal: Any) -> None:
+    def append(self, obs: ArrayLike, act: ArrayLike, reward: ArrayLike, next_obs: ArrayLike, terminal: bool) -> None:
         row = slice(self._curr_pos, self._curr_pos + 1)  # a slice takes an array of one number for a number
         self.obs[row], self.action[row], self.reward[row] = obs, act, reward
         self.next_obs[row], self.terminal[row] = next_obs, terminal
@@ -49,7 +50,7 @@ class ReplayMemory:
         require(self._curr_size, "The replay memory is empty. Append to it before you sample.")
         return np.random.randint(self._curr_size, size=batch_size)
 
-    def sample_batch_by_index(self, batch_idx: Any) -> tuple[np.ndarray, ...]:
+    def sample_batch_by_index(self, batch_idx: np.ndarray) -> tuple[np.ndarray, ...]:
         return tuple(getattr(self, name)[batch_idx] for name in _FIELDS)
 
     def sample_batch(self, batch_size: int) -> tuple[np.ndarray, ...]:

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,14 +11,14 @@ class WindowStat:
     """The `mean`, `min` and `max` of the latest values, or None before the first."""
 
     def __init__(self, window_size: int) -> None:
-        self.items: deque[Any] = deque(maxlen=window_size)
+        self.items: deque[float] = deque(maxlen=window_size)
         self.count = 0
 
-    def add(self, obj: Any) -> None:
+    def add(self, obj: float) -> None:
         self.items.append(obj)
         self.count += 1
 
-    def _of_items(self, summary: Any) -> Any:
+    def _of_items(self, summary: Callable[[list[float]], float]) -> float | None:
         return summary(list(self.items)) if self.items else None
 
     mean = property(lambda self: self._of_items(np.mean))

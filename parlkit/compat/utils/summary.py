@@ -3,10 +3,10 @@
 import time
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, SupportsInt
 
 from parlkit.compat.utils import logger
-from parlkit.engine.tensors import as_array
+from parlkit.engine.tensors import Array, as_array
 from parlkit.errors import require
 from parlkit.training.logs import records
 
@@ -14,7 +14,12 @@ __all__ = ["add_histogram", "add_scalar", "close", "flush"]
 
 
 def add_scalar(
-    tag: str, value: Any = None, step: Any = 0, *, scalar_value: Any = None, global_step: Any = None
+    tag: str,
+    value: float | Array | None = None,
+    step: SupportsInt = 0,
+    *,
+    scalar_value: float | Array | None = None,
+    global_step: SupportsInt | None = None,
 ) -> None:
     """The last two are TensorBoard's names for the same."""
     number = as_array(scalar_value if value is None else value)
@@ -22,7 +27,7 @@ def add_scalar(
     _append(records.scalar(_tag(tag), float(number.item()), int(step if global_step is None else global_step)))
 
 
-def add_histogram(tag: str, values: Any, step: Any = 0, *, global_step: Any = None) -> None:
+def add_histogram(tag: str, values: Array, step: SupportsInt = 0, *, global_step: SupportsInt | None = None) -> None:
     _append(records.histogram(_tag(tag), as_array(values), int(step if global_step is None else global_step)))
 
 

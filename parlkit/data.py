@@ -174,7 +174,7 @@ class Step(NamedTuple):
             rows: Indices, a slice or (N,) bools.
         """
         info = self.info and [self.info[row] for row in np.arange(len(self.info))[rows]]
-        parts = [part if part is None else take(part, rows) for part in self[:-2]]
+        parts = [take(part, rows) for part in self[:-2]]
         return Step._make([*parts, info, take(self.extras, rows)])
 
     @classmethod
@@ -283,5 +283,5 @@ class Rollout(NamedTuple):
     extras: Extras = NO_EXTRAS
 
 
-RESERVED = {*Batch._fields, *Rollout._fields, "next_state", "drawn", "rollouts", "subgoal", "age"}
+RESERVED = {*Batch._fields, *Rollout._fields, "next_state", "drawn", "rollouts", "option"}
 """The names that no column of an algorithm may have."""

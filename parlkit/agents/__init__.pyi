@@ -5,7 +5,6 @@ from .on_policy import OnPolicyAgent as OnPolicyAgent
 from .policy.exploration import ActionNoise as ActionNoise
 from .policy.exploration import EpsilonGreedy as EpsilonGreedy
 from .policy.preprocessor import Normalization as Normalization
-from .policy.preprocessor import Scaling as Scaling
 from .q import QAgent as QAgent
 from .teams.on_policy import OnPolicyTeam as OnPolicyTeam
 from .teams.replay import ReplayTeam as ReplayTeam

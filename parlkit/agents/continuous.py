@@ -1,16 +1,14 @@
 """The agent for DDPG, TD3, SAC, CQL, any other `ActorCriticLearner`, and BC."""
 
 import numpy as np
-import paddle
 
 from parlkit.agents.policy.exploration import ActionNoise
-from parlkit.agents.policy.exported_actions import box_in_paddle
+from parlkit.agents.policy.heads import ActorPolicy
 from parlkit.agents.policy.preprocessor import Normalization
 from parlkit.agents.policy.shape_checks import check_algorithm, probe
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.algorithms import BC, ActorCriticLearner
 from parlkit.envs import Spaces
-from parlkit.errors import require
 from parlkit.replay import ReplayMemory
 
 _NEEDS = ("model", "gamma", "act", "action", "update", "gaussian", "critics", "methods")
@@ -47,7 +45,7 @@ class ContinuousAgent(ReplayAgent):
         seed: int | None = None,
     ) -> None:
         check_algorithm(algorithm, _NEEDS, "A ContinuousAgent takes an ActorCriticLearner or BC")
-        self._actions = spaces.box_actions()
+        spaces.box_actions()  # it refuses others, which would otherwise be blamed on the Model
         row, value = ("batch", spaces.act_dim), ("batch", 1)
         probe(algorithm.model, "policy", spaces, [row] * (1 + algorithm.gaussian))
         if algorithm.critics:
@@ -56,16 +54,5 @@ class ContinuousAgent(ReplayAgent):
             probe(algorithm.model, "Q1", spaces, [value], with_action=True)
         if "state_value" in algorithm.methods:
             probe(algorithm.model, "state_value", spaces, [value])
-        exploration = exploration or ActionNoise(0.0 if algorithm.gaussian else 0.1)
-        super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
-
-    def _choose(self, packed: np.ndarray, explore: bool, mask: np.ndarray | None) -> np.ndarray:
-        require(mask is None, "Action masks apply to discrete actions only. Leave the mask out.")
-        features = self._encoded(packed)
-        if not explore:
-            return self.alg.act(features)
-        actions = self.alg.draw_action(features, self.rng) if self.alg.gaussian else self.alg.act(features)
-        return self.exploration.perturb(actions, self.rng)
-
-    def _decide(self, features: paddle.Tensor, mask: paddle.Tensor | None = None) -> paddle.Tensor:
-        return box_in_paddle(self._actions, self.alg.action(features))
+        policy = ActorPolicy(algorithm, spaces, exploration, normalize, np.random.default_rng(seed))
+        super().__init__(algorithm, policy, memory, batch_size, normalize_values)

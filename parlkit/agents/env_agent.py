@@ -1,12 +1,15 @@
 """What the loops ask of an agent."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import paddle
 
 from parlkit.agents.agent import Agent
+from parlkit.agents.policy.player import Player
 from parlkit.algorithms import Algorithm
 from parlkit.algorithms.base.algorithm import draws_when_acting, drive_schedulers, parts_within
 from parlkit.data import State, Step
@@ -22,17 +25,32 @@ class EnvAgent(Agent):
 
     alg: Any
     rewards_per_discount = 1  # the most rewards that a target sums before gamma applies
-    masked = False
-    """Whether it has been given action masks to learn from."""
     wrappers: tuple[str, ...] = ()
     """The names of the `--wrappers` under which it learned. It takes and gives the values that they do."""
     on_policy = False
     """Whether it learns from its present policy's steps alone. Its `memory.room` then says when an update is due."""
 
-    def __init__(self, algorithm: Algorithm, spaces: Spaces, memory: Any) -> None:
+    draws_together = True
+    """Whether `update_many` may draw all its batches at once, and so not call `update`. A subclass that writes `update`
+    starts with it false."""
+
+    def __init_subclass__(cls) -> None:
+        if "update" in vars(cls) and "draws_together" not in vars(cls):
+            cls.draws_together = False
+
+    def __init__(self, algorithm: Algorithm, spaces: Spaces, memory: Any, players: Sequence[Player]) -> None:
         super().__init__(algorithm)
-        self.spaces, self.memory = spaces, memory
+        self.spaces, self.memory, self._players = spaces, memory, list(players)
         self.steps = self.updates = 0
+
+    @property
+    def masked(self) -> bool:
+        """Whether it has been given action masks to learn from."""
+        return self._players[0].policy.masked
+
+    @masked.setter
+    def masked(self, masked: bool) -> None:
+        self._players[0].policy.masked = masked
 
     @property
     def engine(self) -> str:
@@ -102,7 +120,10 @@ class EnvAgent(Agent):
 
         It drops the recurrent state, stacked frames, held actions and subgoals.
         """
-        raise NotImplementedError
+        for exploration in self.explorations():
+            exploration.end_episode()
+        for player in self._players:
+            player.reset()
 
     def reset_greedy(self, env: int) -> None:
         """Mark the start of an evaluation episode. Training is not touched.
@@ -110,6 +131,7 @@ class EnvAgent(Agent):
         Args:
             env: the env's index in the batch.
         """
+        self._players[0].reset_greedy(env)
 
     def observe(self, step: Step) -> None:
         """Store one step of the envs in the memory, and add it to the normaliser's statistics.
@@ -121,27 +143,24 @@ class EnvAgent(Agent):
 
     def abandon_episodes(self) -> None:
         """Learn that every env has been reset in mid-episode."""
-        raise NotImplementedError
+        for exploration in self.explorations():
+            exploration.end_episode()
+        for player in self._players:
+            player.abandon()
 
     def explorations(self) -> list[Any]:
         """The exploration objects that `act` uses, so that each Ray actor can scale its own."""
         return []
 
-    def intents(self, step: Step) -> Any:
-        """What only the acting agent knows of a step and `observe` needs, such as h-DQN's subgoals; a row for each env.
+    def annotate(self, step: Step) -> Step:
+        """The step with what only the agent that took it knows, such as its recurrent states, among its extras.
+
+        `observe` does this itself. A Ray actor does it first, so that the learner can observe the step too.
 
         Args:
-            step: the step that this agent has just taken, in a Ray actor.
+            step: the step that this agent has just taken.
         """
-        return None
-
-    def assume(self, step: Step, intents: Any) -> None:
-        """Get ready to observe a step that a Ray actor's copy of the agent took.
-
-        Args:
-            step: that step.
-            intents: what the copy's `intents` gave for it.
-        """
+        return step
 
     def update(self) -> Any:
         """Take one gradient update on a batch from the memory, and return its statistics."""
@@ -169,7 +188,7 @@ class EnvAgent(Agent):
         return {}
 
     def policies(self) -> dict[str, Any]:
-        """The stateless agents that an export writes, by what each adds to the file's name."""
+        """The agents with one network each that an export writes, by what each adds to the file's name."""
         raise NotImplementedError
 
     def get_state(self) -> State:
@@ -184,20 +203,20 @@ class EnvAgent(Agent):
         """
         raise NotImplementedError
 
-    def _replace_greedy_actions(self, actions: Any) -> None:
-        """Learn that the envs take these in place of those that it has just chosen."""
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """Play new greedy episodes in this block, and then go back to those in progress."""
+        with ExitStack() as stack:
+            for player in self._players:
+                stack.enter_context(player.aside())
+            yield
 
-    def _masks(self, observations: Any, given: np.ndarray | None, needed: bool) -> np.ndarray | None:
-        """Those that were given, or else those that the observations hold."""
-        if given is None and self.spaces.shows_mask:
-            return self.spaces.masks_in(observations)
-        if given is None and needed and self.masked:
-            raise UsageError(
-                "This policy learned with action masks, and without one it would choose illegal actions. Give the "
-                'mask, as in predict(obs, info["action_mask"]) or predict(obs, env.action_masks()). If all actions are '
-                "legal, give ones."
-            )
-        return given
+    def _add(self, step: Step) -> None:
+        """If the memory fails in the middle of a row, the mark stays, and a run doesn't save it."""
+        memory = self.memory
+        memory.half_written = True
+        memory.add(step)
+        memory.half_written = False
 
     def _all_legal(self, count: int) -> np.ndarray | None:
         """The masks for envs that give none at this step."""
@@ -212,7 +231,7 @@ class EnvAgent(Agent):
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
         batch = batch_of_one(obs)
         if mask is None:
-            mask = self._masks(batch, None, needed=True)
+            mask = self._players[0].implied_masks(batch, needed=True) if explore else None  # or `act` asks for it
         elif not isinstance(self.spaces.actions, BoxActions):
             mask = self.spaces.actions.mask(mask)[None]
         actions = self.act(batch, explore, mask)

@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-import paddle
 
 from parlkit.agents.policy.exploration import EpsilonGreedy
-from parlkit.agents.policy.exported_actions import discrete_in_paddle
+from parlkit.agents.policy.heads import QPolicy
 from parlkit.agents.policy.preprocessor import Normalization
 from parlkit.agents.policy.shape_checks import check_algorithm, probe
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.algorithms import QLearner, losses
+from parlkit.algorithms import QLearner
 from parlkit.envs import Spaces
 from parlkit.errors import require
 from parlkit.replay import ReplayMemory
@@ -52,15 +51,14 @@ class QAgent(ReplayAgent):
     ) -> None:
         check_algorithm(algorithm, _NEEDS, "A QAgent takes a QLearner")
         require(sync_every >= 1, f"sync_every must be at least 1, not {sync_every}.")
-        self._actions, self.sync_every = spaces.discrete_actions(), sync_every
+        spaces.discrete_actions()  # it refuses others, which would otherwise be blamed on the Model
         probe(algorithm.model, "forward", spaces, [algorithm.output_shape(spaces.act_dim)])
         if "state_value" in getattr(algorithm, "methods", ()):
             probe(algorithm.model, "value", spaces, [("batch", spaces.act_dim)])
             probe(algorithm.model, "state_value", spaces, [("batch", 1)])
-        exploration = exploration or EpsilonGreedy()
-        super().__init__(algorithm, spaces, memory, exploration, batch_size, normalize, seed, normalize_values)
-        self._searches = self._popart is not None and getattr(exploration, "search", False)
-        self.terminal_time_limits = terminal_time_limits
+        policy = QPolicy(algorithm, spaces, exploration, normalize, np.random.default_rng(seed))
+        super().__init__(algorithm, policy, memory, batch_size, normalize_values)
+        self.sync_every, self.terminal_time_limits, policy.popart = sync_every, terminal_time_limits, self._popart
 
     def q_values(self, obs: Any) -> np.ndarray:
         """(N, A) the Q-value of each action, in the env's units.
@@ -69,35 +67,11 @@ class QAgent(ReplayAgent):
             obs: N observations, as the envs give them. With stacked frames or a recurrent Model, each counts as an
                 episode's first.
         """
-        q = self.alg.act(self._first_inputs(obs))
+        q = self.alg.act(self.policy.first_inputs(obs))
         return self._popart.in_env_units(q) if self._popart else q
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
-        return self.alg.histograms(self._first_inputs(observations))
-
-    def _choose(self, packed: np.ndarray, explore: bool, mask: np.ndarray | None) -> np.ndarray:
-        if mask is not None:
-            mask = np.asarray(mask, bool)
-            require(mask.shape == (len(packed), self._actions.size), "Give one action mask for each observation.")
-            require(mask.any(axis=1).all(), "The action mask allows no action. Allow one, or end the episode.")
-        if not explore:
-            return self._greedy(packed, mask)
-        if self._searches:
-            self.exploration.searching = self.alg.popart.waiting
-        choices = self.exploration.choose(len(packed), self._actions.size, mask, self.rng)
-        if len(choices) == len(packed):
-            return np.array(list(choices.values()))
-        best = self._greedy(packed, mask)
-        for env, choice in choices.items():
-            best[env] = choice
-        return best
-
-    def _greedy(self, packed: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-        q = self.alg.act(self._encoded(packed))
-        return (q if mask is None else np.where(mask, q, -np.inf)).argmax(1)
-
-    def _decide(self, features: paddle.Tensor, mask: paddle.Tensor | None = None) -> paddle.Tensor:
-        return discrete_in_paddle(self._actions, losses.greedy(self.alg.q_values(features), mask))
+        return self.alg.histograms(self.policy.first_inputs(observations))
 
     def _updates_until_sync(self) -> int:
         return self.sync_every - self.updates % self.sync_every

@@ -110,9 +110,7 @@ class Actors:
         return bool(self._arrived) or self._take_a_batch()
 
     def receive(self) -> tuple[Step, list[Episode]]:
-        step, episodes, intents = self._arrived.popleft()
-        self._agent.assume(step, intents)
-        return step, episodes
+        return self._arrived.popleft()
 
     def get_state(self) -> State:
         return {"launches": self._launches}

@@ -16,11 +16,7 @@ from parlkit.envs.infos import picklable
 from parlkit.errors import EnvFailure, UsageError, require
 from parlkit.replay import ReplayMemory, RolloutBuffer
 
-
-class WorkerStep(NamedTuple):
-    step: Step
-    episodes: list[Episode]
-    intents: Any
+WorkerStep = tuple[Step, list[Episode]]
 
 
 class Delivery(NamedTuple):
@@ -31,7 +27,7 @@ class Delivery(NamedTuple):
 class _NoMemory(ReplayMemory):
     """The copy observes its steps, to know when episodes and options end, but keeps none."""
 
-    def add(self, step: Step, *_: Any) -> None:
+    def add(self, step: Step) -> None:
         pass
 
     def stretch_newest(self, steps: int) -> None:
@@ -72,16 +68,10 @@ class RolloutWorker:
         while count > 0:
             envs.send(agent.act(envs.obs, True, envs.mask))
             step, episodes = envs.receive()
-            intents = agent.intents(step)
-            agent.observe(step)
+            agent.observe(step := agent.annotate(step))
             episodes = [episode._replace(env=episode.env + self._first_env) for episode in episodes]
-            taken.append(
-                WorkerStep(
-                    step._replace(env=step.env + self._first_env, info=list(map(picklable, step.info or ()))),
-                    episodes,
-                    intents,
-                )
-            )
+            infos = list(map(picklable, step.info or ()))
+            taken.append((step._replace(env=step.env + self._first_env, info=infos), episodes))
             count -= len(step.env)
         # As one string of bytes: Ray would give each small array a buffer of its own, and make it read-only.
         return pickle.dumps(Delivery(taken, max(envs.lengths)), protocol=4)

@@ -77,7 +77,7 @@ def estimate(
     """
     policies = list(agent.policies().values())
     require(
-        policies == [agent] and not policies[0]._state_size,
+        policies == [agent] and not policies[0].policy.state_size,
         "This agent's action depends on a subgoal or on earlier steps, and not on one row. Evaluate it in an env.",
     )
     agent = policies[0]

@@ -49,8 +49,8 @@ class MADDPGSettings(groups.ActorCritic, groups.Network, groups.ValueNormalizati
         options = self.actor_critic_options()
         return algorithms.MADDPG(model, action_penalty=self.action_penalty, seed=(self.seed, 1), **options)
 
-    def make_memory(self, source: EnvSource) -> replay.TeamMemory:
-        return replay.TeamMemory(self.mem_size)
+    def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
+        return replay.ReplayMemory(self.mem_size)
 
     def make_team(self, roster: Roster, source: EnvSource | None) -> agents.ReplayTeam:
         actors = [self.group_settings(index).make_model(group.spaces) for index, group in enumerate(roster.groups)]

@@ -50,6 +50,7 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
     )
 
     def make_team(self, roster: Roster, source: EnvSource | None) -> agents.OnPolicyTeam:
+        from parlkit.data import Column
         from parlkit.models.recurrent import lay_out_state
         from parlkit.ram import check_fits
 
@@ -60,7 +61,7 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
             spaces = agents.OnPolicyTeam.with_state(roster, group) if self.central_critic else group.spaces
             model = own._with_central_critic(group.spaces, spaces) if self.central_critic else own.make_model(spaces)
             memory = None if source is None else own.make_memory(source)
-            needed += 0 if memory is None else memory._bytes_for(spaces, lay_out_state(model))
+            needed += 0 if memory is None else memory._bytes_for(spaces, {"state": Column((lay_out_state(model),))})
             parts.append((own, own.make_algorithm(model, spaces), spaces, memory))
         if needed:  # before any group's own check, which would count its agents' steps and not the team's
             check_fits(self.update_every, needed, "rollout", "--update_every")

@@ -71,11 +71,11 @@ class QMIXSettings(
         exploration.search = self.search  # with or without --hold_exponent
         return exploration
 
-    def make_memory(self, source: EnvSource) -> replay.TeamMemory:
+    def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
         if not self.recurrent:
-            return replay.TeamMemory(self.mem_size, self.n_step, self.make_priorities())
+            return replay.ReplayMemory(self.mem_size, self.n_step, self.make_priorities())
         lengths = {"sequence_length": self.sequence_length, "burn_in": self.burn_in}
-        return replay.TeamSequenceMemory(self.mem_size, self.n_step, self.make_priorities(), **lengths)
+        return replay.SequenceMemory(self.mem_size, self.n_step, self.make_priorities(), **lengths)
 
     def make_team(self, roster: Roster, source: EnvSource | None) -> agents.ReplayTeam:
         networks = [self.group_settings(index).make_model(group.spaces) for index, group in enumerate(roster.groups)]

@@ -5,5 +5,3 @@ from .memory import ReplayMemory as ReplayMemory
 from .priorities import Priorities as Priorities
 from .rollout import RolloutBuffer as RolloutBuffer
 from .sequences import SequenceMemory as SequenceMemory
-from .teams import TeamMemory as TeamMemory
-from .teams import TeamSequenceMemory as TeamSequenceMemory

@@ -7,6 +7,7 @@ import numpy as np
 
 from parlkit.data import State, Step
 from parlkit.replay.memory import ReplayMemory
+from parlkit.replay.protocol import OWN
 from parlkit.replay.rollout import RolloutBuffer
 from parlkit.tree import take
 
@@ -38,7 +39,7 @@ class Absences:
                 continue
             if acted[index]:
                 obs = self._pack(take(step.obs, [index]))[0]
-                self._release(env, terminated=False, truncated=True, next_obs=obs, next_state=0)
+                self._release(env, terminated=False, truncated=True, next_obs=obs, next_state=0, next_mask=True)
                 continue
             row["idle"] = row["idle"] + 1
             discount = self._gamma ** int(row["idle"])
@@ -71,8 +72,8 @@ class LateRewards:
 
     def follow(self, step: Step, rewards: np.ndarray, leaving: np.ndarray) -> None:
         """Call it when the memory has got the team's step. The arrays are (E, N), in the order of its columns."""
-        memory, count = self._memory, rewards.shape[1]
-        stored = memory._arrays["action"][:, -3 * count : -2 * count]  # where a `ReplayTeam` keeps each agent's reward
+        memory = self._memory
+        stored = memory._arrays[OWN + "rewards"]
         for index, env in enumerate(step.env.tolist() if self._open or leaving.any() else ()):
             waiting = []
             for serial, agent, discount in self._open.pop(env, ()):

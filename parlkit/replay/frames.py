@@ -1,11 +1,13 @@
 """A replay memory for stacked frames, which stores each frame once."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from parlkit.data import State
+from parlkit.data import Column, State
 from parlkit.envs import Spaces
 from parlkit.errors import require
-from parlkit.replay.memory import Columns, ReplayMemory
+from parlkit.replay.memory import Arrays, ReplayMemory
 from parlkit.replay.priorities import Priorities
 
 
@@ -50,7 +52,7 @@ class FrameMemory(ReplayMemory):
         self._written, self._latest = state["written"], {env: list(serials) for env, serials in state["latest"]}
         super().set_state(state)
 
-    def _columns(self, spaces: Spaces) -> Columns:
+    def _layout_for(self, spaces: Spaces, columns: Mapping[str, Column]) -> Arrays:
         layout = spaces.observations
         require(spaces.has_images, f"A FrameMemory holds images, not {layout.space}. Use a ReplayMemory.")
         stack, *frame = spaces._stored_shape
@@ -59,7 +61,7 @@ class FrameMemory(ReplayMemory):
             ((self.capacity + self.capacity // 50) * (self._new_channels or stack) + 4 * stack, *frame),
             layout.dtype,
         )
-        return {**super()._columns(spaces), "obs": serials, "next_obs": serials, "frames": frames}
+        return {**super()._layout_for(spaces, columns), "obs": serials, "next_obs": serials, "frames": frames}
 
     def _filled(self, name: str) -> int:
         return min(self._written, len(self._arrays[name])) if name == "frames" else len(self)

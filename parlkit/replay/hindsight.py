@@ -1,17 +1,18 @@
 """Hindsight experience replay (Andrychowicz et al., 2017), relabelled as it is sampled."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
-from parlkit.data import Batch, State, Step
+from parlkit.data import Batch, Column, State, Step
 from parlkit.envs import Goals, Spaces
 from parlkit.envs.spaces.observations import Leaf
 from parlkit.errors import MismatchError, require
 from parlkit.replay.balance import GoalBalance
-from parlkit.replay.memory import Columns, ReplayMemory
+from parlkit.replay.memory import Arrays, ReplayMemory
 from parlkit.replay.priorities import Priorities
 
 STRATEGIES = ("future", "final", "episode")
@@ -73,8 +74,8 @@ class HindsightMemory(ReplayMemory):
         self._no_signal = True  # whether the reward never changed in the last episode that went for the env's goal
         self._listed = 0  # entries ever written to the ring of finished episodes
 
-    def allocate(self, spaces: Spaces) -> None:
-        super().allocate(spaces)
+    def allocate(self, spaces: Spaces, columns: Mapping[str, Column] | None = None) -> None:
+        super().allocate(spaces, columns)
         self._layout, self._frames = spaces.observations.pieces[0], spaces.options.frame_stack
         leaves = {leaf.path: leaf for leaf in self._layout.leaves}
         self._achieved, self._desired = leaves[self.goals.achieved.path], leaves[self.goals.desired.path]
@@ -169,9 +170,9 @@ class HindsightMemory(ReplayMemory):
             self._practised, self._no_signal = dict(state["practised"]), state["no_signal"]
         super().set_state(state)
 
-    def _columns(self, spaces: Spaces) -> Columns:
+    def _layout_for(self, spaces: Spaces, columns: Mapping[str, Column]) -> Arrays:
         return {
-            **super()._columns(spaces),
+            **super()._layout_for(spaces, columns),
             # Several envs' rows are interleaved, so each finished episode's serial numbers are listed in order.
             # While a row lives, fewer than twice the capacity are listed after its episode.
             "order": ((2 * self.capacity + MAX_EPISODE,), np.int64),
@@ -243,6 +244,8 @@ class HindsightMemory(ReplayMemory):
         batch.next_obs[which] = arrays["next_obs"][rows[last]]
         for stacks in (batch.obs, batch.next_obs):
             self._numbers(stacks, self._frames)[which, :, desired.columns] = goal[:, None]
+        for name, values in self._extras_of(rows[:, 0], rows[last], length, gamma).items() if self._extras else ():
+            batch.extras[name][which] = values
         if batch.length is not None:
             batch.length[which] = length
         if batch.next_mask is not None:

@@ -1,8 +1,10 @@
 """A data set, sampled as a replay memory is."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from parlkit.data import Batch, State, Step
+from parlkit.data import Batch, Column, State, Step
 from parlkit.datasets import Dataset, outliers
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
@@ -41,12 +43,14 @@ class LoggedMemory(ReplayMemory):
         self._ends = data.bounds[1:].repeat(np.diff(data.bounds))  # for each row, the first of the next episode
         self._actions = data.spaces.actions.from_env(data.action)
 
-    def allocate(self, spaces: Spaces) -> None:
+    def allocate(self, spaces: Spaces, columns: Mapping[str, Column] | None = None) -> None:
         """Check that the agent's spaces are the data set's. There is nothing to allocate.
 
         Args:
             spaces: The env's observation and action spaces.
+            columns: The extras to keep, of which a data set has none.
         """
+        require(not columns, f"A data set has no column {' or '.join(columns or ())}. Train this algorithm online.")
         require(spaces.to_json() == self.data.spaces.to_json(), "Give the agent the data set's spaces: data.spaces.")
 
     def add(self, step: Step) -> None:

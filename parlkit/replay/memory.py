@@ -1,21 +1,22 @@
 """A preallocated ring of transitions, with n-step windows."""
 
 import math
+from collections.abc import Mapping
 from numbers import Number
 from typing import Any
 
 import numpy as np
 
-from parlkit.data import Batch, State, Step
+from parlkit.data import NO_EXTRAS, Batch, Column, Extras, State, Step
 from parlkit.envs import Goals, Spaces
 from parlkit.envs.spaces.actions import DiscreteActions
 from parlkit.errors import MismatchError, require
-from parlkit.notices import warn
 from parlkit.ram import check_fits
 from parlkit.replay.priorities import Priorities
+from parlkit.replay.protocol import OWN, extras_among
 
 MAX_N_STEP = 100
-Columns = dict[str, tuple[tuple[int, ...], Any]]  # the shape and dtype of each array
+Arrays = dict[str, tuple[tuple[int, ...], Any]]  # the shape and dtype of each array
 _PARL_MEMORY = "parl.utils.ReplayMemory, under parlkit.compat (see docs/parl.md)"
 
 
@@ -54,6 +55,7 @@ class ReplayMemory:
     """
 
     goals: Goals | None = None
+    half_written = False
 
     append = _ParlMethod("give the memory to an agent and call agent.observe(Step.single(...))")
     sample_batch = _ParlMethod("call agent.update(), or memory.sample(size, gamma, rng) for a Batch")
@@ -65,40 +67,43 @@ class ReplayMemory:
     load_from_d4rl = _ParlMethod("read a D4RL file with LoggedMemory(datasets.load(path))")
 
     def __init__(self, capacity: int, n_step: int = 1, priorities: Priorities | None = None) -> None:
-        if isinstance(priorities, Number) and priorities is not False:
-            mistake = (
-                f"ReplayMemory takes (capacity, n_step, priorities), so this call means n_step={n_step} and "
-                f"priorities={priorities}. Give a Priorities or None as the third argument. The memory that takes "
-                f"(max_size, obs_dim, act_dim) is {_PARL_MEMORY}."
-            )
-            require(priorities == 0, mistake)
-            warn(mistake)
-            priorities = None
+        require(
+            not isinstance(priorities, Number) or priorities is False,
+            f"ReplayMemory takes (capacity, n_step, priorities), so this call means n_step={n_step} and "
+            f"priorities={priorities}. Give a Priorities or None as the third argument. The memory that takes "
+            f"(max_size, obs_dim, act_dim) is {_PARL_MEMORY}.",
+        )
         require(capacity >= 1, f"A replay memory needs room for at least 1 transition, not {capacity}.")
         require(1 <= n_step <= MAX_N_STEP, f"n_step must be from 1 to {MAX_N_STEP}, not {n_step}.")
         self.capacity, self.n_step, self.priorities = int(capacity), n_step, priorities
         self.added = 0
         self.nbytes = 0
         self._arrays: dict[str, np.ndarray] = {}
+        self._extras: dict[str, Column] = {}
         self._open: dict[int, list[int]] = {}  # for each env, the serial numbers of its growing windows
         self._exponents = np.arange(n_step, dtype=np.float32)
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)
 
-    def allocate(self, spaces: Spaces) -> None:
+    def allocate(self, spaces: Spaces, columns: Mapping[str, Column] | None = None) -> None:
         """Allocate the arrays, or refuse if they can't fit in RAM. The agent calls this, once.
 
         The system provides the RAM only as the memory fills.
 
         Args:
             spaces: The env's observation and action spaces.
+            columns: The extras to keep of each step, by name. `obs` and `action` take the place of the spaces' own.
         """
         require(not self._arrays, "This memory already belongs to an agent. Give each agent its own.")
-        columns = self._columns(spaces)
-        self.nbytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in columns.values())
+        discrete = isinstance(spaces.actions, DiscreteActions)
+        action = Column((), np.int64) if discrete else Column((spaces.act_dim,))
+        columns = {"obs": Column(spaces._stored_shape, spaces.observations.dtype), "action": action, **(columns or {})}
+        self._extras = extras_among(columns)
+        arrays = self._layout_for(spaces, columns)
+        self.nbytes = sum(math.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in arrays.values())
         check_fits(self.capacity, self.nbytes)
-        self._arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in columns.items()}
+        self._arrays = {name: np.zeros(shape, dtype) for name, (shape, dtype) in arrays.items()}
         if self.priorities:
             self.priorities.allocate(self.capacity)
 
@@ -118,6 +123,8 @@ class ReplayMemory:
             arrays["action"][row], arrays["continues"][row] = action[index], 0.0 if terminated else 1.0
             if mask is not None and next_mask is not None:
                 arrays["mask"][row], arrays["next_mask"][row] = mask[index], next_mask[index]
+            if self._extras:
+                self._add_extras(row, env, step.extras, index)
             if self.n_step > 1:
                 arrays["rewards"][row] = 0.0
                 self._extend_windows(env, reward, ended=terminated or truncations.item(index))
@@ -171,6 +178,7 @@ class ReplayMemory:
             mask=arrays["mask"].take(rows, axis=0) if masked else None,
             rows=rows,
             length=length,
+            extras=self._extras_of(rows, last, length, gamma) if self._extras else NO_EXTRAS,
         )
 
     def get_state(self) -> State:
@@ -200,18 +208,43 @@ class ReplayMemory:
         if self.priorities:
             self.priorities.set_state(state["priorities"])
 
-    def _columns(self, spaces: Spaces) -> Columns:
-        rows, layout = self.capacity, spaces.observations
-        discrete = isinstance(spaces.actions, DiscreteActions)
-        return {
-            "obs": ((rows, *spaces._stored_shape), layout.dtype),
-            "next_obs": ((rows, *spaces._stored_shape), layout.dtype),
-            "action": ((rows,), np.int64) if discrete else ((rows, spaces.act_dim), np.float32),
+    def _layout_for(self, spaces: Spaces, columns: Mapping[str, Column]) -> Arrays:
+        rows, obs, action = self.capacity, columns["obs"], columns["action"]
+        arrays: Arrays = {
+            "obs": ((rows, *obs.shape), obs.dtype),
+            "next_obs": ((rows, *obs.shape), obs.dtype),
+            "action": ((rows, *action.shape), action.dtype),
             "continues": ((rows,), np.float32),  # 0 where the step terminated its episode
             "rewards": ((rows, self.n_step), np.float32),  # of the window that starts here, padded with 0
             "length": ((rows,), np.float32),  # of that window
             "last": ((rows,), np.int64),  # the row that ends it, which is newer and so outlives this one
         }
+        for name, (shape, dtype, over_window) in self._extras.items():
+            window = (self.n_step,) if over_window == "discounted_sum" else ()  # as for the rewards
+            arrays[OWN + name] = (rows, *window, *shape), dtype
+        return arrays
+
+    def _add_extras(self, row: int, env: int, extras: Extras, index: int) -> None:
+        """Call it before the env's windows are extended."""
+        for name, column in self._extras.items():
+            array, value = self._arrays[OWN + name], extras[name][index]
+            if column.over_window != "discounted_sum":
+                array[row] = value
+                continue
+            array[row] = 0
+            for lag, serial in enumerate([self.added, *self._open.get(env, [])[::-1]]):
+                if serial > self.added - self.capacity:
+                    array[serial % self.capacity, lag] = value
+
+    def _extras_of(self, rows: np.ndarray, last: np.ndarray, length: np.ndarray, gamma: float) -> Extras:
+        """Those of the windows of so many steps, from these rows to those."""
+        extras = {}
+        for name, (_, _, over_window) in self._extras.items():
+            extras[name] = self._arrays[OWN + name].take(last if over_window == "last" else rows, axis=0)
+            if over_window == "discounted_sum":
+                weights = np.float32(gamma) ** self._exponents * (self._exponents < length[:, None])
+                extras[name] = np.einsum("bk,bk...->b...", weights, extras[name]).astype(np.float32)
+        return extras
 
     def _extend_windows(self, env: int, reward: float, ended: bool) -> None:
         """Add the step that is being stored to the windows which its env's earlier steps have opened."""

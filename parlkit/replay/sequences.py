@@ -1,12 +1,16 @@
 """A replay memory of sequences, for recurrent networks (Kapturowski et al., 2019)."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from parlkit.data import MAX_SEQUENCE, Batch, History, State, Step
+from parlkit.data import MAX_SEQUENCE, Batch, Column, History, State, Step
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
-from parlkit.replay.memory import Columns, ReplayMemory
+from parlkit.replay.memory import Arrays, ReplayMemory
 from parlkit.replay.priorities import Priorities
+from parlkit.replay.protocol import OWN
 
 
 class SequenceMemory(ReplayMemory):
@@ -39,28 +43,19 @@ class SequenceMemory(ReplayMemory):
             1 <= sequence_length <= MAX_SEQUENCE and 0 <= burn_in <= MAX_SEQUENCE,
             f"sequence_length must be from 1 to {MAX_SEQUENCE}, and burn_in from 0 to that.",
         )
-        self.sequence_length, self.burn_in, self._state_size = sequence_length, burn_in, 0
+        self.sequence_length, self.burn_in = sequence_length, burn_in
         self._newest: dict[int, int] = {}  # the serial number of each env's last observation
 
-    def allocate(self, spaces: Spaces, state_size: int = 0) -> None:
-        """Allocate the arrays, or refuse if they can't fit in RAM. The agent calls this, once.
-
-        Args:
-            spaces: The env's observation and action spaces.
-            state_size: The numbers in the Model's state.
-        """
-        self._state_size = state_size
-        super().allocate(spaces)
-
-    def add(self, step: Step, states: tuple[np.ndarray, np.ndarray] | None = None) -> None:
+    def add(self, step: Step) -> None:
         """Store one transition for each row of a step.
 
         Args:
-            step: A step whose observations are packed, and whose actions are indices or in [-1, 1].
-            states: The Model's (N, S) states before the step and after it.
+            step: A step whose observations are packed, and whose actions are indices or in [-1, 1]. Its extras have the
+                Model's (N, S) `state` and `next_state`.
         """
-        if states is None:
+        if "state" not in step.extras:
             raise UsageError("A SequenceMemory needs each step's recurrent states. Fill it with agent.observe.")
+        states = step.extras["state"], step.extras["next_state"]
         arrays = self._arrays
         if step.mask is not None or step.next_mask is not None or "mask" in arrays:
             step = self._with_masks(step)
@@ -72,6 +67,8 @@ class SequenceMemory(ReplayMemory):
             arrays["terminated"][row], arrays["acted"][row] = step.terminated[index], True
             if step.mask is not None and step.next_mask is not None:
                 arrays["mask"][row], arrays["next_mask"][row] = step.mask[index], step.next_mask[index]
+            for name in self._extras:
+                arrays[OWN + name][row] = step.extras[name][index]
             if self.priorities:
                 self.priorities.admit(row)
             self._append(env, step.next_obs[index], states[1][index], continues=True)
@@ -125,11 +122,16 @@ class SequenceMemory(ReplayMemory):
         at = np.flatnonzero(acted[: length * count])
         at = at if size is None or rng is None else np.resize(rng.permutation(at), size)
         reward, steps, going = np.zeros(len(at), np.float32), np.zeros(len(at), np.int64), np.ones(len(at), bool)
+        sums: dict[str, Any] = {name: 0 for name, own in self._extras.items() if own.over_window == "discounted_sum"}
         for lag in range(self.n_step):
             going &= acted[at + lag * count]
-            reward += going * np.float32(gamma**lag) * arrays["reward"][flat[at + lag * count]]
+            weight, now = going * np.float32(gamma**lag), flat[at + lag * count]
+            reward += weight * arrays["reward"][now]
+            for name in sums:
+                sums[name] += np.einsum("b,b...->b...", weight, arrays[OWN + name][now].astype(np.float32))
             steps += going
         first, last, masked = flat[at], flat[at + (steps - 1) * count], "mask" in arrays
+        ends = {name: last if own.over_window == "last" else first for name, own in self._extras.items()}
         weights = self.priorities.weights(ahead[:length])[at % count] if self.priorities else None
         return Batch(
             obs=history[at],
@@ -142,6 +144,7 @@ class SequenceMemory(ReplayMemory):
             mask=arrays["mask"][first] if masked else None,
             rows=first,
             length=steps.astype(np.float32),
+            extras={name: arrays[OWN + name][ends[name]] for name in ends} | sums,
         )
 
     def _walk(self, rows: np.ndarray, link: str, steps: int) -> np.ndarray:
@@ -170,11 +173,11 @@ class SequenceMemory(ReplayMemory):
         self.added += 1
         return row
 
-    def _columns(self, spaces: Spaces) -> Columns:
-        rows, flat = (self.capacity,), super()._columns(spaces)
+    def _layout_for(self, spaces: Spaces, columns: Mapping[str, Column]) -> Arrays:
+        rows, flat = (self.capacity,), super()._layout_for(spaces, columns)
         return {
             "obs": flat["obs"],
-            "state": ((self.capacity, self._state_size), np.float32),
+            "state": ((self.capacity, *columns.get("state", Column((0,))).shape), np.float32),
             "continues": (rows, bool),  # whether it follows from the env's previous row
             "previous": (rows, np.int64),
             "next": (rows, np.int64),
@@ -182,4 +185,5 @@ class SequenceMemory(ReplayMemory):
             "action": flat["action"],
             "reward": (rows, np.float32),
             "terminated": (rows, bool),
+            **{OWN + name: ((self.capacity, *own.shape), own.dtype) for name, own in self._extras.items()},
         }

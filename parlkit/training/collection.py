@@ -20,7 +20,6 @@ from parlkit.envs.stepper import COLLECTION
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.training.evaluation import Evaluation, greedy_actions
 from parlkit.training.signals import StopSignals
-from parlkit.training.stops import inside
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -61,16 +60,17 @@ def write_rollouts(
         envs.reset()
         spaces = _for_offline_learners(envs.spaces)
         writer = Writer(out if out.absolute() == target else target, spaces, about, stacks)
-        signals = StopSignals(lambda frames: inside(frames, writer), lambda _: _closed(writer, out))
+        signals = StopSignals(lambda *_: writer.busy, lambda *_: _closed(writer, out))
         try:
             with (
                 signals,
+                agent._aside(),
                 closing(writer),
                 tqdm(total=transitions, unit=" steps", unit_scale=True, disable=quiet or None) as bar,
             ):
                 while steps < transitions and not signals.received:
                     envs.send(actions := _explore(agent, envs, exploration, rng))
-                    agent._replace_greedy_actions(actions)
+                    agent._players[0].overrule(actions)
                     step, ended = envs.receive()
                     writer.add(step if spaces is envs.spaces else _with_joint_masks(step, envs.spaces, spaces))
                     steps, episodes = steps + len(step.env), episodes + ended if ended else episodes

@@ -146,7 +146,8 @@ def play(
     envs.reset(from_seed=first)
     description, interval = f"Evaluating {episodes} episodes", 0.2 if sys.stderr.isatty() else 10.0
     timing = {"delay": _SECONDS_WITHOUT_A_BAR, "mininterval": interval}
-    with tqdm(desc=description, unit=" steps", unit_scale=True, leave=False, disable=quiet, **timing) as bar:
+    bar = tqdm(desc=description, unit=" steps", unit_scale=True, leave=False, disable=quiet, **timing)
+    with bar, agent._aside():
         while any(owed):
             if on_step is not None:
                 on_step()

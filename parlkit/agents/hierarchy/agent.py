@@ -1,16 +1,17 @@
 """The agent for h-DQN."""
 
-import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector.utils import create_empty_array
 
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.agents.hierarchy.conditioning import controller_spaces, meta_spaces, with_subgoals
-from parlkit.agents.hierarchy.options import Option, Tally
+from parlkit.agents.hierarchy.conditioning import controller_spaces, meta_spaces
+from parlkit.agents.hierarchy.options import Option
+from parlkit.agents.hierarchy.policy import OptionPolicy
 from parlkit.agents.policy.checks import check_finite
 from parlkit.agents.policy.exploration import EpsilonGreedy
+from parlkit.agents.policy.player import Player
 from parlkit.agents.policy.preprocessor import Normalization
 from parlkit.agents.policy.shape_checks import check_algorithm
 from parlkit.agents.q import QAgent
@@ -18,11 +19,9 @@ from parlkit.algorithms import HDQN
 from parlkit.algorithms.base.stats import extended
 from parlkit.data import State, Step
 from parlkit.envs import Spaces, Subgoals
-from parlkit.errors import MismatchError, require
+from parlkit.errors import MismatchError, UsageError, require
 from parlkit.replay import ReplayMemory
-from parlkit.tree import leaves, take
-
-_NO_ENV = -1  # the env of transitions that continue nothing
+from parlkit.tree import take
 
 
 class HDQNStats(NamedTuple):
@@ -68,6 +67,8 @@ class HierarchicalAgent(EnvAgent):
         seed: the random seed of exploration and of sampling batches.
     """
 
+    draws_together = True
+
     def __init__(
         self,
         algorithm: HDQN,
@@ -96,8 +97,8 @@ class HierarchicalAgent(EnvAgent):
         require((memory is None) == (meta_memory is None), "To learn, give both a memory and a meta_memory.")
         require(meta_memory is None or meta_memory.n_step == 1, "The meta_memory holds options. Leave its n_step at 1.")
         require(spaces.options.frame_stack == 1, "h-DQN stacks no frames. Wrap the env in FrameStackObservation.")
-        super().__init__(algorithm, spaces, memory)
-        self.subgoals, self.option_steps, self.failing_epsilon = subgoals, option_steps, failing_epsilon
+        require(not getattr(algorithm.meta, "columns", None), "An option has no columns. Give them to the controller.")
+        self.subgoals = subgoals
         self.other_subgoals, self.meta_every = min(other_subgoals, len(subgoals) - 1), meta_every
         self.rewards_per_discount = 1 if algorithm.discount_steps else option_steps
         shared: dict[str, Any] = {"batch_size": batch_size, "sync_every": sync_every, "normalize": normalize}
@@ -111,23 +112,15 @@ class HierarchicalAgent(EnvAgent):
             algorithm.meta, above, memory=meta_memory, exploration=meta_exploration, seed=own_seed, **shared
         )
         self.meta.masked, self.controller.masked = True, spaces.shows_mask
-        self._options: dict[int, Option] = {}  # of each training env
-        self._greedy_by_thread: dict[int, dict[int, Option]] = {}  # so that each thread can serve its own episodes
-        self._resetting: set[int] = set()  # a vector env may spend a step on that, whose action must start no option
-        self._tally = Tally(subgoals.names)
-
-    @property
-    def _greedy_options(self) -> dict[int, Option]:
-        return self._greedy_by_thread.setdefault(threading.get_ident(), {})
+        levels: Any = self.meta.policy, self.controller.policy
+        self.policy = OptionPolicy(spaces, subgoals, levels[0], levels[1], option_steps, failing_epsilon)
+        self.player, self._tally = Player(self.policy), self.policy.tally
+        super().__init__(algorithm, spaces, memory, [self.player])
+        self._options: dict[int, Option] = {}  # of each training env, for the meta-controller to learn from
 
     @property
     def value_unit(self) -> float:
         return self.meta.value_unit
-
-    @property
-    def masked(self) -> bool:  # type: ignore[override]
-        """Whether it has been given action masks to learn from."""
-        return self.controller.masked
 
     @staticmethod
     def level_spaces(spaces: Spaces, subgoals: Subgoals) -> tuple[Spaces, Spaces]:
@@ -140,22 +133,7 @@ class HierarchicalAgent(EnvAgent):
         return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals), subgoals.masks)
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
-        mask = self._masks(observations, mask, needed=not explore)
-        options, envs = self._options if explore else self._greedy_options, range(len(leaves(observations)[0]))
-        pursued = np.array([options[env].subgoal if env in options else 0 for env in envs])
-        reached = self.subgoals.reached(observations, pursued[:, None])[:, 0]
-        over = [env not in options or reached[env] or options[env].age >= self.option_steps for env in envs]
-        if choosing := [env for env in envs if over[env] or (explore and env in self._resetting)]:
-            here = take(observations, choosing)
-            self.meta.exploration.steps = self.controller.exploration.steps
-            pursued[choosing] = self.meta.act(here, explore, self._open_subgoals(here))
-            options.update({env: Option(int(pursued[env]), take(observations, [env])) for env in choosing})
-        for env in envs:
-            options[env].age += 1
-        if explore and self.failing_epsilon:
-            floors = (self.failing_epsilon * self._tally.failure_rate(subgoal) for subgoal in pursued.tolist())
-            self.controller.exploration.floors = dict(enumerate(floors))
-        return self.controller.act(self._joined(observations, pursued), explore, mask)
+        return self.player.act(observations, explore, mask)
 
     def subgoal(self, env: int = 0) -> str | None:
         """The name of the subgoal that the last greedy action was for, or None.
@@ -163,60 +141,54 @@ class HierarchicalAgent(EnvAgent):
         Args:
             env: the env's index in the batch.
         """
-        return self.subgoals.names[self._greedy_options[env].subgoal] if env in self._greedy_options else None
+        for subgoal, age in self.player.greedy.carry[env : env + 1].tolist():
+            return self.subgoals.names[subgoal] if age else None
+        return None
 
-    def reset(self) -> None:
-        for options in (self._options, self._greedy_options, self._resetting):
-            options.clear()
-        self.controller.reset()
-
-    def reset_greedy(self, env: int) -> None:
-        self._greedy_options.pop(env, None)
+    def annotate(self, step: Step) -> Step:
+        if "option" in step.extras:
+            return step
+        if len(step.env):
+            latest = self.player.latest
+            if latest is None or step.env.max() >= len(latest.carry):
+                raise UsageError("h-DQN learns from its own steps. Call sample before each observe.")
+            step = step._replace(extras=step.extras | {"option": latest.extras["option"][step.env]})
+        self.player.follow(step)
+        return step
 
     def observe(self, step: Step) -> None:
-        envs = step.env.tolist()
-        require(self._options.keys() >= set(envs), "h-DQN learns from its own steps. Call sample before each observe.")
+        envs, layout = step.env.tolist(), self.spaces.observations
         if not envs:
+            self.player.follow(step)
             return
-        step, layout = self._with_masks(step), self.spaces.observations
         check_finite(layout, self.steps, layout.pack(step.obs), step.reward, layout.pack(step.next_obs))
+        step = self.annotate(self._with_masks(step))
+        for row, (env, (subgoal, age)) in enumerate(zip(envs, step.extras["option"].tolist(), strict=True)):
+            if age == 1 or env not in self._options:  # the latter after a gap, from which the option then counts
+                self._options[env] = Option(subgoal, take(step.obs, [row]))
+            self._options[env].age = age
         options = [self._options[env] for env in envs]
         reached = self._teach_controller(step, options)
         self.steps += len(envs)
-        self._resetting -= set(envs)
         for row, (env, option) in enumerate(zip(envs, options, strict=True)):
             option.rewards.append(float(step.reward[row]))
-            ended = step.terminated[row] or step.truncated[row]
-            if ended or reached[row] or option.age >= self.option_steps:
+            if step.terminated[row] or step.truncated[row] or reached[row] or option.age >= self.policy.option_steps:
                 self._teach_meta(option, step.select([row]))
                 self._tally.add(self._options.pop(env), bool(reached[row]))
-            if ended:
-                self._resetting.add(env)
 
     def abandon_episodes(self) -> None:
-        self.reset()
+        super().abandon_episodes()
+        self._options.clear()
         self.controller.abandon_episodes()
 
     def explorations(self) -> list[Any]:
         return [self.meta.exploration, self.controller.exploration]
 
-    def intents(self, step: Step) -> np.ndarray:
-        # Each row's subgoal, and how many actions have been taken for it.
-        return np.array([(self._options[env].subgoal, self._options[env].age) for env in step.env.tolist()])
-
-    def assume(self, step: Step, intents: np.ndarray | None) -> None:
-        assert intents is not None
-        for row, (env, (subgoal, age)) in enumerate(zip(step.env.tolist(), intents.tolist(), strict=True)):
-            if age == 1 or env not in self._options:  # the latter after a gap, from which the option then counts
-                self._options[env] = Option(subgoal, take(step.obs, [row]))
-            self._options[env].age = age
-
     def update(self) -> HDQNStats:
         return self._update_both(1)[0]
 
     def update_many(self, count: int) -> list[Any]:
-        overridden = getattr(self.update, "__func__", None) is not HierarchicalAgent.update
-        return super().update_many(count) if overridden else self._update_both(count)
+        return self._update_both(count) if self.draws_together else super().update_many(count)
 
     def _update_both(self, count: int) -> list[Any]:
         below = self.controller.update_many(count)
@@ -254,7 +226,6 @@ class HierarchicalAgent(EnvAgent):
             "meta": self.meta.get_state(),
             "controller": self.controller.get_state(),
             "options": [[env, option.get_state()] for env, option in sorted(self._options.items())],
-            "resetting": sorted(self._resetting),
             "tally": self._tally.get_state(),
         }
 
@@ -264,7 +235,10 @@ class HierarchicalAgent(EnvAgent):
         self.controller.set_state(state["controller"])
         like = create_empty_array(self.spaces.observation)
         self._options = {env: Option.from_state(own, like) for env, own in state["options"]}
-        self._resetting = set(state["resetting"])
+        carry = self.policy.initial(max(self._options, default=-1) + 1)
+        for env, option in self._options.items():
+            carry[env] = option.subgoal, option.age
+        self.player.restore(carry)
         self._tally.set_state(state["tally"])
         self.steps, self.updates = self.controller.steps, self.controller.updates
 
@@ -275,31 +249,23 @@ class HierarchicalAgent(EnvAgent):
             offsets = self.controller.rng.random((len(goals), len(self.subgoals) - 1)).argsort(axis=1) + 1
             goals = np.hstack([goals, (goals + offsets[:, : self.other_subgoals]) % len(self.subgoals)])
         reached = self.subgoals.reached(step.next_obs, goals)
-        out_of_time = np.array([option.age >= self.option_steps for option in options])
+        out_of_time = np.array([option.age >= self.policy.option_steps for option in options])
         own = step._replace(truncated=step.truncated | out_of_time)
         self.controller.observe(self._towards(own, goals[:, 0], reached[:, 0]))
         if self.other_subgoals:
             others = step.select(np.arange(len(goals)).repeat(self.other_subgoals))
-            others = others._replace(truncated=np.ones_like(others.truncated), env=np.full_like(others.env, _NO_ENV))
+            others = others._replace(truncated=np.ones_like(others.truncated), env=np.zeros_like(others.env))
             self.controller.remember(self._towards(others, goals[:, 1:].ravel(), reached[:, 1:].ravel()))
         return reached[:, 0]
 
     def _towards(self, step: Step, goals: np.ndarray, reached: np.ndarray) -> Step:
         """The step as the controller sees it: reaching the subgoal pays 1, and ends its episode."""
-        obs, next_obs = self._joined(step.obs, goals), self._joined(step.next_obs, goals)
+        obs, next_obs = self.policy.joined(step.obs, goals), self.policy.joined(step.next_obs, goals)
         return step._replace(obs=obs, reward=reached * 1.0, next_obs=next_obs, terminated=step.terminated | reached)
 
     def _teach_meta(self, option: Option, last: Step) -> None:
         reward, power = self.alg.option_outcome(option.rewards)
         whole = last._replace(obs=option.start, action=np.array([option.subgoal]), reward=np.array([reward]))
-        self.meta.observe(whole._replace(mask=None, next_mask=self._open_subgoals(last.next_obs)))
+        self.meta.observe(whole._replace(mask=None, next_mask=self.policy.open_subgoals(last.next_obs)))
         assert self.meta.memory is not None
         self.meta.memory.stretch_newest(power)
-
-    def _open_subgoals(self, observations: Any) -> np.ndarray:
-        """(N, G): those that don't hold already, or all if all do."""
-        holding = self.subgoals.holding(observations)
-        return ~holding | holding.all(axis=1, keepdims=True)
-
-    def _joined(self, observations: Any, goals: np.ndarray) -> Any:
-        return with_subgoals(self.spaces, len(self.subgoals), self.subgoals.masks, observations, goals)

@@ -1,12 +1,14 @@
 """Stops numbers that would poison a memory, or give a meaningless action."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from parlkit.data import Column, Extras, Step
 from parlkit.envs.spaces.observations import ObservationLayout
-from parlkit.errors import UsageError
+from parlkit.errors import UsageError, require
 
 _LARGEST = float(np.finfo(np.float32).max)
 _FEW = 24  # Python adds up so many numbers faster than NumPy is called
@@ -23,6 +25,27 @@ def check_observations(layout: Any, packed: np.ndarray, clipped: bool) -> None:
         for row, column in np.argwhere(np.isnan(rows) if clipped and not piece.image_axes else ~np.isfinite(rows))[:1]:
             name = _name(piece, column)
             raise UsageError(f"{name} is {rows[row, column]}, so there is no action for it. Give finite observations.")
+
+
+def own_columns(columns: Mapping[str, Column], step: Step, steps: int) -> Extras:
+    """An algorithm's columns of a step, from its extras or else from its infos. `steps` came before it."""
+    extras = {}
+    for name, (shape, dtype, _) in columns.items():
+        try:
+            values = step.extras[name] if name in step.extras else [info[name] for info in step.info or [{}]]
+            extras[name] = np.asarray(values, dtype).reshape(len(step.env), *shape)
+        except KeyError:
+            raise UsageError(
+                f"The algorithm has a column {name}, and step {steps + 1} has no info[{name!r}]. Have the env's step "
+                "give it, or put it in the Step's extras."
+            ) from None
+        except (TypeError, ValueError):
+            raise UsageError(
+                f"The column {name} holds numbers of shape {shape}, and step {steps + 1} has {values[0]!r}. Make the "
+                "two agree."
+            ) from None
+        require(np.isfinite(extras[name]).all(), f"{name} is not finite at step {steps + 1}. Give finite numbers.")
+    return extras
 
 
 def _surely_finite(packed: np.ndarray) -> bool:

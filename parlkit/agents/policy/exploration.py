@@ -28,8 +28,6 @@ class _Epsilon:
         """For the envs that it names, the least epsilon. Whoever sets it does so before each step."""
         self._held: dict[int, tuple[Any, int]] = {}  # for each env, an action and the steps it has left
 
-    boldness = property(lambda self: self.scale, lambda self, value: setattr(self, "scale", value))  # its first name
-
     @property
     def epsilon(self) -> float:
         """The probability of a random action now."""

@@ -57,9 +57,6 @@ class Normalization:
         require(positive, f"The limits of a Normalization must be positive, unlike those of {self}.")
 
 
-Scaling = Normalization  # its first name
-
-
 class Preprocessor:
     """input = clip((packed - shift) * scale), with shift and scale as `scaling` has them.
 

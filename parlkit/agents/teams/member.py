@@ -1,42 +1,42 @@
-"""One agent of a team, as a policy of its own observation alone."""
+"""One agent of a team, as a policy of its own observation alone. It is what an export writes."""
 
 from typing import Any
 
 import numpy as np
 import paddle
 
-from parlkit.agents.model_agent import ModelAgent
+from parlkit.agents.policy.network import NetworkPolicy
+from parlkit.agents.policy.player import Player
+from parlkit.agents.policy.policy import Carry
+from parlkit.algorithms import Algorithm
+from parlkit.data import Extras
 from parlkit.envs import Spaces
 from parlkit.envs.teams.adapter import blank
 from parlkit.tree import leaves, map_tree
 
 
 class Member:
-    """It has what an export needs of an agent. `shared` is its group's, which is also told who acts.
+    """`shared` is its group's policy, which is also told who acts. Its inputs for a critic stay blank."""
 
-    Whatever else that agent's observation has is for a critic, and is left blank.
-    """
-
-    def __init__(self, name: str, shared: ModelAgent, index: int, algorithm: Any) -> None:
+    def __init__(self, name: str, shared: NetworkPolicy, index: int, algorithm: Algorithm) -> None:
         space: Any = shared.spaces.observation
-        self.name, self.shared, self.alg, self.encoder = name, shared, algorithm, shared.encoder
+        self.name, self.shared, self.alg = name, shared, algorithm
+        self.encoder, self.masked, self.state_size = shared.encoder, shared.masked, shared.state_size
         self.spaces = Spaces(space["obs"], shared.spaces.action).with_options(shared.spaces.options)
-        self._state_size, self.reset_greedy = shared._state_size, shared.reset_greedy
         self._rest = {key: np.int64(index) if key == "who" else blank(space[key]) for key in space if key != "obs"}
+        self.policy, self.player = self, Player(self)
+        self.act = self.player.act
 
-    @property
-    def masked(self) -> bool:
-        return self.shared.masked
+    def initial(self, count: int) -> Carry:
+        return self.shared.initial(count)
 
-    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
-        count = len(leaves(observations)[0])
-        rest = map_tree(lambda value: np.repeat(np.asarray(value)[None], count, axis=0), self._rest)
-        return self.shared.act({"obs": observations, **rest}, explore, mask)
+    def choose(self, observations: Any, carry: Carry, mask: np.ndarray | None, explore: bool) -> tuple[Any, Extras]:
+        return self.shared.choose(self._whole(observations), carry, mask, explore)
 
-    def policy_in_paddle(self, inputs: dict[str, paddle.Tensor]) -> paddle.Tensor:
-        return self._step_in_paddle(inputs)[0]
+    def advance(self, observations: Any, carry: Carry, actions: Any, extras: Extras) -> Carry:
+        return self.shared.advance(self._whole(observations), carry, actions, extras)
 
-    def _step_in_paddle(self, inputs: dict[str, paddle.Tensor]) -> tuple[paddle.Tensor, paddle.Tensor | None]:
+    def in_paddle(self, inputs: dict[str, paddle.Tensor]) -> tuple[paddle.Tensor, paddle.Tensor | None]:
         given = {name.replace("obs", "obs.obs", 1): tensor for name, tensor in inputs.items()}
         first = self.spaces.observations.leaves[0]
         column = inputs[first.name].astype("float32").reshape([-1, int(np.prod(first.space.shape))])[:, :1]
@@ -44,4 +44,9 @@ class Member:
         for leaf in [leaf for leaf in self.shared.spaces.observations.leaves if leaf.name not in given]:
             constant = paddle.assign(leaf.read(rest).reshape(1, -1))
             given[leaf.name] = (paddle.zeros_like(column) + constant).reshape([-1, *leaf.space.shape])
-        return self.shared._step_in_paddle(given)
+        return self.shared.in_paddle(given)
+
+    def _whole(self, observations: Any) -> dict[str, Any]:
+        count = len(leaves(observations)[0])
+        rest = map_tree(lambda value: np.repeat(np.asarray(value)[None], count, axis=0), self._rest)
+        return {"obs": observations, **rest}

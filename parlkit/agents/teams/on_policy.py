@@ -55,9 +55,9 @@ class OnPolicyTeam(Team):
         buffers = [agent.memory for agent in agents if agent.memory is not None]
         length = buffers[0].capacity // len(roster.groups[0]) if buffers else 0
         memory = _Rollouts(length, sum(buffer.nbytes for buffer in buffers)) if buffers else None
-        super().__init__(
-            MAPPO([agent.alg for agent in agents]), roster, agents, memory, Credit(shared_reward, clip_rewards)
-        )
+        self.agents, players = list(agents), [agent.player for agent in agents]
+        credit = Credit(shared_reward, clip_rewards)
+        super().__init__(MAPPO([agent.alg for agent in agents]), roster, players, memory, credit)
         self._reads_state = "team" in agents[0].spaces.observation.spaces  # type: ignore[attr-defined]
         self._absences = [
             Absences(agent.memory, agent.alg.gamma, agent.spaces.observations.pack) for agent in agents if buffers
@@ -72,11 +72,14 @@ class OnPolicyTeam(Team):
             group: one of them.
         """
         own: Any = group.spaces.observation
-        whole = replace(group.spaces, observation=Dict(**own.spaces, team=roster.state_space))
+        whole = replace(
+            group.spaces, observation=Dict(**own.spaces, team=roster.state_space), shared=("team", len(group))
+        )
         return whole.with_options(group.spaces.options._replace(layout="parts"))
 
     def abandon_episodes(self) -> None:
-        super().abandon_episodes()
+        for agent in self.agents:
+            agent.abandon_episodes()
         for absences in self._absences:
             absences.clear()
 
@@ -98,6 +101,10 @@ class OnPolicyTeam(Team):
             count: what `run.updates_due()` gave.
         """
         return [stats] if count and (stats := self.update()) is not None else []
+
+    def get_policy(self) -> State:
+        own = [{key: part for key, part in agent.get_policy().items() if key != "weights"} for agent in self.agents]
+        return super().get_policy() | {"groups": own}
 
     def get_state(self) -> State:
         counts = [self.steps, self.updates, self.memory.steps if self.memory else 0]
@@ -137,5 +144,8 @@ class OnPolicyTeam(Team):
         state = map_tree(lambda array: np.repeat(array, len(group), axis=0), self.roster.state(team_obs))
         return group.observations(team_obs) | {"team": state}
 
-    def _learner_of(self, agent: Any) -> Any:
-        return agent.alg
+    def _set_group(self, group: int, policy: State) -> None:
+        self.agents[group].set_policy(policy | {"weights": self.agents[group].get_weights()})
+
+    def _learner_of(self, group: int) -> Any:
+        return self.agents[group].alg

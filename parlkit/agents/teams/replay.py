@@ -6,25 +6,48 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import paddle
 from gymnasium.spaces import Dict
 
-from parlkit.agents.continuous import ContinuousAgent
 from parlkit.agents.policy.checks import check_finite
 from parlkit.agents.policy.exploration import ActionNoise, EpsilonGreedy
+from parlkit.agents.policy.heads import ActorPolicy, QPolicy
 from parlkit.agents.policy.inputs import make_preprocessor
+from parlkit.agents.policy.player import Player
 from parlkit.agents.policy.preprocessor import Normalization
-from parlkit.agents.q import QAgent
+from parlkit.agents.policy.shape_checks import probe
 from parlkit.agents.teams.credit import Credit
 from parlkit.agents.teams.team import Outcomes, Team
-from parlkit.algorithms import BC, DQN, MADDPG, QMIX
-from parlkit.algorithms.base.algorithm import has_own_loss
-from parlkit.data import Batch, GroupLayout, History, State, Step, TeamLayout
+from parlkit.algorithms import MADDPG, QMIX
+from parlkit.data import Batch, Column, GroupLayout, History, State, Step, TeamLayout
+from parlkit.engine import Engine
+from parlkit.engine.tensors import inference
 from parlkit.envs import Roster, SpaceOptions, Spaces
 from parlkit.envs.spaces.observations import MAX_FEATURES, arrays_of
 from parlkit.errors import require
+from parlkit.models import Model
 from parlkit.notices import inform
-from parlkit.replay import TeamMemory
+from parlkit.replay import ReplayMemory
 from parlkit.replay.absences import LateRewards
+
+_OF_EACH_AGENT = ("rewards", "terminated", "acted")  # the extras of a team's step
+
+
+class _GroupNetwork:
+    """Runs one group's network for its policy: a Q network, or an actor."""
+
+    gaussian = False
+
+    def __init__(self, model: Model, engine: Engine, spaces: Spaces) -> None:
+        self.model, self.engine, self._discrete = model, engine, spaces.discrete
+        probe(model, "forward" if spaces.discrete else "policy", spaces, [("batch", spaces.act_dim)])
+        self.act = engine.function(self.action)
+
+    def action(self, obs: paddle.Tensor) -> paddle.Tensor:
+        with inference(self.model):
+            return self.model(obs) if self._discrete else self.model.policy(obs)
+
+    q_values = action
 
 
 class ReplayTeam(Team):
@@ -33,7 +56,7 @@ class ReplayTeam(Team):
     Args:
         algorithm: a `QMIX` or a `MADDPG`, whose Model has this roster's `layout_of`.
         roster: the team's groups.
-        memory: the replay memory. With none, the team can act but not learn.
+        memory: the replay memory, or for recurrent networks a `SequenceMemory`. With none, the team can only act.
         explorations: for each group, an `EpsilonGreedy` if its actions are discrete, and else an `ActionNoise`. Their
             schedules count the team's steps.
         batch_size: the team's steps in each gradient update.
@@ -53,7 +76,7 @@ class ReplayTeam(Team):
         algorithm: QMIX | MADDPG,
         roster: Roster,
         *,
-        memory: TeamMemory | None = None,
+        memory: ReplayMemory | None = None,
         explorations: Sequence[EpsilonGreedy | ActionNoise | None] = (),
         batch_size: int = 64,
         sync_every: int | None = None,
@@ -64,29 +87,30 @@ class ReplayTeam(Team):
         clip_rewards: bool = False,
     ) -> None:
         self.rng, self.batch_size, self.sync_every = np.random.default_rng(seed), batch_size, sync_every
-        agents: list[Any] = []
+        require(not getattr(algorithm, "columns", None), "A team's algorithm takes no columns. Leave them out.")
+        players = []
         explorations = explorations or [None] * len(roster.groups)
-        for group, network, exploration in zip(roster.groups, algorithm.model.policies, explorations, strict=True):
-            # These two algorithms never learn here. They only run the network.
-            kind, acting = (QAgent, DQN) if group.spaces.discrete else (ContinuousAgent, BC)
-            options = {"exploration": exploration, "normalize": normalize, "seed": int(self.rng.integers(2**63))}
-            agents.append(kind(acting(network, engine=algorithm.engine.mode), group.spaces, **options))  # type: ignore[arg-type]
-            agents[-1]._searches = False  # the team says when, since only its algorithm sees rewards
+        for group, model, exploration in zip(roster.groups, algorithm.model.policies, explorations, strict=True):
+            network, own_seed = _GroupNetwork(model, algorithm.engine, group.spaces), int(self.rng.integers(2**63))
+            kind: Any = QPolicy if group.spaces.discrete else ActorPolicy
+            policy = kind(network, group.spaces, exploration, normalize, np.random.default_rng(own_seed))
+            policy.popart = algorithm.popart
+            players.append(Player(policy))
         self._own_rewards = not hasattr(algorithm.model, "mixer")
         credit = Credit(shared_reward if self._own_rewards else True, clip_rewards)
-        super().__init__(algorithm, roster, agents, memory, credit)
-        algorithm.popart.enabled |= normalize_values or (normalize_values is None and not has_own_loss(algorithm))
+        super().__init__(algorithm, roster, players, memory, credit)
+        algorithm._normalize_values(normalize_values, learns=memory is not None)
         self._layout, self._state_spaces = algorithm.model.layout, _state_spaces(roster)
         if memory is not None and "state" not in self._state_spaces.observation.spaces:  # type: ignore[attr-defined]
             inform("The agents' observations are too large to be read as one state, which says only who is alive.")
         self._state_encoder = make_preprocessor(self._state_spaces, normalize, False)
         fields = [("state", np.float32, self._state_spaces.observations.shape), ("alive", bool, (self._layout.agents,))]
-        for index, (group, agent) in enumerate(self._pairs):
-            packed = agent.spaces.observations
+        for index, group in enumerate(roster.groups):
+            packed = group.spaces.observations
             fields.append((f"obs {index}", packed.dtype, (len(group), *packed.shape)))
             fields.append((f"mask {index}", bool, (len(group) * group.spaces.act_dim,)))
         self._record = np.dtype(fields, align=True)
-        sizes = [len(group) * agent._state_size for group, agent in self._pairs]
+        sizes = [len(group) * policy.state_size for group, policy in zip(roster.groups, self._policies, strict=True)]
         self._recurrent, self._late = any(sizes), LateRewards(self.memory, algorithm.gamma)
         self._order = np.concatenate([group._places for group in roster.groups])  # of the agents, group by group
         if memory is not None:
@@ -109,12 +133,10 @@ class ReplayTeam(Team):
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         for exploration in self.explorations() if explore else ():
             exploration.steps = self.steps
-            if getattr(exploration, "search", False):
-                exploration.searching = self.alg.popart.waiting
         return super().act(observations, explore)
 
     def update(self) -> Any:
-        require(self.memory is not None, "This team has no memory. Build it with memory=TeamMemory(...).")
+        require(self.memory is not None, "This team has no memory. Build it with memory=ReplayMemory(...).")
         batch = self._as_the_algorithm_takes(self.memory.sample(self.batch_size, self.alg.gamma, self.rng))
         stats = self.alg.update(batch)
         if self.memory.priorities:
@@ -131,7 +153,7 @@ class ReplayTeam(Team):
             self.memory.end_episodes()
 
     def explorations(self) -> list[Any]:
-        return [agent.exploration for _, agent in self._pairs]
+        return [policy.exploration for policy in self._policies]
 
     def scalars(self) -> dict[str, float]:
         return {name: value for exploration in self.explorations() for name, value in exploration.scalars().items()}
@@ -142,8 +164,8 @@ class ReplayTeam(Team):
             "algorithm": self.alg.get_state(),
             "memory": None if self.memory is None else self.memory.get_state(),
             "state_encoder": self._state_encoder.get_state(),
-            "rngs": [each.rng.bit_generator.state for each in (self, *self.agents)],  # type: ignore[attr-defined]
-            "recurrent": [agent._states.training for agent in self.agents if agent._states],
+            "rngs": [rng.bit_generator.state for rng in self._generators()],
+            "recurrent": [player.training.carry for player in self._players if player.remembers],
             "counts": [self.steps, self.updates],
             "credit": self._credit.get_state(),
             "late": self._late.get_state(),
@@ -156,17 +178,19 @@ class ReplayTeam(Team):
         if self.memory is not None and state["memory"] is not None:
             self.memory.set_state(state["memory"])
         self._state_encoder.set_state(state["state_encoder"])
-        for each, own in zip((self, *self.agents), state["rngs"], strict=True):
-            each.rng.bit_generator.state = own  # type: ignore[attr-defined]
-        for states, own in zip(filter(None, (agent._states for agent in self.agents)), state["recurrent"], strict=True):
-            states.reset_training()
-            states.training = own.copy()
+        for rng, own in zip(self._generators(), state["rngs"], strict=True):
+            rng.bit_generator.state = own
+        for player, own in zip([x for x in self._players if x.remembers], state["recurrent"], strict=True):
+            player.restore(own.copy())
         self.steps, self.updates = state["counts"]
         if "credit" in state:  # a checkpoint of parlkit 0.1 has none of these
             self._credit.set_state(state["credit"])
             self._late.set_state(state["late"])
             for exploration, own in zip(self.explorations(), state["explorations"], strict=True):
                 exploration.set_state(own)
+
+    def _generators(self) -> list[np.random.Generator]:
+        return [self.rng, *(policy.rng for policy in self._policies)]
 
     def _observe(self, step: Step, outcomes: Outcomes) -> None:
         credited = self._credit.rewards(outcomes.rewards)
@@ -180,26 +204,27 @@ class ReplayTeam(Team):
             record["alive"] = team_obs["alive"][:, self._order]
         check_finite(self._state_spaces.observations, self.steps, before["state"], step.reward, after["state"])
         self._state_encoder.observe(before["state"])
-        actions, results, states = [], [], []
-        for index, (agent, (own, acted)) in enumerate(zip(self.agents, steps, strict=True)):
-            packed = [agent.spaces.observations.pack(each) for each in (own.obs, own.next_obs)]
-            check_finite(agent.spaces.observations, self.steps, packed[0], own.reward, packed[1])
+        actions, states = [], []
+        for index, (policy, (own, acted)) in enumerate(zip(self._policies, steps, strict=True)):
+            packed = [policy.spaces.observations.pack(each) for each in (own.obs, own.next_obs)]
+            check_finite(policy.spaces.observations, self.steps, packed[0], own.reward, packed[1])
             for record, obs, mask in zip(records, packed, (own.mask, own.next_mask), strict=True):
                 record[f"obs {index}"] = obs.reshape(record[f"obs {index}"].shape)
                 record[f"mask {index}"] = True if mask is None else mask.reshape(count, -1)
-            actions.append(self._stored(agent, own.action, acted).reshape(count, -1))
-            results.append(np.stack([own.reward, own.terminated, acted]).reshape(3, count, -1))
-            states += [each.reshape(count, -1) for each in self._follow(agent, own, packed[0], acted)]
-        action = np.hstack([*actions, *np.concatenate(results, axis=2)])
+            actions.append(self._stored(policy.spaces, own.action, acted).reshape(count, -1))
+            states += [each.reshape(count, -1) for each in self._follow(index, own, packed[0], acted)]
+        extras = {name: getattr(outcomes, name)[:, self._order] for name in _OF_EACH_AGENT}
+        if self._recurrent:
+            extras |= {"state": np.hstack(states[::2]), "next_state": np.hstack(states[1::2])}
         obs, next_obs = records.view(np.uint8).reshape(2, count, -1)
-        around = [(np.hstack(states[::2]), np.hstack(states[1::2]))] if self._recurrent else []
-        self.memory.add(Step(obs, action, step.reward, next_obs, step.terminated, step.truncated, step.env), *around)
-        self._late.follow(step, credited[:, self._order], leaving[:, self._order])
+        ends = step.terminated, step.truncated
+        self._add(Step(obs, np.hstack(actions), step.reward, next_obs, *ends, step.env, extras=extras))
+        self._late.follow(step, extras["rewards"], leaving[:, self._order])
 
     def _allocate(self, memory: Any, state_sizes: list[int]) -> None:
         require(
             all(state_sizes) == any(state_sizes) == hasattr(memory, "sequence_length"),
-            "Either all of a team's networks are recurrent and learn from a TeamSequenceMemory, or none is. For a "
+            "Either all of a team's networks are recurrent and learn from a SequenceMemory, or none is. For a "
             "recurrent --model, add --recurrent own.",
         )
         require(
@@ -207,30 +232,30 @@ class ReplayTeam(Team):
             "MADDPG draws single steps uniformly. Give its memory no n_step or priorities.",
         )
         actions = sum(self._layout.action_widths) if self._own_rewards else self._layout.agents
-        memory.widths = self._record.itemsize, actions + 3 * self._layout.agents
-        memory.allocate(self.spaces, *[sum(state_sizes)] * self._recurrent)
+        columns = {"obs": Column((self._record.itemsize,), np.uint8), "action": Column((actions,))}
+        columns |= dict.fromkeys(_OF_EACH_AGENT, Column((self._layout.agents,)))
+        memory.allocate(self.spaces, columns | ({"state": Column((sum(state_sizes),))} if self._recurrent else {}))
 
-    def _stored(self, agent: Any, env_actions: np.ndarray, acted: np.ndarray) -> np.ndarray:
+    def _stored(self, spaces: Spaces, env_actions: np.ndarray, acted: np.ndarray) -> np.ndarray:
         """For QMIX, indices. For MADDPG, one-hot rows or numbers in [-1, 1], which are 0 for one that didn't act."""
-        action = agent.spaces.actions.from_env(env_actions)
+        action = spaces.actions.from_env(env_actions)
         if not self._own_rewards:
             return action
-        if agent.spaces.discrete:
-            action = action[:, None] == np.arange(agent.spaces.act_dim)
+        if spaces.discrete:
+            action = action[:, None] == np.arange(spaces.act_dim)
         return action * acted[:, None]
 
-    def _follow(self, agent: Any, own: Step, packed: np.ndarray, acted: np.ndarray) -> Sequence[np.ndarray]:
+    def _follow(self, group: int, own: Step, packed: np.ndarray, acted: np.ndarray) -> Sequence[np.ndarray]:
         """Move a group's normaliser, exploration and recurrent states on. It returns those states, before and after."""
-        agent._observing()
+        policy: Any = self._policies[group]
         if acted.any():
-            agent.encoder.observe(packed[acted])
-        agent.masked = agent.masked or own.mask is not None
-        ended = own.terminated | own.truncated
-        for row in own.env[ended].tolist():
-            agent.exploration.end_episode(row)
-        if not agent._states:
+            policy.encoder.observe(packed[acted])
+        policy.masked = policy.masked or own.mask is not None
+        for row in own.env[own.terminated | own.truncated].tolist():
+            policy.exploration.end_episode(row)
+        if not self._recurrent:
             return ()
-        before, after = agent._states.around(own._replace(truncated=own.truncated | ~acted), packed)
+        before, after = self._players[group].follow(own._replace(truncated=own.truncated | ~acted))
         return before, after * (acted & ~own.terminated)[:, None]
 
     def _as_the_algorithm_takes(self, batch: Batch) -> Batch:
@@ -239,17 +264,17 @@ class ReplayTeam(Team):
             next_obs: Any = replace(obs, rows=batch.next_obs.rows)
         else:
             obs, next_obs = self._features(batch.obs), self._features(batch.next_obs)
-        action, reward, terminated, acted = np.split(batch.action, self._layout.agents * np.arange(-3, 0), axis=1)
-        batch = batch._replace(obs=obs, action=np.ascontiguousarray(action), next_obs=next_obs)
+        batch = batch._replace(obs=obs, next_obs=next_obs)
         if not self._own_rewards:
             return batch
-        return batch._replace(reward=reward, discount=self.alg.gamma * (1 - terminated), weight=acted)
+        rewards, terminated, acted = (batch.extras[name] for name in _OF_EACH_AGENT)
+        return batch._replace(reward=rewards, discount=self.alg.gamma * (1 - terminated), weight=acted)
 
     def _features(self, stored: np.ndarray) -> np.ndarray:
         records, own, masks = stored.view(self._record)[:, 0], [], []
-        for index, agent in enumerate(self.agents):
+        for index, policy in enumerate(self._policies):
             packed = records[f"obs {index}"]
-            own.append(agent.encoder(packed.reshape(-1, *packed.shape[2:])).reshape(len(records), -1))
+            own.append(policy.encoder(packed.reshape(-1, *packed.shape[2:])).reshape(len(records), -1))
             masks.append(records[f"mask {index}"])
         parts = [*own, self._state_encoder(records["state"]), records["alive"], *masks]
         return np.concatenate(parts, axis=1, dtype=np.float32)

@@ -1,12 +1,13 @@
-"""What every team of agents shares: each group acts through an ordinary agent, on its own observations."""
+"""What every team of agents shares: each group acts by a policy of its own, on its own observations."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.agents.model_agent import ModelAgent
+from parlkit.agents.policy.network import NetworkPolicy
+from parlkit.agents.policy.player import Player
 from parlkit.agents.teams.credit import Credit
 from parlkit.agents.teams.member import Member
 from parlkit.algorithms import Algorithm
@@ -32,7 +33,7 @@ class Outcomes(NamedTuple):
 
 
 class Team(EnvAgent):
-    """A subclass writes `_observe` and how it updates. `agents` has one for each of the roster's groups."""
+    """A subclass writes `_observe` and how it updates. `players` has one for each of the roster's groups."""
 
     _reads_state = True
 
@@ -40,13 +41,13 @@ class Team(EnvAgent):
         self,
         algorithm: Algorithm,
         roster: Roster,
-        agents: Sequence[ModelAgent],
+        players: Sequence[Player],
         memory: Any,
         credit: Credit,
     ) -> None:
-        super().__init__(algorithm, roster.spaces, memory)
-        self.roster, self.agents = roster, list(agents)
-        self._pairs: list[tuple[Group, Any]] = list(zip(roster.groups, agents, strict=True))
+        super().__init__(algorithm, roster.spaces, memory, players)
+        self.roster, self._pairs = roster, list(zip(roster.groups, players, strict=True))
+        self._policies = [cast(NetworkPolicy, player.policy) for player in players]
         self._blank, self._mask_layout = blank(roster.spaces.observation), TeamMasks.of(roster.spaces)
         self._credit = credit
 
@@ -59,17 +60,17 @@ class Team(EnvAgent):
             mask: not used, because the team's observations hold their masks.
         """
         actions: dict[str, Any] = {}
-        for group, agent in self._pairs:
+        for group, player in self._pairs:
             own, masks = self._observations(group, observations), group.masks(observations)
-            if masks is None and agent.masked:
-                masks = np.ones((len(observations["alive"]) * len(group), agent.spaces.actions.mask_size), bool)
+            if masks is None and player.policy.masked:
+                masks = np.ones((len(observations["alive"]) * len(group), group.spaces.actions.mask_size), bool)
             try:
-                actions |= group.by_agent(agent.act(own, explore, masks))
+                actions |= group.by_agent(player.act(own, explore, masks))
             except UsageError:
                 self._refuse_non_finite(self._parts(observations), numbered=explore)
                 raise
             for row in np.flatnonzero(group.rows(observations["alive"]) == 0).tolist() if not explore else ():
-                agent.reset_greedy(row)  # so that one who joins later starts with no memories
+                player.reset_greedy(row)  # so that one who joins later starts with no memories
         return actions
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
@@ -104,23 +105,15 @@ class Team(EnvAgent):
             raise
         self.steps += len(step.env)
 
-    def reset(self) -> None:
-        for agent in self.agents:
-            agent.reset()
-
     def reset_greedy(self, env: int) -> None:
-        for group, agent in self._pairs:
+        for group, player in self._pairs:
             for row in range(env * len(group), (env + 1) * len(group)):
-                agent.reset_greedy(row)
-
-    def abandon_episodes(self) -> None:
-        for agent in self.agents:
-            agent.abandon_episodes()
+                player.reset_greedy(row)
 
     def policies(self) -> dict[str, Any]:
         members = [
-            Member(name, agent, index, self._learner_of(agent))
-            for group, agent in self._pairs
+            Member(name, policy, index, self._learner_of(at))
+            for at, (group, policy) in enumerate(zip(self.roster.groups, self._policies, strict=True))
             for index, name in enumerate(group.names)
         ]
         tags = [name.replace(" ", "_") for name in plain_names([member.name for member in members])]
@@ -129,15 +122,17 @@ class Team(EnvAgent):
         return {f".{tag}": member for tag, member in zip(tags, members, strict=True)}
 
     def get_policy(self) -> State:
-        own = [{key: part for key, part in agent.get_policy().items() if key != "weights"} for agent in self.agents]
-        return super().get_policy() | {"groups": own}
+        return super().get_policy() | {"groups": [policy.get_state() for policy in self._policies]}
 
     def set_policy(self, policy: State) -> None:
-        if len(policy.get("groups", self.agents)) != len(self.agents):
+        if len(policy.get("groups", self._pairs)) != len(self._pairs):
             raise MismatchError("The saved team shared its weights in another way. Build it as it was saved.")
         super().set_policy(policy)
-        for agent, own in zip(self.agents, policy.get("groups", ()), strict=False):  # bare weights have none
-            agent.set_policy({**own, "weights": agent.get_weights()})
+        for group, own in enumerate(policy.get("groups", ())):  # bare weights have none
+            self._set_group(group, own)
+
+    def _set_group(self, group: int, policy: State) -> None:
+        self._policies[group].set_state(policy)
 
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
         known = self._blank["agents"].keys()
@@ -149,7 +144,9 @@ class Team(EnvAgent):
             f"A team takes a dict of observations, and any masks, by agent: {', '.join(known)}.",
         )
         own, masks = ({str(name): value for name, value in each.items()} for each in (obs, mask or {}))
-        for name in [name for group, agent in self._pairs if agent.masked for name in group.names if name in own]:
+        for name in [
+            name for group, player in self._pairs if player.policy.masked for name in group.names if name in own
+        ]:
             require(
                 name in masks or (isinstance(own[name], dict) and MASK in own[name]),
                 f"{name} was trained with action masks, and without one it would take illegal actions. Give "
@@ -164,8 +161,11 @@ class Team(EnvAgent):
         """Those of a group's agent."""
         return group.observations(team_obs)
 
-    def _learner_of(self, agent: ModelAgent) -> Algorithm:
+    def _learner_of(self, group: int) -> Algorithm:
         return self.alg
+
+    def _all_legal(self, count: int) -> None:
+        """The team's observations hold their masks."""
 
     def _observe(self, step: Step, outcomes: Outcomes) -> None:
         raise NotImplementedError
@@ -176,9 +176,9 @@ class Team(EnvAgent):
         nesting: Any = self.spaces.actions.nesting
         actions, cut = nesting.nested(flattened(step.action, nesting)), step.truncated[:, None] | left
         steps = []
-        for group, agent in self._pairs:
+        for group in self.roster.groups:
             obs, next_obs = (self._observations(group, each) for each in (step.obs, step.next_obs))
-            action = flattened(group.rows(actions), agent.spaces.actions.nesting)
+            action = flattened(group.rows(actions), group.spaces.actions.nesting)
             ends = group.rows(terminated), group.rows(cut & ~terminated)
             env = (step.env[:, None] * len(group) + np.arange(len(group))).ravel()
             masks = group.masks(step.obs), group.masks(step.next_obs)

@@ -10,13 +10,13 @@ import paddle
 from parlkit.algorithms.base import checkpoints
 from parlkit.algorithms.base.histories import HistoryEngine
 from parlkit.algorithms.base.popart import PopArt
-from parlkit.data import Batch, History, State
+from parlkit.data import Batch, State
 from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
-from parlkit.engine.tensors import as_array, inference
+from parlkit.engine.tensors import as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
-from parlkit.models.recurrent import cell_states, lay_out_state
-from parlkit.notices import warn
+from parlkit.models.recurrent import lay_out_state
+from parlkit.notices import inform, warn
 
 
 class Algorithm:
@@ -192,7 +192,6 @@ class ValueLearner(Algorithm):
         self.value_moments = self.popart.moments
         if lay_out_state(model):
             self.engine = HistoryEngine(self.engine.mode, self.engine.threads)
-            self._cell_states = self.engine.function(self._states_after)
 
     def get_state(self) -> State:
         return super().get_state() | ({"popart": self.popart.get_state()} if self.popart.active else {})
@@ -201,9 +200,16 @@ class ValueLearner(Algorithm):
         super().set_state({path: part for path, part in state.items() if path != "popart"})
         self.popart.set_state(state.get("popart"), self.model.state_dict())
 
-    def _states_after(self, history: History) -> paddle.Tensor:
-        with inference(self.model):
-            return cell_states(self.model, history, idle_too=True)
+    def _normalize_values(self, choice: bool | None, learns: bool) -> None:
+        """An agent passes on its `normalize_values`. It `learns` unless it only acts."""
+        if choice is False:
+            return
+        self.popart.enabled = self.popart.enabled or choice or not has_own_loss(self)
+        if not self.popart.enabled and learns:
+            inform(
+                f"{type(self).__name__} has a loss of its own, so its values are not normalised. If that loss holds no "
+                "constant in the rewards' units, give --normalize_values true."
+            )
 
     def _batch_values(self, batch: Any) -> paddle.Tensor:
         """The (B, K) outputs that `popart` normalises: one for each action, or for each critic."""

@@ -70,11 +70,13 @@ class Spaces:
         observation: A Gymnasium Box, Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of those.
         action: A Gymnasium Discrete, MultiDiscrete, MultiBinary or Box with finite bounds, or a Tuple or Dict of those.
         options: How an agent reads them.
+        shared: For a group of a team: the key of the observation that its agents have in common, and their number.
     """
 
     observation: spaces.Space[Any]
     action: spaces.Space[Any]
     options: SpaceOptions = _PLAIN
+    shared: tuple[str, int] | None = None
 
     @staticmethod
     def of(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Spaces:

@@ -144,41 +144,42 @@ def _write_paddle(agent: ModelAgent, inputs: dict[str, Spec], prefix: Path, abou
 
 
 def _compare(agent: ModelAgent, policy: Policy) -> None:
-    """A policy with a state is compared some steps into an episode, and past the length of any stack."""
-    rng, differing, state = np.random.default_rng(0), 0, inputs_of(agent).get("state")
-    space = agent.spaces.actions.space
+    rng, space, differing = np.random.default_rng(0), agent.spaces.actions.space, 0
     radius = (space.high.astype(float) - space.low) / 2 if isinstance(space, spaces.Box) else 1
     tolerance = 1e-4 * np.maximum(1, 1 if agent.spaces.discrete else radius)
     for size in _BATCH_SIZES:
-        feed = {"state": np.zeros((size, *state[0]), state[1])} if state else {}
-        for env in range(size):
-            agent.reset_greedy(env)
-        for _ in range(max(3, agent.spaces.options.frame_stack + 1) if state else 1):
-            observations = _typical_observations(agent, size, rng)
-            if agent.masked:
-                mask = np.concatenate([_random_mask(size, count, rng) for count in agent.spaces.choices], 1)
-                if shown := mask_leaf(agent):
-                    shown.read(observations)[...] = mask.reshape(size, *shown.space.shape)
-                else:
-                    feed["mask"] = mask
-            feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
-            expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
-            feed |= {"state": outputs.pop()} if state else {}
-        nested = agent.spaces.actions.nesting
-        expected = flattened(expected, nested)
-        actual = np.concatenate([each.reshape(size, -1) for each in outputs], axis=1) if nested else outputs[0]
+        with agent.player.aside():
+            expected, actual = _both_actions(agent, policy, size, rng)
         require(
             actual.shape == expected.shape, f"The exported policy gives shape {actual.shape}, not {expected.shape}."
         )
         close = np.abs(actual.astype(float) - expected) <= tolerance + 1e-6 * np.abs(expected)
         differing += (~close).reshape(size, -1).any(axis=1).sum()
-    for env in range(max(_BATCH_SIZES)):
-        agent.reset_greedy(env)
     require(
         differing <= _TIES * sum(_BATCH_SIZES),
         f"The exported policy differs from the agent on {differing} of {sum(_BATCH_SIZES)} observations, so it was "
         "not written. Check that the Model's forward depends on its input and weights alone.",
     )
+
+
+def _both_actions(agent: ModelAgent, policy: Policy, size: int, rng: np.random.Generator) -> tuple[Any, Any]:
+    """The agent's and the file's. With a state, they are some steps into an episode, and past the length of a stack."""
+    state = inputs_of(agent).get("state")
+    feed = {"state": np.zeros((size, *state[0]), state[1])} if state else {}
+    for _ in range(max(3, agent.spaces.options.frame_stack + 1) if state else 1):
+        observations = _typical_observations(agent, size, rng)
+        if agent.masked:
+            mask = np.concatenate([_random_mask(size, count, rng) for count in agent.spaces.choices], 1)
+            if shown := mask_leaf(agent):
+                shown.read(observations)[...] = mask.reshape(size, *shown.space.shape)
+            else:
+                feed["mask"] = mask
+        feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
+        expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
+        feed |= {"state": outputs.pop()} if state else {}
+    if nested := agent.spaces.actions.nesting:
+        return flattened(expected, nested), np.concatenate([each.reshape(size, -1) for each in outputs], axis=1)
+    return expected, outputs[0]
 
 
 def _random_mask(size: int, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -26,8 +26,8 @@ def inputs_of(agent: ModelAgent) -> dict[str, Spec]:
     inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in leaves}
     if agent.masked and not mask_leaf(agent):
         inputs["mask"] = (agent.spaces.actions.mask_size,), np.dtype(bool)
-    if agent._state_size:
-        inputs["state"] = (agent._state_size,), np.dtype(np.float32)
+    if agent.policy.state_size:
+        inputs["state"] = (agent.policy.state_size,), np.dtype(np.float32)
     return inputs
 
 
@@ -35,7 +35,7 @@ def outputs_of(agent: ModelAgent) -> list[str]:
     """The action, or each array of a nested one, and then the state."""
     names = [".".join(map(str, ("action", *path))) for path, _ in _action_parts(agent)]
     _check_distinct(names, "action")
-    return [*names, "next_state"] if agent._state_size else names
+    return [*names, "next_state"] if agent.policy.state_size else names
 
 
 def mask_leaf(agent: ModelAgent) -> Leaf | None:
@@ -55,7 +55,7 @@ def served_function(agent: ModelAgent, names: list[str]) -> Callable[..., list[p
         inputs = dict(zip(names, tensors, strict=True))
         if leaf:
             inputs["mask"] = _rows(inputs[leaf.name], leaf.space.shape) != 0
-        action, *state = agent._step_in_paddle(inputs) if "state" in names else [agent.policy_in_paddle(inputs)]
+        action, state = agent.policy.in_paddle(inputs)
         valid = _valid(agent, inputs)
         outputs = []
         for path, part in parts:
@@ -64,7 +64,7 @@ def served_function(agent: ModelAgent, names: list[str]) -> Callable[..., list[p
                 at = nesting.columns[path]
                 own = action[:, at.start : at.stop].reshape([-1, *part.shape]).astype(part.dtype.name)
             outputs.append(_invalid_unless(valid, own, part))
-        return [*outputs, *(paddle.where(valid, each, inputs["state"]) for each in state)]
+        return outputs if state is None else [*outputs, paddle.where(valid, state, inputs["state"])]
 
     return policy
 

@@ -34,7 +34,7 @@ from report import ROOT
 WINDOWS, SECONDS, LEAST_RATIO = 41, 0.15, 0.95
 _ANY = "--seed 3 --quiet --final_episodes 1 --eval_episodes 1 --eval_max_steps 20"
 _ONLINE = f"{_ANY} --steps 700 --warmup 200 --eval_every 300 --checkpoint_every 450"
-_ON_POLICY = f"{_ANY} --steps 900 --update_every 128 --num_envs 4 --eval_every 300 --checkpoint_every 600"
+_ON_POLICY = f"{_ANY} --steps 900 --warmup 1 --update_every 128 --num_envs 4 --eval_every 300 --checkpoint_every 600"
 _TEAM = f"{_ONLINE} --num_envs 2 --update_every 8"
 _OFFLINE = f"{_ANY} --updates 200 --estimate_updates 0 --checkpoint_every 130"
 _DISCRETE, _CONTINUOUS = (
@@ -123,8 +123,12 @@ def print_checksums(code: str, names: list[str], earlier: str | None) -> None:
                 found[str(run)] = None
                 continue
             weights = storage.load(run / "last.safetensors")["policy"]["weights"]
-            score = storage.read_json(run / "result.json")["return_mean"]
-            found[str(run)] = zlib.crc32(b"".join(weights[key].tobytes() for key in sorted(weights))), score
+            result = storage.read_json(run / "result.json")
+            assert result["updates"], f"{run} took no update, so it shows nothing."
+            found[str(run)] = (
+                zlib.crc32(b"".join(weights[key].tobytes() for key in sorted(weights))),
+                result["return_mean"],
+            )
     print(json.dumps(found))
 
 

@@ -60,7 +60,7 @@ def test_a_users_model_and_env_travel_without_their_file():
     del sys.modules["mine_alone"]
     worker = RolloutWorker()
     worker.start(__version__, packed, 0, 1.0, {"size": 1, "seed": 0})
-    assert [each.step.reward.item() for each in played(worker, 3)] == [7, 7, 7]
+    assert [step.reward.item() for step, _ in played(worker, 3)] == [7, 7, 7]
     assert_same_weights(worker._agent, agent)
 
 
@@ -89,9 +89,9 @@ def test_threads_that_pack_at_once_both_send_the_users_code(monkeypatch):
 def test_workers_have_their_own_noise_and_env_numbers_and_take_new_weights():
     agent = untrained("sac")
     first, second = (worker_of(agent, "Pendulum-v1", index, seed=index, size=2) for index in range(2))
-    (own,), (other,) = played(first, 2), played(second, 2)
-    assert (own.step.env.tolist(), other.step.env.tolist()) == ([0, 1], [2, 3])
-    assert (own.step.action != other.step.action).all()
+    [(own, _)], [(other, _)] = played(first, 2), played(second, 2)
+    assert (own.env.tolist(), other.env.tolist()) == ([0, 1], [2, 3])
+    assert (own.action != other.action).all()
     agent.set_weights({name: array + 1 for name, array in agent.get_weights().items()})
     played(first, 1, agent.get_policy())
     assert_same_weights(first._agent, agent)
@@ -102,8 +102,7 @@ def test_an_hdqn_learner_stores_the_options_that_its_worker_ran():
     learner = untrained("hdqn", env, option_steps=3)
     learner.abandon_episodes()
     worker, before = worker_of(learner, env), len(learner._tally._recent)
-    for step, _, intents in played(worker, 60):
-        learner.assume(step, intents)
+    for step, _ in played(worker, 60):
         learner.observe(step)
     assert learner._tally.get_state() == worker._agent._tally.get_state()
     assert len(learner.meta.memory) == len(learner._tally._recent) > before + 20

@@ -25,11 +25,9 @@ def test_a_subclass_may_use_those_names():
     assert memory.size == 3
 
 
-def test_parls_discrete_constructor_call_works_with_a_warning(capsys):
-    memory = ReplayMemory(10_000, 4, 0)
-    assert (memory.n_step, memory.priorities) == (4, None)
-    (line,) = capsys.readouterr().err.splitlines()
-    assert line.startswith("parlkit: warning:") and "n_step=4" in line and "parl.utils.ReplayMemory" in line
+def test_parls_discrete_constructor_call_is_refused():
+    with pytest.raises(UsageError, match=r"n_step=4.*parl\.utils\.ReplayMemory"):
+        ReplayMemory(10_000, 4, 0)
 
 
 @pytest.mark.parametrize("obs_dim", [3, 376])

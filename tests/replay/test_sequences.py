@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete
 
-from parlkit import Spaces, Step
+from parlkit import Column, Spaces, Step
 from parlkit.replay import Priorities, SequenceMemory
+
+
+def with_states(step, before, after):
+    return step._replace(extras={"state": before, "next_state": after})
 
 
 def filled(capacity=1_000, steps=60, envs=3, **options):
@@ -12,14 +16,14 @@ def filled(capacity=1_000, steps=60, envs=3, **options):
     Env e's episodes last 2 + 3e steps. The even ones terminate.
     """
     memory = SequenceMemory(capacity, **{"sequence_length": 4, "burn_in": 2} | options)
-    memory.allocate(Spaces(Box(0, 1e4, (3,)), Discrete(10)), 1)
+    memory.allocate(Spaces(Box(0, 1e4, (3,)), Discrete(10)), {"state": Column((1,))})
     for count in range(steps):
         for env in range(envs):
             episode, time = divmod(count, 2 + 3 * env)
             ends = time == 1 + 3 * env
             obs, next_obs = np.float32([env, episode, time]), np.float32([env, episode, time + 1])
             step = Step.single(obs, time, 1 + time, next_obs, ends and episode % 2 == 0, ends and episode % 2 == 1)
-            memory.add(step._replace(env=np.array([env])), (obs[None, 2:], next_obs[None, 2:]))
+            memory.add(with_states(step._replace(env=np.array([env])), obs[None, 2:], next_obs[None, 2:]))
     return memory
 
 
@@ -69,7 +73,9 @@ def test_a_sequence_is_drawn_and_weighted_by_the_mean_priority_of_its_steps():
     for time in range(1, 40):
         obs = np.float32([0, 0, time])
         memory.add(
-            Step.single(obs, 0, 0, obs + np.float32([0, 0, 1]), False, False), (obs[None, 2:], obs[None, 2:] + 1)
+            with_states(
+                Step.single(obs, 0, 0, obs + np.float32([0, 0, 1]), False, False), *(obs[None, 2:], obs[None, 2:] + 1)
+            )
         )
     memory.priorities.update(np.arange(40), np.where(np.arange(40) == 20, 41.0, 1.0))
     batch = memory.sample(4_000, 1, np.random.default_rng(0))
@@ -83,7 +89,8 @@ def test_an_env_that_is_reset_in_mid_episode_starts_anew(unannounced):
     memory, obs = filled(envs=1, steps=1), np.float32([0, unannounced == "obs", 1])
     if not unannounced:
         memory.end_episodes()
-    memory.add(Step.single(obs, 0, 0, obs + 1, False, False), (obs[None, 2:] * (unannounced != "state"), obs[None, 2:]))
+    step = Step.single(obs, 0, 0, obs + 1, False, False)
+    memory.add(with_states(step, obs[None, 2:] * (unannounced != "state"), obs[None, 2:]))
     batch = memory.get(np.array([0]), 1)
     assert batch.obs.continues[2:6].ravel().tolist() == [0, 1, 0, 1]
     assert batch.rows.tolist() == [0, 2]

@@ -166,8 +166,7 @@ def test_the_learner_stores_the_states_in_which_its_actor_acted(algorithm):
     packed = pack_for_rollouts(learner, EnvSource(Recall), np.random.SeedSequence(0))
     worker.start(__version__, packed, 1, 1.0, {"size": 2, "seed": 0})
     learner.set_weights({name: 0 * array for name, array in learner.get_weights().items()})
-    for step, _, intents in pickle.loads(worker.rollout(4, 0, None)).steps:
-        learner.assume(step, intents)
+    for step, _ in pickle.loads(worker.rollout(4, 0, None)).steps:
         learner.observe(step)
     stored = learner.memory.get_state()["arrays"]["next_state" if algorithm == "ppo" else "state"][-2:]
     assert stored[:, :8].all()
@@ -255,7 +254,7 @@ def test_a_collected_random_action_is_the_next_steps_last_action():
     agent = train("sac", "Pendulum-v1", last_action=True).agent
     parlkit.collect(agent, "data.hdf5", transitions=5, epsilon=1, env="Pendulum-v1", quiet=True)
     taken = next(datasets.load("data.hdf5").steps()).action[-1]
-    assert agent._states._greedy_states(1)[0, -1] == pytest.approx(taken.item() / 2)
+    assert agent.player.greedy.carry[0, -1] == pytest.approx(taken.item() / 2)
 
 
 def test_logged_episodes_get_their_states_and_a_run_starts_from_anothers_weights():

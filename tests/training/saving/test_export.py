@@ -161,7 +161,10 @@ def test_an_observation_that_predict_refuses_gets_no_plausible_action(algorithm,
 @needs_compiler
 def test_a_refused_row_keeps_its_state_and_an_empty_mask_is_refused_too():
     agent = short_run(Recall, recurrent="gru", recurrent_size=4, steps=60).agent
-    state, masks = np.full((3, agent._state_size), 0.5, np.float32), np.array([[1, 1, 1], [1, 1, 1], [0, 0, 0]], bool)
+    state, masks = (
+        np.full((3, agent.policy.state_size), 0.5, np.float32),
+        np.array([[1, 1, 1], [1, 1, 1], [0, 0, 0]], bool),
+    )
     signs = np.float32([[1], [np.nan], [1]])
     action, after = onnx_policy(agent)(obs_sign=signs, obs_signal=np.zeros(3, int), mask=masks, state=state)
     assert 0 <= action[0] < 3 and action[1:].tolist() == [-(2**63)] * 2

@@ -13,7 +13,7 @@ import numpy as np
 from parlkit.data import Step
 from parlkit.datasets import lazy, summary
 from parlkit.envs import Spaces
-from parlkit.tree import leaves, map_tree, take
+from parlkit.tree import Tree, leaves, map_tree, take
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,10 +45,10 @@ class Dataset:
     """
 
     spaces: Spaces
-    obs: Any
+    obs: Tree
     action: np.ndarray
     reward: np.ndarray
-    next_obs: Any
+    next_obs: Tree
     terminal: np.ndarray
     truncated: np.ndarray
     length: np.ndarray | None
@@ -75,14 +75,15 @@ class Dataset:
             counts = f"{(whole & ended).sum():,} ended, {(whole & ~ended).sum():,} cut off"
             lines.append(("Episodes", f"{len(lengths):,}: {counts}, {(~whole).sum():,} incomplete"))
         if whole.any():
-            lines += [("Returns", summary.spread(self.returns[whole]))] * self.has_rewards
+            if self.has_rewards:
+                lines.append(("Returns", summary.spread(self.returns[whole])))
             lines.append(("Lengths", summary.spread(lengths[whole])))
         rewards = summary.spread(self.reward) + summary.outliers_among(self.reward.ravel())
         columns = summary.columns(self.spaces.observation, self.obs, self.next_obs, self.truncated, self.column_names)
         lines += [
             ("Rewards", rewards if self.has_rewards else "none, so only cloning can learn from it"),
             ("Observations", f"\n{'':<16}".join([summary.one_line(self.spaces.observation), *columns])),
-            ("Actions", summary.one_line(self.spaces.action) + ", with masks" * (self.mask is not None)),
+            ("Actions", summary.one_line(self.spaces.action) + ("" if self.mask is None else ", with masks")),
             ("Coverage", summary.coverage(self.spaces.actions, self.action, self.spaces.action_names)),
             *(("Note", note) for note in self.notes),
             *(("Warning", warning) for warning in (*self.doubts, *concerns(self))),
@@ -131,10 +132,7 @@ class Dataset:
         rows = np.arange(len(self)) if rows is None else rows
         for piece in lazy.pieces(rows, 8 * sum(map(lazy.nbytes, leaves(self.obs))) // len(self)):
             at = rows[piece]
-            obs, next_obs, mask, next_mask = (
-                None if part is None else take(part, at)
-                for part in (self.obs, self.next_obs, self.mask, self.next_mask)
-            )
+            obs, next_obs, mask, next_mask = take((self.obs, self.next_obs, self.mask, self.next_mask), at)
             ends, env = (self.terminal[at], self.truncated[at]), np.zeros(len(at), np.int64)
             yield Step(obs, self.action[at], self.reward[at], next_obs, *ends, env, mask, next_mask)
 
@@ -142,7 +140,7 @@ class Dataset:
 def concerns(data: Dataset) -> list[str]:
     """Warnings about what in the data limits any policy learned from it."""
     unseen = summary.unseen_actions(data.spaces.actions, data.action)
-    return unseen + summary.constant_reward(data.reward, data.terminal) * data.has_rewards
+    return unseen + summary.constant_reward(data.reward, data.terminal) if data.has_rewards else unseen
 
 
 def join(parts: Sequence[Dataset]) -> Dataset:
@@ -150,7 +148,7 @@ def join(parts: Sequence[Dataset]) -> Dataset:
     if len(parts) == 1:
         return parts[0]
 
-    def column(name: str) -> Any:
+    def column(name: str) -> Tree:
         own = [getattr(part, name) for part in parts]
         given = next((array for array in own if array is not None), None)
         if given is None:

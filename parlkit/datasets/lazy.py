@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from parlkit import ram
 
@@ -15,7 +16,7 @@ _COPIED_BYTES = 64_000_000  # of images: beyond this, a selection of them is a v
 class Lazy:
     """It has `shape` and `dtype`, and is indexed like an array. `np.asarray` reads all of it."""
 
-    def __init__(self, shape: Sequence[int], dtype: Any, read: Callable[[np.ndarray], np.ndarray]) -> None:
+    def __init__(self, shape: Sequence[int], dtype: DTypeLike, read: Callable[[np.ndarray], np.ndarray]) -> None:
         self.shape, self.dtype, self.ndim, self._read = tuple(shape), np.dtype(dtype), len(shape), read
 
     def __len__(self) -> int:
@@ -32,14 +33,17 @@ class Lazy:
         values = self._read(rows.reshape(-1) % len(self)).reshape(*rows.shape, *self.shape[1:])
         return values[(*[slice(None)] * rows.ndim, *rest)]
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[:], dtype)
 
     def __repr__(self) -> str:
         return f"Lazy(shape={self.shape}, dtype={self.dtype})"
 
 
-def nbytes(array: Any) -> int:
+Rows = np.ndarray | Lazy
+
+
+def nbytes(array: Rows) -> int:
     return math.prod(array.shape) * array.dtype.itemsize
 
 
@@ -48,27 +52,27 @@ def fits(count: int) -> bool:
     return count <= min(1_000_000_000, ram.memory_limit() // 16)
 
 
-def pieces(array: Any, row_bytes: int = 0) -> Iterator[slice]:
+def pieces(array: Rows, row_bytes: int = 0) -> Iterator[slice]:
     """Slices that cover the array, each of a modest size."""
     size = max(1, _PIECE_BYTES // max(1, row_bytes, nbytes(array) // max(1, len(array))))
     return (slice(start, min(start + size, len(array))) for start in range(0, len(array), size))
 
 
-def selected(array: Any, rows: np.ndarray) -> Any:
+def selected(array: Rows, rows: np.ndarray) -> Rows:
     if _is_small(array):
         return array[rows]
     return Lazy((len(rows), *array.shape[1:]), array.dtype, lambda wanted: array[rows[wanted]])
 
 
-def converted(array: Any, convert: Callable[[np.ndarray], np.ndarray]) -> Any:
+def converted(array: Rows, convert: Callable[[np.ndarray], np.ndarray]) -> Rows:
     """`convert` maps any number of rows to as many."""
     if _is_small(array):
-        return convert(array)
+        return convert(np.asarray(array))
     sample = convert(array[:1])
     return Lazy((len(array), *sample.shape[1:]), sample.dtype, lambda rows: convert(array[rows]))
 
 
-def joined(parts: Sequence[Any]) -> Any:
+def joined(parts: Sequence[Rows]) -> Rows:
     if len(parts) == 1:
         return parts[0]
     if all(map(_is_small, parts)) and fits(sum(map(nbytes, parts))):
@@ -86,10 +90,10 @@ def joined(parts: Sequence[Any]) -> Any:
     return Lazy((starts[-1], *parts[0].shape[1:]), dtype, read)
 
 
-def stacked(frames: Any, numbers: np.ndarray) -> Lazy:
+def stacked(frames: Rows, numbers: np.ndarray) -> Lazy:
     """Row i is the frames `numbers[i]`."""
     return Lazy((*numbers.shape, *frames.shape[1:]), frames.dtype, lambda rows: frames[numbers[rows].reshape(-1)])
 
 
-def _is_small(array: Any) -> bool:
+def _is_small(array: Rows) -> bool:
     return isinstance(array, np.ndarray) and (array.ndim <= 2 or array.nbytes <= _COPIED_BYTES)

@@ -9,6 +9,7 @@ import numpy as np
 
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError
+from parlkit.tree import Tree
 
 
 @dataclass
@@ -17,10 +18,10 @@ class Log:
 
     path: Path
     layout: str
-    obs: Any  # an array, lazy or not, or a dict or tuple of them
+    obs: Tree  # an array, lazy or not, or a dict or tuple of them
     action: np.ndarray
     reward: np.ndarray  # (N,), or (N, n) where next_obs lies up to n steps ahead
-    next_obs: Any = None
+    next_obs: Tree = None
     terminated: np.ndarray | None = None
     truncated: np.ndarray | None = None
     done: np.ndarray | None = None  # the episode is over, and the file doesn't say in which of those ways
@@ -29,8 +30,8 @@ class Log:
     cut: np.ndarray | None = None  # without `episode`: rows after which another log begins
     discarded: np.ndarray | None = None  # rows that give no transition
     skipped: np.ndarray | None = None  # how many of the episode's steps are missing after each row
-    mask: Any = None  # (N, A), or nested as an env's may be
-    next_mask: Any = None
+    mask: Tree = None  # (N, A), or nested as an env's may be
+    next_mask: Tree = None
     masks_found_in: str = ""  # the place, if it is not meant for masks alone: they may not fit, or have been ignored
     masks_may_be_late: bool = False  # a row's info may be what its step returned, and so be of the next observation
     starts_midway: bool = False  # the first episode has lost its beginning

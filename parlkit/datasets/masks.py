@@ -1,7 +1,6 @@
 """Finds a log's action masks, wherever it keeps them, and gives each transition its two."""
 
 import re
-from typing import Any
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
 from parlkit.envs.masks import MASK
 from parlkit.errors import UsageError, require
-from parlkit.tree import leaves, map_tree, take
+from parlkit.tree import Tree, leaves, map_tree, take
 
 _FIELD = re.compile(rf"{MASK}(?:[._]?(\d+))?")
 
@@ -81,7 +80,7 @@ def of_transitions(
     return mask, next_mask
 
 
-def _in_observation(log: Log, obs: Any) -> Any:
+def _in_observation(log: Log, obs: Tree) -> Tree:
     if isinstance(obs, dict):
         return map_tree(np.asarray, obs[MASK]) if MASK in obs else None
     widths = log.fields.get("obs", {})
@@ -94,12 +93,11 @@ def _in_observation(log: Log, obs: Any) -> Any:
     )
 
 
-def _by_action(masks: Any, spaces: Spaces) -> np.ndarray | None:
+def _by_action(masks: Tree, spaces: Spaces) -> np.ndarray | None:
     """A mask may take any form that an env's may, such as one for each dimension of a MultiDiscrete."""
     if masks is None:
         return None
-    require(spaces.choices, "Continuous actions have no masks.")
-    actions: Any = spaces.actions
+    actions = spaces.actions
     flat = np.hstack([array.reshape(len(array), -1) != 0 for array in leaves(masks)])
     if isinstance(masks, np.ndarray) and flat.shape[1] == actions.mask_size:
         return flat

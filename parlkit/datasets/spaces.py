@@ -1,34 +1,35 @@
 """Infers a data set's spaces, and checks and converts each log's values to fit them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Space, Text, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space, Text, Tuple
 
 from parlkit.datasets import lazy, masks, outliers
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
-from parlkit.envs.spaces.actions import DiscreteActions
+from parlkit.envs.spaces.actions import DiscreteActions, choices_of
 from parlkit.envs.spaces.observations import arrays_of
 from parlkit.errors import UsageError, require
-from parlkit.tree import leaves, map_tree
+from parlkit.tree import Tree, leaves, map_tree
 
 _MAX_GUESSED_ACTIONS = 1_000
 _LARGEST = float(np.finfo(np.float32).max)
 _ROUNDING = 1e-4  # the fraction of its range by which a continuous action may pass a bound
+_Test = Callable[[np.ndarray], np.ndarray]
 
 
 def check_finite(log: Log) -> None:
     for name in ("obs", "next_obs", "action", "reward"):
         for array in leaves(getattr(log, name)):
-            if array is not None and array.dtype.kind == "f":
+            if array.dtype.kind == "f":
                 _check(log, name, array, lambda x: np.abs(x) <= _LARGEST, "is not a finite float32. Fix that row.")
 
 
-def observation_space(obs: Any) -> Space[Any]:
+def observation_space(obs: Tree) -> Space[Any]:
     """With nothing declared, observations are unbounded numbers, or uint8 pixels."""
     if isinstance(obs, dict):
         return Dict({key: observation_space(part) for key, part in obs.items()})
@@ -53,9 +54,8 @@ def action_space(logs: Sequence[Log], kind: str, count: int | None, bounds: Sequ
         few = np.log(high - low + 1).sum() <= math.log(_MAX_GUESSED_ACTIONS)
         kind, other = ("discrete", "continuous") if whole and few else ("continuous", "discrete")
         why = "not all whole numbers" if not whole else "whole numbers" if few else "spread widely"
-        notes.append(
-            f"Actions are assumed {kind}, because they are {why}." + f" If not, give --actions {other}." * whole
-        )
+        remedy = f" If not, give --actions {other}." if whole else ""
+        notes.append(f"Actions are assumed {kind}, because they are {why}.{remedy}")
     if kind == "discrete":
         if count:
             return Discrete(count) if width == 1 else MultiDiscrete([count] * width)
@@ -106,7 +106,7 @@ def conform(log: Log, spaces: Spaces) -> None:
     log.obs = _observations(log, "obs", log.obs, spaces.observation)
     if log.next_obs is not None:
         log.next_obs = _observations(log, "next_obs", log.next_obs, spaces.observation)
-    space: Any = spaces.actions.space
+    space = spaces.actions.space
     require(
         math.prod(log.action.shape[1:]) == math.prod(space.shape),
         f"{log.path} has {math.prod(log.action.shape[1:])} numbers in an action, which doesn't fit {space}. "
@@ -143,7 +143,7 @@ def _follow_keys(log: Log, spaces: Spaces) -> None:
                 setattr(log, name, getattr(log, name)[:, columns])
 
 
-def _without(obs: Any, key: str) -> Any:
+def _without(obs: Tree, key: str) -> Tree:
     """A dot in the key leads into a nested dict."""
     if not isinstance(obs, dict):
         return obs
@@ -154,13 +154,13 @@ def _without(obs: Any, key: str) -> Any:
     }
 
 
-def text_keys(space: Any) -> tuple[str, ...]:
+def text_keys(space: object) -> tuple[str, ...]:
     """The keys of a Dict observation that hold text, which no network reads. A dot leads into a nested Dict."""
     paths = [path for path, part in arrays_of(space) if isinstance(part, Text)]
     return tuple(".".join(path) for path in paths if path and all(isinstance(key, str) for key in path))
 
 
-def _names(space: Any, prefix: str = "") -> list[str]:
+def _names(space: object, prefix: str = "") -> list[str]:
     """Of a Dict's arrays, dotted, and in its own order."""
     if not isinstance(space, Dict):
         return [prefix[:-1]] if prefix else []
@@ -192,7 +192,8 @@ def _observations(log: Log, name: str, obs: Any, space: Any) -> Any:
     elif space.dtype == np.uint8 and obs.dtype != np.uint8:
         if obs.dtype.kind == "f" and obs[np.linspace(0, len(obs) - 1, 64).astype(int)].max() <= 1 < space.high.max():
             scale = 255
-            log.notes += ["Pixels are floats up to 1, and are scaled to the env's 0 to 255."] * (name == "obs")
+            if name == "obs":
+                log.notes.append("Pixels are floats up to 1, and are scaled to the env's 0 to 255.")
         _check(log, name, obs, lambda x: (x >= 0) & (x <= 255 / scale), f"is not a pixel of {space}.")
     dtype = np.dtype(np.float32 if space.dtype.kind == "f" else space.dtype)
     if obs.dtype == dtype and obs.shape[1:] == space.shape:
@@ -203,7 +204,7 @@ def _observations(log: Log, name: str, obs: Any, space: Any) -> Any:
     )
 
 
-def _check(log: Log, name: str, array: Any, is_valid: Any, complaint: str, flat: bool = False) -> None:
+def _check(log: Log, name: str, array: lazy.Rows, is_valid: _Test, complaint: str, flat: bool = False) -> None:
     for piece in lazy.pieces(array):
         values = array[piece]
         rows = values.reshape(len(values), -1)
@@ -213,18 +214,15 @@ def _check(log: Log, name: str, array: Any, is_valid: Any, complaint: str, flat:
             raise log.fault(piece.start + int(row), name, int(column), f"{rows[row, column]:.9g} {complaint}")
 
 
-def _is_category(low: Any, high: Any, values: np.ndarray) -> np.ndarray:
+def _is_category(low: np.ndarray, high: np.ndarray, values: np.ndarray) -> np.ndarray:
     return (values >= low) & (values <= high) & (values == np.floor(values))
 
 
 def _limits(space: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(space, Box):
         return space.low.astype(float), space.high.astype(float)
-    if isinstance(space, MultiBinary):
-        return np.zeros(space.shape), np.ones(space.shape)
-    return np.asarray(space.start), np.asarray(
-        space.start + (space.n if isinstance(space, Discrete) else space.nvec) - 1
-    )
+    starts, counts = choices_of(space)
+    return starts, starts + counts - 1
 
 
 def _size(space: Any) -> int:

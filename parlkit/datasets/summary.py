@@ -1,14 +1,14 @@
 """Describes a data set's arrays in words, for the report that `parlkit inspect` prints."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from parlkit.datasets import lazy, outliers
 from parlkit.envs.spaces.action_layouts import ActionLayout
 from parlkit.envs.spaces.actions import DiscreteActions
-from parlkit.envs.spaces.observations import arrays_of, image_axes
+from parlkit.envs.spaces.observations import arrays_of, image_axes, part_at
+from parlkit.tree import Tree
 
 _MAX_LISTED = 18  # actions, or their dimensions
 _MOST_COLUMNS = 100  # of an observation; further ones are listed only if they have outliers
@@ -25,12 +25,12 @@ def outliers_among(values: np.ndarray) -> str:
     if not far.any():
         return ""
     shown, rest = np.unique(values[far]), values[~far]
-    listed = ", ".join(f"{value:.6g}" for value in shown[:3]) + ", ..." * (len(shown) > 3)
+    listed = ", ".join(f"{value:.6g}" for value in shown[:3]) + (", ..." if len(shown) > 3 else "")
     count = "1 outlier" if far.sum() == 1 else f"{far.sum():,} outliers"
     return f"; {count} ({listed}), and the rest from {rest.min():.5g} to {rest.max():.5g}"
 
 
-def columns(space: Any, obs: Any, next_obs: Any, cut: np.ndarray, names: tuple[str, ...]) -> list[str]:
+def columns(space: object, obs: Tree, next_obs: Tree, cut: np.ndarray, names: tuple[str, ...]) -> list[str]:
     """The range and the outliers of each of the observation's numbers. `next_obs` counts in the rows that are `cut`."""
     lines, unlisted = [], 0
     for place, (name, values, remark) in enumerate(_columns(space, obs, next_obs, cut)):
@@ -42,12 +42,10 @@ def columns(space: Any, obs: Any, next_obs: Any, cut: np.ndarray, names: tuple[s
     return [*lines, f"and {unlisted:,} more, which have no outliers"] if unlisted else lines
 
 
-def _columns(space: Any, obs: Any, next_obs: Any, cut: np.ndarray) -> Iterator[tuple[str, np.ndarray, str]]:
+def _columns(space: object, obs: Tree, next_obs: Tree, cut: np.ndarray) -> Iterator[tuple[str, np.ndarray, str]]:
     """An image is one column."""
     for path, part in arrays_of(space):
-        now, then, name = obs, next_obs, ".".join(map(str, ("obs", *path)))
-        for key in path:
-            now, then = now[key], then[key]
+        now, then, name = part_at(obs, path), part_at(next_obs, path), ".".join(map(str, ("obs", *path)))
         is_image = image_axes(part, "parts") is not None
         stride = 1 + lazy.nbytes(now) // (_MOST_BYTES // 32 if is_image else _MOST_BYTES)
         values = np.concatenate([now[::stride], then[np.flatnonzero(cut)[::stride]]])
@@ -99,4 +97,5 @@ def _counts(actions: DiscreteActions, logged: np.ndarray) -> np.ndarray:
 
 
 def _listed(items: list[str]) -> str:
-    return ", ".join(items[:_MAX_LISTED]) + f" and {len(items) - _MAX_LISTED:,} more" * (len(items) > _MAX_LISTED)
+    shown, more = ", ".join(items[:_MAX_LISTED]), len(items) - _MAX_LISTED
+    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -1,11 +1,11 @@
 """Traces episodes through rows that have next observations and no episode ids."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from parlkit.datasets import lazy
-from parlkit.tree import leaves
+from parlkit.tree import Tree, leaves
 
 _DISTINCT, _IN_SEQUENCE = 0.9, 0.6  # fractions of the rows
 
@@ -16,7 +16,7 @@ class Trace(NamedTuple):
     by_chance: bool  # observations recur, so two rows may match although neither led to the other
 
 
-def trace(obs: Any, next_obs: Any, over: np.ndarray) -> Trace:
+def trace(obs: Tree, next_obs: Tree, over: np.ndarray) -> Trace:
     """A row goes on from an earlier one whose next observation it starts from, unless that is `over`."""
     starts, ends = keys(obs), keys(next_obs)
     chained, going_on = ends[:-1] == starts[1:], ~over[:-1]
@@ -38,7 +38,7 @@ def trace(obs: Any, next_obs: Any, over: np.ndarray) -> Trace:
     return Trace(np.array(episodes), True, by_chance)
 
 
-def keys(observations: Any) -> np.ndarray:
+def keys(observations: Tree) -> np.ndarray:
     """(N,) hashes, which are equal where the observations are."""
     arrays = leaves(observations)
     hashes: list[int] = []

@@ -1,4 +1,4 @@
-"""Work in other processes and on other machines: actors and sweeps. Ray is imported only when it is asked for."""
+"""Work on other machines, with Ray actors. Ray is imported only when it is asked for."""
 
 import lazy_loader
 

@@ -12,7 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 from urllib.parse import urlsplit
 
 from parlkit.errors import UsageError, import_extra, require
@@ -25,12 +25,12 @@ _TOKEN = secrets.token_hex(32)  # keeps the machine's other users out. Ray reads
 _REMEDY = "Give the HOST:PORT that `ray start --head` printed, and run this on one of the cluster's nodes."
 
 
-def import_ray() -> Any:
+def import_ray() -> ModuleType:
     return import_extra("ray", "ray", "Running on Ray")
 
 
 @contextmanager
-def connected(address: str | None, cpus: int) -> Iterator[Any]:
+def connected(address: str | None, cpus: int) -> Iterator[ModuleType]:
     """Yields the module `ray`. A connection that the user's program had made is used, and left open."""
     ray = import_ray()
     ours = not ray.is_initialized()
@@ -41,7 +41,7 @@ def connected(address: str | None, cpus: int) -> Iterator[Any]:
             ray.shutdown()
 
 
-def connect(address: str | None, cpus: int) -> Any:
+def connect(address: str | None, cpus: int) -> ModuleType:
     """`cpus` is what a private Ray offers."""
     ray = import_ray()
     if ray.is_initialized():
@@ -53,12 +53,12 @@ def connect(address: str | None, cpus: int) -> Any:
     return ray
 
 
-def node_resources(ray: Any) -> list[dict[str, float]]:
+def node_resources(ray: ModuleType) -> list[dict[str, float]]:
     """What each live node offers in all, such as `CPU`, `GPU` and `memory`."""
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
-def is_private(ray: Any) -> bool:
+def is_private(ray: ModuleType) -> bool:
     """Whether it is our private Ray, which no node can join."""
     return any(_PRIVATE_MARK in resources for resources in node_resources(ray))
 
@@ -78,7 +78,7 @@ def refusal(address: str) -> str | None:
     return None
 
 
-def _start_private(ray: Any, cpus: int) -> None:
+def _start_private(ray: ModuleType, cpus: int) -> None:
     """Left alone, Ray listens on the machine's outward address. It also asks cloud metadata services where it is,
     even with its usage reports off, unless it finds a cluster's description in the home folder.
     """
@@ -106,7 +106,7 @@ def _start_private(ray: Any, cpus: int) -> None:
         )
 
 
-def _join(ray: Any, address: str) -> None:
+def _join(ray: ModuleType, address: str) -> None:
     """In a thread, because Ray would go on trying for minutes, as may a name server."""
     faults: list[Exception] = []
 

@@ -11,6 +11,7 @@ from parlkit.data import Step
 from parlkit.envs.backends import Backend, Outcome
 from parlkit.envs.infos import Infos
 from parlkit.envs.spaces.spaces import Spaces
+from parlkit.tree import Tree
 
 _AS_REGISTERED = ("repeat_action_probability", "full_action_space", "max_num_frames_per_episode", "continuous")
 MAX_STEPS = 27_000  # the customary 30 minutes of play, at 4 frames a step
@@ -88,7 +89,7 @@ class Atari(Backend):
         self._lives = self._lives_before = np.zeros(size, int)
         self._lengths, self._time_limit = np.zeros(size, int), time_limit_of(spec, kwargs)
 
-    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Tree, Infos]:
         chosen = np.array([-1 if seed is None else seed for seed in seeds])[which]
         options = {"reset_mask": which}
         if self._twin is not None:
@@ -109,7 +110,7 @@ class Atari(Backend):
         infos = [{"lives": lives} for lives in self._lives.tolist()]
         return Outcome(obs, reward.astype(float), terminated, truncated | (self._lengths >= self._time_limit), infos)
 
-    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Tree, Infos]:
         # All envs step together, so each starts its replay just late enough for all to finish at once.
         length = max(map(len, actions))
         starts = np.array([length - len(own) for own in actions])

@@ -2,10 +2,10 @@
 
 import multiprocessing
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, SupportsFloat
+from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium
@@ -15,22 +15,22 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from parlkit.data import Step
 from parlkit.envs import infos
-from parlkit.envs.infos import Infos
+from parlkit.envs.infos import Info, Infos
 from parlkit.envs.spaces.spaces import OLD_API, Spaces
-from parlkit.envs.wrappers import scalar_reward
+from parlkit.envs.wrappers import StepResult, scalar_reward
 from parlkit.errors import UsageError, require
-from parlkit.tree import batch_of_one, map_tree
+from parlkit.tree import Tree, batch_of_one, map_tree
 
 _YES, _NO = np.broadcast_to(True, 1), np.broadcast_to(False, 1)  # read-only, and so safe to share
 
 
 class Outcome(NamedTuple):
-    obs: Any
+    obs: Tree
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
     infos: Infos  # one for each env
-    restarted: tuple[Any, Infos] | None = None  # in SameStep mode: what the envs show after their own reset
+    restarted: tuple[Tree, Infos] | None = None  # in SameStep mode: what the envs show after their own reset
 
 
 class Backend:
@@ -45,7 +45,7 @@ class Backend:
     reports_own_reward = False  # in `info`, from under the user's wrappers
     fps = 30.0  # steps in a second of video
 
-    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Tree, Infos]:
         """Reset the envs in `which`. `seeds`, and the observations returned, cover all envs."""
         raise NotImplementedError
 
@@ -56,7 +56,7 @@ class Backend:
     def receive(self) -> Outcome:
         raise NotImplementedError
 
-    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Tree, Infos]:
         """Reset each env with its seed and replay its actions."""
         raise NotImplementedError
 
@@ -70,8 +70,12 @@ class Backend:
     def close(self) -> None:
         raise NotImplementedError
 
+    def exit_codes(self) -> dict[int, int]:
+        """Those of the envs' processes that have ended, by index."""
+        return {}
 
-def _replay(env: gymnasium.Env[Any, Any], seed: int | None, actions: Any) -> tuple[Any, dict[str, Any]]:
+
+def _replay(env: gymnasium.Env, seed: int | None, actions: Iterable[np.ndarray]) -> tuple[Tree, Info]:
     obs, info = env.reset(seed=seed)
     for action in actions:
         obs, _, terminated, truncated, info = env.step(_own(action))
@@ -80,7 +84,7 @@ def _replay(env: gymnasium.Env[Any, Any], seed: int | None, actions: Any) -> tup
     return obs, info
 
 
-def _own(action: Any) -> Any:
+def _own(action: np.ndarray) -> object:
     """An action that the env may keep or change."""
     return action.copy() if action.ndim else action.item()
 
@@ -90,11 +94,11 @@ class Solo(Backend):
 
     size = 1
 
-    def __init__(self, env: gymnasium.Env[Any, Any], spaces: Spaces) -> None:
+    def __init__(self, env: gymnasium.Env, spaces: Spaces) -> None:
         self.env, self.spaces = env, spaces
         self.fps = env.metadata.get("render_fps") or self.fps
 
-    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Tree, Infos]:
         try:
             result = self.env.reset(seed=seeds[0])
         except TypeError as error:
@@ -116,7 +120,7 @@ class Solo(Backend):
         rewards = np.array([reward if isinstance(reward, float) else scalar_reward(reward)])
         return Outcome(batch_of_one(obs), rewards, _YES if terminated else _NO, _YES if truncated else _NO, [info])
 
-    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Tree, Infos]:
         obs, info = _replay(self.env, seeds[0], actions[0])
         return batch_of_one(obs), [info]
 
@@ -130,13 +134,13 @@ class Solo(Backend):
 class Several(Backend):
     """Envs of ours that step in turn. It is a `SyncVectorEnv` without the merging of infos, at half the cost."""
 
-    def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], spaces: Spaces, size: int) -> None:
+    def __init__(self, make: Callable[[], gymnasium.Env], spaces: Spaces, size: int) -> None:
         self.envs, self.spaces, self.size = [make() for _ in range(size)], spaces, size
         shared = len({id(env.unwrapped) for env in self.envs}) < size
         require(not shared, "The factory wraps one and the same env each time. Build a new one, or use --num_envs 1.")
         self._obs: list[Any] = [None] * size
 
-    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Tree, Infos]:
         found: Infos = [{} for _ in self.envs]
         for index in np.flatnonzero(which).tolist():
             self._obs[index], found[index] = self.envs[index].reset(seed=seeds[index])
@@ -152,7 +156,7 @@ class Several(Backend):
             self._batch(), reward, np.array(terminated, bool), np.array(truncated, bool), [*map(dict, found)]
         )
 
-    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Tree, Infos]:
         self._obs, found = map(list, zip(*map(_replay, self.envs, seeds, actions), strict=True))
         return self._batch(), found
 
@@ -171,10 +175,10 @@ class Several(Backend):
         return concatenate(space, self._obs, empty)
 
 
-class _Member(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _Member(gymnasium.Wrapper):
     """An env in a process of its own. It replays its own actions when a reset brings them."""
 
-    def __init__(self, make: Callable[[], gymnasium.Env[Any, Any]], index: int, parent: int | None) -> None:
+    def __init__(self, make: Callable[[], gymnasium.Env], index: int, parent: int | None) -> None:
         if multiprocessing.current_process().pid != parent:
             for name in {"SIGINT", "SIGTERM", "SIGHUP"} & {*dir(signal)}:
                 signal.signal(
@@ -183,16 +187,16 @@ class _Member(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(make())
         self._index = index
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Tree, Info]:
         obs, info = _replay(self.env, seed, options["replay"][self._index] if options else ())
         return obs, infos.sealed(info)
 
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> StepResult:
         obs, reward, terminated, truncated, info = self.env.step(_own(action))
         return obs, scalar_reward(reward), terminated, truncated, infos.sealed(info)
 
 
-def _check_picklable(make: Callable[[], Any]) -> None:
+def _check_picklable(make: Callable[[], object]) -> None:
     try:
         cloudpickle.dumps(make)
     except Exception as error:  # whatever the objects' own methods raise
@@ -205,20 +209,20 @@ def _check_picklable(make: Callable[[], Any]) -> None:
 class Vector(Backend):
     """A Gymnasium vector env, in any autoreset mode."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], spaces: Spaces, can_restore: bool = False) -> None:
+    def __init__(self, env: VectorEnv, spaces: Spaces, can_restore: bool = False) -> None:
         self.env, self.spaces, self.size, self.can_restore = env, spaces, env.num_envs, can_restore
         # The attribute comes first, because `metadata` can be shared between instances.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self.autoreset = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
 
     @classmethod
-    def in_processes(cls, make: Callable[[], gymnasium.Env[Any, Any]], spaces: Spaces, size: int) -> "Vector":
+    def in_processes(cls, make: Callable[[], gymnasium.Env], spaces: Spaces, size: int) -> "Vector":
         """They are spawned: a fork would inherit the run's lock and the threads of Paddle and ONNX Runtime."""
         _check_picklable(make)
         members = [partial(_Member, make, index, multiprocessing.current_process().pid) for index in range(size)]
         return cls(AsyncVectorEnv(members, context="spawn", autoreset_mode=AutoresetMode.DISABLED), spaces, True)
 
-    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Any, Infos]:
+    def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Tree, Infos]:
         takes_a_list = isinstance(self.env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         seed: Any = list(seeds) if takes_a_list else seeds[int(which.argmax())]
         obs, info = self.env.reset(seed=seed, options=None if which.all() else {"reset_mask": which.copy()})
@@ -251,7 +255,7 @@ class Vector(Backend):
                 leaf.read(last_obs)[index] = leaf.read(batch_of_one(outcome.infos[index]["final_obs"]))[0]
         return outcome._replace(obs=last_obs, infos=last_infos, restarted=(outcome.obs, outcome.infos))
 
-    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Any, Infos]:
+    def restore(self, seeds: Sequence[int], actions: Sequence[np.ndarray]) -> tuple[Tree, Infos]:
         seed: Any = list(seeds)
         obs, info = self.env.reset(seed=seed, options={"replay": list(actions)})
         return _copied(obs), infos.split(info, self.size)
@@ -273,12 +277,11 @@ class Vector(Backend):
             worker.join()
 
     def exit_codes(self) -> dict[int, int]:
-        """The workers that have ended, by index."""
         workers = getattr(self.env, "processes", [])
         for worker in workers:
             worker.join(0.1)
         return {index: worker.exitcode for index, worker in enumerate(workers) if worker.exitcode}
 
 
-def _copied(batch: Any) -> Any:
+def _copied(batch: Tree) -> Tree:
     return map_tree(np.array, batch)

@@ -1,7 +1,6 @@
 """Compares an env's first observations with the space that it declares."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -9,12 +8,13 @@ from gymnasium.spaces import Box
 from parlkit.envs.spaces.observations import NO_BOUND
 from parlkit.envs.spaces.spaces import Spaces
 from parlkit.errors import require
+from parlkit.tree import Tree
 
 CHECKED_STEPS = 50
 _SLACK = 1e-3  # of the range between the bounds
 
 
-def misfits(spaces: Spaces, observations: Any) -> Iterator[tuple[str, str]]:
+def misfits(spaces: Spaces, observations: Tree) -> Iterator[tuple[str, str]]:
     """A part's name and a warning, for each that doesn't fit. A misfit that would destroy its values is refused."""
     pieces = spaces.observations.pieces
     spaces.observations.pack(observations)  # it refuses a wrong shape

@@ -47,11 +47,11 @@ class Goals:
         self._slopes: list[float] = []  # of the step's reward against compute_reward's
         self._previous: tuple[float, float] | None = None
         self.has_extra_term = False
-        self._warned_of_ending = False
         """Whether the env's step has paid something that its `compute_reward` lacks, such as for a crash."""
+        self._warned_of_ending = False
 
     @classmethod
-    def of(cls, env: gymnasium.Env[Any, Any], threshold: float | None = None) -> Goals:
+    def of(cls, env: gymnasium.Env, threshold: float | None = None) -> Goals:
         """Use the env's `compute_reward(achieved_goal, desired_goal, info)`, and its `compute_terminated` if any.
 
         They may take batches or single goals. `info` is empty, so they must depend on the goals alone.
@@ -86,7 +86,7 @@ class Goals:
         require(threshold >= 0, f"The goal's threshold must be zero or positive, not {threshold}.")
         rank = len(_goal_leaves(spaces)[0].space.shape)
 
-        def reward(achieved: np.ndarray, desired: np.ndarray, info: Any) -> np.ndarray:
+        def reward(achieved: np.ndarray, desired: np.ndarray, info: object) -> np.ndarray:
             gap = np.subtract(achieved, desired, dtype=float)
             return -1.0 * (np.square(gap).sum(axis=tuple(range(gap.ndim - rank, gap.ndim))) > threshold**2)
 
@@ -236,7 +236,7 @@ class _Batched:
             ) from error
 
 
-def _method(env: gymnasium.Env[Any, Any], name: str, achieved: np.ndarray, desired: np.ndarray) -> Any:
+def _method(env: gymnasium.Env, name: str, achieved: np.ndarray, desired: np.ndarray) -> GoalFunction | None:
     """The outermost wrapper's method of that name, or None if there is none or it is left abstract."""
     if not env.has_wrapper_attr(name):
         return None

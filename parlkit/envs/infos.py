@@ -5,30 +5,31 @@ from typing import Any
 
 import numpy as np
 
-Infos = list[dict[str, Any]]
+Info = dict[str, Any]
+Infos = list[Info]
 _KEY = "sealed"
 
 
 class _Sealed:
     """Gymnasium would merge the envs' values key by key, which is slow, and fails where their types differ."""
 
-    def __init__(self, info: dict[str, Any]) -> None:
+    def __init__(self, info: Info) -> None:
         self.info = info
 
-    def __reduce__(self) -> tuple[type, tuple[dict[str, Any]]]:
+    def __reduce__(self) -> tuple[type, tuple[Info]]:
         return _Sealed, (picklable(self.info),)
 
 
-def sealed(info: dict[str, Any]) -> dict[str, Any]:
+def sealed(info: Info) -> Info:
     return {_KEY: _Sealed(dict(info))}
 
 
-def picklable(info: dict[str, Any]) -> dict[str, Any]:
+def picklable(info: Info) -> Info:
     """Without the values that can't go to another process."""
     return {key: value for key, value in info.items() if isinstance(value, int | float | str) or _pickles(value)}
 
 
-def _pickles(value: Any) -> bool:
+def _pickles(value: object) -> bool:
     try:
         pickle.dumps(value)
     except Exception:  # whatever the value's own methods raise
@@ -36,7 +37,7 @@ def _pickles(value: Any) -> bool:
     return True
 
 
-def split(info: dict[str, Any] | Infos, size: int) -> Infos:
+def split(info: Info | Infos, size: int) -> Infos:
     """One for each env, from a vector env's dict of arrays or list of dicts."""
     if isinstance(info, list | tuple):
         return list(info)
@@ -56,7 +57,7 @@ def split(info: dict[str, Any] | Infos, size: int) -> Infos:
     return infos
 
 
-def success_of(info: dict[str, Any]) -> bool | None:
+def success_of(info: Info) -> bool | None:
     """The mazes and hands of Gymnasium-Robotics call it `success`, a name that others use for counts and texts."""
     if (success := info.get("is_success")) is not None:
         return bool(success)

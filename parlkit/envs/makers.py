@@ -119,7 +119,7 @@ def _register_robots(env_id: str) -> None:
             raise missing_extra("robotics", env_id) from error
 
 
-def make_env(spec: Any, **kwargs: Any) -> gymnasium.Env[Any, Any]:
+def make_env(spec: Any, **kwargs: Any) -> gymnasium.Env:
     if str(spec.entry_point).startswith("gymnasium_robotics"):
         _register_robots(spec.id)  # a worker process has not imported it yet
     if "render_mode" in kwargs and sys.platform == "linux" and "DISPLAY" not in os.environ:

@@ -15,7 +15,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 
 from parlkit.envs import infos
 from parlkit.envs.layers import has_attribute, layers_of
-from parlkit.tree import take
+from parlkit.tree import Tree, take
 
 MASK, METHOD = "action_mask", "action_masks"
 
@@ -43,12 +43,12 @@ def with_masks(env: Any) -> Any:
     return env
 
 
-def has_mask_key(observation_space: Any) -> bool:
+def has_mask_key(observation_space: object) -> bool:
     return isinstance(observation_space, Dict) and MASK in observation_space.spaces
 
 
-class _Masks(gymnasium.Wrapper[Any, Any, Any, Any]):
-    def __init__(self, env: gymnasium.Env[Any, Any], read: Callable[[Any], Any]) -> None:
+class _Masks(gymnasium.Wrapper):
+    def __init__(self, env: gymnasium.Env, read: Callable[[Tree], Tree]) -> None:
         super().__init__(env)
         self._read = read
 
@@ -66,7 +66,7 @@ class _Masks(gymnasium.Wrapper[Any, Any, Any, Any]):
 class _VectorMasks(VectorWrapper):
     """It gives a list of infos, one for each env."""
 
-    def __init__(self, env: VectorEnv[Any, Any, Any], by_method: bool) -> None:
+    def __init__(self, env: VectorEnv, by_method: bool) -> None:
         super().__init__(env)
         self._by_method = by_method
 
@@ -78,7 +78,7 @@ class _VectorMasks(VectorWrapper):
         obs, reward, terminated, truncated, info = self.env.step(actions)
         return obs, reward, terminated, truncated, self._infos(obs, info)
 
-    def _infos(self, obs: Any, info: Any) -> list[dict[str, Any]]:
+    def _infos(self, obs: Tree, info: infos.Info) -> infos.Infos:
         own = infos.split(info, self.num_envs)
         if self._by_method:
             *_, inner = layers = list(layers_of(self.env))
@@ -91,7 +91,7 @@ class _VectorMasks(VectorWrapper):
         return [{MASK: mask, **each} for mask, each in zip(masks, own, strict=True)]
 
 
-def _by_choice(mask: Any, space: Any) -> Any:
+def _by_choice(mask: Tree, space: object) -> Tree:
     """The method gives the masks of a MultiDiscrete's choices in one row, which could be taken for combinations."""
     if isinstance(space, MultiDiscrete) and isinstance(mask, np.ndarray | list) and len(mask) == space.nvec.sum():
         return tuple(np.split(np.asarray(mask), np.cumsum(space.nvec)[:-1]))

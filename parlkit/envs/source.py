@@ -97,15 +97,13 @@ class EnvSource:
         """The steps after which an episode is cut off. 0 if a registered env has no limit, and None if unknown."""
         if self.spec is not None and self.is_atari:
             return time_limit_of(self.spec, self.kwargs)
-        self.spaces  # noqa: B018  (it builds the first env)
-        spec = getattr(self._first, "spec", None)
+        spec = getattr(self._example(), "spec", None)
         return self.kwargs.get("max_episode_steps") or (spec and (spec.max_episode_steps or 0))
 
     @property
     def is_vector(self) -> bool:
         """Whether the factory builds a vector env, which decides the number of envs and their processes itself."""
-        self.spaces  # noqa: B018  (it builds the first env)
-        return isinstance(self._first, VectorEnv)
+        return isinstance(self._example(), VectorEnv)
 
     @property
     def clips_rewards(self) -> bool:
@@ -121,7 +119,7 @@ class EnvSource:
     @property
     def unsaved_statistics(self) -> str | None:
         """Why a policy would not score again what it scores in these envs, and the remedy; or None."""
-        self.spaces  # noqa: B018  (it builds the first env)
+        self._example()
         return self._unsaved_statistics
 
     def unshaped(self) -> EnvSource:
@@ -145,8 +143,7 @@ class EnvSource:
         Args:
             name: The attribute's name.
         """
-        self.spaces  # noqa: B018  (it builds the first env)
-        env = getattr(self._first.unwrapped, "envs", [None])[0] if isinstance(self._first, VectorEnv) else self._first
+        env = getattr(self._first.unwrapped, "envs", [None])[0] if self.is_vector else self._first
         return env.get_wrapper_attr(name) if env is not None and env.has_wrapper_attr(name) else None
 
     def goals(self, threshold: float | None = None) -> Goals:
@@ -205,6 +202,11 @@ class EnvSource:
             raise UsageError(f"{self.name} could not be built: {reason}. Check --env_kwargs.") from error
         backend.clips_rewards, backend.reports_own_reward = self._clips, bool(self._wrappers)
         return Envs(backend, seed, family, max_steps)
+
+    def _example(self) -> object:
+        """The first env that was built, which is closed by now."""
+        self.spaces  # noqa: B018  (it builds that env)
+        return self._first
 
     def _backend(self, size: int, subprocesses: bool, threads: int, render: bool) -> Backend:
         if self.spec is not None and self.is_atari:

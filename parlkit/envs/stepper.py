@@ -11,14 +11,16 @@ from gymnasium.error import DependencyNotInstalled
 from gymnasium.vector import AutoresetMode
 
 from parlkit.data import State, Step
-from parlkit.envs.backends import Backend, Outcome, Vector
+from parlkit.envs.backends import Backend, Outcome
 from parlkit.envs.checks import CHECKED_STEPS, misfits
 from parlkit.envs.infos import Infos, success_of
+from parlkit.envs.masks import MASK
 from parlkit.envs.spaces.actions import flattened
 from parlkit.envs.teams.adapter import RETURNS
 from parlkit.envs.wrappers import OWN_REWARD
 from parlkit.errors import EnvFailure, UsageError, missing_extra
 from parlkit.notices import warn
+from parlkit.tree import Tree
 
 MAX_REPLAY = 100_000  # steps of one episode that a checkpoint keeps in order to restore the env
 TRAINING, VALIDATION, TEST, COLLECTION = range(4)  # families of reset seeds, which never overlap
@@ -68,7 +70,7 @@ class Envs:
 
     def __init__(self, backend: Backend, seed: int, family: int, max_steps: int | None = None) -> None:
         self.spaces, self.size, self.fps = backend.spaces, backend.size, backend.fps
-        self.obs: Any = None
+        self.obs: Tree = None
         self.mask: np.ndarray | None = None
         self.lengths = [0] * self.size
         self._backend, self._seed, self._family, self._max_steps = backend, seed, family, max_steps
@@ -101,7 +103,7 @@ class Envs:
         self.mask = None
         self._reset(np.ones(self.size, bool), force_seed=True)
 
-    def send(self, actions: Any) -> None:
+    def send(self, actions: Tree) -> None:
         """Start a step. Envs in other threads or processes run while the caller goes on.
 
         Args:
@@ -175,7 +177,7 @@ class Envs:
             try:
                 self.obs, infos = self._guarded(self._backend.restore, seeds, state["actions"])
             except EnvFailure:  # an env that took another course may refuse the old actions
-                if isinstance(self._backend, Vector) and self._backend.exit_codes():
+                if self._backend.exit_codes():
                     raise
             else:
                 if self._fingerprint() == state["obs_crc32"]:
@@ -189,7 +191,7 @@ class Envs:
         """The same envs, for other episodes. Don't close those, and `reset` these afterwards."""
         return Envs(self._backend, self._seed, family, max_steps)
 
-    def _check(self, observations: Any) -> None:
+    def _check(self, observations: Tree) -> None:
         self._checks_left -= 1
         for name, warning in misfits(self.spaces, observations):
             if name not in self._misfits:
@@ -247,12 +249,11 @@ class Envs:
         return drawn >> 3 << 2 | self._family
 
     def _masks(self, infos: Infos) -> np.ndarray | None:
-        masks: Any = None
+        masks, actions = None, self.spaces.actions
         for env, info in enumerate(infos):
-            if info.get("action_mask") is not None and self.spaces.choices:
-                actions: Any = self.spaces.actions
+            if info.get(MASK) is not None and actions.choices:
                 masks = np.ones((self.size, actions.mask_size), bool) if masks is None else masks
-                masks[env] = actions.mask(info["action_mask"])
+                masks[env] = actions.mask(info[MASK])
         return masks
 
     def _fingerprint(self) -> int:
@@ -267,7 +268,7 @@ class Envs:
     def _fail(self, error: BaseException) -> NoReturn:
         if isinstance(error, UsageError):
             raise error
-        dead = self._backend.exit_codes() if isinstance(self._backend, Vector) else {}
+        dead = self._backend.exit_codes()
         causes = [f"the process of env {index} died with exit code {code}" for index, code in dead.items()]
         cause = ", ".join(causes) or f"{type(error).__name__}: {error}"
         raise EnvFailure(f"The env failed at step {self._steps + 1}: {cause}.") from error

@@ -13,7 +13,7 @@ from gymnasium import spaces
 from parlkit.data import State
 from parlkit.envs.spaces.observations import NO_BOUND, ObservationLayout
 from parlkit.errors import UsageError, require
-from parlkit.tree import leaves, map_tree
+from parlkit.tree import Tree, leaves, map_tree
 
 MAX_SUBGOALS = 1_000
 Range = tuple[float, float]
@@ -50,7 +50,7 @@ class Subgoals:
         shown = self.names if len(self) <= 8 else [*self.names[:3], "...", self.names[-1]]
         return f"{len(self)} subgoal{'s' * (len(self) > 1)}: {'; '.join(shown)}"
 
-    def reached(self, observations: Any, indices: np.ndarray) -> np.ndarray:
+    def reached(self, observations: Tree, indices: np.ndarray) -> np.ndarray:
         """(N, K) bools: whether each observation reaches each of the subgoals in its row of `indices`.
 
         Args:
@@ -63,7 +63,7 @@ class Subgoals:
             answers[row] = [self._ask(obs, index) for index in own]
         return answers
 
-    def holding(self, observations: Any) -> np.ndarray:
+    def holding(self, observations: Tree) -> np.ndarray:
         """(N, G) bools: whether each observation reaches each of all the subgoals.
 
         Args:
@@ -75,7 +75,7 @@ class Subgoals:
         """What a saved policy records of the subgoals: their names and any masks. A function is never saved."""
         return {"names": self.names} | ({} if self.masks is None else {"masks": self.masks})
 
-    def _ask(self, obs: Any, index: int) -> bool:
+    def _ask(self, obs: Tree, index: int) -> bool:
         def fault(what: str, remedy: str) -> UsageError:
             name, seen = getattr(self._reached, "__qualname__", repr(self._reached)), " ".join(str(obs).split())[:80]
             return UsageError(f"The subgoal function {name} {what} for subgoal {self.names[index]} in {seen}. {remedy}")
@@ -151,7 +151,7 @@ class Regions(Subgoals):
         each = ((feature, _slices(layout, feature, bins)) for feature in range(layout.shape[0]))
         return cls(space, {name: {feature: span} for feature, axis in each for name, span in axis.items()})
 
-    def reached(self, observations: Any, indices: np.ndarray) -> np.ndarray:
+    def reached(self, observations: Tree, indices: np.ndarray) -> np.ndarray:
         values = (self._layout.pack(observations) + self._starts)[:, None, self._columns]
         return ((values >= self._low[indices]) & (values <= self._high[indices])).all(axis=2)
 
@@ -199,7 +199,7 @@ def _layout(space: spaces.Space[Any]) -> ObservationLayout:
     return layout
 
 
-def _check_feature(feature: Any, layout: ObservationLayout) -> None:
+def _check_feature(feature: object, layout: ObservationLayout) -> None:
     require(
         isinstance(feature, int | np.integer) and 0 <= feature < layout.shape[0],
         f"A subgoal names feature {feature!r}, but those of {layout.space} are 0 to {layout.shape[0] - 1}.",
@@ -227,7 +227,7 @@ def _slices(layout: ObservationLayout, feature: int, bins: int) -> dict[str, Ran
     require(bins >= 2, f"A feature needs at least 2 slices, not {bins}.")
     _check_count(bins)
     leaf = layout.leaf_at(feature)
-    name = leaf.name + f"[{feature - leaf.columns.start}]" * bool(leaf.space.shape)
+    name = f"{leaf.name}[{feature - leaf.columns.start}]" if leaf.space.shape else leaf.name
     if not isinstance(leaf.space, spaces.Box):
         index = feature - layout.numbers
         start, count = (layout.starts[index], layout.categories[index]) if leaf.categorical else (0, 2)

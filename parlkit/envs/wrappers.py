@@ -11,18 +11,20 @@ from gymnasium.spaces import Dict
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from parlkit.envs.infos import Info
 from parlkit.envs.layers import has_running_statistics, layers_of
 from parlkit.envs.masks import with_masks
+from parlkit.envs.spaces.observations import only_declared
 from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.errors import UsageError, require
-from parlkit.tree import leaves
+from parlkit.tree import Tree, leaves
 
 OWN_REWARD = "own_reward"  # in `info`, under the user's wrappers
 Wrapper = Callable[[Any], Any]
-StepResult = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
+StepResult = tuple[Tree, SupportsFloat, bool, bool, Info]
 
 
-class SumReward(gymnasium.RewardWrapper[Any, Any]):
+class SumReward(gymnasium.RewardWrapper):
     """Pays the sum of a vector reward, such as a multi-objective env gives.
 
     Args:
@@ -50,10 +52,10 @@ def scalar_reward(reward: Any) -> float:
         raise UsageError(f"The env's reward is {reward!r}. Make its step return a number.") from None
 
 
-class _Meter(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _Meter(gymnasium.Wrapper):
     """Lies under the user's wrappers, and notes what the env itself takes, shows and pays."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
+    def __init__(self, env: gymnasium.Env) -> None:
         super().__init__(env)
         self.paid: list[Any] = []
         self.action: Any = None
@@ -66,10 +68,10 @@ class _Meter(gymnasium.Wrapper[Any, Any, Any, Any]):
         return result
 
 
-class _OwnReward(gymnasium.Wrapper[Any, Any, Any, Any]):
+class _OwnReward(gymnasium.Wrapper):
     """Lies over them, and reports that. A wrapper may take several steps for one, or turn a vector into a number."""
 
-    def __init__(self, env: gymnasium.Env[Any, Any], meter: _Meter, shaped: bool, unchanged: Sequence[str]) -> None:
+    def __init__(self, env: gymnasium.Env, meter: _Meter, shaped: bool, unchanged: Sequence[str]) -> None:
         super().__init__(env)
         self._meter, self._shaped, self._unchanged = meter, shaped, unchanged
 
@@ -94,7 +96,7 @@ class _OwnReward(gymnasium.Wrapper[Any, Any, Any, Any]):
             )
 
 
-def _numbers_in(value: Any) -> np.ndarray:
+def _numbers_in(value: Tree) -> np.ndarray:
     arrays = [np.ravel(leaf) for leaf in leaves(value)]
     return np.concatenate([array for array in arrays if array.dtype.kind in "biuf"], dtype=float)
 
@@ -114,7 +116,7 @@ def with_wrappers(env: Any, own: Sequence[Wrapper], shaped: bool, unchanged: Seq
     return _OwnReward(env, meter, shaped, unchanged)
 
 
-def unsaved_statistics(env: Any) -> str | None:
+def unsaved_statistics(env: object) -> str | None:
     """Why a policy would not score again what it scores in this env, and the remedy; or None."""
     if has_running_statistics(env, "obs_rms"):
         return (
@@ -143,7 +145,7 @@ def adapted(env: Any, options: SpaceOptions) -> tuple[Any, Spaces]:
     if spaces.choices:
         env = with_masks(env)
     if paths:
-        env = _transformed(env, "Observation", partial(_kept, observation), observation, vector)
+        env = _transformed(env, "Observation", partial(only_declared, observation), observation, vector)
     if nesting := spaces.actions.nesting:
         env = _transformed(env, "Action", nesting.nested if vector else nesting.one, spaces.actions.space, vector)
     return env, spaces
@@ -165,7 +167,3 @@ def _space_without(space: Any, path: tuple[str, ...], key: str) -> Any:
     if path[1:]:
         return Dict(parts | {path[0]: _space_without(parts[path[0]], path[1:], key)})
     return Dict({name: part for name, part in parts.items() if name != path[0]})
-
-
-def _kept(space: Any, obs: Any) -> Any:
-    return {key: _kept(part, obs[key]) for key, part in space.spaces.items()} if isinstance(space, Dict) else obs

@@ -217,4 +217,4 @@ def _warnings(episodes: int, foreign: float) -> tuple[str, ...]:
         f"The data can't support the estimate: in {foreign:.0%} of the states, the policy does what the data hardly "
         "ever did, so the outcome is a guess. Keep it closer to the data, or log more varied actions."
     )
-    return (few,) * (episodes < _FEW_EPISODES) + (unseen,) * (foreign > _TOO_MANY)
+    return tuple(text for text, applies in [(few, episodes < _FEW_EPISODES), (unseen, foreign > _TOO_MANY)] if applies)

@@ -87,7 +87,8 @@ def _reason(trials: Sequence[Judged], chosen: Judged | None, taken: Judged | Non
             f"{chosen.margin:.2g}, against the logged behaviour's {chosen.logged:.4g}."
         )
     logged = f", whose return is {trials[0].logged:.4g}" if trials else ""
+    fallback = " If you need a policy, take its clone." if taken else ""
     return (
         f"The data supports no policy over the logged behaviour{logged}. Keep to that behaviour, or log more varied "
-        "episodes." + " If you need a policy, take its clone." * bool(taken)
+        f"episodes.{fallback}"
     )

@@ -8,7 +8,7 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import psutil
 
@@ -44,13 +44,13 @@ class _Training(subprocess.Popen[bytes]):
 def start_training(run: Path, arguments: list[str], folder: Path | None = None) -> subprocess.Popen[bytes]:
     run.mkdir(parents=True, exist_ok=True)
     command = [sys.executable, "-m", "parlkit", "train", *arguments, f"--logdir={run}", "--quiet"]
-    command += ["--resume"] * RunFolder(run).config.exists()
+    if RunFolder(run).config.exists():
+        command.append("--resume")
     stop_file = (run / _STOP).absolute()
     stop_file.unlink(missing_ok=True)
     environment = os.environ | {IN_A_SWEEP: "1", _LEADER: f"{os.getpid()} {stop_file}"}
-    with (run / "output.txt").open("ab") as output:
-        streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": subprocess.STDOUT}
-        process = _Training(command, cwd=folder, env=environment, **streams)
+    with (run / "output.txt").open("ab") as log:
+        process = _Training(command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
     process.stop_file = stop_file
     with suppress(psutil.Error, OSError):
         (run / _PROCESS).write_text(f"{process.pid} {psutil.Process(process.pid).create_time()}")

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 from parlkit import storage
@@ -104,7 +105,7 @@ class Host:
 class RemoteRun:
     """Our side, with the methods of a local process. If its node is lost, it goes on elsewhere from our copy."""
 
-    def __init__(self, ray: Any, cpus: int, run: Path, arguments: list[str]) -> None:
+    def __init__(self, ray: ModuleType, cpus: int, run: Path, arguments: list[str]) -> None:
         self._ray, self._run, self._arguments, self._inputs = ray, run, arguments, inputs(arguments)
         self._host = ray.remote(num_cpus=cpus, scheduling_strategy="SPREAD")(Host)
         self._stopping = False

@@ -16,7 +16,7 @@ from parlkit.offline.selection import recommend
 from parlkit.sweeps.processes import Process, in_use, start_training
 from parlkit.training.logs.plots import draw
 from parlkit.training.logs.standings import Standing, table
-from parlkit.training.saving.folder import RunFolder
+from parlkit.training.saving.folder import RunFolder, claiming
 from parlkit.training.signals import StopSignals
 
 Start = Callable[[Path, list[str]], Process]  # from a run's folder and its arguments
@@ -39,13 +39,9 @@ def run_trials(
     in_an_env: bool = True,
 ) -> list[Standing]:
     """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials."""
-    try:
+    with claiming(path, "sweep"):
         path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(path / ".lock", timeout=0).acquire()
-    except filelock.Timeout:
-        raise UsageError(f"Another process is writing to {path}. Wait for it, or use another --logdir.") from None
-    except OSError as error:
-        raise UsageError(f"Can't make the sweep's folder: {error}. Use another --logdir.") from error
     with lock:
         folders = _record_plan(path, trials, seeds, resume)
         jobs = {
@@ -124,7 +120,8 @@ def _report(run: Path, status: int | None, count: str, warn_once: Callable[[str]
         if line.startswith("parlkit: warning: --") and " has no effect" in line:
             warn_once(line.removeprefix("parlkit: warning: "))
     if status == 0:
-        inform(f"{count} {run}: {'estimated ' * (_result(run)['return_mean'] is None)}return {_score(run):.5g}")
+        measure = "estimated return" if _result(run)["return_mean"] is None else "return"
+        inform(f"{count} {run}: {measure} {_score(run):.5g}")
         return
     warn(f"{count} {run} failed with status {status}: {lines[-1].removeprefix('parlkit: error: ')}")
 

@@ -1,11 +1,9 @@
 """Plain-word warnings for the usual reasons that a run doesn't learn."""
 
 import math
-from typing import Any
 
 from parlkit.data import State, Step
 from parlkit.notices import warn
-from parlkit.replay import LoggedMemory
 from parlkit.training.experience import Experience
 from parlkit.training.hooks import Hook
 from parlkit.training.run import Run
@@ -15,15 +13,40 @@ ENDLESS_STEPS = 30_000  # above Atari's limit of 27,000
 _Q_MARGIN = 3.0  # Q is "far outside" at this many times the largest possible magnitude
 
 
-class Diagnostics(Hook):
-    """Each warning is given once in a process. Checks run when a row is logged, and at the end."""
+class _Checks(Hook):
+    """Each warning is given once in a process. `lowest` and `highest` are the extremes of the rewards so far."""
+
+    def __init__(self, lowest: float, highest: float) -> None:
+        self._lowest, self._highest = lowest, highest
+        self._stats: object = None
+        self._given: set[str] = set()
+
+    def on_update(self, run: Run, stats: object) -> None:
+        self._stats = stats
+
+    def _check_values(self, run: Run, largest_reward: float, remedy: str) -> None:
+        q, gamma = getattr(self._stats, "q", None) or 0.0, run.agent.alg.gamma
+        if gamma == 1 or abs(q) <= _Q_MARGIN * max(largest_reward / (1 - gamma), run.agent.value_unit):
+            return
+        self._warn(
+            "q",
+            f"Q averages {q:.3g}, but rewards from {self._lowest:g} to {self._highest:g} at gamma {gamma:g} "
+            f"allow at most {largest_reward / (1 - gamma):.3g} in size: the values are diverging. {remedy}",
+        )
+
+    def _warn(self, kind: str, message: str) -> None:
+        if kind not in self._given:
+            self._given.add(kind)
+            warn(message)
+
+
+class Diagnostics(_Checks):
+    """Checks run when a row is logged, and at the end."""
 
     def __init__(self, experience: Experience) -> None:
-        self._experience = experience
-        self._lowest, self._highest, self._terminated = math.inf, -math.inf, False
-        self._stats: Any = None
+        super().__init__(math.inf, -math.inf)
+        self._experience, self._terminated = experience, False
         self._bonus = 0.0  # the most that entropy has added to a reward
-        self._given: set[str] = set()
 
     def on_step(self, run: Run, step: Step) -> None:
         for reward in step.reward.tolist():
@@ -31,7 +54,7 @@ class Diagnostics(Hook):
                 self._lowest, self._highest = min(self._lowest, reward), max(self._highest, reward)
         self._terminated = self._terminated or any(step.terminated.tolist())
 
-    def on_update(self, run: Run, stats: Any) -> None:
+    def on_update(self, run: Run, stats: object) -> None:
         self._stats = stats
         if alpha := getattr(stats, "alpha", None):
             self._bonus = max(self._bonus, alpha * abs(getattr(stats, "entropy", None) or 0.0))
@@ -68,40 +91,12 @@ class Diagnostics(Hook):
                 "Give the env a time limit, for example with --env_kwargs max_episode_steps=1000.",
             )
         largest = max(-self._lowest, self._highest, hindsight) * run.agent.rewards_per_discount + self._bonus
-        if message := _divergence(self._stats, run.agent, self._lowest, self._highest, largest):
-            self._warn("q", f"{message} Lower --lr, or sync the target less often.")
-
-    def _warn(self, kind: str, message: str) -> None:
-        if kind not in self._given:
-            self._given.add(kind)
-            warn(message)
+        self._check_values(run, largest, "Lower --lr, or sync the target less often.")
 
 
-class OfflineDiagnostics(Hook):
+class OfflineDiagnostics(_Checks):
     """The data's own faults are known before training, so this watches Q alone."""
 
-    def __init__(self, memory: LoggedMemory) -> None:
-        self._lowest, self._highest = float(memory.rewards.min()), float(memory.rewards.max())
-        self._stats: Any = None
-        self._warned = False
-
-    def on_update(self, run: Run, stats: Any) -> None:
-        self._stats = stats
-
     def on_log(self, run: Run) -> None:
-        largest = max(-self._lowest, self._highest)
-        message = _divergence(self._stats, run.agent, self._lowest, self._highest, largest)
-        if message and not self._warned:
-            self._warned = True
-            conservative = "Raise --min_q_weight" if hasattr(run.settings, "min_q_weight") else "Add --layer_norm"
-            warn(f"{message} {conservative}, or lower --lr.")
-
-
-def _divergence(stats: Any, agent: Any, lowest: float, highest: float, largest: float) -> str | None:
-    q, gamma = getattr(stats, "q", None) or 0.0, agent.alg.gamma
-    if gamma == 1 or abs(q) <= _Q_MARGIN * max(largest / (1 - gamma), agent.value_unit):
-        return None
-    return (
-        f"Q averages {q:.3g}, but rewards from {lowest:g} to {highest:g} at gamma {gamma:g} "
-        f"allow at most {largest / (1 - gamma):.3g} in size: the values are diverging."
-    )
+        conservative = "Raise --min_q_weight" if hasattr(run.settings, "min_q_weight") else "Add --layer_norm"
+        self._check_values(run, max(-self._lowest, self._highest), f"{conservative}, or lower --lr.")

@@ -46,13 +46,13 @@ class Overview(Hook):
         for piece in spaces.observations.pieces:
             for leaf in piece.leaves:
                 columns = piece.feature_columns(leaf)
-                count = f"{columns.stop - columns.start:,} {'one-hot input' if leaf.categorical else 'number'}"
+                width, kind = columns.stop - columns.start, "one-hot input" if leaf.categorical else "number"
+                count = f"1 {kind}" if width == 1 else f"{width:,} {kind}s"
                 image = f"an image of {' x '.join(map(str, piece.shape))} (channels first), for convolutions"
-                parts.append(
-                    f"{leaf.name} as {image if piece.image_axes else count + 's' * (not count.startswith('1 '))}"
-                )
+                parts.append(f"{leaf.name} as {image if piece.image_axes else count}")
         parts += [f"obs.{key} not at all" for key in spaces.options.drop_keys]
-        stacked = f" The last {spaces.options.frame_stack} observations are stacked." * (spaces.options.frame_stack > 1)
+        frames = spaces.options.frame_stack
+        stacked = f" The last {frames} observations are stacked." if frames > 1 else ""
         if not run.settings.quiet or any(len(leaf.space.shape) > 1 for leaf in spaces.observations.leaves):
             inform(f"Reading {'; '.join(parts)}.{stacked}")
 
@@ -214,7 +214,7 @@ def _log_each_agent(run: Run, prefix: str, evaluation: Evaluation) -> None:
         run.log(f"{prefix}/return/{name}", value)
 
 
-def _names(stats: Any) -> tuple[str, ...]:
+def _names(stats: object) -> tuple[str, ...]:
     return tuple(stats) if isinstance(stats, dict) else getattr(stats, "_fields", ())
 
 

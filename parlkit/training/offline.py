@@ -68,5 +68,6 @@ def start_offline(
     agent.masked = data.mask is not None or data.next_mask is not None
 
     run = Run(agent, source, settings, data.fingerprint)
-    with run.opened([OfflineDiagnostics(memory), *hooks], {}):
+    diagnostics = OfflineDiagnostics(float(memory.rewards.min()), float(memory.rewards.max()))
+    with run.opened([diagnostics, *hooks], {}):
         yield run

@@ -1,7 +1,6 @@
 """Records rendered frames to an mp4 or a gif."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -26,7 +25,7 @@ class Video:
         except OSError as error:
             raise UsageError(f"Can't write {path}: {error}. Choose another path.") from error
 
-    def add(self, frame: Any) -> None:
+    def add(self, frame: np.ndarray) -> None:
         require(
             isinstance(frame, np.ndarray) and frame.ndim == 3,
             "The env gave no image for the video. It must support render_mode='rgb_array'.",

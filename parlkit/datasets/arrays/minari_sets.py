@@ -14,6 +14,7 @@ from parlkit.datasets.spaces import text_keys
 from parlkit.envs import Spaces
 from parlkit.envs.masks import MASK
 from parlkit.envs.spaces.actions import flattened
+from parlkit.envs.spaces.observations import only_declared
 from parlkit.errors import DamagedFileError, UsageError, import_extra, missing_extra, require
 from parlkit.tree import leaves, map_tree, take
 
@@ -22,9 +23,8 @@ _DECODED = 4  # episodes kept at hand, of a data set that is too large for RAM
 
 def find(path: Path) -> Path | None:
     """The data folder, from itself, from the data set's folder, or from its main file."""
-    folders = (
-        [path, path / "data"] if path.is_dir() else [path.parent] * (path.name in ("main_data.hdf5", "metadata.json"))
-    )
+    is_main_file = path.is_file() and path.name in ("main_data.hdf5", "metadata.json")
+    folders = [path.parent] if is_main_file else [path, path / "data"]
     return next((folder for folder in folders if (folder / "metadata.json").is_file()), None)
 
 
@@ -62,7 +62,7 @@ def _log(folder: Path, storage: Any) -> Log:
     require(storage.total_episodes, f"{folder} has no episodes. Give a data set that holds some steps.")
 
     def observed(episode: dict[str, Any]) -> Any:
-        return _kept(spaces.observation, episode["observations"])
+        return only_declared(spaces.observation, episode["observations"])
 
     decoded = lru_cache(_DECODED)(lambda index: leaves(observed(next(iter(storage.get_episodes([index]))))))
     parts: dict[str, list[Any]] = {name: [] for name in ("actions", "rewards", "terminations", "truncations")}
@@ -143,10 +143,6 @@ def _without_text(space: Any) -> Any:
     if not isinstance(space, Dict):
         return space
     return Dict({key: _without_text(part) for key, part in space.spaces.items() if not isinstance(part, Text)})
-
-
-def _kept(space: Any, obs: Any) -> Any:
-    return {key: _kept(part, obs[key]) for key, part in space.spaces.items()} if isinstance(space, Dict) else obs
 
 
 def _rows(decoded: Any, episode: int, leaf: int, rows: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from parlkit.datasets.arrays.staged_file import StagedFile
 from parlkit.datasets.log import Log
 from parlkit.envs import Spaces
 from parlkit.errors import DamagedFileError, RunError, UsageError, require
-from parlkit.tree import leaves, map_tree
+from parlkit.tree import leaves, map_tree, paths
 
 MARK = "parlkit_version"
 _BLOCK = 1_000  # steps between writes
@@ -93,8 +93,10 @@ class Writer:
             over = arrays["terminals"] | arrays["timeouts"]
             arrays |= self._frames(arrays["observations"], arrays.pop("next_observations"), over)
         try:
-            for name, array in arrays.items():
-                self._append(name, array)
+            for path, array in paths(arrays):
+                for key in path[1:]:
+                    require("/" not in key, f"HDF5 can't hold the observation's key {key!r}. Rename it without /.")
+                self._append("/".join(path), array)
             self._commit()
             self._file.attrs.modify("rows", self.rows + len(steps))  # last, so that a kill leaves whole rows only
             self._commit()
@@ -130,12 +132,7 @@ class Writer:
             "stacks/next_rows": self.rows + np.flatnonzero(closing),
         }
 
-    def _append(self, name: str, array: Any) -> None:
-        if isinstance(array, dict | tuple):
-            for key, part in array.items() if isinstance(array, dict) else enumerate(array):
-                require("/" not in str(key), f"HDF5 can't hold the observation's key {key!r}. Rename it without /.")
-                self._append(f"{name}/{key}", part)
-            return
+    def _append(self, name: str, array: np.ndarray) -> None:
         if name not in self._file:
             row = array.shape[1:]
             chunks = (max(1, _CHUNK_BYTES // (int(np.prod(row)) * array.itemsize)), *row)

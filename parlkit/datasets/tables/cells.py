@@ -32,8 +32,9 @@ def numbers(column: pd.Series, decimal: str) -> np.ndarray:
         try:
             rows.append(_values(cell, decimal))
         except (ValueError, TypeError):
-            mark = " with a decimal comma" * (decimal == ",")
-            remedy = ", or give --decimal" * bool(_PLAIN[".,"[decimal == "."]].fullmatch(str(cell).strip()))
+            mark = " with a decimal comma" if decimal == "," else ""
+            other = "," if decimal == "." else "."
+            remedy = ", or give --decimal" if _PLAIN[other].fullmatch(str(cell).strip()) else ""
             raise BadCell(position, f"{str(cell)[:40]!r} is not a number{mark}. Fix that cell{remedy}.") from None
     width = next((len(row) for row in rows if len(row) != 1 or not math.isnan(row[0])), 1)
     for position, row in enumerate(rows):

@@ -131,7 +131,7 @@ def _delimited(path: Path, utf8: bytes, reading: Reading) -> Log:
     decimal, doubt = (reading.decimal, None) if reading.decimal else text.decimal_mark(utf8, header, numeric)
     frame = text.read_rows(path, utf8, header, roles.get("episode", []), decimal)
     frame, parts = text.under_first_header(path, frame, header.names, [*numeric, *roles.get("episode", [])])
-    layout = "text table" + ", with decimal commas" * (decimal == ",")
+    layout = "text table, with decimal commas" if decimal == "," else "text table"
     log = tables.Table(path, layout, frame, header.names, roles, decimal, parts).log(reading.assume)
     log.doubts += [doubt] if doubt else []
     log.options.add("decimal")

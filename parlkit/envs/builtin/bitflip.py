@@ -1,16 +1,15 @@
 """The bit-flipping task of Andrychowicz et al. (2017), registered as parlkit/BitFlip-v0."""
 
-from typing import Any
-
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from parlkit.envs.builtin.pictures import cells
+from parlkit.envs.infos import Info
 from parlkit.errors import require
 
 
-class BitFlip(gymnasium.Env[Any, Any]):
+class BitFlip(gymnasium.Env):
     """Turn a random string of `bits` bits into another, one flip a step, within `bits` steps.
 
     Every step pays -1 but the one that reaches the goal, which pays 0 and ends the episode.
@@ -25,7 +24,7 @@ class BitFlip(gymnasium.Env[Any, Any]):
         self.observation_space = spaces.Dict({key: spaces.MultiBinary(bits) for key in keys})
         self.action_space = spaces.Discrete(bits)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[dict[str, np.ndarray], Info]:
         super().reset(seed=seed)
         self._state = self._goal = self.np_random.integers(2, size=self.bits, dtype=np.int8)
         while np.array_equal(self._state, self._goal):
@@ -33,19 +32,19 @@ class BitFlip(gymnasium.Env[Any, Any]):
         self._time = 0
         return self._observe(), {}
 
-    def step(self, action: int) -> tuple[dict[str, np.ndarray], float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[dict[str, np.ndarray], float, bool, bool, Info]:
         self._state[action] ^= 1
         self._time += 1
         done = bool(self.compute_terminated(self._state, self._goal, {}))
         return self._observe(), done - 1.0, done, self._time >= self.bits and not done, {"is_success": done}
 
-    def compute_reward(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any) -> np.ndarray:
+    def compute_reward(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: object) -> np.ndarray:
         return self.compute_terminated(achieved_goal, desired_goal, info) - 1.0
 
-    def compute_terminated(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any) -> np.ndarray:
+    def compute_terminated(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: object) -> np.ndarray:
         return (achieved_goal == desired_goal).all(axis=-1)
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray | None:
         """The string above its goal. Bits that differ are red."""
         picture = np.repeat(np.array([60, 235], np.uint8)[np.stack([self._state, self._goal])][..., None], 3, axis=2)
         picture[0, self._state != self._goal, 1:] //= 3

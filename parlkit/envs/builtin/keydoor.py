@@ -1,7 +1,5 @@
 """A key and a door in the four rooms of Sutton, Precup and Singh (1999), registered as parlkit/KeyDoor-v0."""
 
-from typing import Any
-
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -31,7 +29,7 @@ MOVES = ((-1, 0), (0, 1), (1, 0), (0, -1))  # up, right, down, left
 SLIP = 0.1
 
 
-class KeyDoor(gymnasium.Env[Any, Any]):
+class KeyDoor(gymnasium.Env):
     """Fetch the key from the bottom-right corner to the door in the top-left one, which pays 1 and ends the episode.
 
     The observation is (row, column, whether it holds the key). The agent starts anywhere in the top-left room. One
@@ -46,12 +44,12 @@ class KeyDoor(gymnasium.Env[Any, Any]):
         places = sorted((DOORWAYS | {"key": KEY, "door": DOOR}).items())  # by name, so their order says nothing
         self.subgoals = Regions(self.observation_space, {name: dict(enumerate(cell)) for name, cell in places})
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[np.ndarray, dict[str, object]]:
         super().reset(seed=seed)
         self._cell, self._key = tuple(self.np_random.integers(1, 6, size=2).tolist()), False
         return np.array([*self._cell, self._key]), {}
 
-    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict[str, object]]:
         if self.np_random.random() < SLIP:
             action = (action + int(self.np_random.integers(1, 4))) % 4
         target = self._cell[0] + MOVES[action][0], self._cell[1] + MOVES[action][1]
@@ -60,7 +58,7 @@ class KeyDoor(gymnasium.Env[Any, Any]):
         opened = self._key and self._cell == DOOR
         return np.array([*self._cell, self._key]), float(opened), opened, False, {"is_success": opened}
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray | None:
         """The door is green, and the key gold. The agent is blue, and gold once it holds the key."""
         colours = np.where(WALLS[..., None], WALL, FLOOR)
         colours[DOOR], colours[KEY] = GREEN, FLOOR if self._key else GOLD

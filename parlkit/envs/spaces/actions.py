@@ -1,6 +1,7 @@
 """Converts between an env's actions and a network's: indices from 0, or numbers in [-1, 1]."""
 
 import math
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
@@ -10,6 +11,7 @@ from gymnasium import spaces
 from parlkit.envs.spaces.nesting import Nesting
 from parlkit.envs.spaces.observations import arrays_of
 from parlkit.errors import UsageError, require
+from parlkit.tree import Tree
 
 MAX_ACTIONS = 10_000
 _INDEX = np.dtype(np.int64)
@@ -39,7 +41,7 @@ class DiscreteActions:
     def to_env(self, indices: np.ndarray) -> np.ndarray:
         return self.table[indices]
 
-    def from_env(self, actions: Any) -> np.ndarray:
+    def from_env(self, actions: Tree) -> np.ndarray:
         actions = flattened(actions, self.nesting) if self.nesting else actions
         if actions.ndim == 1 and actions.dtype == _INDEX and self._as_is.issuperset(actions.tolist()):
             return actions
@@ -49,7 +51,7 @@ class DiscreteActions:
         except KeyError as error:
             raise UsageError(f"The action {list(error.args[0])} is not in {self.space}. Pass env actions.") from None
 
-    def mask(self, mask: Any) -> np.ndarray:
+    def mask(self, mask: Tree) -> np.ndarray:
         """One env's mask as (size,) bools. For several choices it may be a mask for each, apart or in one row."""
         flat = mask_entries(mask)
         if len(self._counts) > 1 and flat.size == sum(self._counts) and (flat.size != self.size or _is_nested(mask)):
@@ -113,18 +115,21 @@ class BoxActions:
             scaled = np.where(self.whole, np.floor(scaled + 0.5), scaled).clip(space.low, space.high)
         return np.minimum(np.maximum(scaled.astype(space.dtype), space.low), space.high)
 
-    def from_env(self, actions: Any) -> np.ndarray:
+    def from_env(self, actions: Tree) -> np.ndarray:
         unit = (flattened(actions, self.nesting).reshape(-1, *self.space.shape) - self.centre) * self.inverse_radius
         rows = unit.reshape(-1, len(self.outputs)).astype(np.float32)
         return rows.take(self.free, axis=1) if self._has_locked else rows
 
+    def mask(self, mask: Tree) -> np.ndarray:
+        raise UsageError("Continuous actions have no masks. Leave the mask out.")
 
-def flattened(actions: Any, nesting: Nesting | None) -> np.ndarray:
+
+def flattened(actions: Tree, nesting: Nesting | None) -> np.ndarray:
     """A batch of actions as one array, whether it is that already or nested."""
     return nesting.flat(actions) if nesting and isinstance(actions, dict | tuple) else actions
 
 
-def mask_entries(mask: Any) -> np.ndarray:
+def mask_entries(mask: Tree) -> np.ndarray:
     """A mask's bools in one row, however it is nested. A dict's keys are sorted."""
     if not _is_nested(mask):
         return np.ravel(mask).astype(bool)
@@ -132,7 +137,7 @@ def mask_entries(mask: Any) -> np.ndarray:
     return np.concatenate(list(map(mask_entries, parts)))
 
 
-def _is_nested(mask: Any) -> bool:
+def _is_nested(mask: Tree) -> bool:
     if isinstance(mask, tuple | list):
         return len(mask) > 0 and isinstance(mask[0], dict | tuple | list | np.ndarray)
     return isinstance(mask, dict)
@@ -143,7 +148,7 @@ def has_locked_numbers(space: Any) -> bool:
     return any(isinstance(part, spaces.Box) and (part.low == part.high).any() for _, part in arrays_of(space))
 
 
-def is_integer_box(space: Any) -> bool:
+def is_integer_box(space: object) -> bool:
     return isinstance(space, spaces.Box) and not np.issubdtype(space.dtype, np.floating)
 
 
@@ -157,5 +162,5 @@ def choices_of(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return np.asarray(space.start), np.asarray(space.n if isinstance(space, spaces.Discrete) else space.nvec)
 
 
-def joined(arrays: Any) -> np.ndarray:
+def joined(arrays: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.ravel(array) for array in arrays])

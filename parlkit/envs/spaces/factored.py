@@ -10,6 +10,7 @@ from gymnasium import spaces
 from parlkit.envs.spaces.actions import BoxActions, choices_of, flattened, is_integer_box, joined, mask_entries
 from parlkit.envs.spaces.nesting import Nesting
 from parlkit.errors import require
+from parlkit.tree import Tree
 
 MAX_LEVELS = 16  # a whole number in a Box with more values than this is continuous and rounded, and not a choice
 
@@ -45,7 +46,7 @@ class FactoredActions:
             values = np.concatenate([values, self.box.to_env(actions[:, count:])], axis=1)[:, self.order]
         return values.reshape(-1, *self.space.shape).astype(self.space.dtype)
 
-    def from_env(self, actions: Any) -> np.ndarray:
+    def from_env(self, actions: Tree) -> np.ndarray:
         count, values = (
             len(self.choices),
             flattened(actions, self.nesting).reshape(-1, len(self.order))[:, self._columns],
@@ -53,7 +54,7 @@ class FactoredActions:
         parts = [values[:, :count] - self.starts, *([self.box.from_env(values[:, count:])] if self.box else [])]
         return np.concatenate(parts, axis=1, dtype=np.float32)
 
-    def mask(self, mask: Any) -> np.ndarray:
+    def mask(self, mask: Tree) -> np.ndarray:
         """One env's mask as (mask_size,) bools. It is those of the choices in a row, or is nested as the action is."""
         if self.nesting and isinstance(mask, dict | tuple):
             mask = [self._mask_of(path, mask) for path, _ in self.nesting.parts]
@@ -77,7 +78,7 @@ class FactoredActions:
         picks = [scores[first : first + count].argmax() for first, count in zip(self.firsts, self.choices, strict=True)]
         return np.append(picks, rng.uniform(-1, 1, self.size - self.mask_size))
 
-    def _mask_of(self, path: tuple[Any, ...], mask: Any) -> np.ndarray:
+    def _mask_of(self, path: tuple[Any, ...], mask: Tree) -> np.ndarray:
         """A part that the mask leaves out is free."""
         assert self.nesting
         for key in path:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from parlkit.envs.spaces.observations import arrays_of
+from parlkit.envs.spaces.observations import arrays_of, part_at
+from parlkit.tree import Tree
 
 
 class Nesting:
@@ -18,21 +19,16 @@ class Nesting:
         ends = accumulate((math.prod(part.shape or ()) for _, part in self.parts), initial=0)
         self.columns = {path: slice(*span) for (path, _), span in zip(self.parts, pairwise(ends), strict=True)}
 
-    def flat(self, actions: Any) -> np.ndarray:
+    def flat(self, actions: Tree) -> np.ndarray:
         """(N, size) from a nested batch."""
-        arrays = []
-        for path, part in self.parts:
-            array = actions
-            for key in path:
-                array = array[key]
-            arrays.append(np.reshape(array, (-1, math.prod(part.shape))))
+        arrays = [np.reshape(part_at(actions, path), (-1, math.prod(part.shape))) for path, part in self.parts]
         return np.concatenate(arrays, axis=1)
 
-    def nested(self, rows: np.ndarray) -> Any:
+    def nested(self, rows: np.ndarray) -> Tree:
         """A batch, as Gymnasium batches the space."""
         return self._built(self._space, (), lambda part, at: rows[:, at].reshape(-1, *part.shape).astype(part.dtype))
 
-    def one(self, row: np.ndarray) -> Any:
+    def one(self, row: np.ndarray) -> Tree:
         """One env's action."""
 
         def value(part: Any, at: slice) -> Any:

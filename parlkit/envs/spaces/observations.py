@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from parlkit.errors import UsageError, require
+from parlkit.tree import Tree
 
 MAX_FEATURES = 100_000  # of a flat network input, one-hot categories included
 NO_BOUND = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
@@ -30,7 +31,7 @@ class Leaf(NamedTuple):
     def categorical(self) -> bool:
         return _categorical(self.space)
 
-    def read(self, observations: Any) -> np.ndarray:
+    def read(self, observations: Tree) -> np.ndarray:
         """This leaf's part of a batch of raw observations."""
         try:
             for key in self.path:
@@ -81,7 +82,7 @@ class ObservationLayout:
         as_is = isinstance(space, spaces.Box) and space.shape == self.shape and self.image_axes in (None, (0, 1, 2, 3))
         self._packed_as_is = self.shape if as_is else None
 
-    def pack(self, observations: Any) -> np.ndarray:
+    def pack(self, observations: Tree) -> np.ndarray:
         """(N, *shape) from a batch of raw observations. It may share their memory."""
         is_array = type(observations) is np.ndarray
         if is_array and observations.shape[1:] == self._packed_as_is and observations.dtype == self.dtype:
@@ -159,11 +160,11 @@ class ObservationLayout:
             raise UsageError(f"The observation is not numbers ({error}). Give what its space declares.") from error
 
 
-def _categorical(space: Any) -> bool:
+def _categorical(space: object) -> bool:
     return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
 
 
-def _counts(space: Any) -> np.ndarray:
+def _counts(space: spaces.Discrete | spaces.MultiDiscrete) -> np.ndarray:
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
 
 
@@ -177,6 +178,20 @@ def arrays_of(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[An
             yield from arrays_of(part, (*path, index))
     else:
         yield path, space
+
+
+def part_at(batch: Tree, path: tuple[Any, ...]) -> Tree:
+    """The part of a batch at one of the paths from `arrays_of`."""
+    for key in path:
+        batch = batch[key]
+    return batch
+
+
+def only_declared(space: object, obs: Tree) -> Tree:
+    """An observation, or a batch, without the keys that this space lacks."""
+    if not isinstance(space, spaces.Dict):
+        return obs
+    return {key: only_declared(part, obs[key]) for key, part in space.spaces.items()}
 
 
 def walk(space: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from parlkit.envs.spaces.observations import GOAL_KEYS, Leaf, ObservationLayout, image_axes, walk
+from parlkit.tree import Tree
 
 _GOALS = [(key,) for key in GOAL_KEYS]  # hindsight swaps these as numbers
 
@@ -30,7 +31,7 @@ class PartsLayout:
         self.feature_shape: tuple[int, ...] = (sum(math.prod(piece.feature_shape) for piece in self.pieces),)
         self.numbers = sum(piece.numbers for piece in self.pieces)
 
-    def pack(self, observations: Any) -> np.ndarray:
+    def pack(self, observations: Tree) -> np.ndarray:
         """(N, *shape) from a batch of raw observations."""
         packed = [np.ascontiguousarray(piece.pack(observations)) for piece in self.pieces]
         return np.concatenate([each.reshape(len(each), 1, -1).view(np.uint8) for each in packed], axis=2)

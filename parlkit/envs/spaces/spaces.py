@@ -20,7 +20,7 @@ from parlkit.envs.spaces.factored import FactoredActions
 from parlkit.envs.spaces.observations import MAX_FEATURES, ObservationLayout, arrays_of, image_axes
 from parlkit.envs.spaces.parts import PartsLayout, observation_layout
 from parlkit.errors import UsageError, require
-from parlkit.tree import leaves, take
+from parlkit.tree import Tree, leaves, take
 
 OLD_API = (
     "Port it to Gymnasium: subclass gymnasium.Env, use gymnasium.spaces, and return (obs, info) from "
@@ -79,7 +79,7 @@ class Spaces:
     shared: tuple[str, int] | None = None
 
     @staticmethod
-    def of(env: Env[Any, Any] | VectorEnv[Any, Any, Any]) -> Spaces:
+    def of(env: Env | VectorEnv) -> Spaces:
         """The spaces of an env.
 
         Args:
@@ -177,23 +177,21 @@ class Spaces:
     @cached_property
     def shows_mask(self) -> bool:
         """Whether the observation is a Dict whose key `action_mask` marks the legal actions."""
-        if not has_mask_key(self.observation) or not self.choices:
+        if not has_mask_key(self.observation):
             return False
-        actions: Any = self.actions
         try:
-            actions.mask(take(create_empty_array(self.observation[MASK]), 0))  # type: ignore[index]
+            self.actions.mask(take(create_empty_array(self.observation[MASK]), 0))  # type: ignore[index]
         except UsageError:
             return False
         return True
 
-    def masks_in(self, observations: Any) -> np.ndarray:
+    def masks_in(self, observations: Tree) -> np.ndarray:
         """(N, A) bools, true for the legal actions, if the observations show them.
 
         Args:
             observations: A batch of raw observations.
         """
-        actions: Any = self.actions
-        masks = observations[MASK]
+        actions, masks = self.actions, observations[MASK]
         if isinstance(masks, np.ndarray) and masks[0].size == actions.mask_size:
             return masks.reshape(len(masks), -1) != 0
         return np.stack([actions.mask(take(masks, row)) for row in range(len(leaves(masks)[0]))])

@@ -8,15 +8,17 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector.utils import create_empty_array
 
-from parlkit.envs.infos import success_of
-from parlkit.envs.spaces.observations import arrays_of, walk
+from parlkit.envs.infos import Info, success_of
+from parlkit.envs.masks import MASK, has_mask_key
+from parlkit.envs.spaces.observations import arrays_of, part_at, walk
 from parlkit.envs.teams.masks import TeamMasks
 from parlkit.envs.teams.tuples import TupleTeam, has_a_part_for_each_agent
 from parlkit.errors import UsageError, require
-from parlkit.tree import map_tree
+from parlkit.tree import Tree, map_tree
 
 MAX_AGENTS = 256
-MASK, RETURNS, STATE_FAULT = "action_mask", "returns_by_agent", "state_fault"
+RETURNS, STATE_FAULT = "returns_by_agent", "state_fault"
+_OF_SUPERSUIT = ("par_env", "vec_envs", "idx_starts")  # an attribute of each of its three vector envs
 TURN_BASED = (
     "This is a turn-based (AEC) PettingZoo env, and parlkit's algorithms need all agents to act at once. If they do, "
     "name its parallel_env, or convert it with pettingzoo.utils.aec_to_parallel."
@@ -28,8 +30,9 @@ def as_one_env(env: Any, for_a_team: bool = False) -> Any:
 
     Any other is left as it is.
     """
+    inner = getattr(env, "venv", env)  # under its wrapper for Stable-Baselines3
     require(
-        not (type(env).__module__.startswith("supersuit.") and hasattr(env, "num_envs")),
+        not (hasattr(env, "num_envs") and any(hasattr(inner, name) for name in _OF_SUPERSUIT)),
         "This is SuperSuit's vector env, which shows each agent as an env of its own. Have the factory return the "
         "PettingZoo parallel env, without pettingzoo_env_to_vec_env, and train it with mappo. With "
         "--no_central_critic, that is PPO with shared weights.",
@@ -42,7 +45,7 @@ def as_one_env(env: Any, for_a_team: bool = False) -> Any:
     return Team(env)
 
 
-class Team(gymnasium.Env[Any, Any]):
+class Team(gymnasium.Env):
     """Its reward is the sum of the agents'. Its episode ends when they have all left.
 
     An observation has each agent's own under `agents`, by its name as text; who is `alive`; their `masks`, as
@@ -66,7 +69,7 @@ class Team(gymnasium.Env[Any, Any]):
         self.metadata, self.render_mode = getattr(env, "metadata", {}), getattr(env, "render_mode", None)
         actions = {name: env.action_space(each) for name, each in self._ids.items()}
         declared = {name: env.observation_space(each) for name, each in self._ids.items()}
-        masked = [name for name in declared if _has_mask(declared[name]) or name in _masks_in(infos)]
+        masked = [name for name in declared if has_mask_key(declared[name]) or name in _masks_in(infos)]
         self._masks = TeamMasks(actions, any(not isinstance(actions[name], spaces.Discrete) for name in masked))
         parts = {"agents": spaces.Dict({name: _without_mask(space) for name, space in declared.items()})}
         flags = {"alive": spaces.MultiBinary(len(declared)), "masks": spaces.MultiBinary(self._masks.size)}
@@ -75,14 +78,14 @@ class Team(gymnasium.Env[Any, Any]):
         self.observation_space, self.action_space = spaces.Dict(parts | flags | state), spaces.Dict(actions)
         self._blank, self._known = blank(self.observation_space), set(everyone)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: object = None) -> tuple[Tree, Info]:
         obs, infos = self._reset_env(seed)
         self._obs, self._returns, self._state_fault = self._blank, np.zeros(len(self._ids)), ""
         present = set(self.env.agents)
         self._check_known(present)
         return self._observe(obs, infos, alive=present, going_on=present), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Tree) -> tuple[Tree, float, bool, bool, Info]:
         acting, ids = set(self.env.agents), self._ids
         obs, rewards, terminations, truncations, infos = self.env.step(
             {each: action[name] for name, each in ids.items() if each in acting}
@@ -165,9 +168,7 @@ def blank(space: Any) -> Any:
     """The observation nearest to zeros."""
     batch: Any = create_empty_array(space, 1)
     for path, part in arrays_of(space):
-        array = batch
-        for key in path:
-            array = array[key]
+        array = part_at(batch, path)
         array[...] = array.clip(part.low, part.high) if isinstance(part, spaces.Box) else getattr(part, "start", 0)
     return map_tree(lambda array: array[0], batch)
 
@@ -178,7 +179,7 @@ def _rest(parts: Mapping[str, Any]) -> Any:
     return rest["observation"] if list(rest) == ["observation"] else rest
 
 
-def _listed(agents: Collection[Any]) -> str:
+def _listed(agents: Collection[object]) -> str:
     return ", ".join(sorted(map(str, agents)))
 
 
@@ -186,12 +187,8 @@ def _masks_in(infos: Mapping[Any, Any]) -> dict[str, Any]:
     return {str(each): info[MASK] for each, info in infos.items() if isinstance(info, dict) and MASK in info}
 
 
-def _has_mask(space: Any) -> bool:
-    return isinstance(space, spaces.Dict) and MASK in space.spaces
-
-
 def _without_mask(space: Any) -> Any:
-    if not _has_mask(space):
+    if not has_mask_key(space):
         return space
     return spaces.Dict(rest) if isinstance(rest := _rest(space.spaces), dict) else rest
 

@@ -1,12 +1,14 @@
 """Lays the action masks of a team's agents out in one row."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-from gymnasium.spaces import Discrete
+from gymnasium.spaces import Dict, Discrete, Space
 
+from parlkit.envs.spaces.action_layouts import ActionLayout
 from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.errors import UsageError, require
+from parlkit.tree import Tree
 
 
 class TeamMasks:
@@ -16,8 +18,8 @@ class TeamMasks:
     Discrete, as in an env that masks none of those.
     """
 
-    def __init__(self, actions: Any, by_choice: bool) -> None:
-        self.layouts: dict[str, Any] = {}
+    def __init__(self, actions: Mapping[str, Space], by_choice: bool) -> None:
+        self.layouts: dict[str, ActionLayout] = {}
         self.columns: dict[str, slice] = {}
         self.size = 0
         for name, space in sorted(actions.items()):
@@ -29,11 +31,12 @@ class TeamMasks:
 
     @staticmethod
     def of(team: Spaces) -> "TeamMasks":
+        assert isinstance(team.observation, Dict) and isinstance(team.action, Dict)
         narrow = TeamMasks(team.action, by_choice=False)
-        fits = team.observation["masks"].shape == (narrow.size,)  # type: ignore[index]
+        fits = team.observation["masks"].shape == (narrow.size,)
         return narrow if fits else TeamMasks(team.action, by_choice=True)
 
-    def row(self, masks: dict[str, Any]) -> np.ndarray:
+    def row(self, masks: dict[str, Tree]) -> np.ndarray:
         """From some agents' masks, as the env gives them. The other agents may take any action."""
         row = np.ones(self.size, np.int8)
         for name, mask in masks.items():

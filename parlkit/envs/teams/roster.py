@@ -9,7 +9,7 @@ from gymnasium.spaces import Dict, Discrete
 from parlkit.envs.spaces.spaces import SpaceOptions, Spaces, is_team
 from parlkit.envs.teams.masks import TeamMasks
 from parlkit.errors import require
-from parlkit.tree import map_tree, take
+from parlkit.tree import Tree, map_tree, take
 
 
 class Group:
@@ -38,7 +38,7 @@ class Group:
     def __len__(self) -> int:
         return len(self.names)
 
-    def observations(self, team_obs: Any) -> Any:
+    def observations(self, team_obs: Tree) -> Tree:
         """The policy's observations.
 
         Args:
@@ -47,7 +47,7 @@ class Group:
         who = {"who": np.tile(np.arange(len(self)), len(team_obs["alive"]))} if len(self) > 1 else {}
         return {"obs": self.rows(team_obs["agents"]), **who}
 
-    def masks(self, team_obs: Any) -> np.ndarray | None:
+    def masks(self, team_obs: Tree) -> np.ndarray | None:
         """(E * n, A) bools, true for the legal actions. None if all are.
 
         An agent with no legal value for a choice is about to leave, and may take any.
@@ -61,13 +61,13 @@ class Group:
         masks, counts = masks.reshape(len(masks) * len(self), -1), self._choices.choices
         playable = np.logical_or.reduceat(masks, np.cumsum([0, *counts[:-1]]), axis=1)
         masks |= ~playable.repeat(counts, axis=1)
-        actions: Any = self.spaces.actions
+        actions = self.spaces.actions
         if type(actions) is type(self._choices):
             return masks
         require(self.spaces.discrete, f"{self.names[0]}'s actions are continuous here, and can't be masked. Use mappo.")
         return np.stack([actions.mask(self._choices.masks_by_number(row)) for row in masks])  # one for each combination
 
-    def rows(self, by_agent: Any) -> Any:
+    def rows(self, by_agent: Tree) -> Tree:
         """One batch of rows.
 
         Args:
@@ -78,7 +78,7 @@ class Group:
         stacked = map_tree(lambda *own: np.stack(own, axis=1), *(by_agent[name] for name in self.names))
         return map_tree(lambda array: array.reshape(-1, *array.shape[2:]), stacked)
 
-    def by_agent(self, rows: Any) -> dict[str, Any]:
+    def by_agent(self, rows: Tree) -> dict[str, Any]:
         """A batch for each agent, by name.
 
         Args:
@@ -129,7 +129,7 @@ class Roster:
 
         return "; ".join(f"one policy for {listed(group.names)}" for group in self.groups)
 
-    def state(self, team_obs: Any) -> Any:
+    def state(self, team_obs: Tree) -> Tree:
         """A batch in `state_space`.
 
         Args:

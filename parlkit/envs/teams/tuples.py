@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Tuple
 
+from parlkit.envs.infos import Info
+from parlkit.envs.masks import MASK
 from parlkit.errors import require
 
 
-def has_a_part_for_each_agent(env: Any) -> bool:
+def has_a_part_for_each_agent(env: object) -> bool:
     both = getattr(env, "observation_space", None), getattr(env, "action_space", None)
     return isinstance(both[0], Tuple) and isinstance(both[1], Tuple) and len(both[0]) == len(both[1])
 
@@ -49,11 +51,11 @@ class TupleTeam:
         self.agents = [name for name in self.agents if not (terminated[name] or truncated[name])]
         return self._by_agent(obs, "observation"), rewards, terminated, truncated, self._infos(info)
 
-    def _infos(self, info: dict[str, Any]) -> dict[str, Any]:
-        if info.get("action_mask") is None:
+    def _infos(self, info: Info) -> dict[str, Info]:
+        if info.get(MASK) is None:
             return dict.fromkeys(self.possible_agents, info)
-        masks = self._by_agent(info["action_mask"], "action mask")
-        return {name: info | {"action_mask": mask} for name, mask in masks.items()}
+        masks = self._by_agent(info[MASK], "action mask")
+        return {name: info | {MASK: mask} for name, mask in masks.items()}
 
     def _by_agent(self, parts: Any, what: str) -> dict[str, Any]:
         count = len(self.possible_agents)

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from statistics import fmean
-from typing import Any
 
 import numpy as np
+
+from parlkit.envs.infos import Info
 
 
 class InfoMeans:
@@ -14,7 +15,7 @@ class InfoMeans:
         self._values: dict[str, list[float]] = {key: [] for key in keys}
         self.never_seen = set(keys)
 
-    def add(self, infos: Iterable[dict[str, Any]]) -> None:
+    def add(self, infos: Iterable[Info]) -> None:
         for info in infos:
             for key, values in self._values.items():
                 value = _looked_up(info, key)
@@ -28,7 +29,7 @@ class InfoMeans:
         return {" ".join(f"{prefix}/info/{key}".split()): mean for key, mean in means.items()}
 
 
-def _looked_up(info: Any, key: str) -> Any:
+def _looked_up(info: object, key: str) -> object:
     if not isinstance(info, dict) or key in info:
         return info[key] if isinstance(info, dict) else None
     first, dot, rest = key.partition(".")

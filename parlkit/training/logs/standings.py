@@ -51,7 +51,8 @@ def table(standings: Sequence[Standing]) -> list[list[str]]:
         scores = list(standing.scores.values())
         interval = standing.interval or (bootstrap_interval(scores) if len(scores) > 1 else ())
         figures = [f"{value:.5g}" for value in ([standing.score, *interval] if scores else [])]
-        counts = [("yes" if standing.supported else "no") * bool(scores)] * estimated
-        counts += [str(len(scores)), str(len(standing.failed))]
+        counts = [str(len(scores)), str(len(standing.failed))]
+        if estimated:
+            counts.insert(0, ("yes" if standing.supported else "no") if scores else "")
         rows.append([str(rank), standing.folder.name, *(figures + [""] * 3)[:3], *counts, standing.label])
     return rows

@@ -6,7 +6,7 @@ Its `EventFileWriter` has a thread and a buffer, which would lose the tail on a 
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 import numpy as np
 
@@ -16,7 +16,7 @@ _NAME = "events.out.tfevents.{}.parlkit"  # TensorBoard reads a folder's files i
 _BINS = 30
 
 
-def import_tensorboard(module: str = "compat.proto.event_pb2") -> Any:
+def import_tensorboard(module: str = "compat.proto.event_pb2") -> ModuleType:
     return import_extra(f"tensorboard.{module}", "tensorboard", "--tensorboard")
 
 
@@ -32,16 +32,16 @@ class TensorBoardLog:
         self._append(step=keep_until + 1, session_log={"status": "START"})
 
     def write(self, step: int, scalars: Mapping[str, float], histograms: Mapping[str, np.ndarray]) -> None:
-        values: list[dict[str, Any]] = [{"tag": name, "simple_value": value} for name, value in scalars.items()]
+        values: list[dict[str, object]] = [{"tag": name, "simple_value": value} for name, value in scalars.items()]
         values += [{"tag": name, "histo": _histogram(samples)} for name, samples in histograms.items()]
         self._append(step=step, summary={"value": values})
 
-    def _append(self, **content: Any) -> None:
+    def _append(self, **content: object) -> None:
         with self._path.open("ab") as file:
             self._record_writer(file).write(self._event(wall_time=time.time(), **content).SerializeToString())
 
 
-def _histogram(samples: np.ndarray) -> dict[str, Any]:
+def _histogram(samples: np.ndarray) -> dict[str, object]:
     values = samples[np.isfinite(samples)].astype(float)
     counts, edges = np.histogram(values, _BINS)
     moments = {"num": len(values), "sum": values.sum(), "sum_squares": values.dot(values)}

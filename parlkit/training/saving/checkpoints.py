@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from parlkit import storage
 from parlkit.data import State
 from parlkit.errors import RunError
 from parlkit.training.saving.folder import RunFolder
+from parlkit.tree import paths
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -58,10 +59,8 @@ class Checkpoints:
         return policy
 
 
-def _not_finite(state: Any, path: str = "") -> Iterator[str]:
+def _not_finite(state: State) -> Iterator[str]:
     """The paths of the arrays that hold a NaN or an infinity."""
-    if isinstance(state, dict | list | tuple):
-        for key, item in state.items() if isinstance(state, dict) else enumerate(state):
-            yield from _not_finite(item, f"{path}/{key}".lstrip("/"))
-    elif isinstance(state, np.ndarray) and state.dtype.kind == "f" and not np.isfinite(state).all():
-        yield path
+    for path, leaf in paths(state, lists=True):
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f" and not np.isfinite(leaf).all():
+            yield "/".join(path)

@@ -7,7 +7,8 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -38,18 +39,12 @@ class RunFolder:
     def claim(cls, settings: RunSettings) -> RunFolder:
         """Make the folder if need be, and hold its lock until `release` or the end of the process."""
         subject = settings.env or Path(getattr(settings, "data", ["data"])[0]).stem
-        try:
-            base = made_in(settings)  # an env may change the current folder, even as it is built
+        base = made_in(settings)  # an env may change the current folder, even as it is built
+        with claiming(settings.logdir, "run"):
             given = Path(settings.logdir) if settings.logdir else new_folder(settings.algorithm, subject, base)
             folder = cls(base / given, given)
             folder.path.mkdir(parents=True, exist_ok=True)
             folder._lock.acquire()
-        except filelock.Timeout:
-            raise UsageError(
-                f"Another process is writing to {settings.logdir}. Wait for it, or use another --logdir."
-            ) from None
-        except OSError as error:
-            raise UsageError(f"Can't make the run's folder: {error}. Use another --logdir.") from error
         ours = [folder.config, folder.result, folder.metrics, folder.visualdl, *map(folder.policy, POLICIES)]
         taken = [path.name for path in [*ours, *folder.checkpoints()] if path.exists()]
         if taken and not (settings.resume and folder.config.exists()):
@@ -137,6 +132,17 @@ class RunFolder:
                 raise
             warn(f"{error.cause} Reading the policy from the checkpoints.")
         return self.load_checkpoint(keys) or {}
+
+
+@contextmanager
+def claiming(logdir: object, owner: str) -> Iterator[None]:
+    """Around the making and the locking of a run's or a sweep's folder."""
+    try:
+        yield
+    except filelock.Timeout:
+        raise UsageError(f"Another process is writing to {logdir}. Wait for it, or use another --logdir.") from None
+    except OSError as error:
+        raise UsageError(f"Can't make the {owner}'s folder: {error}. Use another --logdir.") from error
 
 
 def read_policy(path: Path, which: str = "last") -> State:

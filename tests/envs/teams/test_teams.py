@@ -160,8 +160,7 @@ def test_qmix_takes_large_cameras_if_it_ignores_the_state():
 
 
 def test_supersuits_vector_env_is_refused_with_a_pointer_to_mappo():
-    agents_as_envs = type("MarkovVectorEnv", (gymnasium.vector.VectorEnv,), {"num_envs": 2})
-    agents_as_envs.__module__ = "supersuit.vector.markov_vector_wrapper"
+    agents_as_envs = type("MarkovVectorEnv", (gymnasium.vector.VectorEnv,), {"num_envs": 2, "par_env": None})
     with pytest.raises(UsageError, match=r"SuperSuit.*mappo"):
         untrained("ppo", agents_as_envs)
 

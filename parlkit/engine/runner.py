@@ -63,12 +63,9 @@ class _Runner:
         """The function's result, as arrays, and the flat gradient of its first output."""
         with self._lock:
             latest = self._latest
-            session = latest and latest.session
-            if latest and session and latest.load(arguments) and latest.holds():  # nearly always
-                outputs = latest.run()
-                if outputs is not None:
-                    self.compiled = True
-                    return latest.result.build(outputs), session.gradient
+            if latest and latest.load(arguments) and latest.holds() and (outputs := latest.run()):  # nearly always
+                self.compiled = True
+                return latest.result.build(outputs), latest.gradient
         return self._run_slowly(arguments)
 
     def _run_slowly(self, arguments: Sequence[Tree], audit: bool = False) -> tuple[Tree, Array]:
@@ -228,13 +225,11 @@ class GradientStep(_Runner):
         Args:
             *arguments: each an array, a tensor, a `History` or None, or tuples and dicts of those.
         """
-        variant = self._trusted
-        session = variant and variant.session
-        outputs = None
-        if variant and session and variant.load(arguments) and variant.guards.same_readings():
+        variant, outputs = self._trusted, None
+        if variant and variant.load(arguments) and variant.guards.same_readings():
             outputs = variant.run(steady=True)
-        if variant and session and outputs is not None:
-            result, gradient = variant.result.build(outputs), session.gradient
+        if variant and outputs is not None:
+            result, gradient = variant.result.build(outputs), variant.gradient
         else:
             self._trusted, before = None, self._latest
             result, gradient = self._run(arguments)

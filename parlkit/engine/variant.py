@@ -29,6 +29,8 @@ class Variant:
     Paddle's own error, and a function with side effects is never run a second time for a trace.
     """
 
+    gradient: np.ndarray  # where each compiled call leaves it
+
     def __init__(self, eager: Eager, arrays: Inputs, form: Form | None) -> None:
         self._eager, self._parameters, self._form = eager, eager.parameters, form
         self._frozen = list(map(is_frozen, eager.parameters))
@@ -177,7 +179,7 @@ class Variant:
         actual, fault = self._repeat(session, arrays, before, Outcome(*self.result[1:], State.of(session)))
         if fault and _all_finite(arrays):
             raise NotCompilable(fault)
-        self.session = session
+        self.session, self.gradient = session, session.gradient
         self.load = partial(_load_trees, session, self._form) if self._form else session.load
         if actual and not fault:
             self.result = Result(self.result.build, actual.outputs, actual.gradient)

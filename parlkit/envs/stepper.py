@@ -15,6 +15,7 @@ from parlkit.envs.backends import Backend, Outcome
 from parlkit.envs.checks import CHECKED_STEPS, misfits
 from parlkit.envs.infos import Infos, success_of
 from parlkit.envs.masks import MASK
+from parlkit.envs.phase import LEARNING, MID_STEP, Phase
 from parlkit.envs.spaces.actions import flattened
 from parlkit.envs.teams.adapter import RETURNS
 from parlkit.envs.wrappers import OWN_REWARD
@@ -83,6 +84,7 @@ class Envs:
         self._steps, self._nesting = 0, self.spaces.actions.nesting
         self._checks_left = CHECKED_STEPS if family == TRAINING else 0
         self._misfits: set[str] = set()
+        self._phase = Phase()  # a run puts its own here
 
     def __enter__(self) -> Envs:
         return self
@@ -110,10 +112,12 @@ class Envs:
             actions: (N, ...) actions, in the env's action space.
         """
         self._actions = flattened(actions, self._nesting) if self._nesting else actions
+        before, self._phase.now = self._phase.now, MID_STEP
         try:
             self._backend.send(self._actions)
         except _FAILURES as error:
             self._fail(error)
+        self._phase.now = before
 
     def receive(self) -> tuple[Step, list[Episode]]:
         """Finish the step that `send` started, and update `obs` and `mask`.
@@ -121,6 +125,7 @@ class Envs:
         Returns:
             The step, and the episodes that it ended. The step has no row for an env that only reset.
         """
+        self._phase.now = MID_STEP
         try:
             obs, reward, terminated, truncated, infos, _ = outcome = self._backend.receive()
         except _FAILURES as error:
@@ -140,6 +145,7 @@ class Envs:
         episodes = self._count(outcome, step.env.tolist())
         if episodes:
             self._restart(outcome, episodes)
+        self._phase.now = LEARNING  # the agent observes it next
         return step, episodes
 
     def render(self) -> Any:

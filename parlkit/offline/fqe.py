@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import paddle
 
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.algorithms import BC, DiscreteBC
 from parlkit.algorithms.fqe import FittedQ
@@ -52,7 +53,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    agent: Any,
+    agent: EnvAgent,
     data: Dataset,
     episodes: np.ndarray | None = None,
     *,
@@ -80,11 +81,11 @@ def estimate(
         policies == [agent] and not policies[0].policy.state_size,
         "This agent's action depends on a subgoal or on earlier steps, and not on one row. Evaluate it in an env.",
     )
-    agent = policies[0]
+    actor: ReplayAgent = policies[0]
     require(0 <= gamma <= 1 and updates >= 1, "An estimate needs a gamma from 0 to 1, and at least 1 update.")
     require(data.has_rewards, "The data has no rewards, so it can't tell a policy's return. Log them.")
-    agent.spaces.check_within(data.spaces, "data")
-    data = replace(data, spaces=data.spaces.with_options(agent.spaces.options))
+    actor.spaces.check_within(data.spaces, "data")
+    data = replace(data, spaces=data.spaces.with_options(actor.spaces.options))
     episodes = np.flatnonzero(np.isfinite(data.returns)) if episodes is None else np.asarray(episodes)
     require(len(episodes), "The data has no whole episode to judge the policy on. Log some from start to end.")
     to_go = _returns_to_go(data, gamma)
@@ -92,7 +93,7 @@ def estimate(
     memory, rng = LoggedMemory(data, reward_scale=1 / unit), np.random.default_rng([seed, 2])
     size = 32 if data.spaces.has_images else 256
 
-    features = copy.copy(agent.encoder)
+    features = copy.copy(actor.encoder)
     features.indices = False  # our own networks take one-hot categories, whatever the agent's does
 
     def draw(memory: LoggedMemory) -> Batch:
@@ -105,7 +106,7 @@ def estimate(
         fitted = _fitted_q(memory, gamma, updates, rng)
         cloner = _cloner(data, updates // 8)
 
-    next_actions = _choices(agent, data, np.arange(len(data)), after=True)
+    next_actions = _choices(actor, data, np.arange(len(data)), after=True)
     # Each sync carries values one step further back.
     sync_every = max(1, updates // (2 * min(fitted.horizon, round(3 / max(1 - gamma, 1e-9))) + 20))
     for update in range(1, updates + 1):
@@ -116,7 +117,7 @@ def estimate(
     firsts = data.bounds[episodes]
     values = unit * np.concatenate(
         [
-            fitted.from_the_start(features(memory.get(rows, gamma).obs), _choices(agent, data, rows))
+            fitted.from_the_start(features(memory.get(rows, gamma).obs), _choices(actor, data, rows))
             for rows in np.array_split(firsts, math.ceil(len(firsts) / size))
         ]
     )
@@ -127,7 +128,7 @@ def estimate(
     rows = data.rows_of(episodes)
     rows = rows[:: math.ceil(len(rows) / _CHECKED_ROWS)]
     batch = memory.get(rows, gamma)
-    foreign = _share_foreign(cloner, batch._replace(obs=features(batch.obs)), _choices(agent, data, rows))
+    foreign = _share_foreign(cloner, batch._replace(obs=features(batch.obs)), _choices(actor, data, rows))
     margin = 2 * float(np.std(values - to_go[firsts])) / math.sqrt(max(1, len(firsts) - 1))
     summary = float(values.mean()), float(to_go[firsts].mean()), margin, len(firsts), gamma, fitted.horizon
     return Estimate(*summary, _warnings(len(firsts), foreign), foreign <= _TOO_MANY)
@@ -142,7 +143,7 @@ class FQEHook(Hook):
         self._gamma = discount_of(settings) if self._updates else 1.0
 
     def on_result(self, run: Run) -> None:
-        memory: Any = run.agent.memory
+        memory: LoggedMemory = run.agent.memory
         if not self._updates or not memory.data.has_rewards:
             return
         if not len(memory.held_out):

@@ -1,11 +1,20 @@
 """How code joins the training loop without copying it."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from parlkit.data import Step
 from parlkit.envs import Episode
 from parlkit.training.evaluation import Evaluation
 from parlkit.training.run import Run
+
+_Method = TypeVar("_Method", bound=Callable[..., None])
+
+
+def _skipped(method: _Method) -> _Method:
+    """Marks the empty method of a frequent event, so that a run spends no time calling it."""
+    vars(method)["skipped"] = True
+    return method
 
 
 class Hook:
@@ -18,6 +27,7 @@ class Hook:
             run: the run, with its `agent`, `steps`, `log(name, value)` and `stop()`.
         """
 
+    @_skipped
     def on_step(self, run: Run, step: Step) -> None:
         """After the agent has observed a step of the envs.
 
@@ -26,6 +36,7 @@ class Hook:
             step: a row for each env that took a real step, in the envs' units.
         """
 
+    @_skipped
     def on_update(self, run: Run, stats: Any) -> None:
         """For each gradient update. Updates that are taken together all come before the first call.
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from parlkit.datasets.dataset import concerns
 from parlkit.envs import EnvSource
+from parlkit.envs.phase import BETWEEN_STEPS
 from parlkit.errors import UsageError
 from parlkit.notices import inform, warn
 from parlkit.replay import LoggedMemory
@@ -35,6 +36,7 @@ def train_offline(
         hooks: your own `Hook` objects.
     """
     with start_offline(agent, source, settings, hooks) as run:
+        run._after_updates = BETWEEN_STEPS
         while run.going():
             run.record_updates(agent.update_many(run.updates_due()))
     return run
@@ -56,7 +58,7 @@ def start_offline(
     if not isinstance(memory, LoggedMemory):
         raise UsageError("Offline training needs an agent with memory=LoggedMemory(data).")
     data = memory.data
-    kept = f", with {len(memory.held_out):,} episodes held out" * bool(len(memory.held_out))
+    kept = f", with {len(memory.held_out):,} episodes held out" if len(memory.held_out) else ""
     inform(f"Learning from {len(memory):,} transitions{kept}.")
     for note in data.notes:
         inform(note)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from parlkit.data import State, Step
 from parlkit.envs import EnvSource, Episode
+from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP
 from parlkit.notices import inform, warn
 from parlkit.ram import gigabytes
 from parlkit.settings.loops import OnlineSettings
@@ -45,6 +46,7 @@ def train_online(
     """
     with start(agent, source, settings, hooks, experience=experience) as run:
         envs, plays_here, on_policy = run.envs, not settings.actors, agent.on_policy
+        run._after_step = BETWEEN_STEPS
         while run.going():
             if plays_here:
                 envs.send(agent.act(envs.obs, True, envs.mask))
@@ -107,7 +109,10 @@ class OnlineRun(Run):
     def __init__(self, agent: EnvAgent, source: EnvSource, settings: OnlineSettings, experience: Experience) -> None:
         super().__init__(agent, source, settings)
         self.envs, self._experience = experience.envs, experience
-        self._training_envs = None if settings.actors else self.envs
+        # Actors don't mark where a step is received, and leave no env in the loop for a signal to break into.
+        self._once_paced = LEARNING if settings.actors else MID_STEP
+        if not settings.actors:
+            self._training_envs, self.envs._phase = self.envs, self._phase
         self._position, self._paced = _Position(agent, experience, settings), False
         self._last_step, self._last_episode = settings.steps, settings.max_episodes or math.inf
         self._every = settings.update_every
@@ -119,7 +124,9 @@ class OnlineRun(Run):
         while super().going():
             if self._draws_when_acting:
                 self._seed_paddle(self.agent.steps, _ACTING)
+            self._phase.now = BETWEEN_STEPS  # it may wait for the actors
             if self._experience.ready():
+                self._phase.now = self._in_the_loop
                 return True
         return False
 
@@ -133,8 +140,10 @@ class OnlineRun(Run):
         return self.agent.steps >= self._last_step or self.episodes >= self._last_episode
 
     def updates_due(self) -> int:
-        self._paced, due = True, self._position.updates_due()
-        return due and due * super().updates_due()
+        self._paced, self._in_the_loop = True, self._once_paced
+        if due := self._position.updates_due():
+            self._before_updates()
+        return due
 
     def record_step(self, step: Step, episodes: Sequence[Episode]) -> None:
         """Pass a step that the agent has observed on to the curves and the hooks.
@@ -144,14 +153,26 @@ class OnlineRun(Run):
             episodes: the episodes that it ended, from the same call.
         """
         if not episodes:
+            self._phase.now = self._after_step
             for on_step in self._listeners["on_step"]:
                 on_step(self, step)
-            return
-        self.episodes += len(episodes)
-        for hook in self._hooks:
-            hook.on_step(self, step)
-            for episode in episodes:
-                hook.on_episode(self, episode)
+        else:
+            self.episodes += len(episodes)
+            self._phase.now = self._after_step
+            for hook in self._hooks:
+                hook.on_step(self, step)
+                for episode in episodes:
+                    hook.on_episode(self, episode)
+        self._phase.now = self._in_the_loop
+
+    def _resume_from_mid_step(self, consequence: str = ", so its episodes start anew") -> None:
+        """The envs may have been a step ahead of the agent, or at the observation that was refused."""
+        self.agent.abandon_episodes()
+        self._position.updates_due()  # those of the steps so far have been taken
+        if envs := self._training_envs:
+            envs.reset(from_seed=self.steps + 1)  # past every reset seed that has been used
+            envs.set_state(envs.get_state() | {"steps": self.steps})
+        super()._resume_from_mid_step(consequence)
 
 
 class _Position:

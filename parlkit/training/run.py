@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from parlkit import storage
-from parlkit.data import State
+from parlkit.data import State, Step
 from parlkit.engine.tensors import seed_generators
-from parlkit.envs import Envs, EnvSource
+from parlkit.envs import Envs, EnvSource, Episode
+from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP, Phase
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.schedules import Progress
 from parlkit.settings.loops import RunSettings
+from parlkit.training.evaluation import Evaluation
 from parlkit.training.logs.tensorboard import import_tensorboard
 from parlkit.training.logs.writer import Logs
+from parlkit.training.outcome import Scores, final_figures
 from parlkit.training.saving import config
 from parlkit.training.saving.checkpoints import Checkpoints
 from parlkit.training.saving.folder import RunFolder, visualdl_command
 from parlkit.training.scoring import Scorer
-from parlkit.training.stops import StopRequested, Stops, resume_from_mid_step
+from parlkit.training.stops import INEXACT, StopRequested, Stops
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -34,10 +37,30 @@ _CURVE_NAME = re.compile(r"\w\S*( \S+)*")  # one line, and nothing that a spread
 _POSITION = "loop"  # the part that holds the envs' state, which a checkpoint from mid-step goes without
 
 
-def _listeners(hooks: Sequence[Any], event: str) -> list[Any]:
-    """The hooks' methods for a frequent event, without those that are still `Hook`'s empty one."""
+class Listener(Protocol):
+    """What a run asks of a hook. `Hook` describes each event."""
+
+    def on_start(self, run: Run) -> None: ...
+    def on_step(self, run: Run, step: Step) -> None: ...
+    def on_update(self, run: Run, stats: object) -> None: ...
+    def on_episode(self, run: Run, episode: Episode) -> None: ...
+    def on_evaluation(self, run: Run, evaluation: Evaluation) -> None: ...
+    def on_log(self, run: Run) -> None: ...
+    def on_end(self, run: Run) -> None: ...
+    def on_result(self, run: Run) -> None: ...
+
+
+class Stateful(Protocol):
+    """A part of a checkpoint."""
+
+    def get_state(self) -> State: ...
+    def set_state(self, state: State) -> None: ...
+
+
+def _listeners(hooks: Sequence[Listener], event: str) -> list[Callable[[Run, object], None]]:
+    """The hooks' methods for a frequent event, without the empty ones that are marked as skipped."""
     methods = [getattr(hook, event) for hook in hooks]
-    return [method for method in methods if getattr(method, "__module__", None) != "parlkit.training.hooks"]
+    return [method for method in methods if not getattr(method, "skipped", False)]
 
 
 class Run:
@@ -73,10 +96,11 @@ class Run:
         self._stop_value = settings.stop_value
         self._row: dict[str, float] = {}
         self._histograms: dict[str, np.ndarray] = {}
-        self._evaluated_at = self._next_chore = 0
-        self._latest: float | None = None
-        self._latest_success = 0.0
-        self._best: list[float] | None = None
+        self._scores, self._next_chore, self._phase = Scores(), 0, Phase()
+        # The phase in the loop's own code. A loop that has never asked for `updates_due` may update at any line.
+        self._in_the_loop = LEARNING
+        # The phases in the hooks. The standard loops know which of these ends their step; a user's loop may go on.
+        self._after_updates = self._after_step = MID_STEP
         self._training_envs: Envs | None = None
         self._stopped, self._seed = False, settings.seed
         self._progress = Progress(0, getattr(settings, self._unit))
@@ -121,6 +145,7 @@ class Run:
         """Evaluate, log and save whatever is due between two steps, and say whether to take another."""
         if self.finished:
             return False
+        self._phase.now = BETWEEN_STEPS
         self._note_progress()
         steps, last = self.steps, self._stopped or self._has_run_its_length()
         if steps >= self._next_chore:
@@ -132,13 +157,15 @@ class Run:
         if not self._checkpoint_every and time.perf_counter() >= self._checkpoints.due:
             self._save()
         self.check_signals()
-        goal = self._stop_value
-        return not (last or self._stopped) and (goal is None or self._latest is None or self._latest < goal)
+        goal, latest = self._stop_value, self._scores.latest
+        goes_on = not (last or self._stopped) and (goal is None or latest is None or latest < goal)
+        self._phase.now = self._in_the_loop if goes_on else MID_STEP
+        return goes_on
 
     def updates_due(self) -> int:
         """How many gradient updates to take now. Call it just before them: it seeds what a Model may draw."""
-        self._note_progress()
-        self._seed_paddle(self.agent.updates)
+        self._in_the_loop = MID_STEP
+        self._before_updates()
         return 1
 
     def record_updates(self, statistics: Sequence[Any]) -> None:
@@ -147,10 +174,12 @@ class Run:
         Args:
             statistics: what `agent.update_many` returned, or what `agent.update` did.
         """
+        self._phase.now = self._after_updates
         single = type(statistics) is not list and (isinstance(statistics, dict) or hasattr(statistics, "_fields"))
         for stats in [statistics] if single else statistics:
             for on_update in self._listeners["on_update"]:
                 on_update(self, stats)
+        self._phase.now = self._in_the_loop
 
     def check_signals(self) -> None:
         """End the run with a checkpoint if a signal to stop has come. Call it now and then in a slow hook."""
@@ -164,7 +193,7 @@ class Run:
         return str(self.path)
 
     @contextmanager
-    def opened(self, hooks: Sequence[Any], parts: dict[str, Any]) -> Iterator[None]:
+    def opened(self, hooks: Sequence[Listener], parts: dict[str, Stateful]) -> Iterator[None]:
         """Claim the folder, restore the last checkpoint, and save when the block ends. `start` calls this.
 
         Args:
@@ -184,7 +213,7 @@ class Run:
             cleanup.callback(self._folder.release)
             self._hooks, self._parts, self._checkpoints = hooks, parts, Checkpoints(self._folder, self.agent)
             self._listeners = {event: _listeners(hooks, event) for event in ("on_step", "on_update")}
-            stops = Stops(self, self._folder, self._checkpoints, self._save)
+            self._stops = stops = Stops(self)
             self._signals = cleanup.enter_context(stops.signals)
             self._restore()
             if self.finished:
@@ -193,20 +222,21 @@ class Run:
             cleanup.callback(self._logs.close)
             with stops.reporting():
                 with ExitStack() as ending, stops.saving():
-                    self._begin(ending)
+                    for hook in hooks:
+                        hook.on_start(self)
+                        ending.callback(hook.on_end, self)
+                    self._phase.now = MID_STEP
                     yield
-                    self._finish()
+                    self._phase.now = BETWEEN_STEPS
+                    self._catch_up(last=True)
+                    self._save()
+                    self.finished = True
                 self._conclude()
 
-    def _begin(self, ending: ExitStack) -> None:
-        for hook in self._hooks:
-            hook.on_start(self)
-            ending.callback(hook.on_end, self)
-
-    def _finish(self) -> None:
-        self._catch_up(last=True)
-        self._save()
-        self.finished = True
+    def _before_updates(self) -> None:
+        self._note_progress()
+        self._seed_paddle(self.agent.updates)
+        self._phase.now = LEARNING
 
     def _note_progress(self) -> None:
         """Tell the schedules. It follows from the counts alone, so a checkpoint needs nothing for it."""
@@ -224,27 +254,28 @@ class Run:
 
     def _catch_up(self, last: bool) -> None:
         every, logged_at = self.settings.eval_every, max(0, self._logs.last_step)
-        scorer = self._scorer if every and self._crossed(self._evaluated_at, 1 if last else every) else None
-        self._waiting = bool(scorer and not last and scorer.must_wait() and self.steps - self._evaluated_at < 2 * every)
+        evaluated_at = self._scores.evaluated_at
+        scorer = self._scorer if every and self._crossed(evaluated_at, 1 if last else every) else None
+        self._waiting = bool(scorer and not last and scorer.must_wait() and self.steps - evaluated_at < 2 * every)
         if scorer := None if self._waiting else scorer:
             self._evaluate(scorer)
         if self._crossed(logged_at, 1 if last or scorer else self.settings.log_every):
             for hook in self._hooks:
                 hook.on_log(self)
-            self._logs.write(self.steps, self._row, self._histograms)
+            with self._stops.writing():
+                self._logs.write(self.steps, self._row, self._histograms)
             self._row, self._histograms = {}, {}
 
     def _evaluate(self, scorer: Scorer) -> None:
         evaluation, curves, histograms = scorer.periodic()
         for name, value in curves.items():
             self.log(name, value)
-        self._evaluated_at, self._latest = self.steps, evaluation.mean
+        self._scores.add(evaluation, self.steps)
         self._histograms = {f"eval/{name}": samples for name, samples in histograms.items()}
-        score = [evaluation.success_rate or 0.0, evaluation.mean]
-        self._latest_success = score[0]
-        if self._best is None or score >= self._best:
-            self._save_policy("best")
-            self._best = score
+        if self._scores.latest_is_best():
+            with self._stops.writing():
+                self._checkpoints.save_policy("best", self.steps, self._config)
+                self._scores.keep_as_best()
         for hook in self._hooks:
             hook.on_evaluation(self, evaluation)
 
@@ -260,9 +291,8 @@ class Run:
         if state:
             self.agent.set_state({**state["agent"], "policy": state["policy"]})
             own = state["run"]
-            self.episodes, self._evaluated_at = own["episodes"], own["evaluated_at"]
-            self._latest, self._best = own["latest"], own["best"]
-            self._latest_success = own.get("latest_success", self._best and self._best[0])
+            self.episodes = own["episodes"]
+            self._scores.set_state(own)
             self._started -= own["seconds"]
             self._checkpoints.saved_at, self._checkpoints.seconds = self.steps, own["seconds_saving"]
             self.resumed, self.unchanged = True, saved["settings"].keys() - changes.keys()
@@ -270,16 +300,19 @@ class Run:
             for name in [name for name in done if name in changes]:
                 if done[name] > (vars(self.settings)[name] or done[name]):
                     return self._leave_as_it_is(name, done[name])
-            news = f", with a new {', '.join(changes.values())}" * bool(changes)
+            news = f", with a new {', '.join(changes.values())}" if changes else ""
             inform(f"Resuming {self.path} from step {self.steps:,}{news}.")
             for name, part in self._parts.items():
                 if name in state:
                     part.set_state(state[name])
             if not own.get("exact", True):
-                resume_from_mid_step(self)
+                self._resume_from_mid_step()
         storage.write_json(self._folder.config, self._config)
         self._folder.result.unlink(missing_ok=True)  # its presence says that the run has finished
         self._logs = Logs(self._folder, self._config["settings"], state and state["logs"], self.settings.tensorboard)
+
+    def _resume_from_mid_step(self, consequence: str = "") -> None:
+        warn(f"This checkpoint was saved in mid-step{consequence}. All that was learned is kept, but {INEXACT}.")
 
     def _leave_as_it_is(self, limit: str, done: int) -> None:
         """A run that is asked for less than it has done. Its files stay as they are, and its result stands."""
@@ -287,20 +320,17 @@ class Run:
         require(self._folder.result.exists(), f"{fault}. To finish it there, give --{limit} {done}.")
         warn(f"{fault}, so nothing is changed. To train it further, give more.")
         self.result, self.finished = storage.read_json(self._folder.result), True
-        self._summary = f"Finished earlier. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"
+        self._sum_up("Finished earlier")
 
     def _save(self, exact: bool = True) -> None:
-        self._checkpoints.save(self.steps, lambda: self._get_state(exact))
+        with self._stops.writing():
+            self._checkpoints.save(self.steps, lambda: self._get_state(exact))
 
     def _get_state(self, exact: bool) -> State:
-        own: State = {"episodes": self.episodes, "evaluated_at": self._evaluated_at, "latest": self._latest}
-        own["latest_success"] = self._latest_success
-        own |= {"best": self._best, "seconds": self.seconds, "seconds_saving": self._checkpoints.seconds}
+        own: State = {"episodes": self.episodes, **self._scores.get_state(), "seconds": self.seconds}
+        own |= {"seconds_saving": self._checkpoints.seconds, "exact": exact}
         parts = {name: part.get_state() for name, part in self._parts.items() if exact or name != _POSITION}
-        return {"config": self._config, "logs": self._logs.get_state(), "run": own | {"exact": exact}, **parts}
-
-    def _save_policy(self, which: str) -> None:
-        self._checkpoints.save_policy(which, self.steps, self._config)
+        return {"config": self._config, "logs": self._logs.get_state(), "run": own, **parts}
 
     def _conclude(self) -> None:
         final = self._scorer.final() if self._scorer else None
@@ -312,32 +342,16 @@ class Run:
             "seconds": round(self.seconds, 3),
             "checkpoint_seconds": round(self._checkpoints.seconds, 3),
             "engine": self.agent.engine,
-            "return_mean": final.mean if final else None,
-            "return_std": final.std if final else None,
-            "final_episodes": len(final.episodes) if final else 0,
-            "capped_episodes": sum(episode.capped for episode in final.episodes) if final else 0,
-            **({"success_rate": final.success_rate} if final and final.success_rate is not None else {}),
-            **({"return_by_agent": final.by_agent} if final and final.by_agent else {}),
+            **final_figures(final),
         }
         for hook in self._hooks:
             hook.on_result(self)
         storage.write_json(self._folder.result, self.result)
-        outcome = f"Final {final}" if final else f"Trained for {self.steps:,} updates"
-        self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"
-        if shortfall := self._shortfall():
+        self._sum_up(f"Final {final}" if final else f"Trained for {self.steps:,} updates")
+        if shortfall := self._scores.shortfall(self._folder.given):
             (self.remarks.append if self.settings.quiet else inform)(shortfall)
         if self._scorer and final:
             self._scorer.record_best(final, self.path)
 
-    def _shortfall(self) -> str:
-        """What to say if the last periodic evaluation was not the best. They play the same episodes."""
-        if self._best is None or self._latest is None or [self._latest_success, self._latest] >= self._best:
-            return ""
-        by_success = self._latest_success < self._best[0]
-        last, best = (self._latest_success, self._best[0]) if by_success else (self._latest, self._best[1])
-        digits = next(count for count in range(4, 18) if f"{last:.{count}g}" != f"{best:.{count}g}")
-        return (
-            f"The last evaluation's {'success rate' if by_success else 'return'}, {last:.{digits}g}, is below the "
-            f"best one's, {best:.{digits}g}. For the best policy, give --checkpoint best, or use "
-            f"parlkit.load({str(self._folder.given)!r}, 'best')."
-        )
+    def _sum_up(self, outcome: str) -> None:
+        self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"

@@ -9,15 +9,11 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from types import FrameType
 
 from parlkit.errors import Interrupted
 from parlkit.notices import inform
-
-Frames = list[FrameType]  # a call stack, outermost first
 
 # Seconds for a step to end by itself, and then for its code to give way. `docker stop` kills after 10.
 GRACE, _TO_GIVE_WAY, _POLL = 5.0, 2.0, 0.2
@@ -32,15 +28,12 @@ class StopSignals:
     is, as soon as it is not busy. A third Ctrl-C raises it even then.
 
     Args:
-        busy: whether an exception in these frames would leave something half changed. Without it, only a second
-            Ctrl-C raises.
-        last_resort: saves from another thread when the main one is stuck in these frames, and returns what to tell
-            the user. The process then ends.
+        busy: whether an exception now would leave something half changed. Without it, only a second Ctrl-C raises.
+        last_resort: saves from another thread when the main one is stuck, and returns what to tell the user. The
+            process then ends.
     """
 
-    def __init__(
-        self, busy: Callable[[Frames], bool] | None = None, last_resort: Callable[[Frames], str] | None = None
-    ) -> None:
+    def __init__(self, busy: Callable[[], bool] | None = None, last_resort: Callable[[], str] | None = None) -> None:
         self.received: int | None = None
         self._busy, self._last_resort = busy, last_resort
         self._repeats = 0  # Ctrl-Cs after the first signal
@@ -73,13 +66,13 @@ class StopSignals:
         number = self.received or signal.SIGINT
         return Interrupted(f"Stopped by {signal.Signals(number).name}. {news}".strip(), number)
 
-    def _handle(self, number: int, frame: FrameType | None) -> None:
+    def _handle(self, number: int, _: object) -> None:
         while self._parked:  # the last resort is reading what this thread would change
             time.sleep(_POLL)
         repeated = number == signal.SIGINT and self.received is not None
         self.received, self._repeats = self.received or number, self._repeats + repeated
         due = repeated or (self._overdue and not self._raised and not self._heeded)
-        if due and ((repeated and self._repeats > 1) or not (self._busy and self._busy(_stack(frame)))):
+        if due and ((repeated and self._repeats > 1) or not (self._busy and self._busy())):
             self._raised = True
             raise self.interruption()
 
@@ -115,8 +108,7 @@ class StopSignals:
             insisted = self._repeats > 0 or signal.SIGINT in numbers[1:]
             if not insisted and now < first_at + GRACE:
                 continue
-            frames = _stack(sys._current_frames().get(threading.main_thread().ident or 0))
-            busy = self._busy(frames)
+            busy = self._busy()
             if busy or not (insisted or set(numbers) - {signal.SIGINT}):
                 stuck_at = math.inf
                 if not told:
@@ -131,23 +123,19 @@ class StopSignals:
                 _wake_main_thread()
                 time.sleep(_POLL)
             elif self._last_resort:
-                self._give_up(numbers[0], frames, self._last_resort)
+                self._give_up(numbers[0], self._last_resort)
                 return
 
-    def _give_up(self, number: int, frames: Frames, save: Callable[[Frames], str]) -> None:
+    def _give_up(self, number: int, save: Callable[[], str]) -> None:
         """The main thread is in native code that doesn't return, or in code that swallows every exception."""
         self.received, self._parked = self.received or number, True
         try:
             _wake_main_thread()
-            _tell(str(self.interruption(save(frames))))
+            _tell(str(self.interruption(save())))
             if number != signal.SIGINT or not hasattr(sys, "ps1"):  # Ctrl-C must not end a notebook's kernel
                 os._exit(128 + number)
         finally:
             self._parked = False
-
-
-def _stack(frame: FrameType | None) -> Frames:
-    return [each for each, _ in traceback.walk_stack(frame)][::-1] if frame else []
 
 
 def _wake_main_thread() -> None:

@@ -13,7 +13,7 @@ import pytest
 
 import parlkit
 from parlkit import UsageError, recipes, storage, training
-from parlkit.envs import Envs
+from parlkit.envs import Envs, EnvSource
 from parlkit.errors import EnvFailure, Interrupted, RunError
 from parlkit.training import signals
 from parlkit.training.saving import folder
@@ -74,7 +74,6 @@ def before_next(owner, method, action):
         action()
         return original(self, *arguments)
 
-    once.__code__ = once.__code__.replace(co_name=method)
     setattr(owner, method, once.__get__(owner))
 
 
@@ -156,6 +155,44 @@ def test_an_exception_in_a_users_own_loop_saves(capsys):
             run.record_step(step, episodes)
             run.log("inverse", 1 / (7 - run.steps))
     assert saved_steps() == [7] and "Saved at step 7, in mid-step" in capsys.readouterr().err
+
+
+TWICE, THRICE = (partial(press, *[signal.SIGINT] * count) for count in (2, 3))
+
+
+@pytest.mark.parametrize(
+    ("paced", "place", "action", "told"),
+    [
+        (True, "loop", TWICE, "Saved at step 30, in mid-step"),
+        (True, "env", TWICE, "Saved at step 30, in mid-step"),
+        (True, "update", TWICE, r"Saved at step 31\. "),
+        (True, "observe", TWICE, r"Saved at step 31\. "),
+        (True, "observe", THRICE, "half changed"),
+        (False, "env", TWICE, "Saved at step 30, in mid-step"),
+        (False, "update", TWICE, r"Saved at step 31\. "),
+        (False, "update", THRICE, "half changed"),
+    ],
+)
+def test_in_a_users_own_loop_a_second_ctrl_c_waits_for_the_agent_alone(paced, place, action, told):
+    def reach(here):
+        if (here, agent.steps) == (place, 30):
+            action()
+
+    env = partial(Trouble, lambda *_: reach("env"), at=31)
+    settings = recipes.resolve(recipes.DQNSettings, small("dqn") | SHORT | {"logdir": "run", "env": "CartPole-v1"})
+    source = EnvSource(env)
+    agent = settings.new_agent(source)
+    with pytest.raises(Interrupted, match=told), training.start(agent, source, settings) as run:
+        while run.going():
+            reach("loop")
+            run.envs.send(agent.act(run.envs.obs, True))
+            due = run.updates_due() if paced else agent.steps == 30
+            reach("update")
+            agent.update_many(due)  # a loop need not record them
+            step, episodes = run.envs.receive()
+            reach("observe")
+            agent.observe(step)
+            run.record_step(step, episodes)
 
 
 def test_an_offline_run_is_saved_too(capsys):

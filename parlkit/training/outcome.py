@@ -1,0 +1,71 @@
+"""How a run has scored: its latest and its best periodic evaluation, and the final one."""
+
+from pathlib import Path
+
+from parlkit.data import State
+from parlkit.training.evaluation import Evaluation
+
+
+class Scores:
+    """Periodic evaluations rank by their success rate, and then by their return. They all play the same episodes.
+
+    Attributes:
+        evaluated_at: the step of the latest.
+        latest: its mean return, or None before the first.
+    """
+
+    def __init__(self) -> None:
+        self.evaluated_at = 0
+        self.latest: float | None = None
+        self._latest_success = 0.0
+        self._best: list[float] | None = None
+
+    def add(self, evaluation: Evaluation, step: int) -> None:
+        self.evaluated_at, self.latest, self._latest_success = step, evaluation.mean, evaluation.success_rate or 0.0
+
+    def latest_is_best(self) -> bool:
+        return self._best is None or self.latest is None or [self._latest_success, self.latest] >= self._best
+
+    def keep_as_best(self) -> None:
+        """Call it once the latest policy has been saved as the best."""
+        assert self.latest is not None
+        self._best = [self._latest_success, self.latest]
+
+    def shortfall(self, folder: Path) -> str:
+        """What to say if the latest was not the best."""
+        if self._best is None or self.latest is None or self.latest_is_best():
+            return ""
+        if self._latest_success < self._best[0]:
+            measure, last, best = "success rate", self._latest_success, self._best[0]
+        else:
+            measure, last, best = "return", self.latest, self._best[1]
+        digits = next(count for count in range(4, 18) if f"{last:.{count}g}" != f"{best:.{count}g}")
+        return (
+            f"The last evaluation's {measure}, {last:.{digits}g}, is below the best one's, {best:.{digits}g}. "
+            f"For the best policy, give --checkpoint best, or use parlkit.load({str(folder)!r}, 'best')."
+        )
+
+    def get_state(self) -> State:
+        latest = {"latest": self.latest, "latest_success": self._latest_success}
+        return {"evaluated_at": self.evaluated_at, **latest, "best": self._best}
+
+    def set_state(self, state: State) -> None:
+        self.evaluated_at, self.latest, self._best = state["evaluated_at"], state["latest"], state["best"]
+        self._latest_success = state.get("latest_success", self._best[0] if self._best else 0.0)
+
+
+def final_figures(final: Evaluation | None) -> dict[str, object]:
+    """The final evaluation's part of result.json. A run with no env has no such evaluation."""
+    if final is None:
+        return {"return_mean": None, "return_std": None, "final_episodes": 0, "capped_episodes": 0}
+    figures: dict[str, object] = {
+        "return_mean": final.mean,
+        "return_std": final.std,
+        "final_episodes": len(final.episodes),
+        "capped_episodes": sum(episode.capped for episode in final.episodes),
+    }
+    if final.success_rate is not None:
+        figures["success_rate"] = final.success_rate
+    if final.by_agent:
+        figures["return_by_agent"] = final.by_agent
+    return figures

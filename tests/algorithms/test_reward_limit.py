@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from parlkit.replay.reward_limit import RewardLimit
+from parlkit.algorithms.reward_limit import RewardLimit
 
 COSTS = [-0.1, -0.05] * 50
 

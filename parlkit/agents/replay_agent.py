@@ -83,6 +83,8 @@ class ReplayAgent(ModelAgent):
         else:
             memory.add(stored)
         self.encoder.observe(obs)
+        if self._popart:
+            self._popart.observe(step.reward)
         self.masked = self.masked or step.mask is not None or step.next_mask is not None
 
     def abandon_episodes(self) -> None:

@@ -194,6 +194,7 @@ class ReplayTeam(Team):
         obs, next_obs = records.view(np.uint8).reshape(2, count, -1)
         around = [(np.hstack(states[::2]), np.hstack(states[1::2]))] if self._recurrent else []
         self.memory.add(Step(obs, action, step.reward, next_obs, step.terminated, step.truncated, step.env), *around)
+        self.alg.popart.observe(credited if self._own_rewards else step.reward)
         self._late.follow(step, credited[:, self._order], leaving[:, self._order])
 
     def _allocate(self, memory: Any, state_sizes: list[int]) -> None:

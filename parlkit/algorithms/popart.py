@@ -8,10 +8,10 @@ import numpy as np
 import paddle
 
 from parlkit.algorithms.output_layers import OutputLayers, find_output_layers
-from parlkit.algorithms.reward_limit import KEPT, RewardLimit
 from parlkit.data import Batch, Rollout, State
 from parlkit.engine.tensors import assign, inference, random_state_kept
 from parlkit.notices import warn
+from parlkit.reward_limit import KEPT, RewardLimit
 
 _REFIT_EVERY = 100  # updates
 _RATE = 0.2  # of the moving averages, at each refit

@@ -20,6 +20,7 @@ from parlkit.models import Actor, QModel
 from parlkit.models.actor_critic import Critic
 from parlkit.notices import inform, warn
 from parlkit.replay import LoggedMemory
+from parlkit.reward_limit import without_faults
 from parlkit.schedules import Linear
 from parlkit.training import Hook, Run
 
@@ -86,6 +87,7 @@ def estimate(
     data = replace(data, spaces=data.spaces.with_options(agent.spaces.options))
     episodes = np.flatnonzero(np.isfinite(data.returns)) if episodes is None else np.asarray(episodes)
     require(len(episodes), "The data has no whole episode to judge the policy on. Log some from start to end.")
+    data = replace(data, reward=without_faults(data.reward, data.terminal | data.truncated))
     to_go = _returns_to_go(data, gamma)
     unit = float(np.sqrt(np.mean(to_go**2))) or 1.0  # values are fitted in this, so that they are near 1
     memory, rng = LoggedMemory(data, reward_scale=1 / unit), np.random.default_rng([seed, 2])

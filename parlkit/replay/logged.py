@@ -7,6 +7,7 @@ from parlkit.datasets import Dataset, outliers
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
 from parlkit.replay.memory import ReplayMemory
+from parlkit.reward_limit import without_faults
 
 
 class LoggedMemory(ReplayMemory):
@@ -34,7 +35,9 @@ class LoggedMemory(ReplayMemory):
         self.rows = data.rows_of(np.setdiff1d(np.arange(len(data.returns)), self.held_out))
         super().__init__(len(self.rows), n_step if data.length is None else data.reward.shape[1])
         self.added = len(self.rows)
-        rewards = data.reward.clip(-1, 1) if clip_rewards else data.reward
+        rewards = (
+            data.reward.clip(-1, 1) if clip_rewards else without_faults(data.reward, data.terminal | data.truncated)
+        )
         self.reward_scale = reward_scale or _unit_scale(rewards, len(data.returns))
         self.rewards = (rewards * self.reward_scale).astype(np.float32)
         self._ends = data.bounds[1:].repeat(np.diff(data.bounds))  # for each row, the first of the next episode

@@ -163,12 +163,12 @@ def test_in_a_loop_of_ones_own_it_learns_only_from_what_its_present_policy_drew(
         agent.observe(Step.single(obs, agent.sample(obs) / 2, 1.0, obs, False, False))
 
 
-def test_several_choices_must_be_named_and_their_mask_can_not_be_one_of_combinations():
+def test_several_choices_must_be_named_and_each_needs_a_mask():
     with pytest.raises(UsageError, match=r"choices=spaces\.choices"):
         by_hand(MultiDiscrete([2, 2]), SpaceOptions(factored=True))
     agent = by_hand(MultiDiscrete([2, 2]), SpaceOptions(factored=True), choices=(2, 2))
     assert agent.predict(np.zeros(2), ([0, 1], [1, 0])).tolist() == [1, 0]
-    for mask, fault in ([0, 1, 1, 0], "a tuple of one mask for each"), (([0, 0], [1, 1]), "no value of some choice"):
+    for mask, fault in ([0, 1, 1], "a tuple of one mask for each"), (([0, 0], [1, 1]), "no value of some choice"):
         with pytest.raises(UsageError, match=fault):
             agent.predict(np.zeros(2), mask)
 

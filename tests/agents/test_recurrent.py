@@ -230,7 +230,7 @@ def test_an_export_takes_the_state_and_returns_the_next(algorithm, env, cell):
     feed = {"state": np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32)}
     feed |= {"mask": np.ones((1, 3), bool)} if agent.masked else {}
     for (obs,) in episodes_of(agent, 1):
-        state = agent.step(batch_of_one(obs), state)[1]
+        state = agent.step(batch_of_one(obs), state, feed.get("mask"))[1]
         feed |= {leaf.name: leaf.read(batch_of_one(obs)) for leaf in agent.spaces.observations.leaves}
         (feed["state"],) = session.run(["next_state"], feed)
         for columns in slice(8), slice(-agent.spaces.act_dim, None):  # a critic's part is left out

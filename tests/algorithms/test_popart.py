@@ -153,6 +153,12 @@ def test_dqn_learns_the_values_that_follow_a_shock(change, prioritized):
     np.testing.assert_allclose(run.agent.q_values(ZERO)[0], [CHANGES[change](r, 0) for r in (2, 1)], rtol=0.1)
 
 
+def test_dqns_values_are_unharmed_by_one_outlier_that_stays_in_the_memory():
+    settings = {"mem_size": 1_000, "batch_size": 64, "update_every": 1, "epsilon_end": 1.0, "engine": AUTO}
+    run = short_run(partial(Fickle, CHANGES["one outlier"]), steps=700, lr=0.003, **settings)
+    np.testing.assert_allclose(run.agent.q_values(ZERO)[0], [2, 1], atol=0.3)  # -40 in 350 rows is worth 0.12
+
+
 def test_ppos_values_are_unharmed_by_one_outlier():
     settings = {"num_envs": 1, "update_every": 128, "batch_size": 64, "warmup": 0, "eval_every": 0, "engine": AUTO}
     run = short_run(partial(Fickle, CHANGES["one outlier"]), "ppo", steps=768, lr=0.01, **settings)

@@ -1,6 +1,5 @@
 """Envs with several agents that are valid and unlike mpe2, and some that are not valid."""
 
-
 import gymnasium
 import numpy as np
 import onnxruntime

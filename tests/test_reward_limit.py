@@ -1,7 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from parlkit.algorithms.reward_limit import RewardLimit
+from parlkit import datasets
+from parlkit.replay import LoggedMemory
+from parlkit.reward_limit import RewardLimit, without_faults
+
+from support import log_play
 
 COSTS = [-0.1, -0.05] * 50
 
@@ -27,3 +33,17 @@ def test_rewards_that_dwarf_the_others_are_clipped_with_one_warning(rewards, cap
 )
 def test_a_tasks_own_large_rewards_count_in_full(rewards):
     assert one_by_one(rewards).clip(np.array(rewards)).tolist() == rewards
+
+
+def test_a_logs_faulty_reward_is_clipped_before_it_is_scaled():
+    data = datasets.load(log_play("CartPole-v1", expert=0.3))
+    reward = data.reward.copy()
+    reward[7] = -1e9
+    rewards = LoggedMemory(replace(data, reward=reward), reward_scale=None).rewards
+    assert rewards[7] == pytest.approx(-20 * rewards[0]) and 0.3 < rewards[0] <= 1
+
+
+def test_a_logs_one_payout_counts_in_full_beside_a_fault():
+    rewards, last = np.full(100, -0.001), np.arange(100) % 10 == 9
+    rewards[[4, 29]] = -9999, 500
+    assert without_faults(rewards, last)[[4, 29]].tolist() == [-0.02, 500]

@@ -52,3 +52,10 @@ class RewardLimit:
                 f"Unless such rewards recur, they are learned as if clipped to {self.limit:.3g}. Check their source."
             )
         return rewards.clip(-self.limit, self.limit)
+
+
+def without_faults(rewards: np.ndarray, last: np.ndarray) -> np.ndarray:
+    """A log's rewards. Those of the rows that are `last` in their episodes may be rare payouts, and count in full."""
+    kept = rewards.copy()
+    kept[~last] = RewardLimit(rewards[~last]).clip(rewards[~last])
+    return kept

@@ -131,6 +131,8 @@ class ReplayAgent(ModelAgent):
             env = step.env if live else -1 - abs(step.env)  # to the memory, envs of their own
             self._add(Step(before, action, step.reward, after, *step[4:6], env, *step[7:-1], extras))
         self.encoder.observe(obs)
+        if self._popart:
+            self._popart.observe(step.reward)
         if step.mask is not None or step.next_mask is not None:
             policy.masked = True
 

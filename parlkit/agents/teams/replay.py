@@ -219,6 +219,7 @@ class ReplayTeam(Team):
         obs, next_obs = records.view(np.uint8).reshape(2, count, -1)
         ends = step.terminated, step.truncated
         self._add(Step(obs, np.hstack(actions), step.reward, next_obs, *ends, step.env, extras=extras))
+        self.alg.popart.observe(credited if self._own_rewards else step.reward)
         self._late.follow(step, extras["rewards"], leaving[:, self._order])
 
     def _allocate(self, memory: Any, state_sizes: list[int]) -> None:

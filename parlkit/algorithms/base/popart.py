@@ -11,7 +11,7 @@ from parlkit.algorithms.base.output_layers import OutputLayers, find_output_laye
 from parlkit.data import Batch, Rollout, State
 from parlkit.engine.tensors import assign, inference, random_state_kept
 from parlkit.notices import warn
-from parlkit.replay.reward_limit import KEPT, RewardLimit
+from parlkit.reward_limit import KEPT, RewardLimit
 
 _REFIT_EVERY = 100  # updates
 _RATE = 0.2  # of the moving averages, at each refit

@@ -211,6 +211,10 @@ class EnvAgent(Agent):
                 stack.enter_context(player.aside())
             yield
 
+    @property
+    def _skips_update(self) -> bool:
+        return self.draws_together and "update" not in vars(self)  # which a user may have wrapped
+
     def _add(self, step: Step) -> None:
         """If the memory fails in the middle of a row, the mark stays, and a run doesn't save it."""
         memory = self.memory

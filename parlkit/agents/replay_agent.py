@@ -75,7 +75,7 @@ class ReplayAgent(ModelAgent):
             return [self.update()] if count else []
         memory, size, stats = self.memory, self.batch_size, list[Any]()
         most = _DRAWN_AT_ONCE // (size * math.prod(self.encoder.shape))
-        if most < 2 or memory is None or memory.priorities or self._recurrent or not self.draws_together:
+        if most < 2 or memory is None or memory.priorities or self._recurrent or not self._skips_update:
             return [self.update() for _ in range(count)]
         while now := min(count - len(stats), most, self._updates_until_sync()):
             stats += self.alg.update_many(_split(self._draw(memory, now * size), now))

@@ -188,7 +188,7 @@ class HierarchicalAgent(EnvAgent):
         return self._update_both(1)[0]
 
     def update_many(self, count: int) -> list[Any]:
-        return self._update_both(count) if self.draws_together else super().update_many(count)
+        return self._update_both(count) if self._skips_update else super().update_many(count)
 
     def _update_both(self, count: int) -> list[Any]:
         below = self.controller.update_many(count)

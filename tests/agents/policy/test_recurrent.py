@@ -116,7 +116,7 @@ def test_padding_changes_no_loss(algorithm):
     agent = train(algorithm, steps=60, n_step=2).agent
     memory = agent.memory
     batch = memory.get(np.array([len(memory) - 3, 5]), 0.9)
-    batch = batch._replace(obs=(obs := agent._encoded(batch.obs)), next_obs=replace(obs, rows=batch.next_obs.rows))
+    batch = batch._replace(obs=(obs := agent.policy.encoded(batch.obs)), next_obs=replace(obs, rows=batch.next_obs.rows))
     padding = np.zeros((obs.length, 2), bool)
     padding[1 + 3 :, 0] = True
 
@@ -252,9 +252,11 @@ def test_the_example_serves_an_export_without_parlkit():
 
 def test_a_collected_random_action_is_the_next_steps_last_action():
     agent = train("sac", "Pendulum-v1", last_action=True).agent
+    choose, carries = agent.policy.choose, []
+    agent.policy.choose = lambda obs, carry, *rest: carries.append(carry[0, -1]) or choose(obs, carry, *rest)
     parlkit.collect(agent, "data.hdf5", transitions=5, epsilon=1, env="Pendulum-v1", quiet=True)
-    taken = next(datasets.load("data.hdf5").steps()).action[-1]
-    assert agent.player.greedy.carry[0, -1] == pytest.approx(taken.item() / 2)
+    taken = next(datasets.load("data.hdf5").steps()).action[:-1, 0]
+    assert carries == pytest.approx([0, *taken / 2])
 
 
 def test_logged_episodes_get_their_states_and_a_run_starts_from_anothers_weights():

@@ -18,8 +18,9 @@ from safetensors.numpy import save_file
 
 from parlkit.data import State
 from parlkit.errors import DamagedFileError, RunError, UsageError
+from parlkit.settings import migrations
+from parlkit.settings.migrations import VERSION, check_version
 
-VERSION = 2
 _ARRAY = "$array"
 _MAPPED = 20_000_000  # elements: a larger array is not copied on loading, so that resuming needs no RAM twice
 
@@ -53,14 +54,14 @@ def write_json(path: Path, content: object) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Read a JSON object that carries a format version."""
+    """Read a JSON object that carries a format version, in the present format."""
     try:
         content = json.loads(path.read_bytes())
         version = int(content["version"])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise _damaged(path, f"it is not JSON with a version ({error})") from error
     check_version(path, version)
-    return content
+    return migrations.record(content)
 
 
 def save(path: Path, state: State) -> None:
@@ -83,7 +84,7 @@ def save(path: Path, state: State) -> None:
 
 
 def load(path: Path, keys: Collection[str] | None = None) -> State:
-    """Read what `save` wrote, or only the given top-level `keys` of it."""
+    """Read what `save` wrote, or only the given top-level `keys` of it, in the present format."""
     if not path.is_file():
         raise UsageError(f"There is no file {path}. Check the path.")
 
@@ -104,11 +105,12 @@ def load(path: Path, keys: Collection[str] | None = None) -> State:
     try:
         with safe_open(path, "numpy") as file:
             header = file.metadata() or {}
-            check_version(path, int(header["parlkit_version"]))
+            check_version(path, version := int(header["parlkit_version"]))
             if str(zlib.crc32(header["tree"].encode())) != header["crc32"]:
                 raise _damaged(path, "its header does not match its checksum")
             tree = json.loads(header["tree"])
-            return {key: rebuild(item) for key, item in tree.items() if keys is None or key in keys}
+            saved = {key: rebuild(item) for key, item in tree.items() if keys is None or key in keys}
+            return migrations.state(saved, version)
     except DamagedFileError:
         raise
     except (SafetensorError, KeyError, ValueError, TypeError, AttributeError, RecursionError) as error:
@@ -125,16 +127,6 @@ def _mapped(path: Path, name: str, dtype: np.dtype) -> np.ndarray:
 
 def _checksum(array: np.ndarray) -> int:
     return zlib.crc32(array.reshape(-1).view(np.uint8).data, zlib.crc32(f"{array.dtype}{array.shape}".encode()))
-
-
-def check_version(path: Path, version: int) -> None:
-    if version > VERSION:
-        raise DamagedFileError(
-            f"{path} has format version {version}, from a newer parlkit; this one reads up to {VERSION}.",
-            "Upgrade parlkit to open it.",
-        )
-    if version < 1:
-        raise _damaged(path, f"there is no format version {version}")
 
 
 def _damaged(path: Path, reason: str) -> DamagedFileError:

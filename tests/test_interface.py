@@ -75,4 +75,5 @@ def test_the_published_presets_are_unchanged():
     now = interface.published_presets()
     for release in RELEASES.values():
         for name, then in release["published"].items():
-            assert then.items() <= now[name].items(), name
+            taken = then.keys() - BUILT_IN[name.split()[0]].omits.keys()
+            assert {each: then[each] for each in taken}.items() <= now[name].items(), name

@@ -89,7 +89,11 @@ def collect(
 
 
 def _as_it_is(agent: Agent, checkpoint: str, algorithm: Any, code: dict[str, Any]) -> Any:
-    names = [*code, *["checkpoint"] * (checkpoint != "last"), *["algorithm"] * (algorithm is not None)]
+    names = list(code)
+    if checkpoint != "last":
+        names.append("checkpoint")
+    if algorithm is not None:
+        names.append("algorithm")
     require(not names, f"{' and '.join(names)} would choose what to load, and an agent is loaded. Leave that out.")
     require(
         hasattr(agent, "spaces"),

@@ -13,9 +13,9 @@ from parlkit.errors import RunError, UsageError, require
 from parlkit.notices import warn
 from parlkit.offline.selection import CLONING
 from parlkit.recipes import Recipe, resolve
-from parlkit.recipes.config_files import with_config
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.settings.base import checked_values, fields_of
+from parlkit.settings.config_files import with_config
 from parlkit.settings.fields import as_text, checked, recorded
 from parlkit.sweeps import search
 from parlkit.sweeps.line_up import OFFLINE, Algorithms, joint_settings, line_up
@@ -25,7 +25,7 @@ from parlkit.sweeps.sweep import Start, Trial, run_trials
 from parlkit.training.logs.standings import Standing
 from parlkit.training.saving.folder import new_folder
 
-_NOT_FOR_CLONING = ("gamma", "n_step", "layer_norm", "preset", "model", "model_kwargs")
+_NOT_FOR_CLONING = ("gamma", "layer_norm", "preset", "model", "model_kwargs")
 
 
 def sweep(

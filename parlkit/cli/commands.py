@@ -80,7 +80,7 @@ def _several(words: Sequence[str]) -> list[str]:
 def _own_recipe(words: Sequence[str]) -> dict[str, type[Recipe]]:
     """The one that follows `train`, `sweep` or `--algorithm`, if it is not built in."""
     if len(words) > 1 and words[0] in ("train", "sweep"):
-        names, flag = [words[1]] * (not words[1].startswith("-") and not _several(words)), "The algorithm"
+        names, flag = [] if words[1].startswith("-") or _several(words) else [words[1]], "The algorithm"
     else:
         parts = [part for word in words for part in word.split("=", 1)]
         names, flag = [name for before, name in pairwise(parts) if before == "--algorithm"], "--algorithm"

@@ -52,7 +52,7 @@ def sweep(found: argparse.Namespace) -> None:
     if standings[0].interval:
         print("estimate: the discounted return, by fitted Q evaluation on held-out episodes, +/- 2 standard errors.")
         report = storage.read_json(path / selection.REPORT)
-        print(report["reason"] + f" Policy: {path / selection.POLICY}" * bool(report["run"]))
+        print(f"{report['reason']} Policy: {path / selection.POLICY}" if report["run"] else report["reason"])
         return
     print(f"iqm: the interquartile mean of the seeds' final returns, with a 95% bootstrap interval. Sweep: {path}")
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
 from parlkit.recipes.base.recipe import Preset
-from parlkit.recipes.on_policy import ATARI, OnPolicyRecipe
+from parlkit.recipes.families.on_policy import OnPolicyRecipe
+from parlkit.recipes.presets.on_policy import ATARI
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -32,6 +33,7 @@ class A2CSettings(OnPolicyRecipe):
 
     algorithm = "a2c"
     presets = {**OnPolicyRecipe.presets, "atari": ATARI | {"steps": 10_000_000}, "reference": _REFERENCE}
+    omits = {"batch_size": "Its batch is the whole rollout, whose length is --update_every."}
 
     update_every: int = 128
 

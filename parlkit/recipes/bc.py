@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.base.offline import IMAGES, LARGE, OfflineRecipe
-from parlkit.recipes.base.recipe import setting
+from parlkit.recipes.base.offline import OfflineRecipe
+from parlkit.recipes.presets.offline import IMAGES, LARGE
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -27,8 +27,7 @@ class BCSettings(groups.Optimizer, groups.Network, groups.Normalization, Offline
         "image-discrete": IMAGES,
         "image-continuous": IMAGES,
     }
-
-    n_step: int = setting(1, "has no effect, because cloning uses no rewards", ge=1, le=100, fixed=True)
+    omits = {"n_step": "Cloning uses no rewards."}
 
     def make_model(self, spaces: Spaces) -> models.Model:
         return self.build_model(models.QModel if spaces.discrete else models.Actor, spaces)

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.base.offline import IMAGES, LARGE, OfflineRecipe
+from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.groups.network import TAKEN
+from parlkit.recipes.presets.offline import IMAGES, LARGE
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
 from parlkit.recipes.base.recipe import Needs, Preset, setting
-from parlkit.recipes.continuous import GOAL_PRESETS, ActorCriticRecipe
-from parlkit.settings.migrations import ACTOR_CRITIC_DEFAULTS
+from parlkit.recipes.families.continuous import ActorCriticRecipe
+from parlkit.recipes.presets.continuous import GOAL_PRESETS, PLAIN
+from parlkit.settings.resolution import Draft
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
 
 # Intel Coach's Fetch preset, after OpenAI Baselines. It is the same for all four tasks.
-_REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
+_REFERENCE: Preset = PLAIN | {
     "env": "FetchPush-v4",
     "steps": 2_000_000,
     "hidden": (256, 256, 256),
@@ -43,6 +43,15 @@ _REFERENCE: Preset = ACTOR_CRITIC_DEFAULTS | {
 }
 
 
+def _clip_for_the_discount(draft: Draft) -> Preset:
+    """A preset's `target_clip` holds for its own discount, and grows with the horizon 1 / (1 - gamma)."""
+    if "target_clip" not in draft.preset:
+        return {}
+    tuned_for, gamma = draft.recipe.presets[draft.name].get("gamma", draft.default("gamma")), draft.value("gamma")
+    ends = [round(end * (1 - tuned_for) / (1 - gamma), 6) for end in draft.preset["target_clip"] if gamma < 1]
+    return {"target_clip": tuple(ends)}
+
+
 @dataclass(frozen=True, kw_only=True)
 class DDPGSettings(ActorCriticRecipe):
     """DDPG."""
@@ -53,6 +62,7 @@ class DDPGSettings(ActorCriticRecipe):
         **{name: preset | {"action_penalty": 0.06, "bound_targets": True} for name, preset in GOAL_PRESETS.items()},
         "reference": _REFERENCE,
     }
+    _rules = (_clip_for_the_discount,)
 
     sync_every: int = setting(1, "gradient updates between soft updates of the target networks", ge=1)
     target_clip: tuple[float, ...] = setting((), "LOW HIGH: clip the critic's target to this range of returns")
@@ -74,19 +84,3 @@ class DDPGSettings(ActorCriticRecipe):
             bootstrap_terminals=self.bootstrap_terminals,
             **self.actor_critic_options(),
         )
-
-    @classmethod
-    def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
-        """A preset's `target_clip` holds for its own discount, and grows with the horizon 1 / (1 - gamma).
-
-        Args:
-            name: the preset's name.
-            given: the user's values.
-        """
-        preset = super().preset_values(name, given)
-        if "target_clip" in preset:
-            tuned_for = cls.presets[name].get("gamma", cls.gamma)
-            gamma = given.get("gamma", preset.get("gamma", cls.gamma))
-            ends = [round(end * (1 - tuned_for) / (1 - gamma), 6) for end in preset["target_clip"] if gamma < 1]
-            preset["target_clip"] = tuple(ends)
-        return preset

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models
 from parlkit.recipes.base.recipe import Needs, Preset, setting
-from parlkit.recipes.discrete import ATARI, PLAIN, QRecipe
+from parlkit.recipes.families.discrete import QRecipe
+from parlkit.recipes.presets.discrete import ATARI, PLAIN
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -48,7 +49,9 @@ class DQNSettings(QRecipe):
     kappa: float = setting(
         1.0, "the Huber loss's threshold", gt=0, needs=Needs("without --huber", lambda run: run.settings.huber)
     )
-    terminal_time_limits: bool = setting(False, "don't bootstrap at a time limit, as in programs for the old gym")
+    terminal_time_limits: bool = setting(
+        False, "don't bootstrap at a time limit, as in programs for the old gym", rare=True
+    )
 
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent:
         agent = super().make_agent(algorithm, spaces, memory)

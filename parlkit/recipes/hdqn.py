@@ -8,27 +8,31 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, algorithms, replay, user_code
 from parlkit.errors import require
 from parlkit.notices import inform
-from parlkit.recipes.base.online import IMAGES
+from parlkit.recipes.base.online import LOGGED_DATA
 from parlkit.recipes.base.recipe import Needs, Preset, setting
-from parlkit.recipes.discrete import PLAIN
 from parlkit.recipes.dqn import DQNSettings
 from parlkit.recipes.groups.exploration import EPSILON_DECAY
+from parlkit.recipes.presets.common import IMAGES
+from parlkit.recipes.presets.discrete import BARE_NETWORK, PLAIN
 from parlkit.settings.base import changed
 from parlkit.settings.fields import LearningRate
-from parlkit.settings.migrations import Q_DEFAULTS
 
 if TYPE_CHECKING:
     from parlkit.data import State
     from parlkit.envs import EnvSource, Spaces, Subgoals
 
+_HINDSIGHT = ("her", "her_ratio", "goal_threshold", "balance", "practice", "moved_weight", "moved_distance")
+_RECURRENCE = ("recurrent", "recurrent_size", "last_action", "sequence_length", "burn_in")
 _HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "hold_exponent": None, "epsilon_end": 0.05}
 _CHAIN: Preset = (
-    Q_DEFAULTS | _HIERARCHY | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "eval_every": 2_000, "eval_episodes": 200}
+    BARE_NETWORK
+    | _HIERARCHY
+    | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "eval_every": 2_000, "eval_episodes": 200}
 )
 _CHAIN |= {"final_episodes": 2_000, "meta_epsilon_end": 0.2}
-_KEY_DOOR: Preset = Q_DEFAULTS | _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
+_KEY_DOOR: Preset = BARE_NETWORK | _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
 _KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 20_000, "eval_every": 3_000, "eval_episodes": 20}
-_MONTEZUMA: Preset = Q_DEFAULTS | {
+_MONTEZUMA: Preset = BARE_NETWORK | {
     "steps": 450_000,
     "hidden": (128, 128),
     "dueling": True,
@@ -95,6 +99,12 @@ class HDQNSettings(DQNSettings):
         "MontezumaRoom-v0": _MONTEZUMA,  # in examples/hdqn/montezuma.py
         "MontezumaPixels-v0": _MONTEZUMA_PIXELS,  # beside it
     }
+    omits = {
+        **dict.fromkeys(_HINDSIGHT, "h-DQN has no hindsight replay. Use --subgoals."),
+        **dict.fromkeys(_RECURRENCE, "h-DQN has no recurrent networks. Use dqn."),
+        **dict.fromkeys([*LOGGED_DATA, "init_from"], "Its two levels can start from no log and from no other run."),
+        "terminal_time_limits": "Both of its levels bootstrap at a time limit.",
+    }
 
     env: str = "parlkit/KeyDoor-v0"
     n_step: int = 1
@@ -135,8 +145,6 @@ class HDQNSettings(DQNSettings):
     def _check(self) -> None:
         super()._check()
         require(not (self.subgoals and self.subgoal_features), "Give --subgoals or --subgoal_features, not both.")
-        require(self.her in ("auto", "off") and self.goal_threshold is None, "h-DQN has no --her. Use --subgoals.")
-        require(not self.recurrent, "h-DQN has no recurrent networks. Leave out --recurrent, or use dqn.")
         require(self.batch_size <= self.meta_mem_size, "--batch_size is more than --meta_mem_size. Raise the latter.")
 
     def level_settings(self) -> tuple[HDQNSettings, HDQNSettings]:

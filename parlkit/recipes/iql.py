@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.base.offline import AS_PUBLISHED, IMAGES, LARGE, OfflineRecipe
+from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Preset, setting
+from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE, by_action_variance
 from parlkit.settings.fields import LearningRate
 
 if TYPE_CHECKING:
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
 
 _DISCRETE: Preset = {"expectile": 0.9}
 _CONTINUOUS: Preset = {"expectile": 0.8, "n_step": 3}
+
+
+def _with_freedom(freedom: float) -> Preset:
+    return {"beta": freedom, "max_weight": float(min(round(3**freedom), 100))}  # the weights, to that power
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +37,7 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
         "image-continuous": _CONTINUOUS | IMAGES,
         "reference-continuous": AS_PUBLISHED | {"beta": 3.0, "normalize_advantages": False},
     }
+    _rules = (by_action_variance(_with_freedom),)
 
     lr: LearningRate = 2e-3
     tau: float = 0.02
@@ -42,10 +48,6 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
     beta: float = setting(2.0, "the policy clones each action with the weight exp(beta * advantage)", ge=0)
     normalize_advantages: bool = setting(True, "divide those advantages by their root mean square, so beta has no unit")
     max_weight: float = setting(100.0, "the upper bound on those weights", ge=1)
-
-    @staticmethod
-    def _with_freedom(freedom: float) -> Preset:
-        return {"beta": freedom, "max_weight": float(min(round(3**freedom), 100))}  # the weights, to that power
 
     def make_model(self, spaces: Spaces) -> models.Model:
         return self.build_model(models.DiscreteIQLModel if spaces.discrete else models.IQLModel, spaces)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, algorithms, models, replay, schedules
 from parlkit.recipes import groups
 from parlkit.recipes.base.recipe import Needs, setting
-from parlkit.recipes.teams import SHARED_REWARD, TeamRecipe
+from parlkit.recipes.families.teams import SHARED_REWARD, TeamRecipe
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces

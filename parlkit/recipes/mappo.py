@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
 from parlkit.recipes.base.recipe import Needs, Preset, setting
-from parlkit.recipes.on_policy import RECURRENT
+from parlkit.recipes.families.teams import SHARED_REWARD, TeamRecipe
 from parlkit.recipes.ppo import PPOSettings
-from parlkit.recipes.teams import SHARED_REWARD, TeamRecipe
+from parlkit.recipes.presets.on_policy import RECURRENT
 from parlkit.settings.base import changed
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
 
     algorithm, _head_for_each_choice = "mappo", True
     presets = {"default": {}, "dense": _DENSE, "recurrent": RECURRENT}
+    omits = dict.fromkeys(["frame_size", "life_loss"], "That is for Atari games with one player.")
 
     central_critic: bool = setting(
         True, "the critic sees the env's state, or else all observations; false is independent PPO", fixed=True

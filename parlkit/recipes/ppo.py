@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 from parlkit import algorithms, models
 from parlkit.errors import require
 from parlkit.recipes.base.recipe import Preset, setting
-from parlkit.recipes.on_policy import ATARI, IMAGES, RECURRENT, OnPolicyRecipe
+from parlkit.recipes.families.on_policy import OnPolicyRecipe
+from parlkit.recipes.presets.on_policy import ATARI, IMAGES, RECURRENT
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

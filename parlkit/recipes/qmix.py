@@ -9,7 +9,7 @@ from parlkit import agents, algorithms, models, replay
 from parlkit.errors import require
 from parlkit.recipes import groups
 from parlkit.recipes.base.recipe import Needs, setting
-from parlkit.recipes.teams import TeamRecipe
+from parlkit.recipes.families.teams import TeamRecipe
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces
@@ -44,6 +44,7 @@ class QMIXSettings(
         False,
         "until some reward has differed, take only random actions, and hold them longer",
         needs=Needs("without normalised values", lambda run: run.agent.alg.popart.enabled),
+        rare=True,
     )
     mixer: Literal["qmix", "vdn"] = setting(
         "qmix", "how the agents' Q-values make the team's: by a monotonic network, or by their sum", fixed=True
@@ -57,6 +58,7 @@ class QMIXSettings(
         ge=0,
         le=256,
         needs=Needs("without --recurrent"),
+        rare=True,
     )
 
     def make_model(self, spaces: Spaces) -> models.Model:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
 from parlkit.recipes.base.recipe import Preset, setting
-from parlkit.recipes.discrete import ATARI, MOUNTAIN_CAR, PLAIN, QRecipe
+from parlkit.recipes.families.discrete import QRecipe
 from parlkit.recipes.groups.network import TAKEN
+from parlkit.recipes.presets.discrete import ATARI, MOUNTAIN_CAR, PLAIN
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces

@@ -1,10 +1,9 @@
 """Finds a recipe by its name, its file or its module."""
 
 from importlib import metadata
-from typing import Any
 
 from parlkit import user_code
-from parlkit.errors import require
+from parlkit.errors import UsageError, require
 from parlkit.recipes.a2c import A2CSettings
 from parlkit.recipes.base.recipe import Recipe
 from parlkit.recipes.bc import BCSettings
@@ -21,6 +20,7 @@ from parlkit.recipes.qrdqn import QRDQNSettings
 from parlkit.recipes.sac import SACSettings
 from parlkit.recipes.td3 import TD3Settings
 from parlkit.recipes.td3bc import TD3BCSettings
+from parlkit.settings.base import note_built_in
 
 _OFF_POLICY = DQNSettings, QRDQNSettings, DDPGSettings, TD3Settings, SACSettings, HDQNSettings
 _OFFLINE = CQLSettings, IQLSettings, TD3BCSettings, BCSettings
@@ -28,6 +28,8 @@ _TEAMS = MAPPOSettings, MADDPGSettings, QMIXSettings
 BUILT_IN: dict[str, type[Recipe]] = {
     cls.algorithm: cls for cls in (*_OFF_POLICY, PPOSettings, A2CSettings, *_OFFLINE, *_TEAMS)
 }
+for _recipe in BUILT_IN.values():
+    note_built_in(_recipe)
 
 
 def installed() -> dict[str, metadata.EntryPoint]:
@@ -36,7 +38,7 @@ def installed() -> dict[str, metadata.EntryPoint]:
 
 
 def find_recipe(algorithm: str | type[Recipe], flag: str = "the algorithm") -> type[Recipe]:
-    found: Any = BUILT_IN.get(algorithm, algorithm) if isinstance(algorithm, str) else algorithm
+    found: object = BUILT_IN.get(algorithm, algorithm) if isinstance(algorithm, str) else algorithm
     if isinstance(found, str) and ":" in found:
         found = user_code.find(found, flag)
     elif isinstance(found, str):
@@ -47,9 +49,9 @@ def find_recipe(algorithm: str | type[Recipe], flag: str = "the algorithm") -> t
             "as file.py:Class or module:Class.",
         )
         found = others[found].load()
-    require(
-        isinstance(found, type) and issubclass(found, Recipe),
+    if isinstance(found, type) and issubclass(found, Recipe):
+        return found
+    raise UsageError(
         f"{getattr(algorithm, '__name__', algorithm)} is not a recipe. Give a subclass of one of parlkit.recipes, such "
-        "as DQNSettings, whose make_algorithm builds your Algorithm.",
+        "as DQNSettings, whose make_algorithm builds your Algorithm."
     )
-    return found

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from parlkit import user_code
-from parlkit.envs import EnvSource
 from parlkit.errors import DamagedFileError, require
 from parlkit.notices import warn
-from parlkit.recipes.base.inheritance import config_of, is_same_env
-from parlkit.recipes.base.recipe import Recipe, saved_config
-from parlkit.recipes.config_files import with_config
+from parlkit.recipes.base.recipe import R, Recipe, saved_config
+from parlkit.recipes.presets.inheritance import config_of, is_same_env
+from parlkit.settings import migrations
 from parlkit.settings.base import (
     checked_values,
     chosen,
@@ -22,11 +21,10 @@ from parlkit.settings.base import (
     note_given,
     note_made_in,
 )
+from parlkit.settings.config_files import with_config
 from parlkit.settings.fields import checked, default_of
-from parlkit.settings.migrations import completed
+from parlkit.settings.resolution import fitted_preset
 from parlkit.training.saving import config
-
-R = TypeVar("R", bound=Recipe)
 
 
 def resolve(cls: type[R], given: Mapping[str, Any], *, default_env: str | None = None) -> R:
@@ -46,8 +44,8 @@ def resolve(cls: type[R], given: Mapping[str, Any], *, default_env: str | None =
     if saved := saved_config(values):
         settings = _resumed(cls, values, saved)
     else:
-        name = values.get("preset", "auto")
-        named = "env" in values or "env" in cls.preset_values(name if name in cls.presets else "default", values)
+        name = values["preset"] if values.get("preset") in cls.presets else "default"
+        named = "env" in values or "env" in fitted_preset(cls, name, cls._unseen_task(values), values)
         unasked = implied | ({} if named or not default_env else {"env": default_env})
         if values.get("init_from"):
             values = _on_its_task(cls, values, unasked)
@@ -83,13 +81,14 @@ def saved_settings(cls: type[Recipe], saved: Mapping[str, Any], where: object) -
     values = saved.get("settings")
     if not isinstance(values, dict) or "spaces" not in saved:
         raise DamagedFileError(f"{where} is damaged: its settings or spaces are missing.")
+    values = migrations.settings(values, fields_of(cls), cls.omits)
     unknown = ", ".join(sorted(values.keys() - fields_of(cls).keys()))
     require(
         not unknown,
         f"{where} has settings that this parlkit's {cls.algorithm} lacks ({unknown}). Name the recipe that trained it, "
         "as file.py:Class, or upgrade parlkit.",
     )
-    return completed(cls, values)
+    return values
 
 
 def _on_its_task(cls: type[Recipe], given: dict[str, Any], unasked: dict[str, Any]) -> dict[str, Any]:
@@ -115,15 +114,10 @@ def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:
             warn(f"This run had the hooks {' '.join(values.pop(name))}, and goes on without them. Give --hooks again.")
             continue
         require(name in given, f"{user_code.never_imported(name, values[name])} Give --{name} again.")
-    if saved["version"] == 1 and "frame_stack" in values:
-        env = user_code.value_of(given.get("env", values["env"]))
-        saved = config.migrated(saved, EnvSource(env, values["env_kwargs"]).is_atari)
-        for name in [name for name in ("frame_stack", "clip_rewards") if saved["settings"][name] != values[name]]:
-            values[name] = saved["settings"][name]
-            if given.pop(name, None):
-                warn(f"--{name} has no effect on this run, which began when it applied to Atari alone.")
     if given.get("preset") == "auto" or str(values.get("preset")).startswith(f"{given.get('preset')}-"):
         del given["preset"]
-    settings = cls(**completed(cls, values | given) | given)
+    if given.get("actors") and "practice" in values:  # it goes on without, since actors have no memory to draw from
+        values["practice"] = 0.0
+    settings = cls(**values | given)
     config.changes(settings, saved)  # before the env or the data is opened
     return settings

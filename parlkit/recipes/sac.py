@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.continuous import CHEETAH_PRESETS, TWIN_REFERENCE, ActorCriticRecipe
+from parlkit.recipes.families.continuous import ActorCriticRecipe
+from parlkit.recipes.presets.continuous import CHEETAH_PRESETS, TWIN_REFERENCE
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 class SACSettings(groups.Temperature, ActorCriticRecipe):
     """SAC."""
 
-    algorithm = "sac"
+    algorithm, _takes_goal_offset = "sac", True
     presets = {
         **ActorCriticRecipe.presets,
         **CHEETAH_PRESETS,

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from parlkit import algorithms, models
 from parlkit.recipes import groups
-from parlkit.recipes.continuous import TWIN_REFERENCE, ActorCriticRecipe
+from parlkit.recipes.families.continuous import ActorCriticRecipe
+from parlkit.recipes.presets.continuous import TWIN_REFERENCE
 
 if TYPE_CHECKING:
     from parlkit.envs import Spaces
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 class TD3Settings(groups.TwinDelayed, ActorCriticRecipe):
     """TD3."""
 
-    algorithm = "td3"
+    algorithm, _takes_goal_offset = "td3", True
     presets = {**ActorCriticRecipe.presets, "reference": TWIN_REFERENCE}
 
     def make_model(self, spaces: Spaces) -> models.Model:

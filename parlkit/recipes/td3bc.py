@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from parlkit import agents, algorithms, models
 from parlkit.errors import require
 from parlkit.recipes import groups
-from parlkit.recipes.base.offline import AS_PUBLISHED, IMAGES, LARGE, OfflineRecipe
+from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Preset, setting
+from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE, by_action_variance
 from parlkit.settings.fields import LearningRate
 
 if TYPE_CHECKING:
@@ -30,16 +31,14 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
         "image-continuous": _CONTINUOUS | IMAGES,
         "reference-continuous": AS_PUBLISHED | {"q_weight": 2.5},
     }
+    omits = dict.fromkeys(["action_names", "num_actions"], "Its actions are continuous. For discrete ones, use iql.")
+    _rules = (by_action_variance(lambda freedom: {"q_weight": 0.25 * freedom}),)
 
     lr: LearningRate = 2e-3
     tau: float = 0.02
     layer_norm: bool = True
 
     q_weight: float = setting(0.25, "the weight of Q / mean|Q| against cloning in the actor's loss (alpha)", ge=0)
-
-    @staticmethod
-    def _with_freedom(freedom: float) -> Preset:
-        return {"q_weight": 0.25 * freedom}
 
     def make_model(self, spaces: Spaces) -> models.Model:
         require(not spaces.discrete, f"td3bc needs continuous actions, not {spaces.action}. Use iql or cql.")

@@ -136,7 +136,7 @@ class RolloutBuffer:
         if size > self.capacity:
             raise MismatchError(f"The saved rollout has {size} steps, and this buffer room for {self.capacity}.")
         self.clear()
-        saved = {"idle": 0, "next_mask": True} | state["arrays"]
+        saved = state["arrays"]
         for name, array in self._arrays.items():
             if isinstance(saved[name], dict):
                 array.set_state(saved[name])

@@ -1,1 +1,1 @@
-"""Settings: their fields, those of the loops, and what older releases recorded."""
+"""Settings: their fields, those of the loops, their resolution, their files, and what older releases saved."""

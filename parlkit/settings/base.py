@@ -6,12 +6,16 @@ import inspect
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from parlkit.errors import UsageError, require
 from parlkit.schedules import OverTheRun
 from parlkit.settings.fields import Field, checked, default_of, takes_schedule, with_default
+from parlkit.settings.task import Task
 from parlkit.user_code import is_code
+
+Preset = dict[str, Any]
+S = TypeVar("S", bound="Settings")
 
 
 class Settings:
@@ -24,15 +28,23 @@ class Settings:
     _read: set[str]
     _schedules: list[OverTheRun]  # those that were made from them, for their run to pace
     _kept: dict[str, Any]  # what was costly to make from them
-    presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    algorithm: ClassVar[str]
+    presets: ClassVar[dict[str, Preset]] = {}
+    omits: ClassVar[dict[str, str]] = {}  # inherited settings that it does not take, each with the reason
+    _built_in: ClassVar[frozenset[str]] = frozenset()  # on each of parlkit's own classes, its settings
 
     def __init_subclass__(cls) -> None:
         """A plain dataclass would ignore `lr = 3e-4`, and drop the help and the limits for `lr: float = 3e-4`."""
         annotations = _own_annotations(cls)
         inherited = {name: field for base in cls.__mro__[:0:-1] for name, field in fields_of(base).items()}
+        omits = {name: why for base in cls.__bases__[::-1] for name, why in getattr(base, "omits", {}).items()}
+        cls.omits = {name: why for name, why in omits.items() if name not in vars(cls)} | vars(cls).get("omits", {})
         for name, field in inherited.items():
             value = getattr(cls, name, field)
-            if not isinstance(value, dataclasses.Field) and (name in vars(cls) or value != field.default):
+            if name in cls.omits:  # it stays as a constant, for the loop to read
+                annotations[name] = ClassVar
+                setattr(cls, name, default_of(field))
+            elif not isinstance(value, dataclasses.Field) and (name in vars(cls) or value != field.default):
                 setattr(cls, name, with_default(value, field.metadata))
         for name, value in vars(cls).items():
             if isinstance(value, dataclasses.Field) and name not in annotations:
@@ -44,7 +56,7 @@ class Settings:
         cls.__repr__ = cls.__repr__  # type: ignore[method-assign]  # a dataclass's own would read every setting
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        fields_of(cls)
+        check_names(cls, kwargs.keys() & cls.omits.keys(), cls.__name__)
         self = super().__new__(cls)
         kinds = {"_chosen": set, "_given": set, "_read": set, "_kept": dict, "_made_in": Path, "_schedules": list}
         for name, kind in kinds.items():
@@ -76,6 +88,11 @@ class Settings:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in values_of(self).items())})"
 
+    @classmethod
+    def _unseen_task(cls, given: Mapping[str, Any]) -> Task:
+        """What is known of the task before its env is built or its data is read."""
+        return Task()
+
     def _settled(self, agent: Any) -> dict[str, Any]:
         """What the settings that were left open, as with `auto`, came to for this agent's env or data."""
         return {}
@@ -104,15 +121,30 @@ def fields_of(cls: type) -> dict[str, Field]:
     return fields
 
 
+def note_built_in(cls: type[Settings]) -> None:
+    """This class and its bases are parlkit's own."""
+    for owner in cls.__mro__:
+        if issubclass(owner, Settings):
+            owner._built_in = frozenset(fields_of(owner))
+
+
+def built_in(cls: type[Settings]) -> set[str]:
+    """Those of its settings that parlkit declares, and a user's subclass only inherits."""
+    return {name for owner in cls.__mro__ for name in vars(owner).get("_built_in", ())}
+
+
 def check_names(cls: type[Settings], names: Iterable[str], owner: str) -> None:
     fields = fields_of(cls)
     for name in sorted(set(names) - fields.keys()):
+        require(name not in cls.omits, f"{owner} takes no --{name}. {cls.omits.get(name)}")
         close = difflib.get_close_matches(name.lower(), fields, n=1)
         hint = f"Did you mean {close[0]}?" if close else "--help lists those that it has."
         raise UsageError(f"{owner} has no setting {name!r}. {hint}")
 
 
-def checked_values(cls: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+def checked_values(cls: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
+    """An omitted setting may be given as empty, as in `data=[]`, since that asks for nothing."""
+    values = {name: value for name, value in values.items() if name not in cls.omits or value not in (None, (), [])}
     check_names(cls, values, cls.algorithm)
     fields = fields_of(cls)
     return {name: checked(fields[name], value) for name, value in values.items()}
@@ -129,12 +161,12 @@ def values_of(settings: Settings) -> dict[str, Any]:
     return {name: vars(settings)[name] for name in fields_of(type(settings))}
 
 
-def note_given(settings: Any, names: Iterable[str]) -> None:
+def note_given(settings: Settings, names: Iterable[str]) -> None:
     """These are the user's choices, which must each have an effect."""
     object.__setattr__(settings, "_given", set(names))
 
 
-def note_chosen(settings: Any, names: Iterable[str]) -> None:
+def note_chosen(settings: Settings, names: Iterable[str]) -> None:
     object.__setattr__(settings, "_chosen", set(names))
 
 
@@ -143,7 +175,7 @@ def chosen(settings: Settings) -> set[str]:
     return settings._chosen
 
 
-def draft(cls: Any, values: Mapping[str, Any]) -> Any:
+def unchecked(cls: type[S], values: Mapping[str, Any]) -> S:
     """Settings whose values are each valid, but may not go together until a preset has joined them."""
     settings = Settings.__new__(cls)
     fields = fields_of(cls)
@@ -166,7 +198,7 @@ def current_folder() -> Path:
     return Path()
 
 
-def changed(settings: Any, **values: Any) -> Any:
+def changed(settings: S, **values: object) -> S:
     """A copy with other values, which must be valid. Reading a setting of it counts for the original."""
     copy = Settings.__new__(type(settings))
     vars(copy).update(vars(settings), **values)

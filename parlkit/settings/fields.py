@@ -43,6 +43,7 @@ def setting(
     fixed: bool = False,
     code: bool = False,
     needs: Needs | tuple[Needs, ...] = (),
+    rare: bool = False,
 ) -> Any:
     """Declare a setting of a recipe. It becomes a flag, a keyword of `parlkit.train` and an entry of config.json.
 
@@ -59,10 +60,11 @@ def setting(
         code: it names the user's code, as `module:Name` or `file.py:Name`, or from Python it is the object itself.
             `Recipe.code_of` gives that object. The user must give it again to resume or load the run.
         needs: the conditions without which it has no effect, so that a user who gives it is warned.
+        rare: few runs need it, so `--help_all` lists it and `--help` does not.
     """
     conditions = (needs,) if isinstance(needs, Needs) else needs
     metadata = {"help": help, "ge": ge, "gt": gt, "le": le, "fixed": fixed, "code": code, "needs": conditions}
-    return with_default(default, metadata)
+    return with_default(default, metadata | {"rare": rare})
 
 
 def with_default(default: Any, metadata: Any) -> Any:

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Literal
 
 from parlkit.errors import require
 from parlkit.schedules import Constant, OverTheRun, Schedule
-from parlkit.settings.base import Settings
+from parlkit.settings.base import Settings, note_built_in
 from parlkit.settings.fields import Needs, setting
 
+GAMMA = 0.99  # the default discount of every recipe
 _ENV = Needs("without --env", lambda run: run.source)
 _EVALUATIONS = Needs("with --eval_every 0", lambda run: run.settings.eval_every)
 _DATA = Needs("without --data", lambda run: run.settings.data)
@@ -34,7 +35,7 @@ class RunSettings(Settings):
     env_kwargs: dict[str, Any] = setting({}, "arguments for the env, as JSON or as name=value ...", fixed=True)
     preset: str = setting("auto", "a set of hyperparameters: auto, default, reference, or an env's id", fixed=True)
     config: str | None = setting(None, "a TOML or YAML file of settings, or a run's config.json; flags override it")
-    trust_config: bool = setting(False, "import the code that --config names, such as a Model")
+    trust_config: bool = setting(False, "import the code that --config names, such as a Model", rare=True)
     seed: int = setting(0, "the random seed of the weights, exploration and episodes", ge=0, le=2**32 - 1, fixed=True)
     logdir: str | None = setting(None, "the run's folder; none makes a new one under runs/")
     resume: bool = setting(False, "go on from the last checkpoint in --logdir")
@@ -52,7 +53,7 @@ class RunSettings(Settings):
         (), "keys of the env's info to draw as curves, in training and evaluation", needs=_ENV
     )
     hooks: tuple[str, ...] = setting((), "your own Hooks, as module:Class or file.py:Class", code=True)
-    checkpoint_every: int | None = setting(None, "steps between checkpoints; none paces them by time", ge=1)
+    checkpoint_every: int | None = setting(None, "steps between checkpoints; none paces them by time", ge=1, rare=True)
     quiet: bool = setting(False, "show no progress bar, and don't list the preset's values")
     tensorboard: bool = setting(False, "write the curves as TensorBoard's event files too")
 
@@ -82,22 +83,25 @@ class DataSettings(RunSettings):
 
     data: tuple[str, ...] = setting((), "files of logged transitions to put in the memory first", needs=_NEW_RUN)
     columns: dict[str, Any] = setting(
-        {}, "the columns or arrays to read, as in obs=level,flow action=valve", needs=_DATA
+        {}, "the columns or arrays to read, as in obs=level,flow action=valve", needs=_DATA, rare=True
     )
     time_limit: int | None = setting(
-        None, "the length at which the data's episodes were cut off; 0 for never", ge=0, needs=_DATA
+        None, "the length at which the data's episodes were cut off; 0 for never", ge=0, needs=_DATA, rare=True
     )
     action_names: tuple[str, ...] = setting(
-        (), "for actions that are logged as words: those, in the order of the actions' numbers", needs=_DATA
+        (), "for actions that are logged as words: those, in the order of the actions' numbers", needs=_DATA, rare=True
     )
-    encoding: str | None = setting(None, "the encoding of text files, such as gbk; none detects it", needs=_DATA)
+    encoding: str | None = setting(
+        None, "the encoding of text files, such as gbk; none detects it", needs=_DATA, rare=True
+    )
     decimal: Literal[".", ","] | None = setting(
-        None, "the decimal mark of text tables; none is the one that their cells show", needs=_DATA
+        None, "the decimal mark of text tables; none is the one that their cells show", needs=_DATA, rare=True
     )
     assume: dict[str, Any] = setting(
         {},
         "what a log leaves open, as NAME=true or false: joined, newest_first, late_rewards, sticky_terminals",
         needs=_DATA,
+        rare=True,
     )
 
 
@@ -118,9 +122,11 @@ class OnlineSettings(DataSettings):
         None, "start from the weights and the normaliser of this run or policy file", needs=_NEW_RUN
     )
     actors: int = setting(0, "Ray actors that collect experience, each in --num_envs envs", ge=0, le=1024)
-    ray_address: str | None = setting(None, "the HOST:PORT of the actors' Ray cluster; none starts a private Ray")
-    actor_batch: int = setting(32, "transitions that an actor sends at a time", ge=1, le=4096, needs=_ACTORS)
-    publish_every: int = setting(200, "env steps after which an actor gets new weights", ge=1, needs=_ACTORS)
+    ray_address: str | None = setting(
+        None, "the HOST:PORT of the actors' Ray cluster; none starts a private Ray", rare=True
+    )
+    actor_batch: int = setting(32, "transitions that an actor sends at a time", ge=1, le=4096, needs=_ACTORS, rare=True)
+    publish_every: int = setting(200, "env steps after which an actor gets new weights", ge=1, needs=_ACTORS, rare=True)
 
     def _check(self) -> None:
         super()._check()
@@ -182,3 +188,7 @@ class OfflineSettings(DataSettings):
     @property
     def planned_updates(self) -> int:
         return self.updates
+
+
+note_built_in(OnlineSettings)
+note_built_in(OfflineSettings)

@@ -16,7 +16,7 @@ from parlkit.envs import Episode
 from parlkit.envs.spaces.spaces import is_team
 from parlkit.errors import require
 from parlkit.notices import inform, warn
-from parlkit.settings.base import fields_of, without_effect
+from parlkit.settings.base import built_in, fields_of, without_effect
 from parlkit.settings.loops import RunSettings
 from parlkit.training.choices import Choices
 from parlkit.training.evaluation import Evaluation
@@ -79,12 +79,7 @@ class UnusedSettings(Hook):
 
     def on_start(self, run: Run) -> None:
         self._updates_at_start, self._said = run.agent.updates, set[str]()
-        self._ours = {
-            name
-            for cls in type(run.settings).__mro__
-            if user_code.class_name(cls).startswith("parlkit.")
-            for name in fields_of(cls)
-        }
+        self._ours = built_in(type(run.settings))
 
     def on_log(self, run: Run) -> None:
         if self._ours and run.agent.updates > self._updates_at_start:

@@ -245,11 +245,11 @@ def test_it_starts_as_the_clone_that_it_is_given(kind, env):
     assert np.ptp(run.agent.act(obs)) > 0
 
 
-def test_its_curves_are_there_and_settings_of_replay_are_said_to_have_no_effect(capsys):
-    run = short_run("CartPole-v1", "ppo", updates_per_round=3, log_std=0, steps=100)
+def test_its_curves_are_there_and_a_setting_for_continuous_actions_is_said_to_have_no_effect(capsys):
+    run = short_run("CartPole-v1", "ppo", log_std=0, steps=100)
     curves = {f"train/{name}" for name in ("approx_kl", "clip_fraction", "entropy", "explained_variance", "value_loss")}
     assert curves <= read_metrics(run.path / "metrics.csv")[-1].keys()
-    assert [line.split()[2] for line in remarks(capsys.readouterr().err)] == ["--updates_per_round", "--log_std"]
+    assert [line.split()[2] for line in remarks(capsys.readouterr().err)] == ["--log_std"]
 
 
 def test_until_a_reward_differs_it_seeks_new_states():

@@ -7,9 +7,8 @@ import pytest
 import parlkit
 from parlkit import UsageError, cli, storage
 from parlkit.recipes import DDPGSettings, DQNSettings
-from parlkit.recipes.config_files import with_config
 from parlkit.schedules import Constant, Linear
-from parlkit.training.saving.config import OF_THE_COMMAND
+from parlkit.settings.config_files import OF_THE_COMMAND, with_config
 
 from support import assert_same_weights, run_cli, short_run
 

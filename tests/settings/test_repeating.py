@@ -13,8 +13,9 @@ from parlkit.api import sweeps
 from parlkit.errors import RunError
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.settings.base import fields_of
+from parlkit.settings.config_files import OF_THE_COMMAND
 from parlkit.settings.fields import default_of, kind_of
-from parlkit.training.saving.config import OF_THE_COMMAND, recorded_settings
+from parlkit.training.saving.config import recorded_settings
 
 from support import TEAMS, assert_same_weights, short_run
 from support.logs import log_play

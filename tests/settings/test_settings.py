@@ -53,13 +53,13 @@ NO_EFFECT = [  # the algorithm, settings that do have an effect, and those that 
     ("dqn", {"env": "FrozenLake-v1"}, {"normalize": "running"}),
     ("dqn", {"env": VECTOR}, {"num_envs": 3, "subprocesses": True}),
     ("munchausen", {"huber": True, "kappa": 2, "temperature": 1}, {"double_q": True}),
-    ("hdqn", {"env": "parlkit/KeyDoor-v0"}, {"her_ratio": 1, "subgoal_bins": 3, "frame_stack": 8}),
+    ("hdqn", {"env": "parlkit/KeyDoor-v0"}, {"subgoal_bins": 3, "frame_stack": 8}),
     ("ddpg", {"noise": 0.2}, {"ou_theta": 0.5}),
     ("sac", {"learn_alpha": False}, {"log_space": False, "target_entropy": 1, "noise_kind": "ou"}),
     ("td3", {"policy_noise": 0}, {"noise_clip": 1}),
     ("cql-discrete", {"kappa": 2}, {"actor_lr": 0.1, "alpha": 1, "sampled_actions": 2, "lagrange_thresh": 1}),
     ("cql-continuous", {"alpha": 1}, {"kappa": 2, "double_q": True, "dueling": True, "quantiles": 3, "sync_every": 2}),
-    ("bc-discrete", {}, {"n_step": 2, "gamma": 0.5, "estimate_updates": 5}),
+    ("bc-discrete", {}, {"gamma": 0.5, "estimate_updates": 5}),
 ]
 
 

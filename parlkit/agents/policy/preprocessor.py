@@ -202,7 +202,7 @@ class Preprocessor:
         self._goals = self.layout.goal_columns if state.get("goal_offset") else None  # the weights expect it so
         self._count, self._waiting = state["count"], list(state.get("waiting", ()))
         self._follows_batches = state.get("follows_batches", False)
-        self._scale_of_constants = state.get("scale_of_constants", 1.0)  # the first release left them in their units
+        self._scale_of_constants = state["scale_of_constants"]
         if self._count:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
         self._outliers = self._new_outliers()

@@ -122,10 +122,9 @@ class OnPolicyTeam(Team):
         self.steps, self.updates, waiting = state["counts"]
         if self.memory:
             self.memory.steps = waiting
-        if "credit" in state:  # a checkpoint of parlkit 0.1 has neither
-            self._credit.set_state(state["credit"])
-            for absences, own in zip(self._absences, state["absences"], strict=False):
-                absences.set_state(own)
+        self._credit.set_state(state["credit"])
+        for absences, own in zip(self._absences, state["absences"], strict=False):
+            absences.set_state(own)
 
     def _observe(self, step: Step, outcomes: Outcomes) -> None:
         steps = self._steps_of(step, outcomes._replace(rewards=self._credit.rewards(outcomes.rewards)))

@@ -183,11 +183,10 @@ class ReplayTeam(Team):
         for player, own in zip([x for x in self._players if x.remembers], state["recurrent"], strict=True):
             player.restore(own.copy())
         self.steps, self.updates = state["counts"]
-        if "credit" in state:  # a checkpoint of parlkit 0.1 has none of these
-            self._credit.set_state(state["credit"])
-            self._late.set_state(state["late"])
-            for exploration, own in zip(self.explorations(), state["explorations"], strict=True):
-                exploration.set_state(own)
+        self._credit.set_state(state["credit"])
+        self._late.set_state(state["late"])
+        for exploration, own in zip(self.explorations(), state["explorations"], strict=True):
+            exploration.set_state(own)
 
     def _generators(self) -> list[np.random.Generator]:
         return [self.rng, *(policy.rng for policy in self._policies)]

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from parlkit import training, user_code
 from parlkit.errors import require
-from parlkit.recipes.base.inheritance import frames_of, inherited
-from parlkit.recipes.base.recipe import Needs, Preset, Recipe, saved_config, setting
-from parlkit.settings import migrations as first_release
-from parlkit.settings.base import draft, fields_of
+from parlkit.recipes.base.recipe import Needs, Recipe, saved_config, setting
+from parlkit.recipes.presets.inheritance import inherited
+from parlkit.recipes.presets.tasks import EnvTask
+from parlkit.settings.base import fields_of, unchecked
 from parlkit.settings.loops import OnlineSettings
+from parlkit.settings.resolution import settle
+from parlkit.settings.task import Task
 
 if TYPE_CHECKING:
     from parlkit.envs import AtariOptions, EnvSource, Spaces
     from parlkit.training.experience import OpenExperience
 
-IMAGES: Preset = {"hidden": (256,), "batch_size": 32, "lr": 5e-4, "update_every": 4, "mem_size": 30_000}
+Online = TypeVar("Online", bound="OnlineRecipe")
+LOGGED_DATA = ("data", *OnlineSettings.parsing)  # the settings with which a run starts from a log
 _STACKS = Needs(
     "on this algorithm, off Atari",
     lambda run: run.source.is_atari or run.agent.spaces.options.frame_stack == (run.settings.frame_stack or 1),
@@ -46,7 +49,9 @@ class OnlineRecipe(Recipe, OnlineSettings):
         fixed=True,
         code=True,
     )
-    drop_keys: tuple[str, ...] = setting((), "keys of a Dict observation to leave out, such as text", fixed=True)
+    drop_keys: tuple[str, ...] = setting(
+        (), "keys of a Dict observation to leave out, such as text", fixed=True, rare=True
+    )
     frame_stack: int | None = setting(
         None,
         "the latest observations that the network sees at once; none is 4 on Atari, else 1",
@@ -56,19 +61,20 @@ class OnlineRecipe(Recipe, OnlineSettings):
         needs=_STACKS,
     )
     clip_rewards: bool | None = setting(None, "clip training rewards to [-1, 1]; none does so on Atari only")
-    single_env: bool = setting(False, "never open two envs at once: evaluate on the training env, between its episodes")
+    single_env: bool = setting(
+        False, "never open two envs at once: evaluate on the training env, between its episodes", rare=True
+    )
     eval_env: str | None = setting(None, "another env to evaluate on, named as --env is", code=True)
     eval_env_kwargs: dict[str, Any] = setting(
-        {}, "arguments for the evaluation env; without --eval_env, over --env_kwargs"
+        {}, "arguments for the evaluation env; without --eval_env, over --env_kwargs", rare=True
     )
 
     def __post_init__(self) -> None:
-        """A program that makes its settings by hand resumes an old run with the defaults that the run began with."""
-        if (saved := saved_config(vars(self))) and saved["version"] == 1:
-            then = first_release.completed(type(self), saved.get("settings", {}))
-            changed = first_release.Q_DEFAULTS | first_release.ACTOR_CRITIC_DEFAULTS
-            kept = then.keys() & changed.keys() & fields_of(type(self)).keys() - self._given
-            vars(self).update({name: then[name] for name in kept})
+        """A program that makes its settings by hand resumes a run with the defaults that the run began with."""
+        if saved := saved_config(vars(self)):
+            from parlkit.settings import migrations  # it imports NumPy, which --help does without
+
+            vars(self).update(migrations.former_defaults(saved, fields_of(type(self)).keys() - self._given))
         super().__post_init__()
 
     def _check(self) -> None:
@@ -121,41 +127,12 @@ class OnlineRecipe(Recipe, OnlineSettings):
         return training.train_online(self.new_agent(source), source, self, hooks, experience=experience)
 
     @classmethod
-    def with_preset(cls, given: Mapping[str, Any]) -> Any:
-        name = given.get("preset", "auto")
-        first = cls.preset_values("default" if name == "auto" else name, given)
-        source = draft(cls, first | dict(given)).make_source()
-        if name == "auto":
-            name, given = _fitting_preset(cls.presets, source), {"env": first.get("env", cls.env), **given}
-        values = cls._fitted(name, cls.preset_values(name, given), source) | {**given, "preset": name}
-        if source.is_atari and (start := given.get("init_from")):
-            values |= {key: value for key, value in frames_of(start).items() if key in fields_of(cls).keys() - given}
-        for key, value in {"frame_stack": 4 if source.is_atari else 1, "clip_rewards": source.is_atari}.items():
-            values[key] = value if values.get(key, getattr(cls, key)) is None else values.get(key, getattr(cls, key))
-        return cls(**values)
+    def with_preset(cls: type[Online], given: Mapping[str, Any]) -> Online:
+        unseen = cls._unseen_task(given)
+        first = unchecked(cls, settle(cls, unseen, given))
+        task = EnvTask(first.make_source(), unseen.inherited, given.get("init_from"))
+        return cls(**settle(cls, task, {"env": first.env, **given}))  # a preset that `auto` picks can't change the env
 
     @classmethod
-    def _fitted(cls, name: str, preset: Preset, source: EnvSource) -> dict[str, Any]:
-        """The preset, with any values that follow from the env."""
-        return dict(preset)
-
-    @classmethod
-    def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
-        preset = super().preset_values(name, given)
-        if not given.get("init_from"):
-            return preset
-        return preset | {key: value for key, value in inherited(given).items() if key in fields_of(cls)}
-
-
-def _fitting_preset(presets: Mapping[str, Preset], source: EnvSource) -> str:
-    from parlkit.envs.goals import has_goals
-
-    if source.spec is not None and source.spec.id in presets:
-        return source.spec.id
-    if source.is_atari:
-        kind = "atari"
-    elif has_goals(source.spaces):
-        kind = "goal"
-    else:
-        kind = "image" if source.spaces.has_images else "default" if source.spaces.observations.numbers else "tabular"
-    return kind if kind in presets else "default"
+    def _unseen_task(cls, given: Mapping[str, Any]) -> Task:
+        return Task(inherited(given) if given.get("init_from") else {})

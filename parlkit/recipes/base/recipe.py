@@ -7,14 +7,14 @@ import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from parlkit import user_code
-from parlkit.errors import UsageError, require
+from parlkit.errors import UsageError
 from parlkit.notices import warn
-from parlkit.settings.base import Settings, check_names, fields_of
+from parlkit.settings.base import Preset, Settings, fields_of
 from parlkit.settings.fields import Needs, setting
-from parlkit.settings.loops import RunSettings
+from parlkit.settings.loops import GAMMA, RunSettings
 
 if TYPE_CHECKING:
     from parlkit.algorithms import Algorithm
@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 else:
     Mixin = Settings
 
-__all__ = ["Needs", "Recipe", "setting"]
-Preset = dict[str, Any]
+__all__ = ["Needs", "Preset", "Recipe", "setting"]
+R = TypeVar("R", bound="Recipe")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +45,11 @@ class Recipe(Mixin):
             after its class.
         presets: named changes to the defaults. `--preset auto` takes the one named for the env's id, or else for its
             kind. A subclass inherits them, apart from the settings to which it gives defaults of its own.
+        omits: the inherited settings that it does not take, each with a sentence for the user who gives one. They are
+            not flags, and keep their defaults. A subclass takes one back by giving it a default.
     """
 
-    gamma: float = setting(0.99, "the discount factor", ge=0, le=1)
+    gamma: float = setting(GAMMA, "the discount factor", ge=0, le=1)
     batch_size: int = setting(64, "transitions in each gradient update", ge=1, le=65_536)
 
     def __init_subclass__(cls) -> None:
@@ -150,28 +152,13 @@ class Recipe(Mixin):
         return self._kept[name][1] if value else None
 
     @classmethod
-    def with_preset(cls, given: Mapping[str, Any]) -> Any:
+    def with_preset(cls: type[R], given: Mapping[str, Any]) -> R:
         """The settings of a new run: `given`, over the preset that fits its env or data, over the defaults.
 
         Args:
             given: the user's values, by name.
         """
         raise UsageError(f"{cls.__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
-
-    @classmethod
-    def preset_values(cls, name: str, given: Mapping[str, Any]) -> Preset:
-        """What lies between the defaults and the user's values.
-
-        Args:
-            name: the preset's name.
-            given: the user's values, for a preset that must follow one of them.
-        """
-        presets = {"default": {}, **cls.presets}
-        require(name in presets, f"There is no preset {name!r}. Choose from: auto, {', '.join(presets)}.")
-        check_names(cls, presets[name], f"The preset {name} of {cls.algorithm}")
-        author = next((c for c in cls.__mro__[::-1] if vars(c).get("presets", {}).get(name) is presets[name]), cls)
-        newer = {key for later in cls.__mro__ if not issubclass(author, later) for key in vars(later)}
-        return {key: value for key, value in presets[name].items() if key not in newer or key not in fields_of(author)}
 
     def _saved_options(self) -> SpaceOptions | None:
         """How the run that it resumes, or starts from, read its spaces. The weights depend on that."""

@@ -36,7 +36,7 @@ class _HeldActions(OnlineGroup):
         None, "repeat each random action for zipf(this) steps; none takes it just once", gt=1, needs=_RANDOM
     )
     max_hold: int = setting(
-        100, "the most steps for which a random action is repeated", ge=1, needs=with_flag("hold_exponent")
+        100, "the most steps for which a random action is repeated", ge=1, needs=with_flag("hold_exponent"), rare=True
     )
 
 
@@ -54,7 +54,7 @@ class EpsilonGreedy(_HeldActions):
     )
     hold_exponent: float | None = 2.0
     search: bool = setting(
-        True, "until some reward has differed, take only random actions, and hold them longer", needs=_SEARCH
+        True, "until some reward has differed, take only random actions, and hold them longer", needs=_SEARCH, rare=True
     )
 
     def _check(self) -> None:

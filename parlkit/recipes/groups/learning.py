@@ -29,11 +29,11 @@ class Optimizer(Group):
     )
     lr_end: float = setting(0.0, "the learning rate at the end of the run", ge=0, le=1, needs=(_DECAY, _NUMBER))
     optimizer: Literal["adam", "adamw", "rmsprop", "sgd"] = setting("adam", "the optimiser", fixed=True)
-    adam_epsilon: float = setting(1e-8, "the epsilon in Adam's denominator", gt=0, needs=_ADAM)
-    weight_decay: float = setting(0.01, "AdamW's decoupled weight decay", ge=0, le=1, needs=_ADAMW)
-    momentum: float = setting(0.0, "the momentum of SGD or RMSProp", ge=0, le=0.9999, needs=_MOMENTUM)
+    adam_epsilon: float = setting(1e-8, "the epsilon in Adam's denominator", gt=0, needs=_ADAM, rare=True)
+    weight_decay: float = setting(0.01, "AdamW's decoupled weight decay", ge=0, le=1, needs=_ADAMW, rare=True)
+    momentum: float = setting(0.0, "the momentum of SGD or RMSProp", ge=0, le=0.9999, needs=_MOMENTUM, rare=True)
     clip_norm: float | None = setting(None, "clip the gradient to this global norm", gt=0)
-    clip_value: float | None = setting(None, "clip each element of the gradient to +/- this", gt=0)
+    clip_value: float | None = setting(None, "clip each element of the gradient to +/- this", gt=0, rare=True)
 
     def make_lr(self) -> schedules.Schedule:
         """The learning rate, as a function of the count of updates.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,7 +9,9 @@ from parlkit import replay
 from parlkit.errors import require
 from parlkit.recipes.groups.base import Group, OfflineGroup, with_flag
 from parlkit.recipes.groups.network import VECTOR_GOALS
+from parlkit.settings.base import Preset
 from parlkit.settings.fields import Needs, setting
+from parlkit.settings.resolution import Draft
 
 if TYPE_CHECKING:
     from parlkit.datasets import Dataset
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 N_STEP = "n-step returns: steps of real reward before bootstrapping"
 _UNIFORM = Needs("with --prioritized", lambda run: not run.settings.prioritized)
 _GOALS = Needs("without hindsight replay, which needs an env with goals")
+
+
+def _no_practice_with_actors(draft: Draft) -> Preset:
+    return {"practice": 0.0} if draft.given.get("actors") else {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +40,7 @@ class Replay(Group):
         le=2,
         fixed=True,
         needs=with_flag("prioritized"),
+        rare=True,
     )
     priority_beta: float = setting(
         0.4,
@@ -42,6 +48,7 @@ class Replay(Group):
         ge=0,
         le=1,
         needs=with_flag("prioritized"),
+        rare=True,
     )
 
     def _check(self) -> None:
@@ -77,16 +84,19 @@ class Replay(Group):
 class Hindsight(Replay):
     """Hindsight experience replay (HER), for an env with goals."""
 
+    _rules = (_no_practice_with_actors,)
+
     her: Literal["auto", "future", "final", "episode", "off"] = setting(
         "auto", "the strategy that picks goals to relabel with; auto is future if the env has goals", fixed=True
     )
-    her_ratio: float = setting(4.0, "relabelled transitions for each real one", ge=0, needs=_GOALS)
+    her_ratio: float = setting(4.0, "relabelled transitions for each real one", ge=0, needs=_GOALS, rare=True)
     goal_threshold: float | None = setting(
         None,
         "reward 0 within this distance of the goal and -1 beyond, in place of compute_reward",
         ge=0,
         fixed=True,
         needs=_GOALS,
+        rare=True,
     )
     balance: float = setting(
         0.0,
@@ -95,6 +105,7 @@ class Hindsight(Replay):
         le=1,
         fixed=True,
         needs=(_GOALS, _UNIFORM),
+        rare=True,
     )
     practice: float = setting(
         0.0,
@@ -107,9 +118,15 @@ class Hindsight(Replay):
             Needs("with --balance 0", lambda run: run.settings.balance > 0),
             VECTOR_GOALS,
         ),
+        rare=True,
     )
     moved_weight: float = setting(
-        1.0, "episodes whose achieved goal moved are sampled this many times as often", ge=1, le=1000, needs=_GOALS
+        1.0,
+        "episodes whose achieved goal moved are sampled this many times as often",
+        ge=1,
+        le=1000,
+        needs=_GOALS,
+        rare=True,
     )
     moved_distance: float = setting(
         0.05,
@@ -117,6 +134,7 @@ class Hindsight(Replay):
         ge=0,
         fixed=True,
         needs=(_GOALS, Needs("with --moved_weight 1", lambda run: run.settings.moved_weight > 1)),
+        rare=True,
     )
 
     def _check(self) -> None:
@@ -129,17 +147,6 @@ class Hindsight(Replay):
             "--practice draws its goals from the replay memory, which actors don't have. Give --practice 0, or use "
             "--num_envs and --subprocesses in place of --actors.",
         )
-
-    @classmethod
-    def preset_values(cls, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-        """With `--actors`, a preset has no `practice`.
-
-        Args:
-            name: the chosen preset's name.
-            given: the user's values.
-        """
-        values = super().preset_values(name, given)
-        return values | {"practice": 0.0} if given.get("actors") else values
 
     def _settled(self, agent: Any) -> dict[str, Any]:
         strategy = getattr(agent.memory, "strategy", None)

@@ -124,19 +124,35 @@ class Normalization(Group):
         needs=Needs("on observations that are all discrete", _scales_numbers),
     )
     obs_clip: float = setting(
-        10.0, "normalised observations are clipped to this many standard deviations", gt=0, fixed=True, needs=_RUNNING
+        10.0,
+        "normalised observations are clipped to this many standard deviations",
+        gt=0,
+        fixed=True,
+        needs=_RUNNING,
+        rare=True,
     )
     obs_raw_clip: float | None = setting(
-        None, "raw observations are clipped to +/- this before they are normalised", gt=0, fixed=True, needs=_RUNNING
+        None,
+        "raw observations are clipped to +/- this before they are normalised",
+        gt=0,
+        fixed=True,
+        needs=_RUNNING,
+        rare=True,
     )
     obs_least_std: float = setting(
-        0.0, "lower bound on the standard deviation that normalises observations", ge=0, fixed=True, needs=_RUNNING
+        0.0,
+        "lower bound on the standard deviation that normalises observations",
+        ge=0,
+        fixed=True,
+        needs=_RUNNING,
+        rare=True,
     )
     goal_offset: bool = setting(
         False,
         "give the network desired_goal - achieved_goal in the place of achieved_goal",
         fixed=True,
         needs=VECTOR_GOALS,
+        rare=True,
     )
 
     def agent_options(self) -> dict[str, Any]:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 from parlkit import replay
 from parlkit.errors import require
 from parlkit.recipes.groups.base import Group, with_flag
 from parlkit.recipes.groups.memory import Hindsight
 from parlkit.recipes.groups.network import TAKEN
+from parlkit.settings.base import Preset
 from parlkit.settings.fields import setting
+from parlkit.settings.resolution import Draft, named_preset
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource
@@ -19,31 +20,37 @@ if TYPE_CHECKING:
 _RECURRENT = with_flag("recurrent")
 
 
+def _recurrent_preset(draft: Draft) -> Preset:
+    """With `--recurrent`, the recipe's preset `recurrent` fills in what the chosen one leaves open."""
+    asked = draft.given.get("recurrent", draft.preset.get("recurrent"))
+    if not asked or "recurrent" not in draft.recipe.presets:
+        return {}
+    return {"frame_stack": 1} | named_preset(draft.recipe, "recurrent") | draft.preset
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recurrence(Group):
     """Recurrent networks, for envs that don't show their whole state."""
 
+    _rules = (_recurrent_preset,)
+
     recurrent: Literal["gru", "lstm", "own"] | None = setting(
         None, "the cell with which the networks remember their episode; own is for a recurrent --model", fixed=True
     )
-    recurrent_size: int = setting(64, "the width of that cell", ge=1, le=4_096, fixed=True, needs=(_RECURRENT, TAKEN))
-    last_action: bool = setting(False, "feed the cell the previous action too", fixed=True, needs=(_RECURRENT, TAKEN))
-    sequence_length: int = setting(
-        16, "steps in a sequence, which is as far as gradients go back in time", ge=1, le=256, needs=_RECURRENT
+    recurrent_size: int = setting(
+        64, "the width of that cell", ge=1, le=4_096, fixed=True, needs=(_RECURRENT, TAKEN), rare=True
     )
-
-    @classmethod
-    def preset_values(cls, name: str, given: Mapping[str, Any]) -> dict[str, Any]:
-        """With `--recurrent`, the recipe's preset `recurrent` fills in what the chosen one leaves open.
-
-        Args:
-            name: the chosen preset's name.
-            given: the user's values.
-        """
-        values = super().preset_values(name, given)
-        if not given.get("recurrent", values.get("recurrent")) or "recurrent" not in cls.presets:
-            return values
-        return {"frame_stack": 1} | super().preset_values("recurrent", given) | values
+    last_action: bool = setting(
+        False, "feed the cell the previous action too", fixed=True, needs=(_RECURRENT, TAKEN), rare=True
+    )
+    sequence_length: int = setting(
+        16,
+        "steps in a sequence, which is as far as gradients go back in time",
+        ge=1,
+        le=256,
+        needs=_RECURRENT,
+        rare=True,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +58,12 @@ class SequenceReplay(Recurrence, Hindsight):
     """Replay of sequences, for recurrent networks."""
 
     burn_in: int = setting(
-        4, "steps before each sequence that only bring its stored state up to date", ge=0, le=256, needs=_RECURRENT
+        4,
+        "steps before each sequence that only bring its stored state up to date",
+        ge=0,
+        le=256,
+        needs=_RECURRENT,
+        rare=True,
     )
 
     def _check(self) -> None:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 from parlkit import __version__, storage
 from parlkit.errors import require
 from parlkit.notices import warn
+from parlkit.settings import migrations
 from parlkit.settings.base import fields_of, values_of
+from parlkit.settings.config_files import OF_THE_COMMAND
 from parlkit.settings.fields import recorded
 from parlkit.settings.loops import RunSettings
 from parlkit.user_code import class_name
@@ -16,7 +18,6 @@ if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
 
 Config = dict[str, Any]
-OF_THE_COMMAND = ("logdir", "resume", "quiet", "ray_address", "config", "trust_config")  # they say nothing of the run
 OFF_ATARI = {"frame_stack": 1, "clip_rewards": False}  # what these come to, where they are None
 
 
@@ -32,11 +33,8 @@ def describe(settings: RunSettings, agent: EnvAgent) -> Config:
 
 
 def migrated(saved: Config, is_atari: bool) -> Config:
-    """In version 1, `frame_stack` and `clip_rewards` of an online run applied to Atari alone, whatever they were."""
-    settings = saved.get("settings")
-    if saved["version"] > 1 or is_atari or not isinstance(settings, dict) or "frame_stack" not in settings:
-        return saved
-    return saved | {"settings": settings | OFF_ATARI}
+    """`storage.read_json` has already done it."""
+    return saved
 
 
 def classes_of(agent: EnvAgent) -> dict[str, str]:
@@ -75,11 +73,8 @@ def changes(settings: RunSettings, saved: Config) -> dict[str, str]:
 
 def check_same_task(config: Config, saved: Config) -> None:
     """Refuse to resume on other data or spaces, or with another loss."""
-    if saved.get("parlkit") == "0.1.0" and config.get("data_crc32") != saved.get("data_crc32"):
-        warn(
-            "The data gives other transitions than when the run began under parlkit 0.1, which dropped some rewards. "
-            "The run goes on with these. If the files have changed, stop it and restore them."
-        )
+    if config.get("data_crc32") != saved.get("data_crc32") and (why := migrations.why_the_data_may_differ(saved)):
+        warn(why)
         saved = saved | {"data_crc32": config.get("data_crc32")}
     for key, what in {"data_crc32": "The data has", "spaces": "The env's spaces have"}.items():
         require(config.get(key) == saved.get(key), f"{what} changed since the run began. Restore that, or start anew.")

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from parlkit.errors import require
 from parlkit.notices import inform
-from parlkit.recipes.base.online import OnlineRecipe
+from parlkit.recipes.base.online import LOGGED_DATA, OnlineRecipe
 from parlkit.recipes.base.recipe import Needs, setting
 from parlkit.settings.base import changed
 
@@ -15,9 +14,11 @@ if TYPE_CHECKING:
     from parlkit.data import State
     from parlkit.envs import EnvSource, Roster, Spaces
 
+Team = TypeVar("Team", bound="TeamRecipe")
 SHARED_REWARD = (
     "each agent learns from the team's mean reward, even after it has left; none does so while all are paid alike"
 )
+_ACTORS = ("actors", "ray_address", "actor_batch", "publish_every")
 _STATE = Needs("without a critic or a mixer of the whole team", lambda run: run.agent._reads_state)
 _ALIKE = Needs("when no two agents are alike", lambda run: _has_like_agents(run.agent.spaces))
 
@@ -30,8 +31,13 @@ class TeamRecipe(OnlineRecipe):
     called for each group of agents, with that group's spaces.
     """
 
-    algorithm, _stacks_frames, _factors_actions, _several_agents = "custom", False, True, True
+    algorithm, _factors_actions, _several_agents = "custom", True, True
     _head_for_each_choice: ClassVar[bool] = False  # in an agent's own actions
+    omits = {
+        **dict.fromkeys(_ACTORS, "For more envs, use --num_envs and --subprocesses."),
+        **dict.fromkeys([*LOGGED_DATA, "init_from"], "A team can start from no log and from no other run."),
+        **dict.fromkeys(["wrappers", "frame_stack"], "Wrap a PettingZoo env in its factory."),
+    }
 
     env: str = "mpe2.simple_spread_v4:parallel_env"
     steps: int = 1_000_000
@@ -46,13 +52,6 @@ class TeamRecipe(OnlineRecipe):
         True, "critics and the mixer see env.state(); false gives them all the observations", fixed=True, needs=_STATE
     )
 
-    def _check(self) -> None:
-        super()._check()
-        require(
-            not self.actors, f"{self.algorithm} takes no --actors. For more envs, use --num_envs and --subprocesses."
-        )
-        require(not self.wrappers, "--wrappers are for Gymnasium envs. Wrap a PettingZoo env in its factory.")
-
     def make_roster(self, spaces: Spaces) -> Roster:
         """The groups of agents that share a policy.
 
@@ -65,7 +64,7 @@ class TeamRecipe(OnlineRecipe):
         options = options._replace(round_actions=self._rounds_actions, factored=self._head_for_each_choice)
         return Roster(spaces, self.share_weights, options, self.env_state)
 
-    def group_settings(self, index: int) -> Any:
+    def group_settings(self: Team, index: int) -> Team:
         """These settings with a seed for one group, so that its weights and its draws are its own.
 
         Args:

@@ -6,21 +6,19 @@ from typing import Any
 
 import tomli
 
-from parlkit import storage, user_code
-from parlkit.errors import UsageError, require
+from parlkit.errors import DamagedFileError, UsageError, require
 from parlkit.notices import warn
-from parlkit.recipes.base.recipe import Recipe
-from parlkit.recipes.registry import BUILT_IN
-from parlkit.settings.base import check_names, checked_values, fields_of, names_code
+from parlkit.settings import migrations
+from parlkit.settings.base import Settings, check_names, checked_values, fields_of, names_code
 from parlkit.settings.fields import Field, checked, default_of, from_text
-from parlkit.settings.migrations import completed
-from parlkit.training.saving.config import OF_THE_COMMAND, migrated
+from parlkit.settings.resolution import fitted_preset
 
 MAX_BYTES = 1_000_000
+OF_THE_COMMAND = ("logdir", "resume", "quiet", "ray_address", "config", "trust_config")  # they say nothing of the run
 Values = dict[str, Any]
 
 
-def with_config(cls: type[Recipe], given: Values, whole: bool = False) -> tuple[Values, Values]:
+def with_config(cls: type[Settings], given: Values, whole: bool = False) -> tuple[Values, Values]:
     """`given`, over the settings in the file that it names as `config`; and then the implied ones.
 
     A run records every setting. The implied ones are those that it had from its preset or from the defaults. With
@@ -40,30 +38,33 @@ def with_config(cls: type[Recipe], given: Values, whole: bool = False) -> tuple[
         algorithm == cls.algorithm, f"{file} is for {algorithm}, not {cls.algorithm}. Train that, or edit the file."
     )
     of_a_run = isinstance(content.get("settings"), dict) and "version" in content
-    values = _by_name(storage.read_json(Path(file))["settings"] if of_a_run else content, file)
+    values = _by_name(_of_the_run(cls, content, file) if of_a_run else content, file)
     require(not {"config", "trust_config"} & values.keys(), f"{file} can't set config or trust_config. Remove that.")
     check_names(cls, values, f"{file}: {cls.algorithm}")
     for name in set(names_code(cls, values)) - given.keys():
-        importable = "<" not in str(values[name])
+        or_trust = ", or add --trust_config" if "<" not in str(values[name]) else ""  # if it can be imported at all
         require(
-            trusted and importable,
+            trusted and or_trust,
             f"{file} names your own {name}, {values[name]}, and code is never imported on a file's say-so. "
-            f"Give --{name} again{', or add --trust_config' * importable}.",
+            f"Give --{name} again{or_trust}.",
         )
-    if of_a_run and content["version"] == 1 and "frame_stack" in values:
-        from parlkit.envs import EnvSource
-
-        env = given.get("env") or values["env"]
-        values = migrated(content, EnvSource(user_code.value_of(env), values["env_kwargs"]).is_atari)["settings"]
-    fields, values = fields_of(cls), completed(cls, values) if of_a_run else values
+    fields = fields_of(cls)
     try:
         values = {name: _typed(fields[name], value) for name, value in values.items()}
     except UsageError as error:
         raise UsageError(f"In {file}, {error}") from None
-    own = content.get("classes", {}).get("Algorithm", "parlkit.") if of_a_run else "parlkit."
-    if cls in BUILT_IN.values() and not all(name.startswith("parlkit.") for name in own.split(" + ")):
-        warn(f"The run of {file} was trained with the Algorithm {own}. Give this file to its script or its recipe.")
     return _repeated(cls, values, given) if of_a_run and not whole else (values | given, {})
+
+
+def _of_the_run(cls: type[Settings], config: Values, file: str) -> Values:
+    """The settings in a run's config.json."""
+    if not isinstance(config["version"], int):
+        raise DamagedFileError(f"{file} is damaged: its version is not a number.")
+    migrations.check_version(Path(file), config["version"])
+    trained = config.get("classes", {}).get("Algorithm", "parlkit.")
+    if "_built_in" in vars(cls) and not all(name.startswith("parlkit.") for name in trained.split(" + ")):
+        warn(f"The run of {file} was trained with the Algorithm {trained}. Give this file to its script or its recipe.")
+    return migrations.settings(migrations.record(config)["settings"], fields_of(cls), cls.omits)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -114,13 +115,14 @@ def _typed(field: Field, value: Any) -> Any:
     return checked(field, value)
 
 
-def _repeated(cls: Any, recorded: Values, given: Values) -> tuple[Values, Values]:
+def _repeated(cls: type[Settings], recorded: Values, given: Values) -> tuple[Values, Values]:
     """A run's settings under the user's flags. An implied one changes only if it follows from one of those flags."""
     defaults = {name: default_of(field) for name, field in fields_of(cls).items() if name not in OF_THE_COMMAND}
     recorded = defaults | recorded  # as on a resume, a setting that is newer than the run has its default
     preset = recorded["preset"] if recorded["preset"] in cls.presets else "default"
     before, after = (
-        defaults | checked_values(cls, cls.preset_values(preset, values)) for values in (recorded, recorded | given)
+        defaults | checked_values(cls, fitted_preset(cls, preset, cls._unseen_task(values), values))
+        for values in (recorded, recorded | given)
     )
     unset = [name for name in defaults if before[name] is None and isinstance(recorded[name], int | float)]
     derived = [name for name in unset if vars(cls(**recorded | {name: None}))[name] == recorded[name]]

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from parlkit import user_code
-from parlkit.recipes.base.recipe import Preset, Recipe
-from parlkit.settings.loops import DataSettings
+from parlkit.settings.base import Preset
+from parlkit.settings.loops import GAMMA, DataSettings
 
 _OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles", "shared_torso", "squash_mean"]
 _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "goal_offset", "drop_keys"]
 _OF_THE_NETWORK += ["recurrent", "recurrent_size", "last_action", "actor_layer_norm"]
 _OF_THE_TASK = ["env_kwargs", "single_env", "eval_env", "eval_env_kwargs", "eval_max_steps"]
 _OF_THE_RETURN = ["gamma", "clip_rewards", "life_loss", "goal_threshold"]
+_USUAL_OFFLINE = {"gamma": GAMMA, "clip_rewards": False}
 
 
 def config_of(run: str) -> dict[str, Any]:
@@ -33,7 +34,7 @@ def inherited(given: Mapping[str, Any]) -> Preset:
     if bool(given.get("model")) == bool(theirs.get("model")):
         names.append("model_kwargs")
     if not theirs["env"] or is_same_env(given.get("env"), theirs["env"]):
-        names += _of_the_task(config, given)
+        names += _of_the_task(theirs, given)
     if list(given.get("data", ())) == theirs.get("data"):
         names += DataSettings.parsing
     values = {"dueling": False, "layer_norm": False, "shared_torso": False, "squash_mean": True, "epsilon_start": 0.1}
@@ -46,15 +47,10 @@ def inherited(given: Mapping[str, Any]) -> Preset:
     return {name: value for name, value in values.items() if not (name.endswith("env") and user_code.is_code(value))}
 
 
-def _of_the_task(config: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
-    theirs = config["settings"]
+def _of_the_task(theirs: Mapping[str, Any], given: Mapping[str, Any]) -> list[str]:
     left_out = set()
     if "updates" in theirs:  # what an offline run left at its default, the env's preset may know better
-        left_out |= {
-            name for name, usual in [("gamma", Recipe.gamma), ("clip_rewards", False)] if theirs.get(name) == usual
-        }
-    if config["version"] == 1:  # in which it applied to Atari alone, whatever was recorded
-        left_out.add("clip_rewards")
+        left_out |= {name for name, usual in _USUAL_OFFLINE.items() if theirs.get(name) == usual}
     if "eval_env" in given and not is_same_env(given["eval_env"] or "", theirs.get("eval_env") or ""):
         left_out.add("eval_env_kwargs")
     return [name for name in _OF_THE_TASK + _OF_THE_RETURN if name not in left_out]

@@ -9,25 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal
 from parlkit import agents, models, replay
 from parlkit.errors import require
 from parlkit.recipes import groups
-from parlkit.recipes.base.online import OnlineRecipe
-from parlkit.recipes.base.recipe import Needs, Preset, setting
+from parlkit.recipes.base.online import LOGGED_DATA, OnlineRecipe
+from parlkit.recipes.base.recipe import Needs, setting
 from parlkit.recipes.groups.network import TAKEN
+from parlkit.recipes.presets.on_policy import ATARI, IMAGES, RECURRENT, one_env_if_single
 from parlkit.settings.fields import LearningRate
 
 if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Spaces
 
-IMAGES: Preset = {"hidden": (256,), "activation": ("relu",), "shared_torso": True, "gae_lambda": 0.95, "lr": 5e-4}
-ATARI: Preset = IMAGES | {
-    "frame_size": 42,
-    "normalize": "running",
-    "conv": "small",
-    "eval_every": 250_000,
-    "eval_episodes": 2,
-    "final_episodes": 30,
-    "log_every": 10_000,
-}
-RECURRENT: Preset = {"recurrent": "gru", "lr": 1e-3, "entropy_coef": 0.0}
+_OWN_STEPS = "It learns from its own steps. Clone the data with `parlkit train bc`, and give that run as --init_from."
 _GAUSSIAN = Needs("on discrete actions", lambda run: run.agent.spaces.act_dim > sum(run.agent.spaces.choices))
 
 
@@ -42,6 +33,11 @@ class OnPolicyRecipe(
 
     algorithm, _factors_actions = "custom", True
     presets = {"default": {}, "image": IMAGES, "atari": ATARI, "recurrent": RECURRENT}
+    omits = {
+        **dict.fromkeys(LOGGED_DATA, _OWN_STEPS),
+        "updates_per_round": "It updates once for each rollout, whose length is --update_every.",
+    }
+    _rules = (one_env_if_single,)
 
     env: str = "CartPole-v1"
     num_envs: int = 8
@@ -83,11 +79,6 @@ class OnPolicyRecipe(
     @property
     def planned_updates(self) -> int:
         return max(0, self.steps // self.update_every - math.ceil(self.warmup / self.update_every))
-
-    @classmethod
-    def preset_values(cls, name: str, given: Any) -> Preset:
-        preset = super().preset_values(name, given)
-        return preset | ({"num_envs": 1} if given.get("single_env", preset.get("single_env")) else {})
 
     def make_model(self, spaces: Spaces) -> models.Model:
         if self.model:

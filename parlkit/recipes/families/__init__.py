@@ -1,0 +1,1 @@
+"""What a family of algorithms shares: its groups of settings, its Model, its memory and its agent."""

@@ -1,0 +1,56 @@
+"""What the online Q-learners share: their groups of settings, their Model and their agent."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from parlkit import agents, models
+from parlkit.recipes import groups
+from parlkit.recipes.base.online import OnlineRecipe
+from parlkit.recipes.presets.discrete import PRESETS
+from parlkit.settings.base import changed
+
+if TYPE_CHECKING:
+    from parlkit.data import State
+    from parlkit.envs import Spaces
+
+
+@dataclass(frozen=True, kw_only=True)
+class QRecipe(
+    groups.QLearning,
+    groups.EpsilonGreedy,
+    groups.SequenceReplay,
+    groups.Network,
+    groups.ValueNormalization,
+    groups.Atari,
+    OnlineRecipe,
+):
+    """An online Q-learner, with a `QModel`, a replay memory and a `QAgent`. A subclass writes `make_algorithm`."""
+
+    algorithm = "custom"
+    presets = PRESETS
+
+    dueling: bool = True
+
+    def make_model(self, spaces: Spaces) -> models.Model:
+        spaces.discrete_actions()
+        return self.build_model(models.QModel, spaces)
+
+    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+        """A script may have built its own `QModel`, and left out `dueling`, which is off by default there.
+
+        Args:
+            spaces: the spaces that the run recorded.
+            policy: what the agent's `get_policy` gave.
+        """
+        layers = {name.partition(".")[0] for name in policy["weights"]}
+        return OnlineRecipe.saved_agent(
+            changed(self, dueling=False) if layers == {"torso", "head"} else self, spaces, policy
+        )
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent:
+        exploration, options = self.make_exploration(), self.agent_options()
+        return agents.QAgent(
+            algorithm, spaces, memory=memory, exploration=exploration, sync_every=self.sync_every, **options
+        )

@@ -1,0 +1,6 @@
+"""What the presets of several families share."""
+
+from parlkit.settings.base import Preset
+
+UNNORMALIZED: Preset = {"layer_norm": False, "normalize_values": False}
+IMAGES: Preset = {"hidden": (256,), "batch_size": 32, "lr": 5e-4, "update_every": 4, "mem_size": 30_000}

@@ -1,0 +1,93 @@
+"""The presets of the online actor-critics, and the rules that fit them to a run."""
+
+from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED
+from parlkit.settings.base import Preset
+from parlkit.settings.resolution import Draft
+
+PLAIN: Preset = UNNORMALIZED | {"warmup_hold": 1}  # what a published configuration leaves out is off
+_RECURRENT: Preset = {"recurrent": "gru", "batch_size": 256, "update_every": 4, "mem_size": 200_000}
+_GOAL: Preset = {
+    "steps": 600_000,
+    "gamma": 0.96,
+    "hidden": (128, 128, 128),
+    "layer_norm": True,
+    "actor_layer_norm": True,
+    "goal_offset": True,
+    "balance": 0.8,
+    "practice": 0.5,
+    "n_step": 2,
+    "normalize": "robust",
+    "lr": 1.2e-3,
+    "lr_end": 5e-5,
+    "batch_size": 256,
+    "warmup": 5_000,
+    "update_every": 10,
+    "updates_per_round": 5,
+    "tau": 0.01,
+    "noise": 0.15,
+    "epsilon": 0.1,
+    "hold_exponent": 1.7,
+    "max_hold": 8,
+    "eval_every": 25_000,
+    "eval_episodes": 20,
+    "log_every": 5_000,
+}
+GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it takes
+    "goal": _GOAL,
+    "FetchReach-v4": _GOAL | {"steps": 10_000, "eval_every": 2_000, "log_every": 1_000},
+    "FetchPush-v4": _GOAL | {"steps": 150_000},
+    "FetchSlide-v4": _GOAL | {"steps": 500_000},
+    "FetchPickAndPlace-v4": _GOAL | {"steps": 240_000},
+}
+CHEETAH_PRESETS: dict[str, Preset] = {  # after a short or a held warm-up, it may learn to crawl on its back
+    "HalfCheetah-v5": {
+        "steps": 300_000,
+        "warmup": 10_000,
+        "warmup_hold": 1,
+        "update_every": 4,
+        "tau": 0.02,
+        "eval_every": 20_000,
+        "eval_episodes": 2,
+        "log_every": 2_000,
+    }
+}
+TWIN_REFERENCE: Preset = PLAIN | {
+    "hidden": (256, 256),
+    "lr": 3e-4,
+    "lr_schedule": "constant",
+    "batch_size": 256,
+}
+PRESETS: dict[str, Preset] = {
+    "default": {},
+    "Pendulum-v1": {"steps": 15_000},
+    "MountainCarContinuous-v0": {"steps": 20_000},
+    "image": IMAGES,
+    **GOAL_PRESETS,
+    "recurrent": _RECURRENT,
+}
+
+
+def shorter_warm_up(draft: Draft) -> Preset:
+    """On a goal env or HalfCheetah, a short run warms up for a twentieth of its steps, or at least the default."""
+    if draft.name not in GOAL_PRESETS | CHEETAH_PRESETS or "warmup" not in draft.preset:
+        return {}
+    default = draft.default("warmup")
+    return {"warmup": min(draft.preset["warmup"], max(default, draft.value("steps") // 20))}
+
+
+def goal_as_it_is(draft: Draft) -> Preset:
+    """A Model of the user's own gets the achieved goal as it is, unless they ask for `goal_offset`.
+
+    Beside its `make_model`, a class says with `_takes_goal_offset` that the presets were made for its Model.
+    """
+    builder = next(cls for cls in draft.recipe.__mro__ if "make_model" in vars(cls))
+    if vars(builder).get("_takes_goal_offset") and not draft.given.get("model"):
+        return {}
+    return {"goal_offset": draft.default("goal_offset")}
+
+
+def half_the_time_limit(draft: Draft) -> Preset:
+    """The `goal` preset looks ahead for half of the time limit, so that it finds the way round an obstacle."""
+    if draft.name != "goal" or draft.preset.get("gamma") != _GOAL["gamma"] or not (limit := draft.task.time_limit()):
+        return {}
+    return {"gamma": round(min(max(1 - 2 / limit, _GOAL["gamma"]), 0.995), 4)}

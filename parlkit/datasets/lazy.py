@@ -58,7 +58,7 @@ def pieces(array: Rows, row_bytes: int = 0) -> Iterator[slice]:
     return (slice(start, min(start + size, len(array))) for start in range(0, len(array), size))
 
 
-def selected(array: Rows, rows: np.ndarray) -> Rows:
+def selected(array: Rows, rows: np.ndarray) -> Any:
     if _is_small(array):
         return array[rows]
     return Lazy((len(rows), *array.shape[1:]), array.dtype, lambda wanted: array[rows[wanted]])

@@ -1,3 +1,4 @@
+from . import advantages as advantages
 from . import losses as losses
 from .a2c import A2C as A2C
 from .base.actor_critic import ActorCriticLearner as ActorCriticLearner
@@ -5,6 +6,7 @@ from .base.actor_critic import ActorCriticStats as ActorCriticStats
 from .base.algorithm import Algorithm as Algorithm
 from .base.on_policy import OnPolicyLearner as OnPolicyLearner
 from .base.on_policy import OnPolicyStats as OnPolicyStats
+from .base.optimizers import OptimizerOptions as OptimizerOptions
 from .base.popart import PopArt as PopArt
 from .base.qlearner import QLearner as QLearner
 from .base.qlearner import QStats as QStats

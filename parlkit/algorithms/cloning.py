@@ -1,22 +1,24 @@
 """Behaviour cloning: supervised learning of the data's actions. It is the baseline for offline learning."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.base.algorithm import Algorithm, model_input
-from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.inputs import named_inputs
+from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
-from parlkit.engine.tensors import as_array, inference
+from parlkit.engine.tensors import Array, as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model
+from parlkit.tree import Tree
 
 
 class CloningStats(NamedTuple):
@@ -29,7 +31,7 @@ class CloningStats(NamedTuple):
     loss: float
 
 
-def _stats(outputs: Any) -> CloningStats:
+def _stats(outputs: Tree) -> CloningStats:
     (loss,), extras = split(outputs, 1)
     return extended(CloningStats(loss.item()), extras)
 
@@ -41,28 +43,13 @@ class DiscreteBC(QLearner):
 
     Args:
         model: Maps (B, ...) observations to (B, A) logits.
-        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
-    def __init__(
-        self,
-        model: Model,
-        lr: LearningRate = 1e-3,
-        *,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
-    ) -> None:
-        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
-        super().__init__(model, 0.0, own, 1, engine)
+    normalizable = False  # it learns no values
+
+    def __init__(self, model: Model, lr: LearningRate = 1e-3, **options: Unpack[OptimizerOptions]) -> None:
+        (optimizer,), engine = read_options(self, options, lr)
+        super().__init__(model, 0.0, optimizer, 1, engine)
 
     def loss(self, obs: Tensor, action: Tensor, mask: Tensor | None, weight: Tensor | None) -> Tensor:  # type: ignore[override]
         """The scalar cross entropy of the logged actions.
@@ -76,7 +63,8 @@ class DiscreteBC(QLearner):
         return losses.weighted_mean(losses.cql_penalty(self.model(obs), action, mask), weight)
 
     def update(self, batch: Batch) -> CloningStats:  # type: ignore[override]
-        return _stats(self.step(batch.obs, batch.action, batch.mask, batch.weight))
+        further = named_inputs(self, "loss", 4, batch).values()
+        return _stats(self.step(batch.obs, batch.action, batch.mask, batch.weight, *further))
 
 
 class BC(Algorithm):
@@ -85,37 +73,20 @@ class BC(Algorithm):
     Args:
         model: Has `policy(obs)`, which gives (B, A) actions in [-1, 1].
         lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+        **options: The optimiser and the engine: see `OptimizerOptions`.
     """
 
     methods: tuple[str, ...] = ("policy",)
     critics, gaussian, gamma = 0, False, 0.0
 
-    def __init__(
-        self,
-        model: Model,
-        lr: LearningRate = 1e-3,
-        *,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
-    ) -> None:
+    def __init__(self, model: Model, lr: LearningRate = 1e-3, **options: Unpack[OptimizerOptions]) -> None:
         super().__init__(model)
         require(
             callable(getattr(model, "policy", None)), f"BC needs a method policy. Add it to {type(model).__name__}."
         )
-        (self.optimizer,) = make_optimizers(
-            optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
-        )
-        self.step = Engine.of(engine).minimize(self.loss, model.parameters(), self.optimizer)
-        self.act = Engine.of(engine).function(self.acting_action)
+        (self.optimizer,), engine = read_options(self, options, lr)
+        self.step = engine.minimize(self.loss, model.parameters(), self.optimizer)
+        self.act = engine.function(self.acting_action)
 
     def loss(self, obs: Tensor, action: Tensor, weight: Tensor | None) -> Tensor:
         """The scalar mean squared error between the policy's actions and the logged ones.
@@ -130,9 +101,10 @@ class BC(Algorithm):
         return losses.weighted_mean((chosen - action).square().mean(axis=1), weight)
 
     def update(self, batch: Batch) -> CloningStats:
-        return _stats(self.step(batch.obs, batch.action, batch.weight))
+        further = named_inputs(self, "loss", 3, batch).values()
+        return _stats(self.step(batch.obs, batch.action, batch.weight, *further))
 
-    def learn(self, obs: Any, action: Any, *_: Any) -> Tensor:
+    def learn(self, obs: Array, action: Array, *_: Array) -> Tensor:
         """One update with PARL's arguments, as tensors or arrays. Returns the scalar loss.
 
         Args:
@@ -143,7 +115,7 @@ class BC(Algorithm):
         obs, action = model_input(self.model, obs), as_array(action).astype(np.float32)
         return paddle.full([], _stats(self.step(obs, action.reshape(len(obs), -1), None)).loss)
 
-    def predict(self, obs: Any) -> Tensor:
+    def predict(self, obs: Array) -> Tensor:
         """The policy's actions in [-1, 1], as a tensor with no gradient.
 
         Args:

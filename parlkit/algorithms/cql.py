@@ -1,22 +1,26 @@
 """Conservative Q-learning for continuous actions (Kumar, Zhou, Tucker and Levine, 2020), on SAC."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
+from parlkit.algorithms.base.actor_critic import Outputs
+from parlkit.algorithms.base.algorithm import Seed
+from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.multiplier import Multiplier
-from parlkit.algorithms.base.optimizers import OptimizerChoice
-from parlkit.algorithms.base.stats import extended, split
+from parlkit.algorithms.base.optimizers import OptimizerOptions
 from parlkit.algorithms.sac import SAC
 from parlkit.data import Batch
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
+from parlkit.engine.tensors import Array
 from parlkit.errors import require
 from parlkit.models import Model
+from parlkit.tree import Tree
 
 
 class CQLStats(NamedTuple):
@@ -56,11 +60,6 @@ class CQL(SAC):
     multiplier is 1 without `with_lagrange`. The positional arguments and their defaults are PARL's.
 
     Args:
-        model: As for DDPG, but `policy` gives a mean and a log standard deviation, and `value` two (B, 1) tensors.
-        gamma: Discount factor per env step, from 0 to 1.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        actor_lr: The actor's learning rate: a number, or a schedule over updates.
-        critic_lr: The critics' learning rate: a number, or a schedule over updates.
         policy_eval_start: The number of initial updates in which the actor minimises `cloning_loss` instead.
         with_automatic_entropy_tuning: Whether the temperature is learned. SAC calls it `learn_alpha`.
         with_lagrange: Whether the multiplier is learned, in log space and with the learning rate `critic_lr`.
@@ -74,19 +73,11 @@ class CQL(SAC):
         cloning_min_std: The least standard deviation, before tanh, that `log pi(a_data|s)` is taken at. Its gradient
             goes as 1 / std^2, so with no floor the states where the data is most regular drown out all the others.
         backup_entropy: Whether the TD target keeps SAC's entropy term.
-        log_space: Whether `log(alpha)` is the learned parameter. If not, alpha itself is, and is kept positive.
-        alpha_lr: The temperature's learning rate, or None for `actor_lr`.
-        target_entropy: The entropy in nats that a learned temperature aims for, or None for -A.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
-        seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
     """
 
+    normalizable = False  # its recipe scales the logged rewards instead
     skips_guards = True
+    _critic_outputs = ("loss", "q", "td_error", "td_loss", "gap")
 
     def __init__(
         self,
@@ -110,12 +101,8 @@ class CQL(SAC):
         log_space: bool = True,
         alpha_lr: LearningRate | None = None,
         target_entropy: float | None = None,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
-        seed: Any = None,
+        seed: Seed = None,
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         sizes = {"min_q_weight": min_q_weight, "cloning_weight": cloning_weight, "cloning_min_std": cloning_min_std}
         for name, value in sizes.items():
@@ -136,19 +123,10 @@ class CQL(SAC):
             log_space=log_space,
             alpha_lr=alpha_lr,
             target_entropy=target_entropy,
-            clip_norm=clip_norm,
-            clip_value=clip_value,
-            optimizer=optimizer,
-            adam_epsilon=adam_epsilon,
-            engine=engine,
             seed=seed,
+            **options,
         )
         self.lagrange = Multiplier(1.0, critic_lr, log_space=True) if with_lagrange else None
-        self.critic_step = self.engine.minimize(
-            self.conservative_loss, model.get_critic_params(), self.critic_optimizer
-        )
-        self.actor_step = self.engine.minimize(self.anchored_loss, model.get_actor_params(), self.actor_optimizer)
-        self.cloning_step = self.engine.minimize(self.cloning_loss, model.get_actor_params(), self.actor_optimizer)
 
     def conservative_loss(
         self,
@@ -223,7 +201,7 @@ class CQL(SAC):
         log_prob = losses.squashed_gaussian(mean, log_std, noise)[1]
         return (alpha * log_prob - self._log_likelihood(mean, log_std, action)).mean(), -log_prob.mean()
 
-    def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Any, ...]:
+    def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> Tree:
         """SAC's actor loss minus `cloning_weight * mean(log pi(a_data|s))`, and the entropy.
 
         Args:
@@ -243,44 +221,57 @@ class CQL(SAC):
             log_std = log_std.clip(min=math.log(self.cloning_min_std))
         return losses.squashed_log_density(mean, log_std, action)
 
-    def update(self, batch: Batch) -> CQLStats:  # type: ignore[override]
-        """A gradient step each of the critics, the actor and any learned multipliers, and then a soft update.
-
-        Args:
-            batch: B transitions with actions in [-1, 1].
-        """
-        shape, alpha = batch.action.shape, np.array([self.alpha], np.float32)
-        multiplier = None if self.lagrange is None else self.lagrange.value
-        strength = np.array([self.min_q_weight * (multiplier or 1)], np.float32)
-        draws = self.noise((3, shape[0], self.sampled_actions, shape[1]))
+    def critic_inputs(self, batch: Batch) -> tuple[Tree, ...]:
+        """The arguments of `conservative_loss`, as arrays."""
+        size, act_dim = batch.action.shape
+        draws = self.noise((3, size, self.sampled_actions, act_dim))
         draws[0] = self.rng.uniform(-1, 1, draws.shape[1:])
-        cloning = self.critic_optimizer.updates < self.policy_eval_start
-        inputs = (*batch[:5], batch.weight, self.noise(shape), alpha * self.backup_entropy, draws, strength)
-        (loss, q, error, td_loss, gap), extras = split(self.critic_step(*inputs), 5)
-        actor_step = self.cloning_step if cloning else self.actor_step
-        (actor_loss, entropy), more = split(
-            actor_step(batch.obs, self.noise(shape), alpha, batch.action), 2, "actor_extra"
-        )
-        self.adjust_temperature(entropy.item(), shape[1])
-        if self.lagrange is not None:
-            self.lagrange.descend(self.lagrange_thresh - self.min_q_weight * gap.item())
-        self.sync_target()
-        numbers = (each.item() for each in (actor_loss, alpha, entropy, td_loss, gap))
-        return extended(CQLStats._make([loss.item(), q.item(), error, *numbers, multiplier]), extras | more)
+        *inputs, alpha = super().critic_inputs(batch)
+        strength = np.array([self.min_q_weight * (1 if self.lagrange is None else self.lagrange.value)], np.float32)
+        return *inputs, alpha if self.backup_entropy else np.zeros_like(alpha), draws, strength
 
-    def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
+    def actor_inputs(self, batch: Batch, critics: Outputs) -> tuple[Tree, ...]:
+        """The arguments of `cloning_loss` and `anchored_loss`, as arrays."""
+        return *super().actor_inputs(batch, critics), batch.action
+
+    def learn(self, obs: Array, action: Array, reward: Array, next_obs: Array, terminal: Array) -> tuple[Tensor, ...]:
         """One update with PARL's arguments, as tensors or arrays.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) logged actions in [-1, 1].
-            reward: (B,) or (B, 1) rewards.
-            next_obs: (B, ...) observations one step later.
-            terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
 
         Returns:
             The critics' loss, its squared-error part, the actor's loss and the weighted CQL penalty.
         """
-        stats = self.update(self._parl_batch(obs, action, reward, next_obs, terminal))
+        stats = cast(CQLStats, self.update(self._parl_batch(obs, action, reward, next_obs, terminal)))
         values = (stats.loss, stats.td_loss, stats.actor_loss, stats.loss - stats.td_loss)
         return tuple(paddle.full([], value) for value in values)
+
+    def _make_steps(self) -> None:
+        super()._make_steps()
+        actor, critics = self.model.get_actor_params(), self.model.get_critic_params()
+        self.critic_step = self.engine.minimize(self.conservative_loss, critics, self.critic_optimizer)
+        self.actor_step = self.engine.minimize(self.anchored_loss, actor, self.actor_optimizer)
+        self.cloning_step = self.engine.minimize(self.cloning_loss, actor, self.actor_optimizer)
+
+    def _normalized(self, batch: Batch) -> Batch:
+        return batch
+
+    def _alpha_input(self) -> np.ndarray:
+        return np.array([self.alpha], np.float32)
+
+    def _step_critics(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
+        return self.critic_step(*inputs, *named_inputs(self, "conservative_loss", len(inputs), batch).values())
+
+    def _step_actor(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
+        cloning = self.critic_optimizer.updates <= self.policy_eval_start  # this update's is counted already
+        step, loss = (self.cloning_step, "cloning_loss") if cloning else (self.actor_step, "anchored_loss")
+        return step(*inputs, *named_inputs(self, loss, len(inputs), batch).values())
+
+    def _conclude(self, outputs: Outputs, batch: Batch) -> CQLStats:  # type: ignore[override]
+        numbers = {name: value.item() for name, value in outputs.items() if name != "td_error"}
+        multiplier = None if self.lagrange is None else self.lagrange.value
+        stats = CQLStats(
+            td_error=outputs["td_error"], alpha=self._alpha_input().item(), multiplier=multiplier, **numbers
+        )
+        self.adjust_temperature(stats.entropy, batch.action.shape[1])
+        if self.lagrange is not None:
+            self.lagrange.descend(self.lagrange_thresh - self.min_q_weight * stats.gap)
+        return stats

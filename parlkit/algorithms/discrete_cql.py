@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
@@ -43,19 +43,12 @@ class DiscreteCQL(QLearner):
 
     Args:
         model: Maps (B, ...) observations to (B, A, N) quantiles or to (B, A) Q-values.
-        gamma: Discount factor per env step, from 0 to 1.
-        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         min_q_weight: Weight of the CQL penalty, which the paper calls alpha.
         double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
         kappa: The Huber loss's threshold, above 0.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
+
+    normalizable = False  # its recipe scales the logged rewards instead
 
     def __init__(
         self,
@@ -67,17 +60,13 @@ class DiscreteCQL(QLearner):
         double_q: bool = True,
         kappa: float = 1.0,
         tau: float = 1.0,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         require(min_q_weight >= 0, f"min_q_weight must be zero or positive, not {min_q_weight}.")
         require(kappa > 0, f"CQL's kappa must be positive, not {kappa}.")
         self.min_q_weight, self.double_q, self.kappa = min_q_weight, double_q, kappa
-        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
-        super().__init__(model, gamma, own, tau, engine)
+        (optimizer,), engine = read_options(self, options, lr)
+        super().__init__(model, gamma, optimizer, tau, engine)
 
     def loss(
         self,
@@ -93,13 +82,6 @@ class DiscreteCQL(QLearner):
         """The TD loss plus the weighted CQL penalty.
 
         Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B,) indices of the logged actions.
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
-            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
             mask: (B, A) bools, true for the legal actions. None if all are.
 
         Returns:
@@ -123,7 +105,7 @@ class DiscreteCQL(QLearner):
         return loss, losses.at_action(q, action).mean(), error, gap.mean()
 
     def update(self, batch: Batch) -> DiscreteCQLStats:  # type: ignore[override]
-        (loss, q, td_error, gap), extras = split(self.step(*batch[:8]), 4)
+        (loss, q, td_error, gap), extras = split(self._take_steps(batch), 4)
         return extended(DiscreteCQLStats(loss.item(), q.item(), td_error, gap.item()), extras)
 
     def q_values(self, obs: Tensor) -> Tensor:

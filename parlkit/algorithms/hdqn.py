@@ -1,10 +1,10 @@
 """Hierarchical deep Q-learning (Kulkarni, Narasimhan, Saeedi and Tenenbaum, 2016)."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 from parlkit.algorithms.base.algorithm import Algorithm
 from parlkit.algorithms.base.qlearner import QLearner
+from parlkit.engine.tensors import Array
 from parlkit.errors import require
 from parlkit.models import Model
 
@@ -61,6 +61,6 @@ class HDQN(Algorithm):
         self.meta.sync_target(decay)
         self.controller.sync_target(decay)
 
-    def set_weights(self, weights: Mapping[str, Any]) -> None:
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
         super().set_weights(weights)
         self.sync_target(0.0)

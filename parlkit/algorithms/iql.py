@@ -1,21 +1,20 @@
 """Implicit Q-learning (Kostrikov, Nair and Levine, 2022), for logged data with continuous or discrete actions."""
 
-from typing import Any
-
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.actor_critic import ActorCriticLearner, ActorCriticStats
+from parlkit.algorithms.base.actor_critic import ActorCriticLearner, Outputs
 from parlkit.algorithms.base.algorithm import model_input, require_methods
-from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
-from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
+from parlkit.engine.tensors import Array
 from parlkit.errors import require
 from parlkit.models import Model
+from parlkit.tree import Tree
 
 
 class IQL(ActorCriticLearner):
@@ -30,25 +29,17 @@ class IQL(ActorCriticLearner):
 
     Args:
         model: As for TD3, without `Q1`, and `state_value(obs)` gives the (B, 1) V. That is among the critics' weights.
-        gamma: Discount factor per env step, from 0 to 1.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        actor_lr: The actor's learning rate: a number, or a schedule over updates.
-        critic_lr: The learning rate of Q and V: a number, or a schedule over updates.
         expectile: The expectile of Q over the logged actions that V fits. 0.5 is their mean, and near 1 their best.
         beta: The inverse temperature of the actor's weights. 0 is cloning.
         normalize_advantages: Whether A is divided by its root mean square over the batch, in the actor's weights. Then
             `beta` has no unit.
         max_weight: Upper bound on those weights.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     methods, critics = (*ActorCriticLearner.methods, "state_value"), 2
-    skips_guards = True
+    normalizable = skips_guards = True
+    _critic_outputs = ("loss", "q", "td_error", "advantage")
+    _actor_loss_is_a_value = False
 
     def __init__(
         self,
@@ -62,18 +53,12 @@ class IQL(ActorCriticLearner):
         beta: float = 3.0,
         normalize_advantages: bool = False,
         max_weight: float = 100.0,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         _check(expectile, beta, max_weight)
         self.expectile, self.beta, self.normalize_advantages = expectile, beta, normalize_advantages
         self.max_weight = max_weight
-        actor, critic = make_optimizers(
-            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
-        )
+        (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
 
     def critic_loss(
@@ -82,12 +67,7 @@ class IQL(ActorCriticLearner):
         """The sum of the critic loss and the value loss, the mean Q-value, the (B,) TD errors and the (B,) advantages.
 
         Args:
-            obs: (B, ...) preprocessed observations.
             action: (B, A) logged actions in [-1, 1].
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
         """
         with paddle.no_grad():
             target_q = paddle.minimum(*self.target_model.value(obs, action))
@@ -101,27 +81,15 @@ class IQL(ActorCriticLearner):
         """The scalar squared error from the logged actions, weighted by their advantages.
 
         Args:
-            obs: (B, ...) preprocessed observations.
             action: (B, A) logged actions in [-1, 1].
             advantage: (B,) A, in the env's units unless it is to be normalised.
         """
         weights = losses.advantage_weights(advantage, self.beta, self.normalize_advantages, self.max_weight)
         return (weights * (self.model.policy(obs) - action).square().mean(axis=1)).mean()
 
-    def update(self, batch: Batch) -> ActorCriticStats:
-        """A gradient step of Q and V, one of the actor, and a soft update.
-
-        Args:
-            batch: B transitions with actions in [-1, 1].
-        """
-        batch = self.popart.normalize(batch)
-        (loss, q, error, advantage), extras = split(self.critic_step(*batch[:5], batch.weight), 4)
+    def actor_inputs(self, batch: Batch, critics: Outputs) -> tuple[Tree, ...]:
         unit = 1.0 if self.normalize_advantages else self.popart.scale
-        outputs = self.actor_step(batch.obs, batch.action, advantage * unit)
-        (actor_loss,), more = split(outputs, 1, "actor_extra")
-        self.sync_target()
-        stats = self.popart.unnormalize(ActorCriticStats(loss.item(), q.item(), error))
-        return extended(stats._replace(actor_loss=actor_loss.item()), extras | more)
+        return batch.obs, batch.action, critics["advantage"] * unit
 
     def _batch_values(self, batch: Batch) -> Tensor:
         return paddle.concat([super()._batch_values(batch), self.model.state_value(paddle.to_tensor(batch.obs))], 1)
@@ -139,23 +107,15 @@ class DiscreteIQL(QLearner):
     Args:
         model: Maps (B, ...) observations to (B, A) logits. Its `value(obs)` gives the (B, A) Q, and `state_value(obs)`
             the (B, 1) V.
-        gamma: Discount factor per env step, from 0 to 1.
-        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         expectile: The expectile of Q over the logged actions that V fits. 0.5 is their mean, and near 1 their best.
         beta: The inverse temperature of the policy's weights. 0 is cloning.
         normalize_advantages: Whether A is divided by its root mean square over the batch, in the policy's weights. Then
             `beta` has no unit.
         max_weight: Upper bound on those weights.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     methods = ("value", "state_value")
+    normalizable = True
 
     def __init__(
         self,
@@ -168,18 +128,14 @@ class DiscreteIQL(QLearner):
         normalize_advantages: bool = False,
         max_weight: float = 100.0,
         tau: float = 1.0,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         _check(expectile, beta, max_weight)
         require_methods(self, model, self.methods)
         self.expectile, self.beta, self.normalize_advantages = expectile, beta, normalize_advantages
         self.max_weight = max_weight
-        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
-        super().__init__(model, gamma, own, tau, engine)
+        (optimizer,), engine = read_options(self, options, lr)
+        super().__init__(model, gamma, optimizer, tau, engine)
 
     def loss(
         self,
@@ -191,17 +147,12 @@ class DiscreteIQL(QLearner):
         next_mask: Tensor | None,
         weight: Tensor | None,
         mask: Tensor | None = None,
-    ) -> tuple[Any, ...]:
+    ) -> Tree:
         """The sum of the three losses, the mean Q-value, the (B,) TD errors, and the `policy_loss` alone.
 
         Args:
-            obs: (B, ...) preprocessed observations.
             action: (B,) indices of the logged actions.
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
             next_mask: Not used, because no next action is chosen.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
             mask: (B, A) bools, true for the legal actions. None if all are.
         """
         with paddle.no_grad():
@@ -217,12 +168,8 @@ class DiscreteIQL(QLearner):
         each = (target - q).square() + losses.expectile_loss(advantage, self.expectile) + policy_loss
         return losses.weighted_mean(each, weight), q.mean(), target - q, {"policy_loss": policy_loss.mean()}
 
-    def predict(self, obs: Any) -> Tensor:
-        """The policy's logits as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation.
-
-        Args:
-            obs: (B, ...) preprocessed observations or a single one, as a tensor or an array.
-        """
+    def predict(self, obs: Array) -> Tensor:
+        """The policy's logits as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation."""
         return paddle.to_tensor(self._predict(model_input(self.model, obs)))
 
     def _batch_values(self, batch: Batch) -> Tensor:

@@ -289,6 +289,3 @@ def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
         return losses.mean()
     check_ranks(losses=(losses, 1), weight=(weight, 1))
     return (losses * weight).mean()
-
-
-softmax_gap, sampled_gap = cql_penalty, sampled_cql_penalty  # aliases, kept for programs that use them

@@ -1,25 +1,24 @@
 """Multi-agent DDPG (Lowe et al., 2017)."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.actor_critic import ActorCriticStats
-from parlkit.algorithms.base.algorithm import Bootstrapping
-from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
-from parlkit.algorithms.base.stats import extended, split
+from parlkit.algorithms.base.actor_critic import CriticsThenActor, Outputs
+from parlkit.algorithms.base.algorithm import Seed
+from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.data import Batch
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import TeamActorCritic
+from parlkit.tree import Tree
 
 
-class MADDPG(Bootstrapping):
+class MADDPG(CriticsThenActor):
     """Multi-agent DDPG (Lowe et al., 2017). Each agent has its own reward, and a critic that sees every action.
 
         y_i = r_i + discount_i * Q_i'(s', pi_1'(o_1'), ..., pi_N'(o_N'))
@@ -34,20 +33,10 @@ class MADDPG(Bootstrapping):
 
     Args:
         model: The agents' actors and critics.
-        gamma: Discount factor per env step, from 0 to 1.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        actor_lr: The actors' learning rate: a number, or a schedule over updates.
-        critic_lr: The critics' learning rate: a number, or a schedule over updates.
         action_penalty: Weight of the mean squared logit or action in the actors' loss.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, or a `partial` of one.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses.
-        seed: Seed of the NumPy generator that draws the Gumbel noise. None seeds it from the system.
     """
 
-    _loss_methods = ("critic_loss", "actor_loss")
+    normalizable = skips_guards = True
 
     def __init__(
         self,
@@ -58,23 +47,15 @@ class MADDPG(Bootstrapping):
         critic_lr: LearningRate = 1e-2,
         *,
         action_penalty: float = 1e-3,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
-        seed: Any = None,
+        seed: Seed = None,
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         require(action_penalty >= 0, f"action_penalty must be zero or positive, not {action_penalty}.")
-        super().__init__(model, gamma, tau, engine)
-        self.action_penalty, self.rng = action_penalty, np.random.default_rng(seed)
-        self.actor_optimizer, self.critic_optimizer = make_optimizers(
-            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
-        )
+        (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
+        super().__init__(model, gamma, tau, actor, critic, engine, seed)
+        self.action_penalty = action_penalty
         widths = [group.act_dim for group in model.layout.groups for _ in range(group.count)]
         self._whose = paddle.to_tensor(np.eye(len(widths), dtype=np.float32).repeat(widths, axis=1))  # (N, W)
-        self.critic_step = self.engine.minimize(self.critic_loss, model.get_critic_params(), self.critic_optimizer)
-        self.actor_step = self.engine.minimize(self.actor_loss, model.get_actor_params(), self.actor_optimizer)
 
     def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, acted: Tensor
@@ -113,19 +94,8 @@ class MADDPG(Bootstrapping):
         squares = paddle.concat([own.square().mean(axis=1).reshape([q.shape[0], -1]) for own in outputs], axis=1)
         return ((self.action_penalty * squares - q) * acted).mean()
 
-    def update(self, batch: Batch) -> ActorCriticStats:
-        """A gradient step of the critics, one of the actors, and a soft update.
-
-        Args:
-            batch: B steps of the team.
-        """
-        batch = self.popart.normalize(batch)
-        (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight), 3)
-        gumbel = self.rng.gumbel(size=batch.action.shape).astype(np.float32)
-        (actor_loss,), more = split(self.actor_step(batch.obs, batch.action, batch.weight, gumbel), 1, "actor_extra")
-        self.sync_target()
-        stats = ActorCriticStats(loss.item(), q.item(), error, actor_loss.item())
-        return extended(self.popart.unnormalize(stats), extras | more)
+    def actor_inputs(self, batch: Batch, critics: Outputs) -> tuple[Tree, ...]:
+        return batch.obs, batch.action, batch.weight, self.rng.gumbel(size=batch.action.shape).astype(np.float32)
 
     def _joined(self, outputs: Sequence[Tensor], masks: Sequence[Tensor], noise: Sequence[Tensor] | None) -> Tensor:
         """(B, W) the actions that each group's outputs stand for."""
@@ -142,6 +112,3 @@ class MADDPG(Bootstrapping):
 
     def _batch_values(self, batch: Batch) -> Tensor:
         return self.model.value(paddle.to_tensor(batch.obs), self._for_each_critic(paddle.to_tensor(batch.action)))
-
-    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
-        return {name: tensor for name, tensor in self.model.named_parameters() if name.startswith("critics.")}

@@ -1,18 +1,17 @@
 """QMIX (Rashid et al., 2018), for agents that share a reward."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.histories import as_tensors
-from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.data import Batch
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
+from parlkit.engine.trees import as_tensors
 from parlkit.models import TeamQ
 
 
@@ -27,16 +26,10 @@ class QMIX(QLearner):
 
     Args:
         model: The agents' Q networks and the mixer.
-        gamma: Discount factor per env step, from 0 to 1.
-        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         double_q: Whether the online networks pick the next actions (van Hasselt et al., 2016).
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or an `engine.Optimizer`, its class, or a `partial` of that.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the loss.
     """
+
+    normalizable = True
 
     def __init__(
         self,
@@ -46,15 +39,11 @@ class QMIX(QLearner):
         *,
         double_q: bool = True,
         tau: float = 1.0,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         self.double_q = double_q
-        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
-        super().__init__(model, gamma, own, tau, engine)
+        (optimizer,), engine = read_options(self, options, lr)
+        super().__init__(model, gamma, optimizer, tau, engine)
         for each in (self.model, self.target_model):
             each.lay_out_states()
 
@@ -77,7 +66,6 @@ class QMIX(QLearner):
             discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
             next_obs: (B, features) the team's at the end of each n-step window.
             next_mask: Not used.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
         """
         q = _total(self.model, obs, self.model(obs), self._by_group(action))
         with paddle.no_grad():
@@ -94,11 +82,11 @@ class QMIX(QLearner):
         obs = as_tensors(batch.obs)
         return _total(self.model, obs, self.model(obs), self._by_group(paddle.to_tensor(batch.action)))
 
-    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
+    def _value_parameters(self, batch: Batch) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.model.named_parameters() if name.startswith("mixer.")}
 
 
-def _total(model: Any, obs: Any, q: Sequence[Tensor], actions: Sequence[Tensor]) -> Tensor:
+def _total(model: TeamQ, obs: Tensor, q: Sequence[Tensor], actions: Sequence[Tensor]) -> Tensor:
     """(B, 1) Q_tot, from each group's (B * n, A) values and (B * n,) actions."""
     state, alive, _ = model.shared(obs)
     chosen = [own.reshape([alive.shape[0], -1]) for own in map(losses.at_action, q, actions)]

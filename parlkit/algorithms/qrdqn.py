@@ -3,11 +3,11 @@
 import numpy as np
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
+from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.engine.tensors import inference
 from parlkit.errors import require
@@ -26,18 +26,11 @@ class QRDQN(QLearner):
 
     Args:
         model: Maps (B, ...) observations to (B, A, N) quantiles.
-        gamma: Discount factor per env step, from 0 to 1.
-        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
         double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
         kappa: The Huber loss's threshold. 0 gives plain quantile regression.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
+
+    normalizable = True
 
     def __init__(
         self,
@@ -48,16 +41,12 @@ class QRDQN(QLearner):
         double_q: bool = False,
         kappa: float = 1.0,
         tau: float = 1.0,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         require(kappa >= 0, f"kappa must be zero or positive, not {kappa}.")
         self.double_q, self.kappa, self._loss_power = double_q, kappa, 2 if kappa else 1
-        (own,) = make_optimizers(optimizer, lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon)
-        super().__init__(model, gamma, own, tau, engine)
+        (optimizer,), engine = read_options(self, options, lr)
+        super().__init__(model, gamma, optimizer, tau, engine)
         self.distribution = self.engine.function(self.acting_quantiles)
 
     def loss(

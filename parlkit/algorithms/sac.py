@@ -1,23 +1,23 @@
 """Soft actor-critic (Haarnoja et al., 2018), with a fixed or a learned temperature."""
 
 import math
-from typing import Any
 
 import numpy as np
 import paddle
 from paddle import Tensor
+from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.actor_critic import ActorCriticLearner, ActorCriticStats
-from parlkit.algorithms.base.algorithm import model_input
+from parlkit.algorithms.base.actor_critic import ActorCriticLearner, ActorCriticStats, Outputs
+from parlkit.algorithms.base.algorithm import Seed, model_input
 from parlkit.algorithms.base.multiplier import Multiplier
-from parlkit.algorithms.base.optimizers import OptimizerChoice, make_optimizers
-from parlkit.algorithms.base.stats import extended, split
+from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.data import Batch
-from parlkit.engine import Engine
 from parlkit.engine.optim.learning_rate import LearningRate
+from parlkit.engine.tensors import Array
 from parlkit.errors import require
 from parlkit.models import Model
+from parlkit.tree import Tree
 
 
 class SAC(ActorCriticLearner):
@@ -30,27 +30,17 @@ class SAC(ActorCriticLearner):
 
     Args:
         model: As for DDPG, but `policy` gives a mean and a log standard deviation, and `value` two (B, 1) tensors.
-        gamma: Discount factor per env step, from 0 to 1.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         alpha: The temperature, which weights the entropy. With `learn_alpha` it is the initial value, in the
             network's units if values are normalised.
-        actor_lr: The actor's learning rate: a number, or a schedule over updates.
-        critic_lr: The critics' learning rate: a number, or a schedule over updates.
         learn_alpha: Whether the temperature is learned.
         log_space: Whether `log(alpha)` is the learned parameter. If not, alpha itself is, and is kept positive.
         alpha_lr: The temperature's learning rate, or None for `actor_lr`.
         target_entropy: The entropy in nats that a learned temperature aims for, or None for -A.
-        clip_norm: Upper bound on the global norm of an optimiser's gradient, or None for no bound.
-        clip_value: Upper bound on the magnitude of each element of the gradient, or None for no bound.
-        optimizer: "adam", "adamw", "rmsprop" or "sgd"; or the class of an `engine.Optimizer`, a `partial` of one, or
-            for a single network an instance.
-        adam_epsilon: The constant that Adam adds to its denominator.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
-        seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
     """
 
     critics, gaussian = 2, True
-    skips_guards = True
+    normalizable = skips_guards = True
+    _actor_outputs = ("actor_loss", "entropy")
     _loss_methods = (*ActorCriticLearner._loss_methods, "soft_target")
 
     def __init__(
@@ -66,17 +56,11 @@ class SAC(ActorCriticLearner):
         log_space: bool = True,
         alpha_lr: LearningRate | None = None,
         target_entropy: float | None = None,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-        optimizer: OptimizerChoice = "adam",
-        adam_epsilon: float = 1e-8,
-        engine: Engine | str = "auto",
-        seed: Any = None,
+        seed: Seed = None,
+        **options: Unpack[OptimizerOptions],
     ) -> None:
         require(0 <= alpha < math.inf and (alpha or not learn_alpha), f"alpha must be positive, not {alpha}.")
-        actor, critic = make_optimizers(
-            optimizer, actor_lr, critic_lr, clip_norm=clip_norm, clip_value=clip_value, adam_epsilon=adam_epsilon
-        )
+        (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
         self.target_entropy, self._fixed_alpha = target_entropy, alpha
         temperature_lr = actor_lr if alpha_lr is None else alpha_lr
@@ -107,12 +91,6 @@ class SAC(ActorCriticLearner):
         """The sum of both critics' mean squared errors against `soft_target`, the mean Q-value and the (B,) TD errors.
 
         Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) actions in [-1, 1].
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
             noise: (B, A) standard normal samples, which draw the next action.
             alpha: (1,) the temperature.
         """
@@ -139,7 +117,6 @@ class SAC(ActorCriticLearner):
         """The scalar `mean(alpha * log pi - min(Q1, Q2))`, and the entropy estimate `-mean(log pi)`.
 
         Args:
-            obs: (B, ...) preprocessed observations.
             noise: (B, A) standard normal samples, which draw the policy's action.
             alpha: (1,) the temperature.
         """
@@ -148,20 +125,11 @@ class SAC(ActorCriticLearner):
         q = paddle.minimum(*self.model.value(obs, action))
         return (alpha * log_prob - q).mean(), -log_prob.mean()
 
-    def update(self, batch: Batch) -> ActorCriticStats:
-        """A gradient step each of the critics, the actor and a learned temperature, and then a soft update.
+    def critic_inputs(self, batch: Batch) -> tuple[Tree, ...]:
+        return *super().critic_inputs(batch), self.noise(batch.action.shape), self._alpha_input()
 
-        Args:
-            batch: B transitions with actions in [-1, 1].
-        """
-        batch = self.popart.normalize(batch)
-        shape, alpha = batch.action.shape, np.array([self.alpha / self.popart.scale], np.float32)
-        (loss, q, error), extras = split(self.critic_step(*batch[:5], batch.weight, self.noise(shape), alpha), 3)
-        (actor_loss, entropy), more = split(self.actor_step(batch.obs, self.noise(shape), alpha), 2, "actor_extra")
-        self.adjust_temperature(entropy.item(), shape[1])
-        self.sync_target()
-        stats = ActorCriticStats(loss.item(), q.item(), error, actor_loss.item(), alpha.item(), entropy.item())
-        return extended(self.popart.unnormalize(stats), extras | more)
+    def actor_inputs(self, batch: Batch, critics: Outputs) -> tuple[Tree, ...]:
+        return batch.obs, self.noise(batch.action.shape), self._alpha_input()
 
     def adjust_temperature(self, entropy: float, act_dim: int) -> None:
         """Take one gradient step on the temperature loss, if the temperature is learned.
@@ -173,7 +141,7 @@ class SAC(ActorCriticLearner):
         if self.temperature is not None:
             self.temperature.descend(entropy - (-act_dim if self.target_entropy is None else self.target_entropy))
 
-    def sample(self, obs: Any) -> tuple[Tensor, Tensor]:
+    def sample(self, obs: Array) -> tuple[Tensor, Tensor]:
         """Draw (B, A) actions from the policy, and return them with their (B, 1) log densities.
 
         Args:
@@ -181,6 +149,14 @@ class SAC(ActorCriticLearner):
         """
         mean, log_std = self.gaussian_of(model_input(self.model, obs))
         return losses.squashed_gaussian(*map(paddle.to_tensor, (mean, log_std, self.noise(mean.shape))))
+
+    def _alpha_input(self) -> np.ndarray:
+        return np.array([self.alpha / self.popart.scale], np.float32)
+
+    def _conclude(self, outputs: Outputs, batch: Batch) -> ActorCriticStats:
+        stats = super()._conclude(outputs | {"alpha": self._alpha_input()}, batch)
+        self.adjust_temperature(outputs["entropy"].item(), batch.action.shape[1])
+        return stats
 
     def _after_rescaling(self, factor: float) -> None:
         if self.temperature is not None:

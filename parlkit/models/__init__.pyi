@@ -3,6 +3,9 @@ from .actor_critic import ActorCritic as ActorCritic
 from .implicit import DiscreteIQLModel as DiscreteIQLModel
 from .implicit import IQLModel as IQLModel
 from .model import Model as Model
+from .plan import NetworkOptions as NetworkOptions
+from .plan import RecurrentOptions as RecurrentOptions
+from .plan import keywords_of as keywords_of
 from .policy_value import PolicyValue as PolicyValue
 from .q import QModel as QModel
 from .recurrent import Recurrent as Recurrent

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import paddle
 from paddle import Tensor, nn
+from typing_extensions import Unpack
 
-from parlkit.data import ObsParts
 from parlkit.errors import require
-from parlkit.models.blocks import ObsDim, head, inputs_of, stem, torso
-from parlkit.models.cores import core
+from parlkit.models.blocks import ObsDim, head, stem, torso
 from parlkit.models.model import Model
+from parlkit.models.plan import NetworkOptions, Plan, RecurrentOptions, plan_of
 
 _LOG_STD_RANGE = (-20.0, 2.0)
 
@@ -23,17 +23,11 @@ class ActorCritic(Model):
         obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
         act_dim: The number of action dimensions, A.
         hidden: The width of each hidden dense layer.
-        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         layer_norm: Whether a LayerNorm comes before each dense layer's activation in the critics (Ba et al., 2016).
         actor_layer_norm: The same for the actor.
         twin: Whether there are two critics, as TD3 and SAC need.
         gaussian: Whether the policy is a Gaussian, as SAC needs.
-        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
-        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
-        recurrent: "gru" or "lstm" for a dense layer and such a cell before the actor, and one that the critics
-            share. `obs` is then a `History`.
-        recurrent_size: The width of the cell.
-        last_action: Whether the cell also gets the previous action.
+        **options: See `RecurrentOptions`. If it is recurrent, the actor has one cell and the critics share another.
     """
 
     def __init__(
@@ -42,23 +36,21 @@ class ActorCritic(Model):
         act_dim: int,
         hidden: Sequence[int] = (256, 256),
         *,
-        activation: str | Sequence[str] = "relu",
         layer_norm: bool = False,
         actor_layer_norm: bool = False,
         twin: bool = False,
         gaussian: bool = False,
-        conv: str = "auto",
-        obs_parts: ObsParts | None = None,
-        recurrent: str | None = None,
-        recurrent_size: int = 64,
-        last_action: bool = False,
+        **options: Unpack[RecurrentOptions],
     ) -> None:
         super().__init__()
         require(act_dim >= 1, f"act_dim must be at least 1, not {act_dim}.")
-        of_core = recurrent, inputs_of(obs_dim, obs_parts), recurrent_size, act_dim * last_action, hidden, activation
-        (self.actor_core, inputs), (self.critic_core, _) = core(*of_core, conv), core(*of_core, conv)
-        self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian, actor_layer_norm)
-        critics = [Critic(inputs, int(act_dim), hidden, activation, conv, 1, layer_norm) for _ in range(1 + twin)]
+        plan = plan_of(self, obs_dim, act_dim, hidden, options, RecurrentOptions)
+        (self.actor_core, _), (self.critic_core, plan) = plan.core(), plan.core()
+        self.actor = _Actor(plan, gaussian, actor_layer_norm)
+        critics = [
+            Critic(plan.inputs, plan.act_dim, hidden, plan.activation, plan.conv, 1, layer_norm)
+            for _ in range(2 if twin else 1)
+        ]
         self.critics = nn.LayerList(critics)
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
@@ -120,9 +112,7 @@ class Actor(Model):
         obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
         act_dim: The number of action dimensions, A.
         hidden: The width of each hidden dense layer.
-        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
-        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
-        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+        **options: See `NetworkOptions`.
     """
 
     def __init__(
@@ -130,14 +120,10 @@ class Actor(Model):
         obs_dim: int | Sequence[int],
         act_dim: int,
         hidden: Sequence[int] = (256, 256),
-        *,
-        activation: str | Sequence[str] = "relu",
-        conv: str = "auto",
-        obs_parts: ObsParts | None = None,
+        **options: Unpack[NetworkOptions],
     ) -> None:
         super().__init__()
-        inputs = inputs_of(obs_dim, obs_parts)
-        self.actor = _Actor(inputs, int(act_dim), hidden, activation, conv, gaussian=False)
+        self.actor = _Actor(plan_of(self, obs_dim, act_dim, hidden, options, NetworkOptions), gaussian=False)
 
     def forward(self, obs: Tensor) -> Tensor:
         """The same as `policy`.
@@ -157,20 +143,11 @@ class Actor(Model):
 
 
 class _Actor(nn.Layer):
-    def __init__(
-        self,
-        obs_dim: ObsDim,
-        act_dim: int,
-        hidden: Sequence[int],
-        activation: str | Sequence[str],
-        conv: str,
-        gaussian: bool,
-        layer_norm: bool = False,
-    ) -> None:
+    def __init__(self, plan: Plan, gaussian: bool, layer_norm: bool = False) -> None:
         super().__init__()
-        self.torso, width = torso(obs_dim, hidden, activation, conv, layer_norm)
-        self.head = head(width, act_dim, layer_norm)
-        self.log_std_head = head(width, act_dim, layer_norm) if gaussian else None
+        self.torso, width = plan.torso(layer_norm)
+        self.head = head(width, plan.act_dim, layer_norm)
+        self.log_std_head = head(width, plan.act_dim, layer_norm) if gaussian else None
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         features = self.torso(obs)

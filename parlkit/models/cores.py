@@ -1,33 +1,14 @@
-"""The recurrent cores of the ready-made models.
+"""The recurrent cells of the ready-made models.
 
-Their cells apply the input's weights in `project`, which `Recurrent` calls once for all the steps of a sequence.
+They apply the input's weights in `project`, which `Recurrent` calls once for all the steps of a sequence.
 """
-
-from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from paddle import Tensor, nn
 
-from parlkit.errors import require
-from parlkit.models.blocks import ObsDim, dense, torso
-from parlkit.models.recurrent import Recurrent
+from parlkit.models.blocks import dense
 
 _LONGEST = 32  # steps
-
-
-def core(
-    kind: str | None, inputs: ObsDim, size: int, last_action: int, hidden: Sequence[int], activation: Any, conv: str
-) -> tuple[Recurrent | None, ObsDim]:
-    """Any convolutions, a dense layer like the first hidden one, and a cell. Also the input of what comes after."""
-    if kind is None:
-        require(not last_action, "Only a recurrent network takes the last action. Add --recurrent gru.")
-        return None, inputs
-    require(kind in _CELLS, f"The built-in networks take recurrent gru or lstm, not {kind}. For your own, add --model.")
-    first = activation if isinstance(activation, str) else activation[:1]
-    encoder, width = torso(inputs, hidden[:1] or [size], first or "relu", conv)
-    width += last_action
-    return Recurrent(_CELLS[kind](width, size), encoder, last_action=last_action, skip=True), width + size
 
 
 class _Cell(nn.Layer):
@@ -76,4 +57,4 @@ class LSTMCell(_Cell):
         return output, (output, cell)
 
 
-_CELLS = {"gru": GRUCell, "lstm": LSTMCell}
+CELLS = {"gru": GRUCell, "lstm": LSTMCell}

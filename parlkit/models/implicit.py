@@ -1,12 +1,12 @@
 """The ready-made networks for implicit Q-learning, which have a state value beside their Q-values."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from paddle import Tensor, nn
+from typing_extensions import Unpack
 
-from parlkit.data import ObsParts
 from parlkit.models.actor_critic import ActorCritic
+from parlkit.models.plan import NetworkOptions, check_options
 from parlkit.models.q import QModel
 
 
@@ -14,13 +14,8 @@ class IQLModel(ActorCritic):
     """An `ActorCritic` with two critics, and a network for V.
 
     Args:
-        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
-        act_dim: The number of action dimensions, A.
-        hidden: The width of each hidden dense layer.
-        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         layer_norm: Whether a LayerNorm comes before each dense layer's activation in Q and V (Ba et al., 2016).
-        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
-        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+        **options: See `NetworkOptions`.
     """
 
     def __init__(
@@ -29,19 +24,12 @@ class IQLModel(ActorCritic):
         act_dim: int,
         hidden: Sequence[int] = (256, 256),
         *,
-        activation: str | Sequence[str] = "relu",
         layer_norm: bool = False,
-        conv: str = "auto",
-        obs_parts: ObsParts | None = None,
+        **options: Unpack[NetworkOptions],
     ) -> None:
-        shared: dict[str, Any] = {
-            "activation": activation,
-            "layer_norm": layer_norm,
-            "conv": conv,
-            "obs_parts": obs_parts,
-        }
-        super().__init__(obs_dim, act_dim, hidden, twin=True, **shared)
-        self.baseline = QModel(obs_dim, 1, hidden, **shared)
+        check_options(self, options, NetworkOptions)
+        super().__init__(obs_dim, act_dim, hidden, twin=True, layer_norm=layer_norm, **options)
+        self.baseline = QModel(obs_dim, 1, hidden, layer_norm=layer_norm, **options)
 
     def state_value(self, obs: Tensor) -> Tensor:
         """The (B, 1) V.
@@ -63,13 +51,8 @@ class DiscreteIQLModel(QModel):
     """Three networks: the policy, whose logits `forward` gives and whose weights are named as a `QModel`'s; Q; and V.
 
     Args:
-        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
-        act_dim: The number of actions, A.
-        hidden: The width of each hidden dense layer.
-        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
-        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
-        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+        **options: See `NetworkOptions`.
     """
 
     def __init__(
@@ -78,20 +61,13 @@ class DiscreteIQLModel(QModel):
         act_dim: int,
         hidden: Sequence[int] = (64, 64),
         *,
-        activation: str | Sequence[str] = "relu",
         layer_norm: bool = False,
-        conv: str = "auto",
-        obs_parts: ObsParts | None = None,
+        **options: Unpack[NetworkOptions],
     ) -> None:
-        shared: dict[str, Any] = {
-            "activation": activation,
-            "layer_norm": layer_norm,
-            "conv": conv,
-            "obs_parts": obs_parts,
-        }
-        super().__init__(obs_dim, act_dim, hidden, **shared)
-        self.critic = QModel(obs_dim, act_dim, hidden, dueling=True, **shared)
-        self.baseline = QModel(obs_dim, 1, hidden, **shared)
+        check_options(self, options, NetworkOptions)
+        super().__init__(obs_dim, act_dim, hidden, layer_norm=layer_norm, **options)
+        self.critic = QModel(obs_dim, act_dim, hidden, dueling=True, layer_norm=layer_norm, **options)
+        self.baseline = QModel(obs_dim, 1, hidden, layer_norm=layer_norm, **options)
 
     def value(self, obs: Tensor) -> Tensor:
         """The (B, A) Q-values.

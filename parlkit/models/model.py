@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import paddle
 
 from parlkit.engine.optim.soft_update import SoftUpdate
-from parlkit.engine.tensors import as_array, assign
+from parlkit.engine.tensors import Array, as_array, assign
 from parlkit.errors import MismatchError
 
 
@@ -32,7 +31,7 @@ class Model(paddle.nn.Layer):
         """A copy of every parameter and persistent buffer, by its path in the model."""
         return OrderedDict((name, tensor.numpy()) for name, tensor in self.state_dict().items())
 
-    def set_weights(self, weights: Mapping[str, Any]) -> None:
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
         """Take what `get_weights` gave. A mismatch is refused before anything is changed.
 
         Args:
@@ -72,9 +71,7 @@ class Model(paddle.nn.Layer):
         buffers = [(layers[path]._buffers, their_layers[path]._buffers, name) for path, _, name in places]
         return SoftUpdate([own[name] for name in parameters], [theirs[name] for name in parameters], buffers)
 
-    follower = soft_update_of  # its first name
-
-    def _check_fit(self, own: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    def _check_fit(self, own: Mapping[str, Array], given: Mapping[str, Array]) -> None:
         faults = [f"{name} is missing" for name in own if name not in given]
         faults += [f"{name} is not in the model" for name in given if name not in own]
         faults += [

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import paddle
 from paddle import Tensor, nn
+from typing_extensions import Unpack
 
-from parlkit.data import ObsParts
 from parlkit.errors import require
-from parlkit.models.blocks import ObsDim, dense, inputs_of, torso
-from parlkit.models.cores import core
+from parlkit.models.blocks import dense
 from parlkit.models.model import Model
+from parlkit.models.plan import Plan, RecurrentOptions, plan_of
 
 
 class PolicyValue(Model):
@@ -26,14 +25,9 @@ class PolicyValue(Model):
         continuous: D, which is `act_dim - sum(Spaces.choices)`.
         log_std: The log standard deviation at the start. It is learned, and doesn't depend on the state.
         squash_mean: Whether tanh keeps the means in [-1, 1], as in an `ActorCritic`.
-        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
         shared_torso: Whether the value is one more head on the policy's hidden layers.
-        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
-        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
-        recurrent: "gru" or "lstm" for a dense layer and such a cell before each network. `obs` is then a `History`.
-        recurrent_size: The width of the cell.
-        last_action: Whether the cell also gets the previous action.
+        **options: See `RecurrentOptions`. If it is recurrent, each network has a cell.
     """
 
     def __init__(
@@ -45,28 +39,25 @@ class PolicyValue(Model):
         continuous: int = 0,
         log_std: float = -0.5,
         squash_mean: bool = False,
-        activation: str | Sequence[str] = "tanh",
         layer_norm: bool = False,
         shared_torso: bool = False,
-        conv: str = "auto",
-        obs_parts: ObsParts | None = None,
-        recurrent: str | None = None,
-        recurrent_size: int = 64,
-        last_action: bool = False,
+        **options: Unpack[RecurrentOptions],
     ) -> None:
         super().__init__()
         require(0 <= continuous <= act_dim, f"continuous must be from 0 to act_dim, {act_dim}, not {continuous}.")
         self.logits, self.shared_torso, self.squash_mean = int(act_dim - continuous), shared_torso, squash_mean
-        of_core = recurrent, inputs_of(obs_dim, obs_parts), recurrent_size, act_dim * last_action, hidden, activation
-        self.actor_core, inputs = core(*of_core, conv)
-        self.critic_core = None if shared_torso else core(*of_core, conv)[0]
-        self.actor = _Network(inputs, hidden, activation, conv, layer_norm, int(act_dim), 0.01)
-        inputs, own = (self.actor.width, ()) if shared_torso else (inputs, hidden)
-        self.critic = _Network(inputs, own, activation if own else (), conv, layer_norm, 1, 1.0)
+        options.setdefault("activation", "tanh")
+        plan = plan_of(self, obs_dim, act_dim, hidden, options, RecurrentOptions)
+        self.actor_core, rest = plan.core()
+        self.critic_core = None if shared_torso else plan.core()[0]
+        self.actor = _Network(rest, layer_norm, int(act_dim), 0.01)
+        if shared_torso:
+            rest = rest._replace(inputs=self.actor.width, hidden=())
+        self.critic = _Network(rest if rest.hidden else rest._replace(activation=()), layer_norm, 1, 1.0)
         initial = nn.initializer.Constant(log_std)
         self.log_std = self.create_parameter([int(continuous)], default_initializer=initial) if continuous else None
 
-    def forward(self, obs: Tensor) -> Any:
+    def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The same as `policy`.
 
         Args:
@@ -74,7 +65,7 @@ class PolicyValue(Model):
         """
         return self.policy(obs)
 
-    def policy(self, obs: Tensor) -> Any:
+    def policy(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The (B, C + D) logits and means. If D > 0, also the (D,) `log_std`.
 
         Args:
@@ -92,7 +83,7 @@ class PolicyValue(Model):
             return self.critic(self._actor_features(obs))
         return self.critic(obs if self.critic_core is None else self.critic_core(obs))
 
-    def policy_and_value(self, obs: Tensor) -> tuple[Any, Tensor]:
+    def policy_and_value(self, obs: Tensor) -> tuple[Tensor | tuple[Tensor, Tensor], Tensor]:
         """Both, with one pass through any layers that they share.
 
         Args:
@@ -109,7 +100,7 @@ class PolicyValue(Model):
     def _actor_features(self, obs: Tensor) -> Tensor:
         return self.actor.torso(obs if self.actor_core is None else self.actor_core(obs))
 
-    def _policy_from(self, features: Tensor) -> Any:
+    def _policy_from(self, features: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         row, count = self.actor.head(features), self.logits
         if self.log_std is None or not self.squash_mean:
             return row if self.log_std is None else (row, self.log_std)
@@ -117,11 +108,9 @@ class PolicyValue(Model):
 
 
 class _Network(nn.Layer):
-    def __init__(
-        self, inputs: ObsDim, hidden: Sequence[int], activation: Any, conv: str, norm: bool, outputs: int, gain: float
-    ) -> None:
+    def __init__(self, plan: Plan, layer_norm: bool, outputs: int, gain: float) -> None:
         super().__init__()
-        self.torso, self.width = torso(inputs, hidden, activation, conv, norm)
+        self.torso, self.width = plan.torso(layer_norm)
         self.head = dense(self.width, outputs)
         for layer in self.sublayers():
             if isinstance(layer, nn.Linear | nn.Conv2D):

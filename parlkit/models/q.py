@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import paddle
+from typing_extensions import Unpack
 
-from parlkit.data import ObsParts
-from parlkit.models.blocks import head, inputs_of, torso
-from parlkit.models.cores import core
+from parlkit.models.blocks import head
 from parlkit.models.model import Model
+from parlkit.models.plan import RecurrentOptions, plan_of
 
 
 class QModel(Model):
@@ -17,15 +17,10 @@ class QModel(Model):
         obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
         act_dim: The number of actions, A.
         hidden: The width of each hidden dense layer.
-        activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each.
         dueling: Whether the output is `V(s) + Adv(s, a) - mean_a Adv(s, a)` (Wang et al., 2016).
         layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
         quantiles: The number N of quantiles for each action, or None for plain Q-values.
-        conv: The convolutions for an image: "nature", "wide", "small", "board", or "auto" to choose by its size.
-        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
-        recurrent: "gru" or "lstm" for a dense layer and such a cell before the rest. `obs` is then a `History`.
-        recurrent_size: The width of the cell.
-        last_action: Whether the cell also gets the previous action.
+        **options: See `RecurrentOptions`.
     """
 
     def __init__(
@@ -34,22 +29,17 @@ class QModel(Model):
         act_dim: int,
         hidden: Sequence[int] = (64, 64),
         *,
-        activation: str | Sequence[str] = "relu",
         dueling: bool = False,
         layer_norm: bool = False,
         quantiles: int | None = None,
-        conv: str = "auto",
-        obs_parts: ObsParts | None = None,
-        recurrent: str | None = None,
-        recurrent_size: int = 64,
-        last_action: bool = False,
+        **options: Unpack[RecurrentOptions],
     ) -> None:
         super().__init__()
-        inputs = inputs_of(obs_dim, obs_parts)
+        plan = plan_of(self, obs_dim, act_dim, hidden, options, RecurrentOptions)
         self.act_dim, self.quantiles = int(act_dim), quantiles
-        self.takes_images = isinstance(obs_dim, Sequence) and not recurrent
-        self.core, inputs = core(recurrent, inputs, recurrent_size, act_dim * last_action, hidden, activation, conv)
-        self.torso, width = torso(inputs, hidden, activation, conv, layer_norm)
+        self.takes_images = isinstance(obs_dim, Sequence) and not plan.recurrent
+        self.core, plan = plan.core()
+        self.torso, width = plan.torso(layer_norm)
         self.head = head(width, self.act_dim * (quantiles or 1), layer_norm)
         self.value_head = head(width, quantiles or 1, layer_norm) if dueling else None
 

@@ -1,7 +1,6 @@
 """The layer that gives a Model a memory of its episode."""
 
 from itertools import accumulate, pairwise
-from typing import Any
 
 import paddle
 from paddle import Tensor, nn
@@ -65,7 +64,9 @@ class Recurrent(nn.Layer):
             known = done[key] = self._steps(history, history.burn_in, history.length, states)
         return known
 
-    def _steps(self, history: History, first: int, end: int, states: Any) -> tuple[Tensor, list[Tensor]]:
+    def _steps(
+        self, history: History, first: int, end: int, states: list[Tensor] | None
+    ) -> tuple[Tensor, list[Tensor]]:
         obs, stored = history.obs, history.state
         if end - first < history.length:
             rows = slice(first * history.continues.shape[1], end * history.continues.shape[1])
@@ -81,7 +82,9 @@ class Recurrent(nn.Layer):
             output, states = self._loop(inputs, starts, history.continues[first:end], states)
         return paddle.concat([features, output], axis=1) if self.skip else output, states
 
-    def _loop(self, inputs: Tensor, stored: list[Tensor], continues: Tensor, states: Any) -> tuple[Tensor, Any]:
+    def _loop(
+        self, inputs: Tensor, stored: list[Tensor], continues: Tensor, states: list[Tensor] | None
+    ) -> tuple[Tensor, list[Tensor]]:
         """Where a step doesn't continue the one before, its stored state takes over, and no gradient goes back."""
         length, flat = continues.shape[0], continues.reshape([-1, 1])
         resets, outputs = [(part * (1 - flat)).split(length) for part in stored], []
@@ -92,6 +95,7 @@ class Recurrent(nn.Layer):
                 states = [part * keep + reset[time] for part, reset in zip(states, resets, strict=True)]
             output, states = self._step(now, states)
             outputs.append(output)
+        assert states is not None
         return paddle.concat(outputs), states
 
     def _step(self, inputs: Tensor, states: list[Tensor]) -> tuple[Tensor, list[Tensor]]:
@@ -102,15 +106,15 @@ class Recurrent(nn.Layer):
         return [state[:, start:end] for start, end in self._columns]
 
 
-def recurrent_layers(model: Any) -> list[Recurrent]:
+def recurrent_layers(model: nn.Layer) -> list[Recurrent]:
     return [layer for layer in model.sublayers(include_self=True) if isinstance(layer, Recurrent)]
 
 
-def last_action_size(model: Any) -> int:
+def last_action_size(model: nn.Layer) -> int:
     return max((layer.last_action for layer in recurrent_layers(model)), default=0)
 
 
-def lay_out_state(model: Any) -> int:
+def lay_out_state(model: nn.Layer) -> int:
     """Give each layer its columns in the Model's state, which ends with any last action. Returns the state's size."""
     size = 0
     for layer in recurrent_layers(model):
@@ -119,7 +123,7 @@ def lay_out_state(model: Any) -> int:
     return size + last_action_size(model)
 
 
-def cell_states(model: Any, history: History, idle_too: bool) -> Tensor:
+def cell_states(model: nn.Layer, history: History, idle_too: bool) -> Tensor:
     """The Model's state after one step, but for the action. Without `idle_too`, a layer that has not run keeps its."""
     parts = []
     for layer in recurrent_layers(model):

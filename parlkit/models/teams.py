@@ -1,7 +1,6 @@
 """The ready-made networks for several agents: central critics, and QMIX's mixer."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import paddle
 from paddle import Tensor, nn
@@ -27,7 +26,7 @@ class CentralValue(Model):
         super().__init__()
         self.actor, self.critic, self.columns = actor, critic, [parts.columns(name) for name in own]
 
-    def policy(self, obs: Any) -> Any:
+    def policy(self, obs: Tensor | History) -> Tensor | tuple[Tensor, Tensor]:
         """What the actor's `policy` gives.
 
         Args:
@@ -35,7 +34,7 @@ class CentralValue(Model):
         """
         return self.actor.policy(self._own(obs))
 
-    def value(self, obs: Any) -> Tensor:
+    def value(self, obs: Tensor | History) -> Tensor:
         """The (B, 1) state values.
 
         Args:
@@ -46,7 +45,7 @@ class CentralValue(Model):
     def value_layers(self) -> dict[nn.Layer, bool]:
         return self.critic.value_layers()
 
-    def _own(self, obs: Any) -> Any:
+    def _own(self, obs: Tensor | History) -> Tensor | History:
         if isinstance(obs, History):
             return History(self._own(obs.obs), obs.state, obs.continues, obs.rows, obs.burn_in, obs.results)
         return paddle.concat([obs[:, start:stop] for start, stop in self.columns], axis=1)
@@ -129,7 +128,7 @@ class TeamModel(Model):
         """Have each recurrent network count its state's columns from its own first."""
         self.state_sizes = [lay_out_state(policy) for policy in self.policies]
 
-    def own(self, obs: Any, group: int) -> Any:
+    def own(self, obs: Tensor | History, group: int) -> Tensor | History:
         """(B * n, features): the inputs of a group's network, with row `b * n + k` for its agent k.
 
         Args:
@@ -145,7 +144,7 @@ class TeamModel(Model):
         rows = (obs.rows.unsqueeze(1) * count + paddle.arange(count)).reshape([-1])
         return History(obs.obs[:, start:stop].reshape([-1, width]), state, continues, rows, obs.burn_in, obs.results)
 
-    def shared(self, obs: Any) -> tuple[Tensor, Tensor, list[Tensor]]:
+    def shared(self, obs: Tensor | History) -> tuple[Tensor, Tensor, list[Tensor]]:
         """The (B, S) state; (B, N) 1 for the agents that are alive; and each group's (B * n, A) legal actions.
 
         Args:
@@ -175,7 +174,7 @@ class TeamQ(TeamModel):
         super().__init__(policies, layout)
         self.mixer = mixer
 
-    def forward(self, obs: Any) -> list[Tensor]:
+    def forward(self, obs: Tensor | History) -> list[Tensor]:
         """Each group's (B * n, A) Q-values.
 
         Args:

@@ -4,7 +4,7 @@ import pytest
 from paddle import nn
 
 from parlkit import History, UsageError
-from parlkit.algorithms.base.histories import as_tensors
+from parlkit.engine.trees import as_tensors
 from parlkit.models import QModel, Recurrent
 from parlkit.models.cores import GRUCell, LSTMCell
 from parlkit.models.recurrent import cell_states, lay_out_state

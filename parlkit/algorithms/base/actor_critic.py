@@ -1,4 +1,4 @@
-"""The base class of DDPG, TD3 and SAC: everything but their losses."""
+"""The base class of the off-policy actor-critics: everything but their losses."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -7,13 +7,16 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.base.algorithm import Bootstrapping, model_input, parl_batch, require_methods
-from parlkit.algorithms.base.histories import as_tensors
+from parlkit.algorithms.base.algorithm import Bootstrapping, Seed, model_input, parl_batch, require_methods
+from parlkit.algorithms.base.inputs import named_inputs
+from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import as_array, as_input, inference
+from parlkit.engine.tensors import Array, as_array, as_input, inference
+from parlkit.engine.trees import as_tensors
 from parlkit.errors import require
 from parlkit.models import Model
+from parlkit.tree import Tree
 
 
 class ActorCriticStats(NamedTuple):
@@ -36,33 +39,28 @@ class ActorCriticStats(NamedTuple):
     entropy: float | None = None
 
 
-class ActorCriticLearner(Bootstrapping):
-    """An actor and its critics, their target networks and their two optimisers. Actions are in [-1, 1].
+Outputs = dict[str, np.ndarray]  # what the losses of one update returned, by name
 
-    A subclass writes `critic_loss`, `actor_loss` and `update`. It draws noise with `noise` and passes it to the losses
-    as an input, so that both engines see the same numbers and a checkpoint can keep the generator.
+
+class CriticsThenActor(Bootstrapping):
+    """The update of an actor and its critics, whatever their actions are.
 
     Args:
-        model: Has `policy(obs)`, `value(obs, action)`, `get_actor_params()` and `get_critic_params()`.
-        gamma: Discount factor per env step, from 0 to 1.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
         actor_optimizer: The optimiser of `model.get_actor_params()`.
         critic_optimizer: The optimiser of `model.get_critic_params()`.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+        actor_lr: The actor's learning rate, where a subclass takes one: a number, or a schedule over its own steps.
+        critic_lr: The critics' learning rate, where a subclass takes one: a number, or a schedule over updates.
         seed: Seed of the NumPy generator that draws the noise for the losses. None seeds it from the system.
-
-    Attributes:
-        methods: The names of the methods that the model must have.
-        critics: The number of (B, 1) tensors that `model.value` returns.
-        gaussian: Whether `model.policy` returns a mean and a log standard deviation, in place of actions.
-        skips_guards: Declares that `update` changes no Python value that a loss reads, so the engine may check its
-            guards once for several updates. It is not inherited: each subclass must declare it again.
     """
 
     methods: tuple[str, ...] = ("policy", "value", "get_actor_params", "get_critic_params")
-    critics, gaussian = 1, False  # what the model's `value` and `policy` must give
-    skips_guards = False
+    policy_freq = sync_every = 1
+    skips_guards = True
     _loss_methods: tuple[str, ...] = ("critic_loss", "actor_loss")
+    _update_methods = ("update", "critic_inputs", "actor_inputs", "sync_target", "noise", "adjust_temperature")
+    _critic_outputs: tuple[str, ...] = ("loss", "q", "td_error")
+    _actor_outputs: tuple[str, ...] = ("actor_loss",)
+    _actor_loss_is_a_value = True  # or it has no unit
 
     def __init__(
         self,
@@ -72,35 +70,134 @@ class ActorCriticLearner(Bootstrapping):
         actor_optimizer: Optimizer,
         critic_optimizer: Optimizer,
         engine: Engine | str,
-        seed: Any = None,
+        seed: Seed = None,
     ) -> None:
         super().__init__(model, gamma, tau, engine)
         require_methods(self, model, self.methods)
         self.actor_optimizer, self.critic_optimizer = actor_optimizer, critic_optimizer
         self.rng = np.random.default_rng(seed)
-        self.critic_step = self.engine.minimize(self.critic_loss, model.get_critic_params(), critic_optimizer)
-        self.actor_step = self.engine.minimize(self.actor_loss, model.get_actor_params(), actor_optimizer)
-        self.act = self.engine.function(self.acting_action)
-        self.gaussian_of = self.engine.function(self.acting_gaussian)
+        self._make_steps()
 
-    def critic_loss(self, *inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
+    def critic_loss(self, *inputs: Any) -> Tree:
         """The loss that `critic_step` minimises over the critics' parameters.
 
         Args:
-            *inputs: The arrays that `update` passes to the step, as tensors.
+            *inputs: What `critic_inputs` gives, as tensors, and then any fields of a `Batch` or `columns` that it
+                names. Unless a subclass changes them, the first are these six.
+            obs: (B, ...) preprocessed observations.
+            action: (B, A) actions in [-1, 1].
+            reward: (B,) discounted sum of the rewards in each n-step window.
+            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
+            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
+            weight: (B,) importance weights from prioritised replay, or None for equal weights.
 
         Returns:
-            The scalar loss, the scalar mean Q-value and the (B,) TD errors.
+            The scalar loss, the scalar mean Q-value and the (B,) TD errors. Statistics may follow them.
         """
         raise NotImplementedError
 
-    def actor_loss(self, *inputs: Any) -> Any:
+    def actor_loss(self, *inputs: Any) -> Tree:
         """The scalar loss that `actor_step` minimises over the actor's parameters. Statistics may follow it.
 
         Args:
-            *inputs: The arrays that `update` passes to the step, as tensors.
+            *inputs: What `actor_inputs` gives, as tensors, and then any fields of a `Batch` or `columns` that it
+                names. Unless a subclass changes them, the first is this one.
+            obs: (B, ...) preprocessed observations.
         """
         raise NotImplementedError
+
+    def critic_inputs(self, batch: Batch) -> tuple[Tree, ...]:
+        """The first arguments of `critic_loss`, as arrays. A subclass adds those that it computes, such as noise.
+
+        Args:
+            batch: B transitions, with rewards in the network's units.
+        """
+        return *batch[:5], batch.weight
+
+    def actor_inputs(self, batch: Batch, critics: Outputs) -> tuple[Tree, ...]:
+        """The first arguments of `actor_loss`, as arrays.
+
+        Args:
+            batch: B transitions, with rewards in the network's units.
+            critics: What `critic_loss` has just returned, by name: `loss`, `q` and `td_error`.
+        """
+        return (batch.obs,)
+
+    def update(self, batch: Batch) -> ActorCriticStats:
+        """A gradient step of the critics, then one of the actor and a soft update of the targets, if those are due.
+
+        Args:
+            batch: B transitions.
+        """
+        outputs, extras = self._take_steps(self._normalized(batch))
+        stats = self._conclude(outputs, batch)
+        if "actor_loss" in outputs and self.critic_optimizer.updates % self.sync_every == 0:
+            self.sync_target()
+        return extended(stats, extras)
+
+    def update_many(self, batches: Sequence[Batch]) -> list[ActorCriticStats]:
+        if not self.skips_guards:
+            return super().update_many(batches)
+        with self.critic_step.skip_guards(), self.actor_step.skip_guards():
+            return super().update_many(batches)
+
+    def _make_steps(self) -> None:
+        self.critic_step = self.engine.minimize(self.critic_loss, self.model.get_critic_params(), self.critic_optimizer)
+        self.actor_step = self.engine.minimize(self.actor_loss, self.model.get_actor_params(), self.actor_optimizer)
+
+    def _normalized(self, batch: Batch) -> Batch:
+        return self.popart.normalize(batch)
+
+    def _take_steps(self, batch: Batch) -> tuple[Outputs, dict[str, float]]:
+        own, extras = split(self._step_critics(batch, self.critic_inputs(batch)), len(self._critic_outputs))
+        outputs = dict(zip(self._critic_outputs, own, strict=True))
+        if self.critic_optimizer.updates % self.policy_freq:
+            return outputs, extras
+        returned = self._step_actor(batch, self.actor_inputs(batch, outputs))
+        own, more = split(returned, len(self._actor_outputs), "actor_extra")
+        return outputs | dict(zip(self._actor_outputs, own, strict=True)), extras | more
+
+    def _step_critics(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
+        return self.critic_step(*inputs, *named_inputs(self, "critic_loss", len(inputs), batch).values())
+
+    def _step_actor(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
+        return self.actor_step(*inputs, *named_inputs(self, "actor_loss", len(inputs), batch).values())
+
+    def _conclude(self, outputs: Outputs, batch: Batch) -> ActorCriticStats:
+        """The statistics in the env's units. This is also when a subclass moves its multipliers."""
+        of_actor = [outputs[name].item() if name in outputs else None for name in ("actor_loss", "alpha", "entropy")]
+        stats = ActorCriticStats(outputs["loss"].item(), outputs["q"].item(), outputs["td_error"], *of_actor)
+        converted = self.popart.unnormalize(stats)
+        return converted if self._actor_loss_is_a_value else converted._replace(actor_loss=stats.actor_loss)
+
+    def _value_parameters(self, batch: Batch) -> dict[str, Tensor]:
+        own = set(map(id, self.model.get_critic_params())) - set(map(id, self.model.get_actor_params()))
+        return {name: parameter for name, parameter in self.model.named_parameters() if id(parameter) in own}
+
+
+class ActorCriticLearner(CriticsThenActor):
+    """An actor and its critics, their target networks and their two optimisers. Actions are in [-1, 1].
+
+    A subclass writes `critic_loss` and `actor_loss`. It draws any noise with `noise`, in `critic_inputs` or
+    `actor_inputs`, so that both engines see the same numbers and a checkpoint can keep the generator.
+
+    Args:
+        model: Has `policy(obs)`, `value(obs, action)`, `get_actor_params()` and `get_critic_params()`.
+
+    Attributes:
+        methods: The names of the methods that the model must have.
+        critics: The number of (B, 1) tensors that `model.value` returns.
+        gaussian: Whether `model.policy` returns a mean and a log standard deviation, in place of actions.
+        policy_freq: The number of critic updates for each update of the actor and the target networks.
+        sync_every: The number of updates between soft updates of the target networks.
+    """
+
+    critics, gaussian = 1, False
+
+    def _make_steps(self) -> None:
+        super()._make_steps()
+        self.act = self.engine.function(self.acting_action)
+        self.gaussian_of = self.engine.function(self.acting_gaussian)
 
     def action(self, obs: Tensor) -> Tensor:
         """The policy's (B, A) actions without noise. For a Gaussian policy they are `tanh(mean)`.
@@ -138,13 +235,7 @@ class ActorCriticLearner(Bootstrapping):
         mean, log_std = self.gaussian_of(obs)
         return np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape))
 
-    def update_many(self, batches: Sequence[Batch]) -> list[Any]:
-        if not vars(type(self)).get("skips_guards") or "update" in vars(self):
-            return super().update_many(batches)
-        with self.critic_step.skip_guards(), self.actor_step.skip_guards():
-            return super().update_many(batches)
-
-    def predict(self, obs: Any) -> Tensor:
+    def predict(self, obs: Array) -> Tensor:
         """The policy's actions without noise, as a tensor with no gradient: (B, A), or (A,) for one observation.
 
         Args:
@@ -152,7 +243,7 @@ class ActorCriticLearner(Bootstrapping):
         """
         return paddle.to_tensor(self.act(model_input(self.model, obs)))
 
-    def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
+    def learn(self, obs: Array, action: Array, reward: Array, next_obs: Array, terminal: Array) -> Tree:
         """One update with PARL's arguments, as tensors or arrays. Returns the critics' loss and the actor's.
 
         Args:
@@ -177,11 +268,7 @@ class ActorCriticLearner(Bootstrapping):
         values = self.model.value(as_tensors(batch.obs), paddle.to_tensor(as_input(batch.action)))
         return paddle.concat(list(values), axis=1) if isinstance(values, tuple | list) else values
 
-    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
-        own = set(map(id, self.model.get_critic_params())) - set(map(id, self.model.get_actor_params()))
-        return {name: parameter for name, parameter in self.model.named_parameters() if id(parameter) in own}
-
-    def _parl_batch(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Batch:
+    def _parl_batch(self, obs: Array, action: Array, reward: Array, next_obs: Array, terminal: Array) -> Batch:
         actions = as_array(action).astype(np.float32)
         actions = actions[:, None] if actions.ndim == 1 else actions
         require(

@@ -2,21 +2,23 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from types import UnionType
+from typing import Any, TypeAlias
 
 import numpy as np
 import paddle
 
-from parlkit.algorithms.base import checkpoints
-from parlkit.algorithms.base.histories import HistoryEngine
+from parlkit.algorithms.base import checkpoints, units
 from parlkit.algorithms.base.popart import PopArt
-from parlkit.data import Batch, State
+from parlkit.data import Batch, Column, Rollout, State
 from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
-from parlkit.engine.tensors import as_array
+from parlkit.engine.tensors import Array, as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
 from parlkit.models.recurrent import lay_out_state
 from parlkit.notices import inform, warn
+
+Seed: TypeAlias = int | Sequence[int] | None
 
 
 class Algorithm:
@@ -28,7 +30,13 @@ class Algorithm:
 
     Args:
         model: The network to train. A subclass may instead set `self.model` itself and skip this constructor.
+
+    Attributes:
+        columns: What its agent is to keep of each step besides the usual, such as `{"cost": Column()}`. Each comes from
+            the env's `info`, and reaches `update` in the batch's `extras`. A loss gets one by naming it as an argument.
     """
+
+    columns: Mapping[str, Column] = {}
 
     def __init__(self, model: Model | None = None) -> None:
         if model is not None:
@@ -93,7 +101,7 @@ class Algorithm:
         """The model's weights as NumPy arrays, by name."""
         return self.model.get_weights()
 
-    def set_weights(self, weights: Mapping[str, Any]) -> None:
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
         """Set the model's weights, and those of `target_model` if there is one, so that it isn't stale.
 
         Args:
@@ -141,7 +149,7 @@ def _stateful(algorithm: Algorithm) -> dict[str, tuple[Any, checkpoints.Kind]]:
     return found
 
 
-def parts_within(algorithm: Algorithm, wanted: Any) -> Iterator[tuple[str, Any]]:
+def parts_within(algorithm: Algorithm, wanted: type | UnionType) -> Iterator[tuple[str, Any]]:
     """The parts of these classes that it holds, or that its inner algorithms do, by path."""
     for path, part in checkpoints.held(algorithm):
         if isinstance(part, Algorithm):
@@ -177,39 +185,76 @@ class ValueLearner(Algorithm):
         model: The networks.
         gamma: Discount factor per env step, from 0 to 1.
         engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
+        lr: The learning rate, where a subclass takes one: a number, a schedule over gradient steps, or a Paddle
+            scheduler.
+        **options: The optimiser and the engine, where a subclass takes them so: see `OptimizerOptions`.
 
     Attributes:
         popart: The value normalisation. It is off until an agent or your own code sets its `enabled`.
         value_moments: `popart.moments`, for a loss to read. One that reads `popart` itself doesn't stay compiled.
+        normalizable: Whether its losses keep their meaning in the network's units. None has them tried at the first
+            update. A subclass that writes a loss starts with None, unless it inherits False.
+        skips_guards: Declares that an update changes no Python value that a loss reads, so the engine may check its
+            guards once for several updates. A subclass that writes `update`, or a part of it, starts with False.
     """
 
+    normalizable: bool | None = None
+    skips_guards = False
     _loss_methods: tuple[str, ...] = ()  # those that see rewards and values in the network's units
+    _update_methods: tuple[str, ...] = ("update",)
+    _has_trial = False
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.normalizable and _rewrites(cls, cls._loss_methods, "normalizable"):
+            cls.normalizable = None
+        if cls.skips_guards and _rewrites(cls, cls._update_methods, "skips_guards"):
+            cls.skips_guards = False
 
     def __init__(self, model: Model, gamma: float, engine: Engine | str) -> None:
         super().__init__(model)
         require(0 <= gamma <= 1, f"gamma must be from 0 to 1, not {gamma}.")
         self.gamma, self.engine, self.popart = gamma, Engine.of(engine), PopArt(self)
         self.value_moments = self.popart.moments
-        if lay_out_state(model):
-            self.engine = HistoryEngine(self.engine.mode, self.engine.threads)
+        lay_out_state(model)
 
     def get_state(self) -> State:
-        return super().get_state() | ({"popart": self.popart.get_state()} if self.popart.active else {})
+        state = super().get_state()
+        if self.popart.active:
+            state["popart"] = self.popart.get_state()
+        if self._has_trial:
+            state["passed_trial"] = None if self.popart.on_trial else self.popart.enabled
+        return state
 
     def set_state(self, state: State) -> None:
-        super().set_state({path: part for path, part in state.items() if path != "popart"})
+        super().set_state({path: part for path, part in state.items() if path not in ("popart", "passed_trial")})
         self.popart.set_state(state.get("popart"), self.model.state_dict())
+        if self._has_trial:
+            passed = state.get("passed_trial", False)  # before there were trials, no such loss was normalised
+            self.popart.enabled, self.popart.on_trial = passed is not False, passed is None
 
     def _normalize_values(self, choice: bool | None, learns: bool) -> None:
         """An agent passes on its `normalize_values`. It `learns` unless it only acts."""
-        if choice is False:
+        if choice is False or self.popart.enabled:
             return
-        self.popart.enabled = self.popart.enabled or choice or not has_own_loss(self)
-        if not self.popart.enabled and learns:
-            inform(
-                f"{type(self).__name__} has a loss of its own, so its values are not normalised. If that loss holds no "
-                "constant in the rewards' units, give --normalize_values true."
-            )
+        self._has_trial = self.popart.on_trial = choice is None and self.normalizable is None
+        self.popart.enabled = choice or self.normalizable is not False
+
+    def _passes_trial(self, batch: Batch | Rollout) -> bool:
+        name, obstacle = type(self).__name__, units.obstacle(self, batch)  # type: ignore[type-var]
+        if obstacle:
+            inform(f"{name}'s values are not normalised, because {obstacle}. --normalize_values true overrules this.")
+        else:
+            inform(f"{name}'s values are normalised, because its own loss adds no constant in the rewards' units.")
+        return not obstacle
+
+    def _make_steps(self) -> None:
+        """Wrap each loss by `self.engine.minimize`."""
+        raise NotImplementedError
+
+    def _take_steps(self, batch: Any) -> object:
+        """Call each of those steps once, on a batch in the network's units, and change nothing else."""
+        raise NotImplementedError
 
     def _batch_values(self, batch: Any) -> paddle.Tensor:
         """The (B, K) outputs that `popart` normalises: one for each action, or for each critic."""
@@ -223,14 +268,18 @@ class ValueLearner(Algorithm):
         """Multiply whatever else is in the network's units."""
 
 
+def _rewrites(cls: type, methods: Sequence[str], attribute: str) -> bool:
+    """Whether a class that is being defined has any of these from nearer than the base that declares `attribute`."""
+    declaring = next(base for base in cls.__mro__ if attribute in vars(base))
+    return any(getattr(cls, name, None) is not getattr(declaring, name, None) for name in methods)
+
+
 class Bootstrapping(ValueLearner):
     """An algorithm that learns values with a target network, which is `target_model`.
 
     Args:
         model: The online network. The target network starts as a copy of it.
-        gamma: Discount factor per env step, from 0 to 1.
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
     def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
@@ -254,12 +303,6 @@ def popart_of(algorithm: object) -> PopArt | None:
     return algorithm.popart if isinstance(algorithm, ValueLearner) else None
 
 
-def has_own_loss(algorithm: Any) -> bool:
-    """Whether the user wrote any of its losses, which may then hold constants in the env's units."""
-    methods = [getattr(algorithm, name) for name in algorithm._loss_methods]
-    return not all(getattr(method, "__module__", "").startswith("parlkit.") for method in methods)
-
-
 def require_methods(algorithm: Algorithm, model: Model, names: Sequence[str]) -> None:
     missing = [name for name in names if not callable(getattr(model, name, None))]
     require(
@@ -279,12 +322,12 @@ def frozen_copy(model: Model) -> Model:
     return target
 
 
-def model_input(model: Model, obs: Any) -> np.ndarray:
+def model_input(model: Model, obs: Array) -> np.ndarray:
     """Observations in the dtype that this model takes."""
     return as_array(obs).astype(np.int64 if model.takes_indices else np.float32, copy=False)
 
 
-def per_row(values: Any, name: str, size: int) -> np.ndarray:
+def per_row(values: Array, name: str, size: int) -> np.ndarray:
     """(B,) from (B,) or (B, 1). Anything else is refused, so that nothing can broadcast to (B, B)."""
     array = as_array(values)
     require(
@@ -295,7 +338,13 @@ def per_row(values: Any, name: str, size: int) -> np.ndarray:
 
 
 def parl_batch(
-    model: Model, obs: Any, action: np.ndarray, reward: Any, next_obs: Any, terminal: Any, gamma: Any
+    model: Model,
+    obs: Array,
+    action: np.ndarray,
+    reward: Array,
+    next_obs: Array,
+    terminal: Array,
+    gamma: float | np.ndarray,
 ) -> Batch:
     """The Batch that the arguments of PARL's `learn` stand for."""
     obs, next_obs, size = model_input(model, obs), model_input(model, next_obs), len(action)

@@ -5,7 +5,6 @@ episodes are laid end to end before they are cut, so no sequence is padded.
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -29,7 +28,7 @@ def in_order(rollout: Rollout, size: int) -> np.ndarray:
     return np.resize(order, (-(-len(order) // (each * length)), each, length)).transpose(0, 2, 1)
 
 
-def observations(rollout: Rollout, rows: np.ndarray) -> Any:
+def observations(rollout: Rollout, rows: np.ndarray) -> np.ndarray | History:
     """What the Model gets for these rows."""
     obs = rollout.obs[rows.ravel()]
     if rollout.state is None:
@@ -39,14 +38,14 @@ def observations(rollout: Rollout, rows: np.ndarray) -> Any:
     return History(obs, rollout.state[rows.ravel()], continues)
 
 
-def last_steps(rollout: Rollout, size: int) -> Iterator[tuple[np.ndarray, Any]]:
+def last_steps(rollout: Rollout, size: int) -> Iterator[tuple[np.ndarray, np.ndarray | History]]:
     """Batches that cover `last_obs`: their rows, and what the Model gets."""
     count, state = len(rollout.last_obs), rollout.last_state
     for rows in np.resize(np.arange(count), (-(-count // size), size)):
         yield rows, rollout.last_obs[rows] if state is None else History(rollout.last_obs[rows], state[rows])
 
 
-def first_steps(rollout: Rollout) -> Any:
+def first_steps(rollout: Rollout) -> np.ndarray | History:
     """What the Model gets for `obs`, each from its stored state."""
     return rollout.obs if rollout.state is None else History(rollout.obs, rollout.state[: len(rollout.obs)])
 

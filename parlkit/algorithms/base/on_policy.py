@@ -1,23 +1,27 @@
 """The base class of on-policy actor-critics: everything but the policy's loss."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.advantages import gae
-from parlkit.algorithms.base.algorithm import ValueLearner, model_input
+from parlkit.algorithms.base.algorithm import Seed, ValueLearner, model_input
 from parlkit.algorithms.base.distributions import Distribution, probability_ratio
-from parlkit.algorithms.base.histories import as_tensors
+from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.minibatches import first_steps, in_order, last_steps, observations, shuffled
 from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Rollout
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import inference, random_state_kept
+from parlkit.engine.tensors import Array, inference, random_state_kept
+from parlkit.engine.trees import as_tensors
 from parlkit.errors import require
 from parlkit.models import Model
+from parlkit.tree import Tree, take
+
+_OF_EACH_STEP = ("obs", "action", "log_prob", "reward", "discount", "mask", "state", "extras")  # what a loss may name
 
 
 class OnPolicyStats(NamedTuple):
@@ -54,7 +58,6 @@ class OnPolicyLearner(ValueLearner):
     Args:
         model: Has `policy(obs)` and `value(obs)`, as a `PolicyValue` has. If it also has `policy_and_value(obs)`, which
             returns both, the loss calls that.
-        gamma: Discount factor per env step, from 0 to 1.
         optimizer: The optimiser of all the model's parameters.
         choices: `Spaces.choices`, if an action holds more than one choice.
         gae_lambda: GAE's lambda, from 0 for one-step TD errors to 1 for whole returns.
@@ -66,9 +69,9 @@ class OnPolicyLearner(ValueLearner):
         batch_size: Steps in a minibatch, or None for the whole rollout. A remainder sits that epoch out.
         target_kl: An update ends after a gradient step whose approximate KL is above this. None for no limit.
         seed: The random seed of the minibatches.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
+    normalizable = True
     _loss_methods = ("loss",)
 
     def __init__(
@@ -86,7 +89,7 @@ class OnPolicyLearner(ValueLearner):
         recompute_advantages: bool = True,
         batch_size: int | None = None,
         target_kl: float | None = None,
-        seed: Any = None,
+        seed: Seed = None,
         engine: Engine | str = "auto",
     ) -> None:
         super().__init__(model, gamma, engine)
@@ -97,20 +100,17 @@ class OnPolicyLearner(ValueLearner):
         self.optimizer, self.choices = optimizer, None if choices is None else tuple(choices)
         self.gae_lambda, self.value_coef, self.entropy_coef = gae_lambda, value_coef, entropy_coef
         self.normalize_advantages, self.epochs, self.batch_size = normalize_advantages, epochs, batch_size
-        self.recompute_advantages, self.target_kl, self.rng = (
-            recompute_advantages,
-            target_kl,
-            np.random.default_rng(seed),
-        )
+        self.recompute_advantages, self.target_kl = recompute_advantages, target_kl
+        self.rng = np.random.default_rng(seed)
         self._narrowing = 1.0  # the share of an action's parts that the entropy bonus counts
         self.popart.optimism = 5.0  # or a policy with no reward to go by follows the noise in its values
-        self.step = self.engine.minimize(self._loss_as_acted, model.parameters(), optimizer)
-        self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
-        # A function is fastest when its shapes stay the same from call to call.
-        self._values, self._last_values = (self.engine.function(self._state_values) for _ in range(2))
+        self._make_steps()
 
-    def policy_loss(self, log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor) -> Any:
+    def policy_loss(self, log_prob: Tensor, old_log_prob: Tensor, advantage: Tensor) -> Tree:
         """The policy's scalar loss, written in Paddle. It may also be a tuple of that and a dict of tensors to log.
+
+        After these three arguments it may name any of `columns`, and any field of a `Rollout` that has a row for each
+        step, such as `reward`. It gets the minibatch's rows of those.
 
         Args:
             log_prob: (B,) `log pi(a|s)` under the present weights.
@@ -120,8 +120,15 @@ class OnPolicyLearner(ValueLearner):
         raise NotImplementedError
 
     def loss(
-        self, obs: Tensor, mask: Tensor | None, action: Tensor, old_log_prob: Tensor, advantage: Tensor, target: Tensor
-    ) -> tuple[Any, ...]:
+        self,
+        obs: Tensor,
+        mask: Tensor | None,
+        action: Tensor,
+        old_log_prob: Tensor,
+        advantage: Tensor,
+        target: Tensor,
+        *further: Tensor,
+    ) -> Tree:
         """The loss to minimise on one minibatch.
 
         Args:
@@ -131,6 +138,7 @@ class OnPolicyLearner(ValueLearner):
             old_log_prob: (B,) their log-probabilities when they were drawn.
             advantage: (B,) advantages.
             target: (B,) the values' targets.
+            *further: Passed on to `policy_loss`. An override may name fields and columns here, as that does.
 
         Returns:
             The first five of `OnPolicyStats`, and then whatever more `policy_loss` gave.
@@ -141,7 +149,7 @@ class OnPolicyLearner(ValueLearner):
         )
         policy = Distribution(both[0], self.choices, mask)
         log_prob, entropy = policy.log_prob(action), policy.entropy().mean()
-        outputs = self.policy_loss(log_prob, old_log_prob, advantage)
+        outputs = self.policy_loss(log_prob, old_log_prob, advantage, *further)
         policy_loss, *extras = outputs if isinstance(outputs, tuple) else (outputs,)
         value_loss = (both[1].reshape(target.shape) - target).square().mean()
         loss = policy_loss + self.value_coef * value_loss
@@ -200,7 +208,7 @@ class OnPolicyLearner(ValueLearner):
         with inference(self.model):
             return Distribution(self.model.policy(obs), self.choices, mask).mode()
 
-    def predict(self, obs: Any) -> Tensor:
+    def predict(self, obs: Array) -> Tensor:
         """`action` as a tensor with no gradient.
 
         Args:
@@ -208,7 +216,18 @@ class OnPolicyLearner(ValueLearner):
         """
         return paddle.to_tensor(self.act(model_input(self.model, obs), None))
 
-    def _minibatches(self, rollout: Rollout, value: np.ndarray, advantage: np.ndarray) -> Any:
+    def _make_steps(self) -> None:
+        self.step = self.engine.minimize(self._loss_as_acted, self.model.parameters(), self.optimizer)
+        self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
+        # A function is fastest when its shapes stay the same from call to call.
+        self._values, self._last_values = (self.engine.function(self._state_values) for _ in range(2))
+
+    def _take_steps(self, batch: Rollout) -> Tree:
+        return self.step(*next(self._minibatches(batch, *self.advantages(batch))))
+
+    def _minibatches(self, rollout: Rollout, value: np.ndarray, advantage: np.ndarray) -> Iterator[list[Tree]]:
+        further = named_inputs(self, "loss", 6, rollout, _OF_EACH_STEP)
+        further |= named_inputs(self, "policy_loss", 3, rollout, _OF_EACH_STEP)
         count = len(value)
         size = min(self.batch_size or count, count)
         for epoch in range(self.epochs):
@@ -218,16 +237,18 @@ class OnPolicyLearner(ValueLearner):
                 (advantage - advantage.mean()) / (advantage.std() or 1.0) if self.normalize_advantages else advantage
             )
             columns = [rollout.mask, rollout.action, rollout.log_prob]
-            columns += [scaled.astype(np.float32), (value + advantage).astype(np.float32)]
+            columns += [scaled.astype(np.float32), (value + advantage).astype(np.float32), *further.values()]
             for rows in shuffled(rollout, size, self.rng):
                 flat = rows.ravel()
-                yield [observations(rollout, rows), *(x if x is None else x[flat] for x in columns)]
+                yield [observations(rollout, rows), *(take(column, flat) for column in columns)]
 
-    def _loss_as_acted(self, *minibatch: Any) -> tuple[Any, ...]:
+    def _loss_as_acted(self, *minibatch: Tree) -> Tree:
         with inference(self.model, differentiable=True):
             return self.loss(*minibatch)
 
-    def _drawn(self, obs: Tensor, mask: Tensor | None, gumbel: Tensor | None, normal: Tensor | None) -> Any:
+    def _drawn(
+        self, obs: Tensor, mask: Tensor | None, gumbel: Tensor | None, normal: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
         with inference(self.model):
             policy = Distribution(self.model.policy(obs), self.choices, mask)
         action = policy.sample(gumbel, normal)
@@ -237,10 +258,10 @@ class OnPolicyLearner(ValueLearner):
         with inference(self.model):
             return self.model.value(obs).reshape([-1])
 
-    def _batch_values(self, batch: Any) -> Tensor:
+    def _batch_values(self, batch: Rollout) -> Tensor:
         return self._state_values(as_tensors(first_steps(batch))).unsqueeze(1)
 
-    def _value_parameters(self, batch: Any) -> dict[str, Tensor]:
+    def _value_parameters(self, batch: Rollout) -> dict[str, Tensor]:
         """Those on which the policy doesn't depend."""
         own = {name: tensor for name, tensor in self.model.named_parameters() if not tensor.stop_gradient}
         with inference(self.model, differentiable=True), paddle.enable_grad(), random_state_kept():

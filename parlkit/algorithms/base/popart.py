@@ -42,6 +42,7 @@ class PopArt:
 
     Attributes:
         enabled: Whether `mean` and `scale` follow the targets. They start at 0 and 1, which changes nothing.
+        on_trial: Whether the next `normalize` first tries the algorithm's losses, and may then turn `enabled` off.
         mean: The Q-value for which the network gives 0, in the env's units.
         scale: The difference in Q for which the network's output differs by 1, in the env's units.
         unit: The first `scale`, for what needs a yardstick that stays put.
@@ -51,7 +52,7 @@ class PopArt:
     """
 
     def __init__(self, algorithm: Any) -> None:
-        self._algorithm, self.enabled = algorithm, False
+        self._algorithm, self.enabled, self.on_trial = algorithm, False, False
         self.mean, self.scale, self.unit, self.updates = 0.0, 1.0, 1.0, 0
         self.moments = paddle.to_tensor(np.array([0, 1], np.float32))
         self._fitted, self.optimism = False, 0.0
@@ -86,6 +87,8 @@ class PopArt:
         Args:
             batch: A `Batch` or a `Rollout`, with rewards in the env's units.
         """
+        if self.on_trial:
+            self.enabled, self.on_trial = self.enabled and self._algorithm._passes_trial(batch), False
         if self.enabled and self._limit.limit < math.inf:
             batch = batch._replace(reward=self._limit.clip(batch.reward))
         if self.enabled and self._fitted and self._units_have_changed(batch):
@@ -220,17 +223,20 @@ class PopArt:
         self.mean, self.scale = mean, scale
         assign(self.moments, np.array([mean, scale]))
 
-    def _has_output_layers(self, batch: Batch | Rollout) -> bool:
+    def _find_layers(self, batch: Batch | Rollout) -> bool:
         if self._layers is None:
-            model, few = self._algorithm.model, batch._replace(obs=batch.obs[:_PROBED_ROWS])
-            few = few._replace(action=batch.action[:_PROBED_ROWS])
-            self._layers = find_output_layers(model, self._algorithm._value_parameters(few), lambda: self._values(few))
-            if self._layers is None:
-                self.enabled = False
-                warn(
-                    f"{type(model).__name__}'s values don't come from a linear layer of their own, so they are not "
-                    "normalised, and rewards should be near 1 in size. Give them one, or --normalize_values false."
-                )
+            few = batch._replace(obs=batch.obs[:_PROBED_ROWS], action=batch.action[:_PROBED_ROWS])
+            candidates = self._algorithm._value_parameters(few)
+            self._layers = find_output_layers(self._algorithm.model, candidates, lambda: self._values(few))
+        return self._layers is not None
+
+    def _has_output_layers(self, batch: Batch | Rollout) -> bool:
+        if not self._find_layers(batch):
+            self.enabled = False
+            warn(
+                f"{type(self._algorithm.model).__name__}'s values don't come from a linear layer of their own, so they "
+                "are not normalised, and rewards should be near 1 in size. Give them one, or --normalize_values false."
+            )
         return self.enabled
 
     def _values(self, batch: Batch | Rollout) -> np.ndarray:

@@ -1,23 +1,22 @@
 """The base class of Q-learning algorithms for discrete actions: everything but the loss."""
 
-import inspect
 from collections.abc import Sequence
-from itertools import takewhile
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.base.algorithm import Bootstrapping, model_input, parl_batch, per_row
-from parlkit.algorithms.base.histories import as_tensors
+from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import as_array, inference
+from parlkit.engine.tensors import Array, as_array, inference
+from parlkit.engine.trees import as_tensors
 from parlkit.errors import require
 from parlkit.models import Model
+from parlkit.tree import Tree
 
 
 class QStats(NamedTuple):
@@ -34,14 +33,6 @@ class QStats(NamedTuple):
     td_error: np.ndarray
 
 
-_LOSS_INPUTS = ("obs", "action", "reward", "discount", "next_obs", "next_mask", "weight")
-
-
-def _stats(outputs: Any) -> QStats:
-    (loss, q, td_error), extras = split(outputs, 3)
-    return extended(QStats(loss.item(), q.item(), td_error), extras)
-
-
 class QLearner(Bootstrapping):
     """A Q network, its target network and its optimiser. A subclass writes `loss`.
 
@@ -49,20 +40,17 @@ class QLearner(Bootstrapping):
 
     Args:
         model: Maps (B, ...) observations to (B, A) Q-values, or to anything that `q_values` reduces to those.
-        gamma: Discount factor per env step, from 0 to 1.
         optimizer: The optimiser of all the model's parameters.
-        tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
     """
 
-    _loss_methods, _loss_power = ("loss", "q_values"), 2
+    skips_guards = True
+    _loss_methods = ("loss", "q_values")
+    _loss_power = 2  # the loss is in the rewards' unit to this power
 
     def __init__(self, model: Model, gamma: float, optimizer: Optimizer, tau: float, engine: Engine | str) -> None:
         super().__init__(model, gamma, tau, engine)
         self.optimizer = optimizer
-        self.step = self.engine.minimize(self.loss, model.parameters(), optimizer)
-        further = list(inspect.signature(self.loss).parameters)[len(_LOSS_INPUTS) :]
-        self._loss_inputs = attrgetter(*_LOSS_INPUTS, *takewhile(Batch._fields.__contains__, further))
+        self._make_steps()
         self.act = self.engine.function(self.acting_values)
         self._predict = self.engine.function(self.q_values)
         self._actions = 0  # known after the first `learn`
@@ -76,8 +64,10 @@ class QLearner(Bootstrapping):
         next_obs: Tensor,
         next_mask: Tensor | None,
         weight: Tensor | None,
-    ) -> tuple[Any, ...]:
+    ) -> Tree:
         """The loss to minimise on one batch, written in Paddle.
+
+        After these seven arguments it may name other fields of a `Batch`, such as `mask`, and any of `columns`.
 
         Args:
             obs: (B, ...) preprocessed observations.
@@ -127,16 +117,16 @@ class QLearner(Bootstrapping):
         Args:
             batch: B transitions with discrete actions.
         """
-        outputs = self.step(*self._loss_inputs(self.popart.normalize(batch)))
-        return self.popart.unnormalize(_stats(outputs), self._loss_power)
+        (loss, q, td_error), extras = split(self._take_steps(self.popart.normalize(batch)), 3)
+        return extended(self.popart.unnormalize(QStats(loss.item(), q.item(), td_error), self._loss_power), extras)
 
-    def update_many(self, batches: Sequence[Batch]) -> list[Any]:
-        if getattr(self.update, "__func__", None) is not QLearner.update:
+    def update_many(self, batches: Sequence[Batch]) -> list[QStats]:
+        if not self.skips_guards:
             return super().update_many(batches)
         with self.step.skip_guards():
             return list(map(self.update, batches))
 
-    def predict(self, obs: Any) -> Tensor:
+    def predict(self, obs: Array) -> Tensor:
         """The Q-values as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation.
 
         Args:
@@ -146,16 +136,16 @@ class QLearner(Bootstrapping):
 
     def learn(
         self,
-        obs: Any,
-        action: Any,
-        reward: Any,
-        next_obs: Any,
-        terminal: Any,
+        obs: Array,
+        action: Array,
+        reward: Array,
+        next_obs: Array,
+        terminal: Array,
         *,
-        n_step: Any = 1,
-        mask: Any = None,
-        next_mask: Any = None,
-        weight: Any = None,
+        n_step: int | Array = 1,
+        mask: Array | None = None,
+        next_mask: Array | None = None,
+        weight: Array | None = None,
     ) -> Tensor:
         """One update with PARL's arguments, as tensors or arrays. Returns the scalar loss.
 
@@ -186,6 +176,12 @@ class QLearner(Bootstrapping):
             weight=None if weight is None else per_row(weight, "weight", size).astype(np.float32),
         )
         return paddle.full([], self.update(batch).loss)
+
+    def _make_steps(self) -> None:
+        self.step = self.engine.minimize(self.loss, self.model.parameters(), self.optimizer)
+
+    def _take_steps(self, batch: Batch) -> Tree:
+        return self.step(*batch[:7], *named_inputs(self, "loss", 7, batch).values())
 
     def _batch_values(self, batch: Batch) -> Tensor:
         return self.q_values(as_tensors(batch.obs))

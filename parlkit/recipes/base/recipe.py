@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import difflib
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from parlkit import user_code
+from parlkit import models, user_code
 from parlkit.errors import UsageError
 from parlkit.notices import warn
 from parlkit.settings.base import Preset, Settings, fields_of
@@ -172,7 +171,7 @@ class Recipe(Mixin):
     def _layout(self) -> str:
         """Images are read by parts, unless the user's Model doesn't ask for it."""
         model = self.code_of("model") if vars(self).get("model") else None
-        return "parts" if not callable(model) or "obs_parts" in inspect.signature(model).parameters else "flat"
+        return "parts" if not callable(model) or "obs_parts" in models.keywords_of(model) else "flat"
 
     def _as_its_weights_need(self, options: SpaceOptions) -> SpaceOptions:
         if saved := self._saved_options():

@@ -87,9 +87,10 @@ class Network(Group):
         name = getattr(cls, "__name__", type(cls).__name__)
         require(callable(cls) and not isinstance(cls, models.Model), f"Give the class {name}, not an instance of it.")
         signature, arguments = inspect.signature(cls), ({} if self.model else options) | self.model_kwargs
-        for key in {*offered} & signature.parameters.keys() & fields_of(type(self)).keys() - arguments.keys():
+        keywords = models.keywords_of(cls)
+        for key in {*offered} & keywords & fields_of(type(self)).keys() - arguments.keys():
             arguments |= {} if (value := getattr(self, key)) is None else {key: value}
-        for key in {"spaces", "obs_parts"} & signature.parameters.keys() - arguments.keys():
+        for key in {"spaces", "obs_parts"} & keywords - arguments.keys():
             arguments[key] = spaces if key == "spaces" else spaces.obs_parts
         try:
             signature.bind(spaces.obs_dim, spaces.act_dim, **arguments)

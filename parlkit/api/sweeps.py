@@ -136,7 +136,7 @@ def _trials(recipes: dict[Any, type[Recipe]], shared: dict[str, Any], variations
         for varied in variations:
             varied, values = (_its_own(cls, each, unfit) for each in (varied, shared | varied))
             label = " ".join(filter(None, [title if len(recipes) > 1 or not varied else "", _label(varied)]))
-            trials[name, label] = Trial(label, varied, [name, *_flags(values)], cls.algorithm)
+            trials[name, label] = Trial(label, varied, [name, *_flags(values)], cls.algorithm, tuple(cls.omits))
     return list(trials.values())
 
 

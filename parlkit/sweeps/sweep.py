@@ -13,6 +13,7 @@ from parlkit import storage
 from parlkit.errors import UsageError, require
 from parlkit.notices import inform, warn
 from parlkit.offline.selection import recommend
+from parlkit.settings import migrations
 from parlkit.sweeps.processes import Process, in_use, start_training
 from parlkit.training.logs.plots import draw
 from parlkit.training.logs.standings import Standing, table
@@ -27,6 +28,7 @@ class Trial(NamedTuple):
     settings: dict[str, Any]
     arguments: list[str]  # of `parlkit train`, without the seed and the folder
     algorithm: str = ""
+    omitted: tuple[str, ...] = ()  # the flags that its recipe once took
 
 
 def run_trials(
@@ -66,7 +68,7 @@ def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resu
     require(not RunFolder(path).config.exists(), f"{path} holds a run. Give the sweep another --logdir.")
     require(resume or not plan.exists(), f"{path} already holds a sweep. Add --resume, or use another --logdir.")
     saved = storage.read_json(plan) if plan.exists() else {}
-    known = saved.get("trials", [])
+    known = migrations.trials(saved, {trial.arguments[0]: trial.omitted for trial in trials})
     wanted = [trial.arguments for trial in trials]
     for arguments in known:
         require(
@@ -74,11 +76,8 @@ def _record_plan(path: Path, trials: Sequence[Trial], seeds: Sequence[int], resu
             f"{path} holds a trial that this command doesn't give: {' '.join(map(str, arguments))}. "
             "Resume with the sweep's own flags, or use another --logdir.",
         )
-    if saved.get("version") == 1:
-        warn(
-            f"{path} began under the defaults of parlkit's first release. Its runs that have started keep those, and "
-            "the others get today's. To compare like with like, start a new sweep."
-        )
+    if why := migrations.why_trials_may_differ(saved, path):
+        warn(why)
     known += [arguments for arguments in wanted if arguments not in known]
     storage.write_json(plan, {"version": storage.VERSION, "seeds": list(seeds), "trials": known})
     return [path / f"trial-{known.index(arguments):03d}" for arguments in wanted]

@@ -51,7 +51,7 @@ class Scores:
 
     def set_state(self, state: State) -> None:
         self.evaluated_at, self.latest, self._best = state["evaluated_at"], state["latest"], state["best"]
-        self._latest_success = state.get("latest_success", self._best[0] if self._best else 0.0)
+        self._latest_success = state["latest_success"]
 
 
 def final_figures(final: Evaluation | None) -> dict[str, object]:

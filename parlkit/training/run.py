@@ -282,7 +282,7 @@ class Run:
     def _restore(self) -> None:
         self._started, state = time.perf_counter(), None
         if self._folder.config.exists():
-            saved = config.migrated(storage.read_json(self._folder.config), bool(self.source and self.source.is_atari))
+            saved = storage.read_json(self._folder.config)
             changes = config.changes(self.settings, saved)
             config.check_same_task(self._config, saved)
             state = self._folder.load_checkpoint(set_aside=True)
@@ -305,7 +305,7 @@ class Run:
             for name, part in self._parts.items():
                 if name in state:
                     part.set_state(state[name])
-            if not own.get("exact", True):
+            if not own["exact"]:
                 self._resume_from_mid_step()
         storage.write_json(self._folder.config, self._config)
         self._folder.result.unlink(missing_ok=True)  # its presence says that the run has finished

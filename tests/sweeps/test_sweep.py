@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import signal
 import sys
 from contextlib import suppress
@@ -24,7 +25,7 @@ def results():
 
 
 def test_a_sweep_ranks_trials_goes_past_a_failure_and_resumes(capsys, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
     grid = 'env_kwargs={"length": 3},{"colour": 1},{"length": 7}'
     words = [*SWEEP, "--env", "support.envs:Counter-v0", "--grid", grid, *flags(steps=60)]
     status, out, err = run_cli(capsys, *words, "--seeds", 0)

@@ -32,11 +32,6 @@ def describe(settings: RunSettings, agent: EnvAgent) -> Config:
     }
 
 
-def migrated(saved: Config, is_atari: bool) -> Config:
-    """`storage.read_json` has already done it."""
-    return saved
-
-
 def classes_of(agent: EnvAgent) -> dict[str, str]:
     """The class of each of the three layers, with those of its parts, and the kinds of the network's layers."""
     agents = [agent, *agent.policies().values()]

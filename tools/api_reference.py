@@ -29,6 +29,7 @@ INTRODUCTION = """\
 `python tools/api_reference.py` writes this page from the docstrings, so edit those and run it again.
 
 In shapes, B is the batch size, and A is the number of discrete actions or of continuous action dimensions."""
+PUBLIC_MODULES = ("schedules", "algorithms.advantages", "algorithms.losses", "recipes.groups")  # beside the packages
 SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises):\n((?:    .*\n?)+)", re.MULTILINE)
 Homes = dict[int, str]  # the dotted name under which each public object, by its id, is documented
 
@@ -49,7 +50,7 @@ def modules() -> list[ModuleType]:
     packages = [
         f"parlkit.{each.name}" for each in pkgutil.iter_modules(parlkit.__path__) if each.ispkg and each.name != "api"
     ]
-    names = sorted([*packages, "parlkit.schedules", "parlkit.algorithms.losses", "parlkit.recipes.groups"])
+    names = sorted([*packages, *(f"parlkit.{name}" for name in PUBLIC_MODULES)])
     return [module for module in map(importlib.import_module, ["parlkit", *names]) if exports(module)]
 
 

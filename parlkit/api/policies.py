@@ -21,7 +21,7 @@ def export(
     *,
     checkpoint: str = "last",
     algorithm: str | type[Recipe] | None = None,
-    **code: Any,
+    **code: object,
 ) -> list[Path]:
     """`parlkit export`, from Python: write a policy that maps raw observations to env actions without parlkit.
 
@@ -57,7 +57,7 @@ def collect(
     quiet: bool = False,
     checkpoint: str = "last",
     algorithm: str | type[Recipe] | None = None,
-    **code: Any,
+    **code: object,
 ) -> Path:
     """`parlkit collect`, from Python: write a policy's rollouts to a data set, and return its path.
 
@@ -88,7 +88,7 @@ def collect(
     return Path(out)
 
 
-def _as_it_is(agent: Agent, checkpoint: str, algorithm: Any, code: dict[str, Any]) -> Any:
+def _as_it_is(agent: Agent, checkpoint: str, algorithm: object, code: dict[str, object]) -> Any:
     names = list(code)
     if checkpoint != "last":
         names.append("checkpoint")

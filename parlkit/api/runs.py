@@ -1,7 +1,9 @@
 """`parlkit.train`."""
 
-from collections.abc import Sequence
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 from parlkit import distributed
 from parlkit.envs import Subgoals
@@ -11,17 +13,20 @@ from parlkit.recipes.registry import find_recipe
 from parlkit.training import Hook, Run
 from parlkit.training.experience import OpenExperience
 
+if TYPE_CHECKING:
+    from parlkit.models import Model
+
 
 def train(
     algorithm: str | type[Recipe],
     env: str | EnvFactory | None = None,
     *,
-    model: Any = None,
-    meta_model: Any = None,
+    model: Callable[..., Model] | str | None = None,
+    meta_model: Callable[..., Model] | str | None = None,
     subgoals: Subgoals | str | None = None,
     hooks: Sequence[Hook | str] = (),
     experience: OpenExperience = distributed.experience,
-    **settings: Any,
+    **settings: object,
 ) -> Run:
     """`parlkit train`, from Python. It returns the finished run, with its `agent`, `path` and `result`.
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from parlkit import user_code
 from parlkit.distributed.cluster import connected, node_resources
+from parlkit.envs.makers import EnvFactory
 from parlkit.errors import RunError, UsageError, require
 from parlkit.notices import warn
 from parlkit.offline.selection import CLONING
@@ -30,11 +31,11 @@ _NOT_FOR_CLONING = ("gamma", "layer_norm", "preset", "model", "model_kwargs")
 
 def sweep(
     algorithm: Algorithms,
-    env: Any = None,
+    env: str | EnvFactory | None = None,
     *,
     seeds: Sequence[int] = (0, 1, 2),
-    grid: Mapping[str, Sequence[Any]] | None = None,
-    random: Mapping[str, Sequence[Any] | str] | None = None,
+    grid: Mapping[str, Sequence[object]] | None = None,
+    random: Mapping[str, Sequence[object] | str] | None = None,
     trials: int | None = None,
     workers: int | None = None,
     cluster: str | None = None,
@@ -148,15 +149,15 @@ def _name_of(cls: type[Recipe]) -> str:
     return cls.algorithm if BUILT_IN.get(cls.algorithm) is cls else user_code.importable_name(cls, cls.__name__)
 
 
-def _label(varied: dict[str, Any]) -> str:
+def _label(varied: Mapping[str, object]) -> str:
     return " ".join(f"{name}={as_text(value)}" for name, value in varied.items())
 
 
-def _importable(setting: str, value: Any) -> Any:
+def _importable(setting: str, value: object) -> object:
     return user_code.importable_name(value.value, f"your {setting}") if isinstance(value, user_code.Named) else value
 
 
-def _flags(values: dict[str, Any]) -> list[str]:
+def _flags(values: Mapping[str, object]) -> list[str]:
     words = []
     for name, value in sorted(values.items()):
         value = (

@@ -3,10 +3,9 @@
 import argparse
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import parlkit
 from parlkit.cli import policy_commands, sweep_command
@@ -40,7 +39,7 @@ def build_parser(words: Sequence[str] = ()) -> Parser:
     parser.add_argument("--version", action="version", version=f"parlkit {parlkit.__version__}")
     commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
 
-    def add(name: str, function: Any, summary: str) -> Any:
+    def add(name: str, function: Callable[[argparse.Namespace], None], summary: str) -> Parser:
         subparser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
         subparser.set_defaults(run_command=function)
         return subparser
@@ -87,7 +86,7 @@ def _own_recipe(words: Sequence[str]) -> dict[str, type[Recipe]]:
     return {name: registry.find_recipe(name, flag) for name in names if name not in registry.BUILT_IN}
 
 
-def _add_algorithms(parser: Any, recipes: dict[str, type[Recipe]], words: Sequence[str], verb: str) -> None:
+def _add_algorithms(parser: Parser, recipes: dict[str, type[Recipe]], words: Sequence[str], verb: str) -> None:
     choices = parser.add_subparsers(
         title="algorithms", description=_OWN, dest="algorithm", required=True, metavar="ALGORITHM"
     )

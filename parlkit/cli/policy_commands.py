@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_origin
 
 import parlkit
-from parlkit.cli.flags import add_flags, given_settings
+from parlkit.cli.flags import Parser, add_flags, given_settings
 from parlkit.notices import inform, warn
 from parlkit.settings.base import fields_of
 from parlkit.settings.fields import keyword_arguments
@@ -22,7 +22,7 @@ Recipes = Mapping[str, type]
 _UNUSED = ("env", "eval_env", "hooks")  # code that a saved policy doesn't need, or that --env names
 
 
-def add_eval(parser: Any, recipes: Recipes) -> None:
+def add_eval(parser: Parser, recipes: Recipes) -> None:
     _add_saved_policy(parser, recipes)
     parser.add_argument("--episodes", type=int, metavar="N", help="episodes to play [10]")
     parser.add_argument("--video", type=Path, metavar="FILE", help="record the episodes to an .mp4 or a .gif")
@@ -32,7 +32,7 @@ def add_eval(parser: Any, recipes: Recipes) -> None:
     add_flags(group, OfflineSettings, ("data", *OfflineSettings.parsing))
 
 
-def add_collect(parser: Any, recipes: Recipes) -> None:
+def add_collect(parser: Parser, recipes: Recipes) -> None:
     _add_saved_policy(parser, recipes)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a new HDF5 file")
     parser.add_argument("--transitions", type=int, required=True, metavar="N", help="env steps to take")
@@ -44,7 +44,7 @@ def add_collect(parser: Any, recipes: Recipes) -> None:
     _add_env(parser)
 
 
-def add_export(parser: Any, recipes: Recipes) -> None:
+def add_export(parser: Parser, recipes: Recipes) -> None:
     _add_saved_policy(parser, recipes)
     parser.add_argument("--format", choices=["onnx", "paddle"], default="onnx", help="ONNX, or Paddle Inference [onnx]")
     parser.add_argument("--out", type=Path, required=True, metavar="PATH", help="a file, or for paddle a prefix")
@@ -81,7 +81,7 @@ def export(found: argparse.Namespace) -> None:
     print(write_policy(_open(found).agent, found.out, found.format)[1])
 
 
-def _add_saved_policy(parser: Any, recipes: Recipes) -> None:
+def _add_saved_policy(parser: Parser, recipes: Recipes) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder, or a policy file")
     parser.add_argument("--checkpoint", choices=["last", "best"], default="last", help="which policy to take [last]")
     group = parser.add_argument_group("Your own code, which is never imported unless you name it again")
@@ -98,7 +98,7 @@ def _add_saved_policy(parser: Any, recipes: Recipes) -> None:
     parser.set_defaults(code=list(code))
 
 
-def _add_env(parser: Any) -> None:
+def _add_env(parser: Parser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="the random seed of the episodes [0]")
     parser.add_argument("--env", metavar="ID", help="the env to act in [the run's]")
     parser.add_argument(

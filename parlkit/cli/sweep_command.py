@@ -5,7 +5,7 @@ import json
 from typing import Any, get_origin
 
 import parlkit
-from parlkit.cli.flags import given_settings
+from parlkit.cli.flags import Parser, given_settings
 from parlkit.errors import UsageError, require
 from parlkit.settings.base import fields_of
 from parlkit.settings.fields import Field, from_text, kind_of
@@ -14,7 +14,7 @@ from parlkit.sweeps import search
 _OPTIONS = ("seeds", "grid", "random", "trials", "workers", "cluster")
 
 
-def add_sweep(parser: Any, cls: type) -> None:
+def add_sweep(parser: Parser, cls: type) -> None:
     taken = ", ".join(fields_of(cls).keys() & set(_OPTIONS))
     require(not taken, f"A sweep has its own --{taken}. Rename that setting of {cls.__name__}.")
     group = parser.add_argument_group("The sweep (--logdir is its folder, and --resume goes on with it)")
@@ -66,7 +66,7 @@ def _specs(cls: type, words: list[str]) -> list[tuple[Field, str]]:
     return specs
 
 
-def _values(field: Field, spec: str) -> list[Any]:
+def _values(field: Field, spec: str) -> list[object]:
     """Commas separate the values. Within one, spaces separate a list's items, as in "hidden=64 64,256 256"."""
     if spec.startswith("{"):
         try:

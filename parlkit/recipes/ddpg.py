@@ -62,7 +62,7 @@ class DDPGSettings(ActorCriticRecipe):
         **{name: preset | {"action_penalty": 0.06, "bound_targets": True} for name, preset in GOAL_PRESETS.items()},
         "reference": _REFERENCE,
     }
-    _rules = (_clip_for_the_discount,)
+    _rules = [_clip_for_the_discount]
 
     sync_every: int = setting(1, "gradient updates between soft updates of the target networks", ge=1)
     target_clip: tuple[float, ...] = setting((), "LOW HIGH: clip the critic's target to this range of returns")

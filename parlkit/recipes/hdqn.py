@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from parlkit import agents, algorithms, replay, user_code
-from parlkit.errors import require
+from parlkit.errors import UsageError, require
 from parlkit.notices import inform
 from parlkit.recipes.base.online import LOGGED_DATA
 from parlkit.recipes.base.recipe import Needs, Preset, setting
@@ -212,7 +213,9 @@ class HDQNSettings(DQNSettings):
         )
         return self._agent(spaces, Regions.from_state(spaces.observation, policy["subgoals"]), [None, None])
 
-    def _agent(self, spaces: Spaces, subgoals: Subgoals, memories: list[Any]) -> agents.HierarchicalAgent:
+    def _agent(
+        self, spaces: Spaces, subgoals: Subgoals, memories: Sequence[replay.ReplayMemory | None]
+    ) -> agents.HierarchicalAgent:
         above, below = self.level_settings()
         meta, controller = (
             level._learner(own)
@@ -235,8 +238,9 @@ class HDQNSettings(DQNSettings):
         )
 
 
-def _checked(found: Any) -> Subgoals:
+def _checked(found: object) -> Subgoals:
     from parlkit.envs import Subgoals
 
-    require(isinstance(found, Subgoals), f"Subgoals must be a parlkit.envs.Subgoals(names, reached), not {found!r}.")
+    if not isinstance(found, Subgoals):
+        raise UsageError(f"Subgoals must be a parlkit.envs.Subgoals(names, reached), not {found!r}.")
     return found

@@ -37,7 +37,7 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
         "image-continuous": _CONTINUOUS | IMAGES,
         "reference-continuous": AS_PUBLISHED | {"beta": 3.0, "normalize_advantages": False},
     }
-    _rules = (by_action_variance(_with_freedom),)
+    _rules = [by_action_variance(_with_freedom)]
 
     lr: LearningRate = 2e-3
     tau: float = 0.02

@@ -1,6 +1,6 @@
 """Rebuilds a saved agent."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,9 +8,10 @@ from parlkit import user_code
 from parlkit.agents.agent import PathLike
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.engine.tensors import on_device, random_state_kept
-from parlkit.envs import EnvSource, Spaces
+from parlkit.envs import EnvSource, Spaces, Subgoals
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import require
+from parlkit.models import Model
 from parlkit.notices import warn
 from parlkit.recipes.base.recipe import Recipe
 from parlkit.recipes.registry import BUILT_IN, find_recipe
@@ -46,12 +47,12 @@ def load(
     checkpoint: str = "last",
     *,
     algorithm: str | type[Recipe] | None = None,
-    model: Any = None,
-    meta_model: Any = None,
-    subgoals: Any = None,
+    model: Callable[..., Model] | str | None = None,
+    meta_model: Callable[..., Model] | str | None = None,
+    subgoals: Subgoals | str | None = None,
     engine: str = "auto",
     device: str = "auto",
-    **code: Any,
+    **code: object,
 ) -> Any:
     """The agent of a saved run, ready to `predict`. It needs no env, has no replay memory, and threads may share it.
 
@@ -78,7 +79,7 @@ def open_saved(
     run: PathLike,
     checkpoint: str,
     algorithm: str | type[Recipe] | None,
-    code: Mapping[str, Any],
+    code: Mapping[str, object],
     engine: str = "auto",
     device: str = "auto",
 ) -> Saved:

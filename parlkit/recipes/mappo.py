@@ -66,10 +66,10 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
             parts.append((own, own.make_algorithm(model, spaces), spaces, memory))
         if needed:  # before any group's own check, which would count its agents' steps and not the team's
             check_fits(self.update_every, needed, "rollout", "--update_every")
-        team = [own.make_agent(*rest) for own, *rest in parts]
+        team = [own.make_agent(algorithm, spaces, memory) for own, algorithm, spaces, memory in parts]
         return agents.OnPolicyTeam(roster, team, shared_reward=self.shared_reward, clip_rewards=bool(self.clip_rewards))
 
-    def _with_central_critic(self, own: Spaces, whole: Spaces) -> Any:
+    def _with_central_critic(self, own: Spaces, whole: Spaces) -> models.CentralValue:
         actor = changed(self, shared_torso=True).make_model(own)
         if not self.model:
             actor.critic = None  # with a shared torso, that was all of its value

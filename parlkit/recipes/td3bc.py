@@ -32,7 +32,7 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
         "reference-continuous": AS_PUBLISHED | {"q_weight": 2.5},
     }
     omits = dict.fromkeys(["action_names", "num_actions"], "Its actions are continuous. For discrete ones, use iql.")
-    _rules = (by_action_variance(lambda freedom: {"q_weight": 0.25 * freedom}),)
+    _rules = [by_action_variance(lambda freedom: {"q_weight": 0.25 * freedom})]
 
     lr: LearningRate = 2e-3
     tau: float = 0.02

@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
@@ -31,6 +31,7 @@ class Settings:
     algorithm: ClassVar[str]
     presets: ClassVar[dict[str, Preset]] = {}
     omits: ClassVar[dict[str, str]] = {}  # inherited settings that it does not take, each with the reason
+    _rules: ClassVar[list[Callable[..., Preset]]] = []  # its own, for `resolution.fitted_preset`
     _built_in: ClassVar[frozenset[str]] = frozenset()  # on each of parlkit's own classes, its settings
 
     def __init_subclass__(cls) -> None:
@@ -101,7 +102,7 @@ class Settings:
         """Refuse values that don't go together. Reading a setting here doesn't count as using it."""
 
 
-def _own_annotations(cls: type) -> dict[str, Any]:
+def _own_annotations(cls: type) -> dict[str, object]:
     """Those of settings are evaluated, if they are text. A ClassVar's may name what only a type checker imports."""
     written = inspect.get_annotations(cls)
     of_settings = {name: kind for name, kind in written.items() if "ClassVar" not in str(kind)}
@@ -142,7 +143,7 @@ def check_names(cls: type[Settings], names: Iterable[str], owner: str) -> None:
         raise UsageError(f"{owner} has no setting {name!r}. {hint}")
 
 
-def checked_values(cls: type[Settings], values: Mapping[str, Any]) -> dict[str, Any]:
+def checked_values(cls: type[Settings], values: Mapping[str, object]) -> dict[str, Any]:
     """An omitted setting may be given as empty, as in `data=[]`, since that asks for nothing."""
     values = {name: value for name, value in values.items() if name not in cls.omits or value not in (None, (), [])}
     check_names(cls, values, cls.algorithm)
@@ -150,7 +151,7 @@ def checked_values(cls: type[Settings], values: Mapping[str, Any]) -> dict[str, 
     return {name: checked(fields[name], value) for name, value in values.items()}
 
 
-def names_code(cls: type[Settings], values: Mapping[str, Any]) -> list[str]:
+def names_code(cls: type[Settings], values: Mapping[str, object]) -> list[str]:
     """Those of these recorded settings that stand for code which only the user can give."""
     fields = [field for field in fields_of(cls).values() if field.metadata.get("code") or takes_schedule(field)]
     return [field.name for field in fields if is_code(values.get(field.name))]
@@ -175,7 +176,7 @@ def chosen(settings: Settings) -> set[str]:
     return settings._chosen
 
 
-def unchecked(cls: type[S], values: Mapping[str, Any]) -> S:
+def unchecked(cls: type[S], values: Mapping[str, object]) -> S:
     """Settings whose values are each valid, but may not go together until a preset has joined them."""
     settings = Settings.__new__(cls)
     fields = fields_of(cls)

@@ -1,6 +1,7 @@
 """Reads `--config`: settings from TOML, YAML or a run's config.json."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +68,8 @@ def _of_the_run(cls: type[Settings], config: Values, file: str) -> Values:
     return migrations.settings(migrations.record(config)["settings"], fields_of(cls), cls.omits)
 
 
-def _read(path: Path) -> dict[str, Any]:
-    readers: dict[str, Any] = {".toml": tomli.loads, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
+def _read(path: Path) -> Values:
+    readers: dict[str, Callable[[str], Any]] = {".toml": tomli.loads, ".yaml": _yaml, ".yml": _yaml, ".json": _json}
     require(path.is_file(), f"There is no file {path}. Give --config a TOML or YAML file, or a run's config.json.")
     require(path.suffix.lower() in readers, f"--config takes a {', '.join(readers)} file, not {path.name}. Rename it.")
     require(path.stat().st_size <= MAX_BYTES, f"{path} has over {MAX_BYTES:,} bytes. Give a file of settings alone.")
@@ -82,18 +83,18 @@ def _read(path: Path) -> dict[str, Any]:
     return content
 
 
-def _yaml(text: str) -> Any:
+def _yaml(text: str) -> object:
     from parlkit.settings.yaml_text import read_yaml
 
     content = read_yaml(text)
     return {} if content is None else content
 
 
-def _json(text: str) -> Any:
+def _json(text: str) -> object:
     return json.loads(text, object_pairs_hook=_unique)
 
 
-def _unique(pairs: list[tuple[str, Any]], where: object = "it") -> Values:
+def _unique(pairs: list[tuple[str, object]], where: object = "it") -> Values:
     """JSON would keep the last of two values in silence."""
     values: Values = {}
     for name, value in pairs:

@@ -34,7 +34,7 @@ class Needs(NamedTuple):
 
 
 def setting(
-    default: Any,
+    default: object,
     help: str,
     *,
     ge: float | None = None,
@@ -67,7 +67,7 @@ def setting(
     return with_default(default, metadata | {"rare": rare})
 
 
-def with_default(default: Any, metadata: Any) -> Any:
+def with_default(default: object, metadata: Any) -> Any:
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=tuple(default) if isinstance(default, list) else default, metadata=metadata)
@@ -125,7 +125,7 @@ def recorded(value: Any) -> Any:
     return list(map(recorded, value)) if isinstance(value, tuple) else str(value) if isinstance(value, str) else value
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A value as its flag takes it."""
     value = recorded(value)
     if isinstance(value, list):
@@ -160,15 +160,15 @@ def keyword_arguments(words: Sequence[str], flag: str = "env_kwargs") -> dict[st
     return arguments
 
 
-def _is_text(kind: Any) -> bool:
+def _is_text(kind: object) -> bool:
     return kind is str or (get_origin(kind) is Literal and all(isinstance(each, str) for each in get_args(kind)))
 
 
-def _scalar(word: str) -> Any:
+def _scalar(word: str) -> object:
     """As in YAML 1.2, `010` is a whole number, `Nan` is a name, and the words in `[a,b]` need no quotes."""
     if word.lower() in _WORDS:
         return _WORDS[word.lower()]
-    parsers: list[Callable[[str], Any]] = [json.loads, int]
+    parsers: list[Callable[[str], object]] = [json.loads, int]
     if word.startswith("["):
         from parlkit.settings.yaml_text import read_yaml  # which --help does without
 
@@ -181,7 +181,7 @@ def _scalar(word: str) -> Any:
     return word
 
 
-def _has_text_keys(value: Any) -> bool:
+def _has_text_keys(value: object) -> bool:
     if isinstance(value, dict):
         return all(isinstance(key, str) and _has_text_keys(item) for key, item in value.items())
     return not isinstance(value, list | tuple) or all(map(_has_text_keys, value))

@@ -1,7 +1,6 @@
 """The facts about an env or a data set from which settings are chosen."""
 
 from collections.abc import Iterable
-from typing import Any
 
 
 class Task:
@@ -12,7 +11,7 @@ class Task:
         automatic: the values of the settings that are left at None.
     """
 
-    def __init__(self, inherited: dict[str, Any] | None = None, automatic: dict[str, Any] | None = None) -> None:
+    def __init__(self, inherited: dict[str, object] | None = None, automatic: dict[str, object] | None = None) -> None:
         self.inherited, self.automatic = inherited or {}, automatic or {}
 
     def presets(self) -> Iterable[str]:

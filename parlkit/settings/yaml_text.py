@@ -1,7 +1,5 @@
 """Reads YAML 1.2, in which `NO`, `off` and `9:30` are text, and `010` is ten."""
 
-from typing import Any
-
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.constructor import SafeConstructor
 
@@ -14,7 +12,7 @@ for _kind in ("timestamp", "value"):
     _Core.add_constructor(f"tag:yaml.org,2002:{_kind}", SafeConstructor.construct_yaml_str)
 
 
-def read_yaml(text: str) -> Any:
+def read_yaml(text: str) -> object:
     """Plain data, and never an object that a tag names. Bad YAML raises `ValueError`."""
     reader = YAML(typ="safe", pure=True)  # the parser in C knows only YAML 1.1
     reader.Constructor = _Core

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Mapping
-from typing import Any
 
 from parlkit.notices import inform
 from parlkit.settings.base import chosen, fields_of
@@ -36,11 +35,11 @@ class Choices(Hook):
             _show(f"To fit {source}{flags}, this run sets", fitted)
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: object, second: object) -> bool:
     return recorded(first) == recorded(second)
 
 
-def _show(lead: str, values: Mapping[str, Any]) -> None:
+def _show(lead: str, values: Mapping[str, object]) -> None:
     """A line breaks only between two flags."""
     lines = [lead]
     for name, value in values.items():
@@ -53,5 +52,5 @@ def _show(lead: str, values: Mapping[str, Any]) -> None:
         inform(line)
 
 
-def _word(value: Any) -> str:
+def _word(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else shlex.quote(as_text(value))

@@ -18,7 +18,7 @@ from parlkit.recipes.registry import BUILT_IN
 ROOT = Path(__file__).parents[2]
 PACKAGES = "agents algorithms cli compat datasets distributed engine envs models recipes replay schedules sweeps"
 MODULES = ["parlkit", *(f"parlkit.{name}" for name in PACKAGES.split())]
-MODULES += ["parlkit.training", "parlkit.algorithms.losses", "parlkit.recipes.groups"]
+MODULES += ["parlkit.training", "parlkit.algorithms.advantages", "parlkit.algorithms.losses", "parlkit.recipes.groups"]
 COMMANDS = [f"{command} {name}" for command in ("train", "sweep") for name in BUILT_IN]
 COMMANDS += ["eval", "collect", "inspect", "export", "plot"]
 ANY = "any command"

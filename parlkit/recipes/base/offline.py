@@ -76,9 +76,11 @@ class OfflineRecipe(Recipe, OfflineSettings):
         """The settings keep it, for as long as those that say how to read it stay the same."""
         from parlkit import datasets
 
-        options = {name: getattr(self, name) for name in self.reading} | {"needs_rewards": self._needs_rewards}
+        options = {name: getattr(self, name) for name in self.reading}
         key, kept = (self.data, self.env, options), self._kept.get("dataset")
         if kept is None or kept[0] != key:
-            data = datasets.load(self.data, user_code.value_of(self.env) or None, **options)
+            data = datasets.load(
+                self.data, user_code.value_of(self.env) or None, needs_rewards=self._needs_rewards, **options
+            )
             kept = self._kept["dataset"] = key, data
         return kept[1]

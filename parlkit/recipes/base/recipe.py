@@ -16,6 +16,7 @@ from parlkit.settings.fields import Needs, setting
 from parlkit.settings.loops import GAMMA, RunSettings
 
 if TYPE_CHECKING:
+    from parlkit.agents.env_agent import EnvAgent
     from parlkit.algorithms import Algorithm
     from parlkit.data import State
     from parlkit.engine import Engine
@@ -85,7 +86,7 @@ class Recipe(Mixin):
         """
         raise self._lacks("make_memory")
 
-    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> Any:
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> EnvAgent:
         """The agent, with its exploration.
 
         Args:
@@ -120,7 +121,7 @@ class Recipe(Mixin):
         """
         return self.make_agent(self._learner(source.spaces), source.spaces, self.make_memory(source))
 
-    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+    def saved_agent(self, spaces: Spaces, policy: State) -> EnvAgent:
         """The same with no memory, for `load`, which then gives it its policy.
 
         Args:

@@ -33,7 +33,7 @@ class ActorCriticRecipe(
     algorithm, _rounds_actions, _takes_goal_offset = "custom", True, True
     presets = PRESETS
     omits = {"action_names": "Its actions are continuous, so log them as numbers."}
-    _rules = (shorter_warm_up, goal_as_it_is, half_the_time_limit)
+    _rules = [shorter_warm_up, goal_as_it_is, half_the_time_limit]
 
     env: str = "Pendulum-v1"
     update_every: int = 1

@@ -12,6 +12,7 @@ from parlkit.recipes.presets.discrete import PRESETS
 from parlkit.settings.base import changed
 
 if TYPE_CHECKING:
+    from parlkit.agents.env_agent import EnvAgent
     from parlkit.data import State
     from parlkit.envs import Spaces
 
@@ -37,7 +38,7 @@ class QRecipe(
         spaces.discrete_actions()
         return self.build_model(models.QModel, spaces)
 
-    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+    def saved_agent(self, spaces: Spaces, policy: State) -> EnvAgent:
         """A script may have built its own `QModel`, and left out `dueling`, which is off by default there.
 
         Args:

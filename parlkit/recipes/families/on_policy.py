@@ -37,7 +37,7 @@ class OnPolicyRecipe(
         **dict.fromkeys(LOGGED_DATA, _OWN_STEPS),
         "updates_per_round": "It updates once for each rollout, whose length is --update_every.",
     }
-    _rules = (one_env_if_single,)
+    _rules = [one_env_if_single]
 
     env: str = "CartPole-v1"
     num_envs: int = 8

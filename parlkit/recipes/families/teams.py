@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from parlkit.notices import inform
 from parlkit.recipes.base.online import LOGGED_DATA, OnlineRecipe
@@ -11,6 +11,7 @@ from parlkit.recipes.base.recipe import Needs, setting
 from parlkit.settings.base import changed
 
 if TYPE_CHECKING:
+    from parlkit.agents.env_agent import EnvAgent
     from parlkit.data import State
     from parlkit.envs import EnvSource, Roster, Spaces
 
@@ -37,6 +38,7 @@ class TeamRecipe(OnlineRecipe):
         **dict.fromkeys(_ACTORS, "For more envs, use --num_envs and --subprocesses."),
         **dict.fromkeys([*LOGGED_DATA, "init_from"], "A team can start from no log and from no other run."),
         **dict.fromkeys(["wrappers", "frame_stack"], "Wrap a PettingZoo env in its factory."),
+        "goal_offset": "It is for an env with one agent.",
     }
 
     env: str = "mpe2.simple_spread_v4:parallel_env"
@@ -72,7 +74,7 @@ class TeamRecipe(OnlineRecipe):
         """
         return changed(self, seed=(self.seed + 1_000_003 * index) % 2**32)
 
-    def make_team(self, roster: Roster, source: EnvSource | None) -> Any:
+    def make_team(self, roster: Roster, source: EnvSource | None) -> EnvAgent:
         """The agent for the whole team, with its Models, its Algorithm and its memory.
 
         Args:
@@ -81,13 +83,13 @@ class TeamRecipe(OnlineRecipe):
         """
         raise self._lacks("make_team")
 
-    def new_agent(self, source: EnvSource) -> Any:
+    def new_agent(self, source: EnvSource) -> EnvAgent:
         roster = self.make_roster(source.spaces)
         state = f"The env has {'a' if roster.has_state else 'no'} global state"
         inform(f"Training {roster}. {state if self.env_state else 'Any global state is ignored'}.")
         return self.make_team(roster, source)
 
-    def saved_agent(self, spaces: Spaces, policy: State) -> Any:
+    def saved_agent(self, spaces: Spaces, policy: State) -> EnvAgent:
         return self.make_team(self.make_roster(spaces), None)
 
 

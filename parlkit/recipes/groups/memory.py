@@ -84,7 +84,7 @@ class Replay(Group):
 class Hindsight(Replay):
     """Hindsight experience replay (HER), for an env with goals."""
 
-    _rules = (_no_practice_with_actors,)
+    _rules = [_no_practice_with_actors]
 
     her: Literal["auto", "future", "final", "episode", "off"] = setting(
         "auto", "the strategy that picks goals to relabel with; auto is future if the env has goals", fixed=True

@@ -68,7 +68,7 @@ class Network(Group):
             f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
         )
 
-    def build_model(self, default: Any, spaces: Spaces, **options: Any) -> models.Model:
+    def build_model(self, default: Any, spaces: Spaces, **options: object) -> models.Model:
         """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
 
         The class gets `--model_kwargs`, and `hidden`, `quantiles`, `spaces` and `obs_parts` if its constructor names
@@ -171,7 +171,7 @@ class ValueNormalization(Normalization):
 
     normalize_values: bool | None = setting(
         None,
-        "learn values in units of their own (PopArt); none does so unless the Algorithm has a loss of your own",
+        "learn values in units of their own (PopArt); none does so unless your own loss depends on the rewards' units",
         fixed=True,
         needs=Needs("on this Algorithm and Model", _follows_values),
     )

@@ -32,7 +32,7 @@ def _recurrent_preset(draft: Draft) -> Preset:
 class Recurrence(Group):
     """Recurrent networks, for envs that don't show their whole state."""
 
-    _rules = (_recurrent_preset,)
+    _rules = [_recurrent_preset]
 
     recurrent: Literal["gru", "lstm", "own"] | None = setting(
         None, "the cell with which the networks remember their episode; own is for a recurrent --model", fixed=True

@@ -21,7 +21,7 @@ class EnvTask(Task):
 
     def __init__(self, source: EnvSource, inherited: Preset, init_from: str | None) -> None:
         frames = frames_of(init_from) if init_from and source.is_atari else {}
-        automatic = {"frame_stack": 4 if source.is_atari else 1, "clip_rewards": source.is_atari}
+        automatic: Preset = {"frame_stack": 4 if source.is_atari else 1, "clip_rewards": source.is_atari}
         super().__init__(inherited | frames, automatic)
         self._source = source
 

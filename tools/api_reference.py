@@ -128,7 +128,9 @@ def function_entry(function: Any, doc: str) -> Entry:
         default = "" if each.default is each.empty else literal(each.default)
         shown.append(parameter(stars + name, annotations.get(name), default))
     returns = ast.unparse(node.returns) if node.returns else ""
-    return Entry(function.__name__, doc, [text for text in shown if text not in ("self", "cls")], returns)
+    return Entry(
+        function.__name__, doc, [text for text in shown if text.partition(":")[0] not in ("self", "cls")], returns
+    )
 
 
 def constructor(cls: type) -> list[str] | None:

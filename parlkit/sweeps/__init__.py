@@ -1,5 +1,5 @@
 """Plans the trials of a sweep, and runs them."""
 
-from parlkit.training.logs.standings import Standing
+import lazy_loader
 
-__all__ = ["Standing"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -56,7 +56,7 @@ class CriticsThenActor(Bootstrapping):
     methods: tuple[str, ...] = ("policy", "value", "get_actor_params", "get_critic_params")
     policy_freq = sync_every = 1
     skips_guards = True
-    _loss_methods: tuple[str, ...] = ("critic_loss", "actor_loss")
+    _loss_methods: tuple[str, ...] = ("critic_loss", "actor_loss", "critic_inputs", "actor_inputs")
     _update_methods = ("update", "critic_inputs", "actor_inputs", "sync_target", "noise", "adjust_temperature")
     _critic_outputs: tuple[str, ...] = ("loss", "q", "td_error")
     _actor_outputs: tuple[str, ...] = ("actor_loss",)

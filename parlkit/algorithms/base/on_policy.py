@@ -7,7 +7,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.advantages import gae
+from parlkit.algorithms.advantages import gae, next_values
 from parlkit.algorithms.base.algorithm import Seed, ValueLearner, model_input
 from parlkit.algorithms.base.distributions import Distribution, probability_ratio
 from parlkit.algorithms.base.inputs import named_inputs
@@ -194,8 +194,7 @@ class OnPolicyLearner(ValueLearner):
             value[rows.ravel()] = self._values(observations(rollout, rows))
         for rows, obs in last_steps(rollout, min(size, 32)):
             last_value[rows] = self._last_values(obs)
-        next_value = value[rollout.successor]
-        next_value[(rollout.successor < 0) & (rollout.discount > 0)] = last_value
+        next_value = next_values(rollout, value, last_value)
         return value, gae(rollout.reward, rollout.discount, value, next_value, rollout.successor, self.gae_lambda)
 
     def action(self, obs: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -15,6 +15,7 @@ import paddle
 
 from parlkit.algorithms.base import checkpoints
 from parlkit.algorithms.base.popart import PopArt, Transitions
+from parlkit.data import Rollout
 from parlkit.engine import Engine, Function, Optimizer
 from parlkit.engine.eager import Eager
 from parlkit.engine.locking import MODEL_LOCK
@@ -32,19 +33,21 @@ _CHANGED_BY_A_LOSS = (paddle.nn.Layer, paddle.Tensor, np.ndarray, np.random.Gene
 
 def obstacle(algorithm: ValueLearner, batch: Transitions) -> str | None:
     """Why its values can't be normalised, or None if they can. The algorithm and the generators stay as they are."""
-    parent = next((cls for cls in type(algorithm).__mro__ if vars(cls).get("normalizable")), None)
+    parent = next((cls for cls in type(algorithm).__mro__ if getattr(cls, "normalizable", None)), None)
     batches = [batch, _varied(batch)]
     try:
         with MODEL_LOCK:
             if not algorithm.popart._find_layers(batch):
                 return "its values don't come from a linear layer of their own"
             own = [_directions(algorithm, type(algorithm), scale, batches) for scale in _SCALES]
-            theirs = [_directions(algorithm, parent, scale, batches) for scale in _SCALES] if parent else None
+            theirs = [_directions(algorithm, parent, scale, batches) for scale in _SCALES] if parent else []
     except Exception as error:  # a true fault of the loss is raised by the update that follows
         return f"its loss could not be tried in other units ({type(error).__name__})"
-    for name in own[0]:
-        as_parent = theirs and all(_agree(a[name], b[name]) for a, b in zip(own, theirs, strict=True))
-        if not as_parent and not all(_agree(own[0][name], other[name]) for other in own[1:]):
+    parts = range(len(own[0]))
+    as_parent = [bool(theirs) and all(_agree(a[at], b[at]) for a, b in zip(own, theirs, strict=True)) for at in parts]
+    for at, name in enumerate([*algorithm._loss_methods[: len(own[0]) - 1], "Q"]):
+        inherits = as_parent[at] and as_parent[-1]  # the parent's loss is known to be safe only on the parent's values
+        if not inherits and not all(_agree(own[0][at], other[at]) for other in own[1:]):
             return f"its {name} depends on the rewards' units"
     return None
 
@@ -57,15 +60,13 @@ def _varied(batch: Transitions) -> Transitions:
         for name, x in batch.extras.items()
     }
     batch = batch._replace(reward=rng.normal(size=size).astype(np.float32), extras=extras)
-    if hasattr(batch, "successor"):  # a terminal would have to leave `last_obs`
+    if isinstance(batch, Rollout):  # a terminal would have to leave `last_obs`
         return batch
     return batch._replace(discount=batch.discount * (rng.random(size) < 0.7))
 
 
-def _directions(
-    algorithm: ValueLearner, cls: type, scale: float, batches: list[Transitions]
-) -> dict[str, list[np.ndarray]]:
-    """What a copy of class `cls` computes in units of this scale: each loss's gradients by its name, and the values."""
+def _directions(algorithm: ValueLearner, cls: type, scale: float, batches: list[Transitions]) -> list[list[np.ndarray]]:
+    """What a copy of class `cls` computes in units of this scale: each loss's gradients, and last the values."""
     with random_state_kept():
         twin = _copy_of(algorithm)
         twin.__class__, popart = cls, twin.popart
@@ -80,7 +81,7 @@ def _directions(
         twin._make_steps()
         for batch in batches:
             twin._take_steps(popart.normalize(batch))
-        return recorder.gradients | {"q_values": [popart.in_env_units(popart._values(batches[0])).ravel()]}
+        return [*recorder.gradients, [popart.in_env_units(popart._values(batches[0])).ravel()]]
 
 
 def _copy_of(algorithm: ValueLearner) -> ValueLearner:
@@ -104,17 +105,18 @@ class _Recorder:
 
     def __init__(self, rescaled: dict[int, float]) -> None:
         self._rescaled, self.function = rescaled, Engine("eager").function
-        self.gradients: dict[str, list[np.ndarray]] = {}
+        self.gradients: list[list[np.ndarray]] = []  # for each step, in the order in which they were made
 
     def minimize(
         self, loss: Callable[..., Tree], parameters: Iterable[paddle.Tensor], _: Optimizer
     ) -> Callable[..., Tree]:
-        eager, name = Eager(loss, list(parameters)), loss.__name__.strip("_").removesuffix("_as_acted")
+        eager, gradients = Eager(loss, list(parameters)), list[np.ndarray]()
+        self.gradients.append(gradients)
         factors = np.concatenate([np.full(x.shape, self._rescaled.get(id(x), 1.0)).ravel() for x in eager.parameters])
 
         def step(*arguments: Tree) -> Tree:
             build, outputs, gradient = eager(*inputs_of(arguments))
-            self.gradients.setdefault(name, []).append(as_array(gradient) * factors)
+            gradients.append(as_array(gradient) * factors)
             return build(outputs)
 
         return step

@@ -37,6 +37,15 @@ def test_a_constructor_takes_an_optimizer(optimizer, step):
     assert model.get_weights()["head.bias"] == pytest.approx(1 + step)
 
 
+def test_a_misspelt_keyword_is_named():
+    with pytest.raises(UsageError, match="TD3BC has no argument clip_nrom"):
+        parlkit.algorithms.TD3BC(ActorCritic(1, 1, twin=True), clip_nrom=1)
+    with pytest.raises(UsageError, match="QModel has no argument recurent"):
+        QModel(1, 1, recurent="gru")
+    with pytest.raises(UsageError, match="IQLModel has no argument recurrent"):
+        parlkit.models.IQLModel(1, 1, recurrent="gru")
+
+
 def test_what_an_optimizer_cannot_obey_is_said(capsys):
     own = engine.SGD(0.5)
     assert DQN(QModel(1, 1), lr=0.1, optimizer=own).optimizer is own

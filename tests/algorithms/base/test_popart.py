@@ -249,4 +249,4 @@ class Shaping(DQNSettings):
 def test_a_users_loss_sees_the_envs_units_unless_they_ask(asked, capsys):
     run = parlkit.train(Shaping, "CartPole-v1", steps=200, warmup=50, final_episodes=1, normalize_values=asked)
     assert run.agent.alg.popart.active == bool(asked)
-    assert ("has a loss of its own" in capsys.readouterr().err) == (not asked)
+    assert ("not normalised, because its loss depends on the rewards' units" in capsys.readouterr().err) == (not asked)

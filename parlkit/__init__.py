@@ -1,6 +1,19 @@
 """Reinforcement learning on PaddlePaddle, in three layers: Model, Algorithm and Agent.
 
 Names resolve on first use, so that `parlkit --help` and the NumPy-only packages never import Paddle.
+
+Recurring arguments:
+    spaces: The env's observation and action spaces.
+    source: The `EnvSource` that builds the envs.
+    state: What `get_state` returned.
+    weights: Arrays by name, as `get_weights` returns them.
+    rng: The generator to draw with.
+    gamma: The discount factor per env step, from 0 to 1.
+    obs: (B, ...) preprocessed observations.
+    observations: N raw observations, batched as Gymnasium batches them.
+    lr: The learning rate: a number, a schedule over the count of updates, or a Paddle scheduler.
+    *args: Whatever a subclass takes.
+    **kwargs: Whatever a subclass takes.
 """
 
 import os

@@ -1,6 +1,12 @@
 """Values that change over a run, such as epsilon and the learning rate.
 
 A schedule is any function from a count of steps or updates to a float. It has no state.
+
+Recurring arguments:
+    count: The number of steps or updates so far.
+    start: The value at count 0.
+    end: The value from `steps` on.
+    steps: The length of the decay, in steps or updates, above 0.
 """
 
 import math
@@ -27,11 +33,7 @@ class Constant:
     value: float
 
     def __call__(self, count: int) -> float:
-        """The value at this count.
-
-        Args:
-            count: The number of steps or updates so far.
-        """
+        """The value at this count."""
         return self.value
 
 
@@ -46,20 +48,10 @@ class _Decay:
 
 
 class Linear(_Decay):
-    """A straight line that then stays at its end: `end + (start - end) * max(0, 1 - count / steps)`.
-
-    Args:
-        start: The value at count 0.
-        end: The value from `steps` on.
-        steps: The length of the decay, in steps or updates, above 0.
-    """
+    """A straight line that then stays at its end: `end + (start - end) * max(0, 1 - count / steps)`."""
 
     def __call__(self, count: int) -> float:
-        """The value at this count.
-
-        Args:
-            count: The number of steps or updates so far.
-        """
+        """The value at this count."""
         return self.end + (self.start - self.end) * max(0.0, 1 - count / self.steps)
 
 
@@ -67,35 +59,20 @@ class Exponential(_Decay):
     """Exponential decay: `end + (start - end) * exp(-count / steps)`.
 
     Args:
-        start: The value at count 0.
         end: The value that it approaches.
         steps: The time constant, in steps or updates, above 0.
     """
 
     def __call__(self, count: int) -> float:
-        """The value at this count.
-
-        Args:
-            count: The number of steps or updates so far.
-        """
+        """The value at this count."""
         return self.end + (self.start - self.end) * math.exp(-count / self.steps)
 
 
 class Cosine(_Decay):
-    """Cosine annealing: `end + (start - end) * (1 + cos(pi * min(1, count / steps))) / 2`.
-
-    Args:
-        start: The value at count 0.
-        end: The value from `steps` on.
-        steps: The length of the decay, in steps or updates, above 0.
-    """
+    """Cosine annealing: `end + (start - end) * (1 + cos(pi * min(1, count / steps))) / 2`."""
 
     def __call__(self, count: int) -> float:
-        """The value at this count.
-
-        Args:
-            count: The number of steps or updates so far.
-        """
+        """The value at this count."""
         return self.end + (self.start - self.end) * (1 + math.cos(math.pi * min(1.0, count / self.steps))) / 2
 
 

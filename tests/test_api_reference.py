@@ -22,6 +22,13 @@ def import_file(path):
 reference = import_file(ROOT / "tools/api_reference.py")
 
 SAMPLE = '''
+"""A sample.
+
+Recurring arguments:
+    unit: of length.
+    width: never taken, since a base describes it.
+"""
+
 from dataclasses import dataclass, field
 
 __all__ = ["Base", "Child", "Group", "Recipe", "Wide", "old_name"]
@@ -66,7 +73,7 @@ class Wide(_Sized):
         height, depth: in cells.
     """
 
-    def __init__(self, width: int, height: int, depth: int, **options: int) -> None: ...
+    def __init__(self, unit: str, width: int, height: int, depth: int, **options: int) -> None: ...
 
 
 @dataclass
@@ -140,9 +147,9 @@ def test_a_private_bases_methods_are_shown_in_place_and_a_public_bases_by_a_link
     assert "Child.shared" not in page and "Inherits from [`api_sample.Base`](#api_samplebase)." in page
 
 
-def test_an_argument_that_a_base_describes_need_not_be_described_again(sample):
+def test_an_argument_that_a_base_or_the_module_describes_need_not_be_described_again(sample):
     class_doc = reference.page().partition("### api_sample.Wide")[2]
-    assert "- `height`, `depth`: in cells.\n- `width`: in metres.\n- `**options`: passed on." in class_doc
+    assert "- `unit`: of length.\n- `width`: in metres.\n- `height`, `depth`: in cells.\n- `**options`:" in class_doc
 
 
 def test_aliases_are_left_out(sample):

@@ -1,6 +1,7 @@
 """Writes docs/api.md from the public docstrings. With --check, it only says whether that page is up to date.
 
-An argument is described once: a subclass or an override takes the description that its base has for the same name.
+An argument is described once. A subclass or an override takes the description that its base has for the same name.
+Failing that, it is among the "Recurring arguments" of the module's docstring, or of the nearest package's.
 
 Annotations and docstrings are read from the source, because their run-time forms differ between Python versions.
 """
@@ -31,6 +32,7 @@ INTRODUCTION = """\
 In shapes, B is the batch size, and A is the number of discrete actions or of continuous action dimensions."""
 PUBLIC_MODULES = ("schedules", "algorithms.advantages", "algorithms.losses", "recipes.groups")  # beside the packages
 SECTION = re.compile(r"^(Args|Attributes|Returns|Yields|Raises):\n((?:    .*\n?)+)", re.MULTILINE)
+RECURRING = re.compile(r"^Recurring arguments:\n((?:    .*\n?)+)", re.MULTILINE)
 Homes = dict[int, str]  # the dotted name under which each public object, by its id, is documented
 
 
@@ -154,11 +156,18 @@ def docstring(cls: type) -> str:
     return ast.get_docstring(syntax(cls)) or ""
 
 
+def recurring(value: Any) -> list[str]:
+    """What its module and then its packages say of recurring arguments, as Args sections."""
+    parts = value.__module__.split(".")
+    docs = [sys.modules[".".join(parts[:count])].__doc__ or "" for count in range(len(parts), 0, -1)]
+    return [f"Args:\n{body}" for doc in docs for body in RECURRING.findall(doc)]
+
+
 def entry(value: Any) -> Entry:
     if inspect.isclass(value):
         own, *inherited = map(docstring, lineage(value))
-        return completed(Entry(value.__name__, own, constructor(value)), inherited)
-    return function_entry(value, inspect.cleandoc(value.__doc__ or ""))
+        return completed(Entry(value.__name__, own, constructor(value)), inherited + recurring(value))
+    return completed(function_entry(value, inspect.cleandoc(value.__doc__ or "")), recurring(value))
 
 
 def arguments(found: Entry) -> list[str]:
@@ -182,8 +191,20 @@ def completed(found: Entry, inherited: list[str]) -> Entry:
     if not (found.doc and lines):
         return found
     doc = found.doc + "\n"
-    end = next((match.end() for match in SECTION.finditer(doc) if match[1] == "Args"), None)
-    return found._replace(doc=f"{doc}\nArgs:\n{lines}" if end is None else doc[:end] + lines + doc[end:])
+    first = SECTION.search(doc)
+    before, after = (doc[: first.start()], doc[first.start() :]) if first else (doc + "\n", "")
+    if first and first[1] == "Args":
+        lines, after = first[2] + lines, doc[first.end() :]
+    order = [name.strip("*") for name in arguments(found)]
+    listed = sorted(items(lines).items(), key=lambda item: place(item[0], order))
+    section = "".join(f"    {names}: {text}\n" for names, text in listed)
+    return found._replace(doc=f"{before}Args:\n{section}\n{after.lstrip()}")
+
+
+def place(names: str, order: list[str]) -> int:
+    """That of an item's first name in the signature, or the last if it has none there."""
+    name = names.partition(",")[0].strip("*")
+    return order.index(name) if name in order else len(order)
 
 
 def function_of(member: Any) -> Any:
@@ -208,7 +229,7 @@ def methods(cls: type, public: Homes) -> Iterator[tuple[Entry, bool]]:
             continue
         docs = {base: inspect.cleandoc(each.__doc__) for base, each in versions if each and each.__doc__}
         author = next(iter(docs), owner)
-        found = completed(function_entry(function, docs.get(author, "")), list(docs.values()))
+        found = completed(function_entry(function, docs.get(author, "")), [*docs.values(), *recurring(owner)])
         is_property = isinstance(vars(owner)[name], property | cached_property)
         yield found._replace(parameters=None) if is_property else found, author in linked
 
@@ -245,7 +266,7 @@ def markdown(doc: str) -> str:
         heading = "" if title == "Args" else f"{title}:\n\n"
         return heading + "".join(f"- `{name.replace(', ', '`, `')}`: {text}\n" for name, text in items(body).items())
 
-    return SECTION.sub(section, doc).replace("```python", "```py").strip()
+    return SECTION.sub(section, RECURRING.sub("", doc)).replace("```python", "```py").strip()
 
 
 def signature(found: Entry, prefix: str = "") -> str:

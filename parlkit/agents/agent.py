@@ -34,30 +34,15 @@ class Agent:
         self.training = True
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
-        """Update the algorithm on a batch. A subclass writes this.
-
-        Args:
-            *args: whatever your subclass takes.
-            **kwargs: likewise.
-        """
+        """Update the algorithm on a batch. A subclass writes this."""
         raise NotImplementedError
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
-        """The greedy action for an observation. A subclass writes this.
-
-        Args:
-            *args: whatever your subclass takes.
-            **kwargs: likewise.
-        """
+        """The greedy action for an observation. A subclass writes this."""
         raise NotImplementedError
 
     def sample(self, *args: Any, **kwargs: Any) -> Any:
-        """An exploring action for an observation. A subclass writes this.
-
-        Args:
-            *args: whatever your subclass takes.
-            **kwargs: likewise.
-        """
+        """An exploring action for an observation. A subclass writes this."""
         raise NotImplementedError
 
     def train(self) -> None:
@@ -75,11 +60,7 @@ class Agent:
         return self.alg.get_weights()
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
-        """Set the weights of the model and of its target network.
-
-        Args:
-            weights: what `get_weights` gave.
-        """
+        """Set the weights of the model and of its target network."""
         self.alg.set_weights(weights)
 
     def get_policy(self) -> State:

@@ -21,15 +21,7 @@ class ContinuousAgent(ReplayAgent):
 
     Args:
         algorithm: an `ActorCriticLearner`, such as `SAC`; `BC`; or anything with their methods.
-        spaces: the env's spaces.
-        memory: the replay memory. With none, the agent can act but not learn.
         exploration: by default Gaussian noise of 0.1, or none for a Gaussian policy.
-        batch_size: transitions in each gradient update.
-        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
-            policy.
-        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
-            unless it has a loss of your own.
-        seed: the random seed of exploration and of sampling batches.
     """
 
     def __init__(

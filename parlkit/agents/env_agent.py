@@ -126,11 +126,7 @@ class EnvAgent(Agent):
             player.reset()
 
     def reset_greedy(self, env: int) -> None:
-        """Mark the start of an evaluation episode. Training is not touched.
-
-        Args:
-            env: the env's index in the batch.
-        """
+        """Mark the start of an evaluation episode. Training is not touched."""
         self._players[0].reset_greedy(env)
 
     def observe(self, step: Step) -> None:
@@ -180,11 +176,7 @@ class EnvAgent(Agent):
         return {}
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
-        """Samples to draw as histograms, such as QR-DQN's quantiles, by name.
-
-        Args:
-            observations: a batch, as the envs give them.
-        """
+        """Samples to draw as histograms, such as QR-DQN's quantiles, by name."""
         return {}
 
     def policies(self) -> dict[str, Any]:
@@ -196,11 +188,7 @@ class EnvAgent(Agent):
         raise NotImplementedError
 
     def set_state(self, state: State) -> None:
-        """Go on exactly from a checkpoint.
-
-        Args:
-            state: what `get_state` gave.
-        """
+        """Go on exactly from a checkpoint."""
         raise NotImplementedError
 
     @contextmanager

@@ -37,14 +37,9 @@ class OnPolicyAgent(ModelAgent):
     Args:
         algorithm: an `OnPolicyLearner`, such as `PPO`, or anything with its methods. With `exploration` it is instead a
             `QLearner` whose `update` takes a `Rollout`.
-        spaces: the env's spaces.
         memory: the rollout buffer. With none, the agent can act but not learn.
         exploration: if given, the agent acts epsilon-greedily on Q-values, and draws from no distribution.
         warmup: the rollouts that begin within so many steps only set the normaliser.
-        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
-            policy.
-        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
-            unless it has a `loss` of your own.
         seed: the random seed of its actions.
     """
 

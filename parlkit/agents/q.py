@@ -22,17 +22,8 @@ class QAgent(ReplayAgent):
 
     Args:
         algorithm: a `QLearner`, such as `DQN`, or anything with its methods.
-        spaces: the env's spaces.
-        memory: the replay memory. With none, the agent can act but not learn.
         exploration: by default, epsilon is 0.1.
-        batch_size: transitions in each gradient update.
-        sync_every: gradient updates between updates of the target network.
-        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
-            policy.
-        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
-            unless it has a loss of your own.
         terminal_time_limits: whether a time limit is stored as a terminal, as in programs for the old `gym`.
-        seed: the random seed of exploration and of sampling batches.
     """
 
     def __init__(

@@ -52,14 +52,7 @@ class DiscreteBC(QLearner):
         super().__init__(model, 0.0, optimizer, 1, engine)
 
     def loss(self, obs: Tensor, action: Tensor, mask: Tensor | None, weight: Tensor | None) -> Tensor:  # type: ignore[override]
-        """The scalar cross entropy of the logged actions.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B,) indices of the logged actions.
-            mask: (B, A) bools, true for the legal actions. None if all are.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
-        """
+        """The scalar cross entropy of the logged actions."""
         return losses.weighted_mean(losses.cql_penalty(self.model(obs), action, mask), weight)
 
     def update(self, batch: Batch) -> CloningStats:  # type: ignore[override]
@@ -72,8 +65,6 @@ class BC(Algorithm):
 
     Args:
         model: Has `policy(obs)`, which gives (B, A) actions in [-1, 1].
-        lr: The learning rate: a number, a schedule over updates, or a Paddle scheduler.
-        **options: The optimiser and the engine: see `OptimizerOptions`.
     """
 
     methods: tuple[str, ...] = ("policy",)
@@ -89,13 +80,7 @@ class BC(Algorithm):
         self.act = engine.function(self.acting_action)
 
     def loss(self, obs: Tensor, action: Tensor, weight: Tensor | None) -> Tensor:
-        """The scalar mean squared error between the policy's actions and the logged ones.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) actions in [-1, 1].
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
-        """
+        """The scalar mean squared error between the policy's actions and the logged ones."""
         chosen = self.action(obs)
         require(chosen.shape == action.shape, f"The policy gives {chosen.shape}, and the actions are {action.shape}.")
         return losses.weighted_mean((chosen - action).square().mean(axis=1), weight)
@@ -108,8 +93,6 @@ class BC(Algorithm):
         """One update with PARL's arguments, as tensors or arrays. Returns the scalar loss.
 
         Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) actions in [-1, 1].
             *_: The rest of a transition, which is ignored.
         """
         obs, action = model_input(self.model, obs), as_array(action).astype(np.float32)
@@ -124,18 +107,10 @@ class BC(Algorithm):
         return paddle.to_tensor(self.act(model_input(self.model, obs)))
 
     def action(self, obs: Tensor) -> Tensor:
-        """The policy's (B, A) actions in [-1, 1].
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The policy's (B, A) actions in [-1, 1]."""
         return self.model.policy(obs)
 
     def acting_action(self, obs: Tensor) -> Tensor:
-        """`action` with the model in evaluation mode. The agent acts on this.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """`action` with the model in evaluation mode. The agent acts on this."""
         with inference(self.model):
             return self.action(obs)

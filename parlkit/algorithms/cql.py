@@ -144,13 +144,6 @@ class CQL(SAC):
         """The critics' loss: SAC's, plus `strength` times the sum of both critics' CQL penalties.
 
         Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) logged actions in [-1, 1].
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
-            noise: (B, A) standard normal samples, which draw the next action.
             alpha: (1,) the temperature in the TD target, which is 0 without `backup_entropy`.
             draws: (3, B, K, A) samples: the first block is uniform in [-1, 1], and the other two are standard normal.
             strength: (1,) `min_q_weight` times the Lagrange multiplier.
@@ -176,8 +169,6 @@ class CQL(SAC):
         """The penalty's (B, 3K, A) actions, from the uniform, `pi(s)` and `pi(s')`, and their (B, 3K) log densities.
 
         Args:
-            obs: (B, ...) preprocessed observations.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
             draws: (3, B, K, A) samples: the first block is uniform in [-1, 1], and the other two are standard normal.
         """
         actions, densities = [draws[0]], [paddle.full([*draws.shape[1:3], 1], -draws.shape[3] * math.log(2))]
@@ -189,27 +180,13 @@ class CQL(SAC):
         return paddle.concat(actions, axis=1), paddle.concat(densities, axis=1).squeeze(2)
 
     def cloning_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """The actor's loss at first, `mean(alpha * log pi(b|s) - log pi(a_data|s))` for `b ~ pi(s)`, and the entropy.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            noise: (B, A) standard normal samples, which draw the policy's action.
-            alpha: (1,) the temperature.
-            action: (B, A) logged actions in [-1, 1].
-        """
+        """The actor's loss at first, `mean(alpha * log pi(b|s) - log pi(a_data|s))` for `b ~ pi(s)`, and the entropy."""
         mean, log_std = self.model.policy(obs)
         log_prob = losses.squashed_gaussian(mean, log_std, noise)[1]
         return (alpha * log_prob - self._log_likelihood(mean, log_std, action)).mean(), -log_prob.mean()
 
     def anchored_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> Tree:
-        """SAC's actor loss minus `cloning_weight * mean(log pi(a_data|s))`, and the entropy.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            noise: (B, A) standard normal samples, which draw the policy's action.
-            alpha: (1,) the temperature.
-            action: (B, A) logged actions in [-1, 1].
-        """
+        """SAC's actor loss minus `cloning_weight * mean(log pi(a_data|s))`, and the entropy."""
         loss, *rest = self.actor_loss(obs, noise, alpha)
         if self.cloning_weight:
             mean, log_std = self.model.policy(obs)

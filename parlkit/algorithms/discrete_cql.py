@@ -44,8 +44,6 @@ class DiscreteCQL(QLearner):
     Args:
         model: Maps (B, ...) observations to (B, A, N) quantiles or to (B, A) Q-values.
         min_q_weight: Weight of the CQL penalty, which the paper calls alpha.
-        double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
-        kappa: The Huber loss's threshold, above 0.
     """
 
     normalizable = False  # its recipe scales the logged rewards instead
@@ -80,9 +78,6 @@ class DiscreteCQL(QLearner):
         mask: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
         """The TD loss plus the weighted CQL penalty.
-
-        Args:
-            mask: (B, A) bools, true for the legal actions. None if all are.
 
         Returns:
             The fields of `DiscreteCQLStats`: the loss, the mean Q-value, the (B,) TD errors and the mean penalty.

@@ -22,9 +22,7 @@ class DQN(QLearner):
 
     Args:
         model: Maps (B, ...) observations to (B, A) Q-values.
-        double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
         huber: Whether the Huber loss replaces the squared error.
-        kappa: The Huber loss's threshold, above 0.
     """
 
     normalizable = True

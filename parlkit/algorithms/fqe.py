@@ -21,11 +21,9 @@ class FittedQ(Bootstrapping):
     Args:
         model: `model(obs, extra)` gives (B, A) for discrete actions, where `extra` is two features of h. For continuous
             actions it gives (B, 1), and `extra` starts with the action.
-        gamma: Discount factor per env step, from 0 to 1.
         horizon: The largest h, in env steps.
         reward_range: The lowest and the highest reward. `Q'` is clipped to the returns that those allow.
         lr: Adam's learning rate: a number, or a schedule over updates.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
         rng: The generator that draws h.
     """
 

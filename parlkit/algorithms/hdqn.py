@@ -53,11 +53,7 @@ class HDQN(Algorithm):
         return sum(self.gamma**step * reward for step, reward in enumerate(rewards)), len(rewards)
 
     def sync_target(self, decay: float | None = None) -> None:
-        """Soft (Polyak) update of both learners' target networks.
-
-        Args:
-            decay: Weight kept by the old target, from 0 to 1. 0 is a hard update, and None means `1 - tau`.
-        """
+        """Soft (Polyak) update of both learners' target networks."""
         self.meta.sync_target(decay)
         self.controller.sync_target(decay)
 

@@ -1,4 +1,12 @@
-"""Implicit Q-learning (Kostrikov, Nair and Levine, 2022), for logged data with continuous or discrete actions."""
+"""Implicit Q-learning (Kostrikov, Nair and Levine, 2022), for logged data with continuous or discrete actions.
+
+Recurring arguments:
+    expectile: The expectile of Q over the logged actions that V fits. 0.5 is their mean, and near 1 their best.
+    beta: The inverse temperature of the policy's weights. 0 is cloning.
+    normalize_advantages: Whether A is divided by its root mean square over the batch, in the policy's weights. Then
+        `beta` has no unit.
+    max_weight: Upper bound on those weights.
+"""
 
 import paddle
 from paddle import Tensor
@@ -29,11 +37,6 @@ class IQL(ActorCriticLearner):
 
     Args:
         model: As for TD3, without `Q1`, and `state_value(obs)` gives the (B, 1) V. That is among the critics' weights.
-        expectile: The expectile of Q over the logged actions that V fits. 0.5 is their mean, and near 1 their best.
-        beta: The inverse temperature of the actor's weights. 0 is cloning.
-        normalize_advantages: Whether A is divided by its root mean square over the batch, in the actor's weights. Then
-            `beta` has no unit.
-        max_weight: Upper bound on those weights.
     """
 
     methods, critics = (*ActorCriticLearner.methods, "state_value"), 2
@@ -64,11 +67,7 @@ class IQL(ActorCriticLearner):
     def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
     ) -> tuple[Tensor, ...]:
-        """The sum of the critic loss and the value loss, the mean Q-value, the (B,) TD errors and the (B,) advantages.
-
-        Args:
-            action: (B, A) logged actions in [-1, 1].
-        """
+        """The sum of the critic loss and the value loss, the mean Q-value, the (B,) TD errors and the (B,) advantages."""
         with paddle.no_grad():
             target_q = paddle.minimum(*self.target_model.value(obs, action))
             target = losses.td_target(reward, discount, self.model.state_value(next_obs))
@@ -81,7 +80,6 @@ class IQL(ActorCriticLearner):
         """The scalar squared error from the logged actions, weighted by their advantages.
 
         Args:
-            action: (B, A) logged actions in [-1, 1].
             advantage: (B,) A, in the env's units unless it is to be normalised.
         """
         weights = losses.advantage_weights(advantage, self.beta, self.normalize_advantages, self.max_weight)
@@ -107,11 +105,6 @@ class DiscreteIQL(QLearner):
     Args:
         model: Maps (B, ...) observations to (B, A) logits. Its `value(obs)` gives the (B, A) Q, and `state_value(obs)`
             the (B, 1) V.
-        expectile: The expectile of Q over the logged actions that V fits. 0.5 is their mean, and near 1 their best.
-        beta: The inverse temperature of the policy's weights. 0 is cloning.
-        normalize_advantages: Whether A is divided by its root mean square over the batch, in the policy's weights. Then
-            `beta` has no unit.
-        max_weight: Upper bound on those weights.
     """
 
     methods = ("value", "state_value")
@@ -151,9 +144,7 @@ class DiscreteIQL(QLearner):
         """The sum of the three losses, the mean Q-value, the (B,) TD errors, and the `policy_loss` alone.
 
         Args:
-            action: (B,) indices of the logged actions.
             next_mask: Not used, because no next action is chosen.
-            mask: (B, A) bools, true for the legal actions. None if all are.
         """
         with paddle.no_grad():
             target_q = losses.at_action(self.target_model.value(obs), action)

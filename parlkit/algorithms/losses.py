@@ -1,6 +1,12 @@
 """Losses and their parts, as pure functions of tensors. None of them knows a network or an optimiser.
 
 B is the batch size, A the number of actions or of action dimensions, and N the number of quantiles.
+
+Recurring arguments:
+    q: (B, A) Q-values.
+    action: (B,) action indices, from 0.
+    mean: (B, A) mean of the Gaussian, before tanh.
+    log_std: (B, A) log of its standard deviation.
 """
 
 import math
@@ -27,12 +33,7 @@ def check_ranks(**tensors: tuple[Tensor, int]) -> None:
 
 
 def greedy(q: Tensor, mask: Tensor | None = None) -> Tensor:
-    """The (B,) indices `argmax_a q[a]` over the legal actions. Where no action is legal, it is action 0.
-
-    Args:
-        q: (B, A) Q-values.
-        mask: (B, A) bools, true for the legal actions. None if all are.
-    """
+    """The (B,) indices `argmax_a q[a]` over the legal actions. Where no action is legal, it is action 0."""
     return (q if mask is None else paddle.where(mask, q, paddle.full_like(q, -3e38))).argmax(axis=1)
 
 
@@ -41,7 +42,6 @@ def at_action(values: Tensor, action: Tensor) -> Tensor:
 
     Args:
         values: (B, A) Q-values or (B, A, N) quantiles.
-        action: (B,) action indices, from 0.
     """
     index = action.reshape([-1] + [1] * (values.ndim - 1))
     return values.take_along_axis(index, axis=1).squeeze(1)
@@ -52,7 +52,6 @@ def huber(error: Tensor, kappa: float) -> Tensor:
 
     Args:
         error: Errors, of any shape.
-        kappa: The threshold between the quadratic and the linear part, above 0.
     """
     slope = error.detach().clip(-kappa, kappa)  # this is the gradient too, so none need flow through it
     return slope * (error - 0.5 * slope)
@@ -72,13 +71,8 @@ def td_error(
         reward + discount * next_q[argmax_a selector[a]] - q[action]
 
     Args:
-        q: (B, A) Q-values.
-        action: (B,) action indices, from 0.
-        reward: (B,) discounted sum of the rewards in each n-step window.
-        discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
         next_q: (B, A) the target network's Q-values in the next state.
         selector: (B, A) values that pick the next action: `next_q`, or the online network's for double Q-learning.
-        next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
     """
     check_ranks(q=(q, 2), action=(action, 1), reward=(reward, 1), discount=(discount, 1), next_q=(next_q, 2))
     target = reward + discount * at_action(next_q, greedy(selector, next_mask))
@@ -93,11 +87,8 @@ def quantile_target(
     `a*` is the legal action whose quantiles in `selector` have the highest mean.
 
     Args:
-        reward: (B,) discounted sum of the rewards in each n-step window.
-        discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
         next_quantiles: (B, A, N) the target network's quantiles in the next state.
         selector: (B, A, N) `next_quantiles`, or the online network's for double Q-learning.
-        next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
     """
     check_ranks(reward=(reward, 1), discount=(discount, 1), next_quantiles=(next_quantiles, 3), selector=(selector, 3))
     chosen = at_action(next_quantiles, greedy(selector.mean(axis=2), next_mask))
@@ -128,8 +119,6 @@ def td_target(reward: Tensor, discount: Tensor, next_q: Tensor) -> Tensor:
     """The (B,) TD target of a critic, `reward + discount * next_q`, with no gradient.
 
     Args:
-        reward: (B,) discounted sum of the rewards in each n-step window.
-        discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
         next_q: (B, 1) value of the next state.
     """
     check_ranks(reward=(reward, 1), discount=(discount, 1), next_q=(next_q, 2))
@@ -142,7 +131,6 @@ def critic_regression(values: Sequence[Tensor], target: Tensor, weight: Tensor |
     Args:
         values: One (B, 1) tensor of `Q_i(s, a)` for each critic.
         target: (B,) TD targets.
-        weight: (B,) importance weights from prioritised replay, or None for equal weights.
 
     Returns:
         The scalar loss, the scalar mean of all values, and the (B,) TD error averaged over the critics.
@@ -159,11 +147,6 @@ def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Ten
 
         u = mean + std * noise,  a = tanh(u),  log pi(a) = sum(log N(u; mean, std) - log(1 - tanh(u)^2))
 
-    Args:
-        mean: (B, A) mean of the Gaussian, before tanh.
-        log_std: (B, A) log of its standard deviation.
-        noise: (B, A) standard normal samples.
-
     Returns:
         The (B, A) actions and their (B, 1) log densities.
     """
@@ -177,8 +160,6 @@ def squashed_log_density(mean: Tensor, log_std: Tensor, action: Tensor) -> Tenso
     """The (B, 1) log density of given actions under a tanh-squashed Gaussian.
 
     Args:
-        mean: (B, A) mean of the Gaussian, before tanh.
-        log_std: (B, A) log of its standard deviation.
         action: (B, A) actions in [-1, 1]. They are clipped to [-0.999, 0.999], so that atanh is finite.
     """
     inside = action.clip(-0.999, 0.999)
@@ -194,8 +175,6 @@ def cql_penalty(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor
 
     Args:
         q: (B, A) Q-values or logits.
-        action: (B,) indices of the logged actions.
-        mask: (B, A) bools, true for the legal actions. None if all are.
     """
     check_ranks(q=(q, 2), action=(action, 1))
     legal = q if mask is None else paddle.where(mask, q, paddle.full_like(q, -1e30))
@@ -218,7 +197,6 @@ def policy_gradient(log_prob: Tensor, advantage: Tensor) -> Tensor:
 
     Args:
         log_prob: (B,) log-probabilities of the actions taken.
-        advantage: (B,) advantages.
     """
     check_ranks(log_prob=(log_prob, 1), advantage=(advantage, 1))
     return log_prob * advantage.detach()
@@ -231,7 +209,6 @@ def clipped_surrogate(ratio: Tensor, advantage: Tensor, epsilon: float) -> Tenso
 
     Args:
         ratio: (B,) `pi(a|s) / pi_old(a|s)`.
-        advantage: (B,) advantages.
         epsilon: How far the ratio may gainfully move from 1.
     """
     check_ranks(ratio=(ratio, 1), advantage=(advantage, 1))
@@ -254,7 +231,6 @@ def advantage_weights(advantage: Tensor, beta: float, normalize: bool = False, m
     """(B,) `min(exp(beta * A), max_weight)`, with no gradient (Kostrikov et al., 2022, equation 7).
 
     Args:
-        advantage: (B,) A.
         beta: The inverse temperature.
         normalize: Whether A is first divided by its root mean square over the batch, or by 0.001 if that is more.
         max_weight: Upper bound on the weights.
@@ -271,7 +247,6 @@ def straight_through(logits: Tensor, mask: Tensor | None = None) -> Tensor:
 
     Args:
         logits: (B, A) logits. With standard Gumbel noise added, the result is a sample of their softmax.
-        mask: (B, A) bools, true for the legal actions. None if all are.
     """
     legal = logits if mask is None else paddle.where(mask, logits, paddle.full_like(logits, -1e9))
     soft = paddle.nn.functional.softmax(legal, axis=1)
@@ -283,7 +258,6 @@ def weighted_mean(losses: Tensor, weight: Tensor | None) -> Tensor:
 
     Args:
         losses: (B,) loss of each transition.
-        weight: (B,) importance weights from prioritised replay, or None for equal weights.
     """
     if weight is None:
         return losses.mean()

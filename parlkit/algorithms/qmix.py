@@ -26,7 +26,6 @@ class QMIX(QLearner):
 
     Args:
         model: The agents' Q networks and the mixer.
-        double_q: Whether the online networks pick the next actions (van Hasselt et al., 2016).
     """
 
     normalizable = True
@@ -63,7 +62,6 @@ class QMIX(QLearner):
             obs: (B, features) the team's, which hold its masks too.
             action: (B, N) each agent's action index.
             reward: (B,) discounted sum of the team's rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
             next_obs: (B, features) the team's at the end of each n-step window.
             next_mask: Not used.
         """

@@ -26,7 +26,6 @@ class QRDQN(QLearner):
 
     Args:
         model: Maps (B, ...) observations to (B, A, N) quantiles.
-        double_q: Whether the online network picks the next action (van Hasselt et al., 2016).
         kappa: The Huber loss's threshold. 0 gives plain quantile regression.
     """
 
@@ -75,19 +74,11 @@ class QRDQN(QLearner):
         return "batch", actions, "quantiles"
 
     def histograms(self, obs: np.ndarray) -> dict[str, np.ndarray]:
-        """The greedy action's N quantiles in the first observation, as "return_distribution".
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The greedy action's N quantiles in the first observation, as "return_distribution"."""
         quantiles = self.distribution(obs)[0]  # (A, N)
         return {"return_distribution": self.popart.in_env_units(quantiles[quantiles.mean(axis=1).argmax()])}
 
     def acting_quantiles(self, obs: Tensor) -> Tensor:
-        """The (B, A, N) quantiles, with the model in evaluation mode.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The (B, A, N) quantiles, with the model in evaluation mode."""
         with inference(self.model):
             return self.model(obs)

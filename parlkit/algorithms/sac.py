@@ -88,25 +88,12 @@ class SAC(ActorCriticLearner):
         noise: Tensor,
         alpha: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The sum of both critics' mean squared errors against `soft_target`, the mean Q-value and the (B,) TD errors.
-
-        Args:
-            noise: (B, A) standard normal samples, which draw the next action.
-            alpha: (1,) the temperature.
-        """
+        """The sum of both critics' mean squared errors against `soft_target`, the mean Q-value and the (B,) TD errors."""
         target = self.soft_target(reward, discount, next_obs, noise, alpha)
         return losses.critic_regression(self.model.value(obs, action), target, weight)
 
     def soft_target(self, reward: Tensor, discount: Tensor, next_obs: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
-        """The (B,) target `r + discount * (min(Q1', Q2') - alpha * log pi(a'|s'))`, with no gradient.
-
-        Args:
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
-            noise: (B, A) standard normal samples, which draw the next action `a'`.
-            alpha: (1,) the temperature.
-        """
+        """The (B,) target `r + discount * (min(Q1', Q2') - alpha * log pi(a'|s'))`, with no gradient."""
         with paddle.no_grad():
             mean, log_std = self.model.policy(next_obs)
             next_action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
@@ -114,12 +101,7 @@ class SAC(ActorCriticLearner):
             return losses.td_target(reward, discount, next_q - alpha * log_prob)
 
     def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
-        """The scalar `mean(alpha * log pi - min(Q1, Q2))`, and the entropy estimate `-mean(log pi)`.
-
-        Args:
-            noise: (B, A) standard normal samples, which draw the policy's action.
-            alpha: (1,) the temperature.
-        """
+        """The scalar `mean(alpha * log pi - min(Q1, Q2))`, and the entropy estimate `-mean(log pi)`."""
         mean, log_std = self.model.policy(obs)
         action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
         q = paddle.minimum(*self.model.value(obs, action))

@@ -63,11 +63,7 @@ class TD3(ActorCriticLearner):
         weight: Tensor | None,
         noise: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The sum of both critics' mean squared TD errors, the mean Q-value and the (B,) TD errors.
-
-        Args:
-            noise: (B, A) standard normal samples, for target policy smoothing.
-        """
+        """The sum of both critics' mean squared TD errors, the mean Q-value and the (B,) TD errors."""
         with paddle.no_grad():
             smoothing = (self.policy_noise * noise).clip(-self.noise_clip, self.noise_clip)
             next_action = (self.target_model.policy(next_obs) + smoothing).clip(-1.0, 1.0)

@@ -50,11 +50,7 @@ class TD3BC(TD3):
         )
 
     def actor_loss(self, obs: Tensor, action: Tensor) -> Tree:  # type: ignore[override]
-        """The scalar loss, and its cloning term as `cloning_loss`.
-
-        Args:
-            action: (B, A) logged actions in [-1, 1].
-        """
+        """The scalar loss, and its cloning term as `cloning_loss`."""
         chosen = self.model.policy(obs)
         q = self.model.Q1(obs, chosen)
         cloning = (chosen - action).square().mean()

@@ -1,4 +1,11 @@
-"""`parlkit.export` and `parlkit.collect`, which take a saved run or an agent."""
+"""`parlkit.export` and `parlkit.collect`, which take a saved run or an agent.
+
+Recurring arguments:
+    policy: A run, its folder, one of its policy files, or an agent.
+    checkpoint: `last` or `best`, as for `load`.
+    algorithm: Your own recipe, as for `load`.
+    **code: Your own `model` and the like, as for `load`.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -28,12 +35,8 @@ def export(
     Each file is reloaded and compared with the agent before it is written. It returns their paths.
 
     Args:
-        policy: a run, its folder, one of its policy files, or an agent.
         out: the file to write, or for `paddle`, the start of its files' names.
         format: `onnx`, or `paddle` for Paddle Inference.
-        checkpoint: `last` or `best`, as for `load`.
-        algorithm: your own recipe, as for `load`.
-        **code: your own `model` and the like, as for `load`.
     """
     if isinstance(policy, Agent):
         agent = _as_it_is(policy, checkpoint, algorithm, code)
@@ -62,7 +65,6 @@ def collect(
     """`parlkit collect`, from Python: write a policy's rollouts to a data set, and return its path.
 
     Args:
-        policy: a run, its folder, one of its policy files, or an agent.
         out: a new HDF5 file.
         transitions: env steps to take.
         env: a Gymnasium id or a function that builds an env; by default the run's. An agent needs one.
@@ -71,9 +73,6 @@ def collect(
         noise: the standard deviation of Gaussian noise on continuous actions, which are scaled to [-1, 1].
         seed: the random seed of the episodes and of that exploration.
         quiet: show no progress bar.
-        checkpoint: `last` or `best`, as for `load`.
-        algorithm: your own recipe, as for `load`.
-        **code: your own `model` and the like, as for `load`.
     """
     if not isinstance(policy, Agent):
         saved = open_saved(policy, checkpoint, algorithm, code)

@@ -34,7 +34,6 @@ def experience(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> 
 
     Args:
         agent: the learner, of which each actor gets a copy.
-        source: builds each actor's envs.
         settings: the run's settings.
     """
     return (_on_ray if settings.actors else own_envs)(agent, source, settings)

@@ -2,6 +2,20 @@
 
 step = engine.minimize(loss, model.parameters(), engine.Adam(1e-3))
 value, *extras = step(x, y)        # arrays in, arrays out; the parameters have moved
+
+Recurring arguments:
+    clip_norm: Upper bound on the L2 norm of the whole gradient, or None for none.
+    clip_value: Upper bound on the size of each element of the gradient, or None. It is applied first.
+    betas: Decay rates of the mean gradient and of the mean squared gradient, each in [0, 1).
+    epsilon: Added to the root of the mean squared gradient.
+    fn: Maps trees of tensors to a tree of tensors. A tree is one value, None, or tuples and dicts of trees.
+    loss: Maps trees of tensors to a scalar, or to a tree of tensors whose first is the scalar.
+    parameters: Those that an update moves, as from `layer.parameters()`.
+    optimizer: An `Adam`, `AdamW`, `RMSProp` or `SGD` of the engine's, which serves no other parameters.
+    mode: "auto", "compiled" or "eager", as for `Engine`.
+    threads: The most threads that a compiled call uses.
+    device: "cpu", "gpu", or "auto" for a GPU if there is one that works.
+    *arguments: Each an array, a tensor, a `History` or None, or tuples and dicts of those.
 """
 
 from parlkit.engine.core import Engine

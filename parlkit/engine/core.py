@@ -22,7 +22,6 @@ class Engine:
     Args:
         mode: "eager" is Paddle as it is. "compiled" runs Paddle's traced graph on ONNX Runtime, and raises an
             error for what it can't compile. "auto" runs that eagerly, and says why.
-        threads: the most threads that a compiled call uses.
     """
 
     mode: str = "auto"
@@ -42,23 +41,13 @@ class Engine:
         return engine if isinstance(engine, Engine) else Engine(engine)
 
     def function(self, fn: Callable[..., Tree]) -> Function:
-        """Wrap a Paddle function, so that it takes and returns arrays, or trees of them.
-
-        Args:
-            fn: maps trees of tensors to a tree of tensors. A tree is one value, None, or tuples and dicts of trees.
-        """
+        """Wrap a Paddle function, so that it takes and returns arrays, or trees of them."""
         return Function(fn, self.mode, self.threads)
 
     def minimize(
         self, loss: Callable[..., Tree], parameters: Iterable[paddle.Tensor], optimizer: Optimizer
     ) -> GradientStep:
-        """Wrap a loss, so that each call is one update.
-
-        Args:
-            loss: maps trees of tensors to a scalar, or to a tree of tensors whose first is the scalar.
-            parameters: those that the update moves, as from `layer.parameters()`.
-            optimizer: an `Adam`, `AdamW`, `RMSProp` or `SGD` of the engine's, which serves no other parameters.
-        """
+        """Wrap a loss, so that each call is one update."""
         require(
             isinstance(parameters, Iterable), f"Parameters are a list, as from layer.parameters(), not {parameters}."
         )

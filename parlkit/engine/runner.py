@@ -169,36 +169,18 @@ class _Runner:
 
 
 class Function(_Runner):
-    """A Paddle function that takes and returns arrays, or trees of them. Threads may share it.
-
-    Args:
-        fn: maps trees of tensors to a tree of tensors.
-        mode: "auto", "compiled" or "eager", as for `Engine`.
-        threads: the most threads that a compiled call uses.
-    """
+    """A Paddle function that takes and returns arrays, or trees of them. Threads may share it."""
 
     def __init__(self, fn: Callable[..., Tree], mode: str, threads: int) -> None:
         super().__init__(fn, [], mode, threads)
 
     def __call__(self, *arguments: Tree) -> Tree:
-        """Run it.
-
-        Args:
-            *arguments: each an array, a tensor, a `History` or None, or tuples and dicts of those.
-        """
+        """Run it."""
         return self._run(arguments)[0]
 
 
 class GradientStep(_Runner):
-    """A loss, of which each call also takes one optimiser step. It returns what the loss returns, as arrays.
-
-    Args:
-        loss: maps trees of tensors to a scalar, or to a tree of tensors whose first is the scalar.
-        parameters: those that the step moves.
-        optimizer: one of the engine's, which serves no other parameters.
-        mode: "auto", "compiled" or "eager", as for `Engine`.
-        threads: the most threads that a compiled call uses.
-    """
+    """A loss, of which each call also takes one optimiser step. It returns what the loss returns, as arrays."""
 
     _unit = "updates"
 
@@ -220,11 +202,7 @@ class GradientStep(_Runner):
         self._trusted: Variant | None = None
 
     def __call__(self, *arguments: Tree) -> Tree:
-        """Compute the loss, and take one step.
-
-        Args:
-            *arguments: each an array, a tensor, a `History` or None, or tuples and dicts of those.
-        """
+        """Compute the loss, and take one step."""
         variant, outputs = self._trusted, None
         if variant and variant.load(arguments) and variant.guards.same_readings():
             outputs = variant.run(steady=True)

@@ -126,21 +126,13 @@ class _Inference:
 
 
 def use_device(device: str) -> None:
-    """Make `device` the place of all tensors made from now on.
-
-    Args:
-        device: "cpu", "gpu", or "auto" for a GPU if there is one that works.
-    """
+    """Make `device` the place of all tensors made from now on."""
     paddle.set_device(_usable(device))
 
 
 @contextmanager
 def on_device(device: str) -> Iterator[None]:
-    """Make tensors on `device` within this block only. The engine's functions that are made in it go on using it.
-
-    Args:
-        device: "cpu", "gpu", or "auto" for a GPU if there is one that works.
-    """
+    """Make tensors on `device` within this block only. The engine's functions that are made in it go on using it."""
     usable = _usable(device)
     token = _borrowed_device.set(usable)
     try:

@@ -34,7 +34,6 @@ class Goals:
     Args:
         spaces: Spaces whose observation is a Dict with the keys `achieved_goal` and `desired_goal`.
         reward: `reward(achieved_goal, desired_goal, info)`, for batches or for single goals. `info` is empty.
-        terminated: `terminated(achieved_goal, desired_goal, info)`, true if the episode ends there. It may be None.
     """
 
     def __init__(self, spaces: Spaces, reward: GoalFunction, terminated: GoalFunction | None = None) -> None:
@@ -58,7 +57,6 @@ class Goals:
 
         Args:
             env: A goal env. The methods may be on any of its wrappers.
-            threshold: If given, the sparse reward of `within` replaces `compute_reward`.
         """
         spaces = Spaces.of(env)
         achieved, desired = (np.zeros(leaf.space.shape, leaf.space.dtype) for leaf in _goal_leaves(spaces))
@@ -81,7 +79,6 @@ class Goals:
         Args:
             spaces: Spaces whose observation is a Dict with the keys `achieved_goal` and `desired_goal`.
             threshold: The Euclidean distance, in the goal's own units.
-            terminated: `terminated(achieved_goal, desired_goal, info)`, true if the episode ends there. It may be None.
         """
         require(threshold >= 0, f"The goal's threshold must be zero or positive, not {threshold}.")
         rank = len(_goal_leaves(spaces)[0].space.shape)
@@ -141,11 +138,7 @@ class Goals:
         return {"ends_at_goal": self._ends_at_goal, "learned": list(learned)}
 
     def set_state(self, state: State) -> None:
-        """Restore a saved state.
-
-        Args:
-            state: What `get_state` returned.
-        """
+        """Restore a saved state."""
         self._ends_at_goal = state["ends_at_goal"]
         if "learned" in state:
             self._success_from, self._best_going_on, slopes, previous, self.has_extra_term = state["learned"]

@@ -147,11 +147,7 @@ class EnvSource:
         return env.get_wrapper_attr(name) if env is not None and env.has_wrapper_attr(name) else None
 
     def goals(self, threshold: float | None = None) -> Goals:
-        """The env's goal functions, as from `Goals.of`, on a copy of the env that is kept for them.
-
-        Args:
-            threshold: If given, the sparse reward of `Goals.within` replaces the env's `compute_reward`.
-        """
+        """The env's goal functions, as from `Goals.of`, on a copy of the env that is kept for them."""
         spaces = self.spaces  # first, because it explains an env that can't be built
         env = self._first if self.single else self._builder()()
         if isinstance(env, VectorEnv):
@@ -184,11 +180,8 @@ class EnvSource:
 
         Args:
             size: The number of envs. A function that returns a vector env decides the number itself.
-            seed: The seed from which the seeds of all resets are derived.
-            family: One of four disjoint sets of reset seeds: 0 for training, 1 validation, 2 test and 3 collection.
             subprocesses: Whether each env runs in a process of its own. Atari uses threads instead.
             threads: The largest number of threads that step Atari games.
-            max_steps: The length in steps at which an episode is ended if the env has not ended it, or None.
             render: Whether to ask the env for RGB frames, for `Envs.render`.
         """
         try:

@@ -57,9 +57,6 @@ class Envs:
 
     Args:
         backend: The adapter around a single env, a vector env or Atari games.
-        seed: The seed from which the seeds of all resets are derived.
-        family: One of four disjoint sets of reset seeds: 0 for training, 1 validation, 2 test and 3 collection.
-        max_steps: The length in steps at which an episode is ended if the env has not ended it, or None.
 
     Attributes:
         spaces: The spaces of one env.
@@ -170,9 +167,6 @@ class Envs:
 
     def set_state(self, state: State) -> bool:
         """Put the envs back where they were, by replaying their actions from their last seeds.
-
-        Args:
-            state: What `get_state` returned.
 
         Returns:
             Whether that reproduced the saved observations. If not, new episodes have been started.

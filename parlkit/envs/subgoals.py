@@ -54,7 +54,6 @@ class Subgoals:
         """(N, K) bools: whether each observation reaches each of the subgoals in its row of `indices`.
 
         Args:
-            observations: N raw observations, batched as Gymnasium batches them.
             indices: (N, K) subgoal indices.
         """
         answers = np.zeros(indices.shape, bool)
@@ -64,11 +63,7 @@ class Subgoals:
         return answers
 
     def holding(self, observations: Tree) -> np.ndarray:
-        """(N, G) bools: whether each observation reaches each of all the subgoals.
-
-        Args:
-            observations: N raw observations, batched as Gymnasium batches them.
-        """
+        """(N, G) bools: whether each observation reaches each of all the subgoals."""
         return self.reached(observations, np.tile(np.arange(len(self)), (len(leaves(observations)[0]), 1)))
 
     def get_state(self) -> State:
@@ -97,7 +92,6 @@ class Regions(Subgoals):
     Features are indices in the flattened observation: numbers before categories, and Dict keys in sorted order.
 
     Args:
-        space: The env's observation space, which must not be an image.
         regions: For each name, a map from features to a value or an inclusive range: `{"top": {0: (0.4, 0.6)}}`.
     """
 
@@ -125,10 +119,7 @@ class Regions(Subgoals):
         """One subgoal for each cell of a grid over some features.
 
         Args:
-            space: The env's observation space, which must not be an image.
             features: The indices of the features that are the grid's axes.
-            bins: The number of equal slices of a number with two bounds. Any other number has 2, and a category one for
-                each value.
         """
         layout, features = _layout(space), list(dict.fromkeys(features))
         require(features, "A grid of subgoals needs at least one feature.")
@@ -139,13 +130,7 @@ class Regions(Subgoals):
 
     @classmethod
     def slices(cls, space: spaces.Space[Any], bins: int = 4) -> Regions:
-        """One subgoal for each slice of each feature, whatever the other features are.
-
-        Args:
-            space: The env's observation space, which must not be an image.
-            bins: The number of equal slices of a number with two bounds. Any other number has 2, and a category one for
-                each value.
-        """
+        """One subgoal for each slice of each feature, whatever the other features are."""
         layout = _layout(space)
         _check_count(layout.shape[0])
         each = ((feature, _slices(layout, feature, bins)) for feature in range(layout.shape[0]))
@@ -162,12 +147,7 @@ class Regions(Subgoals):
 
     @classmethod
     def from_state(cls, space: spaces.Space[Any], state: State) -> Regions:
-        """Rebuild saved regions.
-
-        Args:
-            space: The env's observation space, which must not be an image.
-            state: What `get_state` returned.
-        """
+        """Rebuild saved regions."""
         regions = ({int(feature): (low, high) for feature, low, high in rows.tolist()} for rows in state["regions"])
         return cls(space, dict(zip(state["names"], regions, strict=True)))
 

@@ -20,9 +20,6 @@ class ActorCritic(Model):
     Each is an MLP, after convolutions if the observation is an image. The action enters a critic's first dense layer.
 
     Args:
-        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
-        act_dim: The number of action dimensions, A.
-        hidden: The width of each hidden dense layer.
         layer_norm: Whether a LayerNorm comes before each dense layer's activation in the critics (Ba et al., 2016).
         actor_layer_norm: The same for the actor.
         twin: Whether there are two critics, as TD3 and SAC need.
@@ -54,18 +51,11 @@ class ActorCritic(Model):
         self.critics = nn.LayerList(critics)
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        """The same as `policy`.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The same as `policy`."""
         return self.actor(obs if self.actor_core is None else self.actor_core(obs))
 
     def policy(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The actor's output.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
 
         Returns:
             (B, A) actions in [-1, 1]. With `gaussian`, the (B, A) mean before tanh and the (B, A) log standard
@@ -74,23 +64,13 @@ class ActorCritic(Model):
         return self.actor(obs if self.actor_core is None else self.actor_core(obs))
 
     def value(self, obs: Tensor, action: Tensor) -> Tensor | tuple[Tensor, ...]:
-        """The critic's (B, 1) Q-values. With `twin`, a tuple of both critics'.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) actions in [-1, 1].
-        """
+        """The critic's (B, 1) Q-values. With `twin`, a tuple of both critics'."""
         features = obs if self.critic_core is None else self.critic_core(obs)
         values = tuple(critic(features, action) for critic in self.critics)
         return values if len(values) > 1 else values[0]
 
     def Q1(self, obs: Tensor, action: Tensor) -> Tensor:
-        """The first critic's (B, 1) Q-values.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) actions in [-1, 1].
-        """
+        """The first critic's (B, 1) Q-values."""
         return self.critics[0](obs if self.critic_core is None else self.critic_core(obs), action)
 
     def get_actor_params(self) -> list[Tensor]:
@@ -109,9 +89,6 @@ class Actor(Model):
     """A deterministic actor with no critic, for behaviour cloning. Its weights are named as an `ActorCritic`'s.
 
     Args:
-        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
-        act_dim: The number of action dimensions, A.
-        hidden: The width of each hidden dense layer.
         **options: See `NetworkOptions`.
     """
 
@@ -126,19 +103,11 @@ class Actor(Model):
         self.actor = _Actor(plan_of(self, obs_dim, act_dim, hidden, options, NetworkOptions), gaussian=False)
 
     def forward(self, obs: Tensor) -> Tensor:
-        """The same as `policy`.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The same as `policy`."""
         return self.actor(obs)
 
     def policy(self, obs: Tensor) -> Tensor:
-        """The (B, A) actions in [-1, 1].
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The (B, A) actions in [-1, 1]."""
         return self.actor(obs)
 
 

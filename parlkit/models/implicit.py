@@ -32,11 +32,7 @@ class IQLModel(ActorCritic):
         self.baseline = QModel(obs_dim, 1, hidden, layer_norm=layer_norm, **options)
 
     def state_value(self, obs: Tensor) -> Tensor:
-        """The (B, 1) V.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The (B, 1) V."""
         return self.baseline(obs)
 
     def get_critic_params(self) -> list[Tensor]:
@@ -51,7 +47,6 @@ class DiscreteIQLModel(QModel):
     """Three networks: the policy, whose logits `forward` gives and whose weights are named as a `QModel`'s; Q; and V.
 
     Args:
-        layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
         **options: See `NetworkOptions`.
     """
 
@@ -70,19 +65,11 @@ class DiscreteIQLModel(QModel):
         self.baseline = QModel(obs_dim, 1, hidden, layer_norm=layer_norm, **options)
 
     def value(self, obs: Tensor) -> Tensor:
-        """The (B, A) Q-values.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The (B, A) Q-values."""
         return self.critic(obs)
 
     def state_value(self, obs: Tensor) -> Tensor:
-        """The (B, 1) V.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The (B, 1) V."""
         return self.baseline(obs)
 
     def value_layers(self) -> dict[nn.Layer, bool]:

@@ -48,7 +48,6 @@ class Model(paddle.nn.Layer):
         """Set target = decay * target + (1 - decay) * self, for parameters and buffers.
 
         Args:
-            target_model: another model of the same class and sizes.
             decay: the weight of the target's old values, from 0 to 1. With 0 the weights are copied.
         """
         if not 0 <= decay <= 1:
@@ -56,11 +55,7 @@ class Model(paddle.nn.Layer):
         self.soft_update_of(target_model)(decay)
 
     def soft_update_of(self, target_model: Model) -> SoftUpdate:
-        """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update.
-
-        Args:
-            target_model: another model of the same class and sizes.
-        """
+        """`sync_weights_to`, checked once and returned as a function of `decay`, for use at every update."""
         if target_model is self or type(target_model) is not type(self):
             raise MismatchError(f"Weights sync to another {type(self).__name__}. Make one with copy.deepcopy.")
         own, theirs = _tensors(self), _tensors(target_model)

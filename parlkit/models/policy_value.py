@@ -19,13 +19,10 @@ class PolicyValue(Model):
     The weights start orthogonal, and the policy's last layer at a hundredth of that, so that it starts near uniform.
 
     Args:
-        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
         act_dim: The policy's outputs: C logits, and then D means. See `Spaces.act_dim`.
-        hidden: The width of each hidden dense layer.
         continuous: D, which is `act_dim - sum(Spaces.choices)`.
         log_std: The log standard deviation at the start. It is learned, and doesn't depend on the state.
         squash_mean: Whether tanh keeps the means in [-1, 1], as in an `ActorCritic`.
-        layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
         shared_torso: Whether the value is one more head on the policy's hidden layers.
         **options: See `RecurrentOptions`. If it is recurrent, each network has a cell.
     """
@@ -58,37 +55,21 @@ class PolicyValue(Model):
         self.log_std = self.create_parameter([int(continuous)], default_initializer=initial) if continuous else None
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        """The same as `policy`.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The same as `policy`."""
         return self.policy(obs)
 
     def policy(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        """The (B, C + D) logits and means. If D > 0, also the (D,) `log_std`.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The (B, C + D) logits and means. If D > 0, also the (D,) `log_std`."""
         return self._policy_from(self._actor_features(obs))
 
     def value(self, obs: Tensor) -> Tensor:
-        """The (B, 1) state values.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The (B, 1) state values."""
         if self.shared_torso:
             return self.critic(self._actor_features(obs))
         return self.critic(obs if self.critic_core is None else self.critic_core(obs))
 
     def policy_and_value(self, obs: Tensor) -> tuple[Tensor | tuple[Tensor, Tensor], Tensor]:
-        """Both, with one pass through any layers that they share.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """Both, with one pass through any layers that they share."""
         if not self.shared_torso:
             return self.policy(obs), self.value(obs)
         features = self._actor_features(obs)

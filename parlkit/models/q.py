@@ -14,11 +14,7 @@ class QModel(Model):
     """A Q network: an MLP, after convolutions if the observation is an image.
 
     Args:
-        obs_dim: The number of input features, or an image's (channels, height, width). See `Spaces.obs_dim`.
-        act_dim: The number of actions, A.
-        hidden: The width of each hidden dense layer.
         dueling: Whether the output is `V(s) + Adv(s, a) - mean_a Adv(s, a)` (Wang et al., 2016).
-        layer_norm: Whether a LayerNorm comes before each dense layer's activation (Ba et al., 2016).
         quantiles: The number N of quantiles for each action, or None for plain Q-values.
         **options: See `RecurrentOptions`.
     """

@@ -1,4 +1,9 @@
-"""The ready-made networks for several agents: central critics, and QMIX's mixer."""
+"""The ready-made networks for several agents: central critics, and QMIX's mixer.
+
+Recurring arguments:
+    obs: (B, features) the whole team's input, or for recurrent networks a `History` of it.
+    q: (B, N) each agent's Q-value of its action.
+"""
 
 from collections.abc import Sequence
 
@@ -27,19 +32,11 @@ class CentralValue(Model):
         self.actor, self.critic, self.columns = actor, critic, [parts.columns(name) for name in own]
 
     def policy(self, obs: Tensor | History) -> Tensor | tuple[Tensor, Tensor]:
-        """What the actor's `policy` gives.
-
-        Args:
-            obs: (B, features) the whole input, or a `History` of it.
-        """
+        """What the actor's `policy` gives."""
         return self.actor.policy(self._own(obs))
 
     def value(self, obs: Tensor | History) -> Tensor:
-        """The (B, 1) state values.
-
-        Args:
-            obs: (B, features) the whole input, or a `History` of it.
-        """
+        """The (B, 1) state values."""
         return self.critic(obs)
 
     def value_layers(self) -> dict[nn.Layer, bool]:
@@ -78,7 +75,6 @@ class Mixer(Model):
         """The team's (B, 1) value.
 
         Args:
-            q: (B, N) each agent's Q-value of its action.
             state: (B, state_dim) the state's features.
         """
         first = self.first(state).abs().reshape([q.shape[0], q.shape[1], -1])
@@ -102,7 +98,6 @@ class SumMixer(Model):
         """The team's (B, 1) value.
 
         Args:
-            q: (B, N) each agent's Q-value of its action.
             state: Not used.
         """
         return self.weight.abs() * q.sum(axis=1, keepdim=True) + self.bias
@@ -116,7 +111,6 @@ class TeamModel(Model):
 
     Args:
         policies: Each group's network. It is given only one agent's own features in each row.
-        layout: Where everything lies in the team's features.
     """
 
     def __init__(self, policies: Sequence[Model], layout: TeamLayout) -> None:
@@ -132,7 +126,6 @@ class TeamModel(Model):
         """(B * n, features): the inputs of a group's network, with row `b * n + k` for its agent k.
 
         Args:
-            obs: (B, features) the team's, or a `History` of them.
             group: The group's index.
         """
         (start, stop), (count, width, *_) = self.layout.obs_columns[group], self.layout.groups[group]
@@ -145,11 +138,7 @@ class TeamModel(Model):
         return History(obs.obs[:, start:stop].reshape([-1, width]), state, continues, rows, obs.burn_in, obs.results)
 
     def shared(self, obs: Tensor | History) -> tuple[Tensor, Tensor, list[Tensor]]:
-        """The (B, S) state; (B, N) 1 for the agents that are alive; and each group's (B * n, A) legal actions.
-
-        Args:
-            obs: (B, features) the team's, or a `History` of them.
-        """
+        """The (B, S) state; (B, N) 1 for the agents that are alive; and each group's (B * n, A) legal actions."""
         layout = self.layout
         first = layout.obs_columns[-1][1]
         if isinstance(obs, History):
@@ -166,7 +155,6 @@ class TeamQ(TeamModel):
 
     Args:
         policies: Each group's Q network, which maps an agent's own features to (B, A) values.
-        layout: Where everything lies in the team's features.
         mixer: Maps the agents' (B, N) values and the state to the team's (B, 1) value.
     """
 
@@ -175,11 +163,7 @@ class TeamQ(TeamModel):
         self.mixer = mixer
 
     def forward(self, obs: Tensor | History) -> list[Tensor]:
-        """Each group's (B * n, A) Q-values.
-
-        Args:
-            obs: (B, features) the team's, or a `History` of them.
-        """
+        """Each group's (B * n, A) Q-values."""
         return [policy(self.own(obs, group)) for group, policy in enumerate(self.policies)]
 
     def value_layers(self) -> dict[nn.Layer, bool]:
@@ -191,7 +175,6 @@ class TeamActorCritic(TeamModel):
 
     Args:
         policies: Each group's actor. Its `forward` gives (B, A) logits, or its `policy` (B, A) actions in [-1, 1].
-        layout: Where everything lies in the team's features.
         hidden: The width of each of a critic's hidden layers.
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all those layers, or one for each.
         layer_norm: Whether a LayerNorm comes before each of their activations (Ba et al., 2016).
@@ -210,11 +193,7 @@ class TeamActorCritic(TeamModel):
         self.critics = nn.LayerList([Critic(*own, hidden, activation, layer_norm=layer_norm) for own in sizes])
 
     def policy(self, obs: Tensor) -> list[Tensor]:
-        """Each group's (B * n, A) logits or actions.
-
-        Args:
-            obs: (B, features) the team's.
-        """
+        """Each group's (B * n, A) logits or actions."""
         actors = [own if self.layout.groups[at].discrete else own.policy for at, own in enumerate(self.policies)]
         return [actor(self.own(obs, group)) for group, actor in enumerate(actors)]
 
@@ -222,7 +201,6 @@ class TeamActorCritic(TeamModel):
         """(B, N) each agent's Q-value.
 
         Args:
-            obs: (B, features) the team's.
             actions: (B, N, W) for each agent's critic, all the agents' actions side by side. Discrete ones are one-hot.
         """
         state, values, first = self.shared(obs)[0], [], 0

@@ -72,7 +72,6 @@ def estimate(
         data: logged transitions, all of which are used to fit the policy's values.
         episodes: the indices of the episodes from whose starts it is judged; by default all whole ones. Give
             episodes that the policy did not learn from.
-        gamma: the discount factor.
         updates: gradient updates of the fit.
         seed: the random seed of the fit.
         between_updates: called before each of those updates.

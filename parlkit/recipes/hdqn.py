@@ -168,7 +168,6 @@ class HDQNSettings(DQNSettings):
         """The first there is of: those that the settings name, `own`, the env's attribute, and a default.
 
         Args:
-            source: the envs.
             own: a script's own subgoals, for when no flag names any.
         """
         from gymnasium.spaces import Discrete
@@ -191,11 +190,7 @@ class HDQNSettings(DQNSettings):
         return chosen
 
     def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
-        """One level's memory. Its observations include the subgoal, so frames don't overlap as the env's do.
-
-        Args:
-            source: the envs.
-        """
+        """One level's memory. Its observations include the subgoal, so frames don't overlap as the env's do."""
         return self._plain_memory(source.spaces)
 
     def new_agent(self, source: EnvSource) -> agents.HierarchicalAgent:

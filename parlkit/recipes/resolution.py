@@ -34,8 +34,6 @@ def resolve(cls: type[R], given: Mapping[str, Any], *, default_env: str | None =
     `resume`, the saved run's settings take the preset's place.
 
     Args:
-        cls: the recipe, such as `DQNSettings`.
-        given: the user's values, by name.
         default_env: the env, if neither the user, a preset nor a saved run names one.
     """
     here = current_folder()  # choosing a preset builds the env, which may change it

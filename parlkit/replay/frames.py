@@ -21,9 +21,6 @@ class FrameMemory(ReplayMemory):
     this runs out, the oldest rows are no longer drawn.
 
     Args:
-        capacity: The number of transitions that it holds, over all envs. The oldest are overwritten.
-        n_step: The largest number of steps in a window, from 1 to 100.
-        priorities: A `Priorities` for prioritised replay, or None to sample uniformly.
         new_channels: The number of channels that each step adds: 1 for a stack of grey frames, or None for all.
     """
 
@@ -37,11 +34,7 @@ class FrameMemory(ReplayMemory):
         self._latest: dict[int, list[int]] = {}  # the frames of each env's last observation
 
     def intact(self, rows: np.ndarray) -> np.ndarray:
-        """(B,) bools, true for the rows whose frames have not been overwritten.
-
-        Args:
-            rows: (B,) row indices.
-        """
+        """(B,) bools, true for the rows whose frames have not been overwritten."""
         return self._arrays["obs"][rows, 0] >= self._written - len(self._arrays["frames"])
 
     def get_state(self) -> State:

@@ -29,10 +29,7 @@ class HindsightMemory(ReplayMemory):
     real goal, and one of over 1,000 steps is relabelled in pieces of that length.
 
     Args:
-        capacity: The number of transitions that it holds, over all envs. The oldest are overwritten.
         goals: The functions that recompute rewards and terminations.
-        n_step: The largest number of steps in a window, from 1 to 100.
-        priorities: A `Priorities` for prioritised replay, or None to sample uniformly.
         strategy: Where the new goal is from: this step or a later one ("future"), the last ("final") or any
             ("episode").
         ratio: Relabelled transitions for each one that keeps its real goal. The paper calls it k.
@@ -103,7 +100,6 @@ class HindsightMemory(ReplayMemory):
         """A copy of `obs` whose desired goals are the goals achieved in `next_obs`, for the normaliser's statistics.
 
         Args:
-            obs: (N, features) packed observations.
             next_obs: (N, features) packed observations, one step later.
         """
         relabelled = obs.copy()
@@ -121,7 +117,6 @@ class HindsightMemory(ReplayMemory):
 
         Args:
             obs: (N, features) packed observations, a row for each env.
-            rng: The generator to draw with.
         """
         if not self._balance or not self._layout.goal_columns:
             return obs

@@ -50,7 +50,6 @@ class LoggedMemory(ReplayMemory):
         """Check that the agent's spaces are the data set's. There is nothing to allocate.
 
         Args:
-            spaces: The env's observation and action spaces.
             columns: The extras to keep, of which a data set has none.
         """
         require(not columns, f"A data set has no column {' or '.join(columns or ())}. Train this algorithm online.")
@@ -69,7 +68,6 @@ class LoggedMemory(ReplayMemory):
 
         Args:
             rows: (B,) row indices in the data set.
-            gamma: Discount factor per env step.
         """
         data, base, pack = self.data, np.float32(gamma), self.data.spaces.observations.pack
         if data.length is None:
@@ -97,11 +95,7 @@ class LoggedMemory(ReplayMemory):
         return {}
 
     def set_state(self, state: State) -> None:
-        """Do nothing, because there is no state to restore.
-
-        Args:
-            state: What `get_state` returned.
-        """
+        """Do nothing, because there is no state to restore."""
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return self.rows[super()._draw(size, rng)]

@@ -43,11 +43,6 @@ class ReplayMemory:
 
     PARL's memory, with `append` and `sample_batch`, is `parl.utils.ReplayMemory` under `parlkit.compat`.
 
-    Args:
-        capacity: The number of transitions that it holds, over all envs. The oldest are overwritten.
-        n_step: The largest number of steps in a window, from 1 to 100.
-        priorities: A `Priorities` for prioritised replay, or None to sample uniformly.
-
     Attributes:
         added: The number of transitions ever added.
         nbytes: The RAM that it takes when full, in bytes. It is 0 before `allocate`.
@@ -92,7 +87,6 @@ class ReplayMemory:
         The system provides the RAM only as the memory fills.
 
         Args:
-            spaces: The env's observation and action spaces.
             columns: The extras to keep of each step, by name. `obs` and `action` take the place of the spaces' own.
         """
         require(not self._arrays, "This memory already belongs to an agent. Give each agent its own.")
@@ -146,25 +140,14 @@ class ReplayMemory:
         self._open.clear()
 
     def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
-        """Draw a batch with replacement, uniformly or by priority. Its observations are packed, not yet normalised.
-
-        Args:
-            size: The batch size, B.
-            gamma: Discount factor per env step.
-            rng: The generator to draw with.
-        """
+        """Draw a batch with replacement, uniformly or by priority. Its observations are packed, not yet normalised."""
         require(len(self), "The replay memory is empty. Call agent.observe before agent.update.")
         rows = self._draw(size, rng)
         batch = self.get(rows, gamma)
         return batch._replace(weight=self.priorities.weights(rows)) if self.priorities else batch
 
     def get(self, rows: np.ndarray, gamma: float) -> Batch:
-        """The batch of the windows that start at these rows, with packed observations and no importance weights.
-
-        Args:
-            rows: (B,) row indices, below `len(memory)`.
-            gamma: Discount factor per env step.
-        """
+        """The batch of the windows that start at these rows, with packed observations and no importance weights."""
         arrays, base = self._arrays, np.float32(gamma)
         last, length = arrays["last"].take(rows), arrays["length"].take(rows)
         masked = "mask" in arrays
@@ -191,11 +174,7 @@ class ReplayMemory:
         }
 
     def set_state(self, state: State) -> None:
-        """Restore a saved state, into an allocated memory that was built with the same arguments.
-
-        Args:
-            state: What `get_state` returned.
-        """
+        """Restore a saved state, into an allocated memory that was built with the same arguments."""
         if "mask" in state["arrays"]:
             self._allocate_masks(state["arrays"]["mask"].shape[1])
         self.added = state["added"]

@@ -53,7 +53,6 @@ class Priorities:
         """Set priorities from an update's TD errors, and advance the schedule of beta by one.
 
         Args:
-            rows: (B,) row indices in the memory.
             td_errors: (B,) their TD errors.
         """
         priorities = (np.abs(td_errors, dtype=float) + _EPSILON) ** self.alpha
@@ -63,21 +62,12 @@ class Priorities:
         self._resum(rows)
 
     def exclude(self, rows: np.ndarray) -> None:
-        """Set priorities to 0, so that these rows are not drawn until they are overwritten.
-
-        Args:
-            rows: (B,) row indices in the memory.
-        """
+        """Set priorities to 0, so that these rows are not drawn until they are overwritten."""
         self._levels[0][rows] = 0
         self._resum(rows)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw (B,) row indices with replacement, each with probability `P(i)`.
-
-        Args:
-            size: The batch size, B.
-            rng: The generator to draw with.
-        """
+        """Draw (B,) row indices with replacement, each with probability `P(i)`."""
         if self._admitted:
             self._resum(np.array(self._admitted))
             self._admitted.clear()
@@ -103,11 +93,7 @@ class Priorities:
         return {"leaves": self._levels[0], "highest": self._highest, "updates": self._updates}
 
     def set_state(self, state: State) -> None:
-        """Restore a saved state, after `allocate`.
-
-        Args:
-            state: What `get_state` returned.
-        """
+        """Restore a saved state, after `allocate`."""
         self._levels[0][:] = state["leaves"]
         self._highest, self._updates, self._admitted = state["highest"], state["updates"], []
         for level, above in zip(self._levels, self._levels[1:], strict=False):

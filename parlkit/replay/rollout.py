@@ -50,12 +50,7 @@ class RolloutBuffer:
         return self.capacity - self._size
 
     def allocate(self, spaces: Spaces, columns: Mapping[str, Column] | None = None) -> None:
-        """Allocate the arrays, or refuse if they can't fit in RAM. The agent calls this, once.
-
-        Args:
-            spaces: The env's observation and action spaces.
-            columns: The extras to keep of each step, by name.
-        """
+        """Allocate the arrays, or refuse if they can't fit in RAM. The agent calls this, once."""
         require(not self._arrays, "This buffer already belongs to an agent. Give each agent its own.")
         rows, columns = self.capacity, columns or {}
         self._extras, self.nbytes = list(extras_among(columns)), self._bytes_for(spaces, columns)
@@ -91,11 +86,7 @@ class RolloutBuffer:
         self._arrays["truncated"][: self._size] |= self._successors() < 0
 
     def rollout(self, gamma: float) -> Rollout:
-        """What it holds, with the observations still packed. The arrays may be views, until it is next filled.
-
-        Args:
-            gamma: The discount factor.
-        """
+        """What it holds, with the observations still packed. The arrays may be views, until it is next filled."""
         own, successor = {name: array[: self._size] for name, array in self._arrays.items()}, self._successors()
         discount = np.where(own["terminated"], 0.0, gamma ** (1.0 + own["idle"]))
         last = np.flatnonzero((successor < 0) & (discount > 0))
@@ -127,11 +118,7 @@ class RolloutBuffer:
         return {"masked": self._masked, "arrays": arrays}
 
     def set_state(self, state: State) -> None:
-        """Hold what a saved buffer did.
-
-        Args:
-            state: What `get_state` gave.
-        """
+        """Hold what a saved buffer did."""
         size = len(state["arrays"]["env"])
         if size > self.capacity:
             raise MismatchError(f"The saved rollout has {size} steps, and this buffer room for {self.capacity}.")

@@ -22,7 +22,6 @@ class SequenceMemory(ReplayMemory):
 
     Args:
         capacity: The number of observations that it holds: one for each step, and each episode's last.
-        n_step: The largest number of steps in a window, from 1 to 100.
         priorities: A `Priorities`, or None to sample uniformly. A sequence's priority is the mean of its steps'.
         sequence_length: The steps of a sequence that are learned from, which is as far as gradients go back in time.
         burn_in: The steps that are run before those, with no loss and no gradient.
@@ -75,13 +74,7 @@ class SequenceMemory(ReplayMemory):
             self._open[env] = [] if step.terminated[index] or step.truncated[index] else [self._newest[env]]
 
     def sample(self, size: int, gamma: float, rng: np.random.Generator) -> Batch:
-        """Draw `size` transitions in sequences. The batch's `obs` and `next_obs` are each a `History` of them.
-
-        Args:
-            size: The batch size, B.
-            gamma: Discount factor per env step.
-            rng: The generator to draw with.
-        """
+        """Draw `size` transitions in sequences. The batch's `obs` and `next_obs` are each a `History` of them."""
         require(len(self), "The replay memory is empty. Call agent.observe before agent.update.")
         length = min(self.sequence_length, size)
         count = -(-size // length)
@@ -92,12 +85,7 @@ class SequenceMemory(ReplayMemory):
         return self._sequences(starts, length, size, gamma, rng)
 
     def get(self, rows: np.ndarray, gamma: float) -> Batch:
-        """The transitions of the sequences that start at these rows, in order of time, without importance weights.
-
-        Args:
-            rows: Row indices, below `len(memory)`.
-            gamma: Discount factor per env step.
-        """
+        """The transitions of the sequences that start at these rows, in order of time, without importance weights."""
         return self._sequences(rows, self.sequence_length, None, gamma, None)._replace(weight=None)
 
     def get_state(self) -> State:

@@ -21,18 +21,13 @@ class Hook:
     """Override the events that you need. A hook's own attributes are not checkpointed."""
 
     def on_start(self, run: Run) -> None:
-        """Before the first step, and after any checkpoint has been restored.
-
-        Args:
-            run: the run, with its `agent`, `steps`, `log(name, value)` and `stop()`.
-        """
+        """Before the first step, and after any checkpoint has been restored."""
 
     @_skipped
     def on_step(self, run: Run, step: Step) -> None:
         """After the agent has observed a step of the envs.
 
         Args:
-            run: the run.
             step: a row for each env that took a real step, in the envs' units.
         """
 
@@ -41,7 +36,6 @@ class Hook:
         """For each gradient update. Updates that are taken together all come before the first call.
 
         Args:
-            run: the run.
             stats: what the algorithm's `update` returned, such as a `QStats`.
         """
 
@@ -49,7 +43,6 @@ class Hook:
         """After each training episode.
 
         Args:
-            run: the run.
             episode: its return, length and success.
         """
 
@@ -57,7 +50,6 @@ class Hook:
         """After each periodic evaluation.
 
         Args:
-            run: the run.
             evaluation: the episodes that the greedy policy played.
         """
 

@@ -27,14 +27,7 @@ _NORMALIZER_ROWS = 100_000  # observations from which the normaliser takes its s
 def train_offline(
     agent: ReplayAgent, source: EnvSource | None, settings: OfflineSettings, hooks: Sequence[Hook] = ()
 ) -> Run:
-    """Train an agent on logged data with the standard loop, and return the finished run.
-
-    Args:
-        agent: a `QAgent` or `ContinuousAgent` whose memory is a `LoggedMemory`.
-        source: builds envs, which are for evaluation only; or None.
-        settings: an `OfflineSettings`, or an offline recipe.
-        hooks: your own `Hook` objects.
-    """
+    """Train an agent on logged data with the standard loop, and return the finished run."""
     with start_offline(agent, source, settings, hooks) as run:
         run._after_updates = BETWEEN_STEPS
         while run.going():
@@ -46,14 +39,7 @@ def train_offline(
 def start_offline(
     agent: ReplayAgent, source: EnvSource | None, settings: OfflineSettings, hooks: Sequence[Hook] = ()
 ) -> Iterator[Run]:
-    """Open a run for an offline loop of your own, in which a step is a gradient update. The rest is as for `start`.
-
-    Args:
-        agent: a `QAgent` or `ContinuousAgent` whose memory is a `LoggedMemory`.
-        source: builds envs, which are for evaluation only; or None.
-        settings: an `OfflineSettings`, or an offline recipe.
-        hooks: your own `Hook` objects.
-    """
+    """Open a run for an offline loop of your own, in which a step is a gradient update. The rest is as for `start`."""
     hooks, memory = standard_hooks(settings, settings.updates, hooks), agent.memory
     if not isinstance(memory, LoggedMemory):
         raise UsageError("Offline training needs an agent with memory=LoggedMemory(data).")

@@ -35,15 +35,7 @@ def train_online(
     *,
     experience: OpenExperience = own_envs,
 ) -> Run:
-    """Train an agent with the standard loop, and return the finished run.
-
-    Args:
-        agent: a `QAgent`, `ContinuousAgent`, `OnPolicyAgent` or `HierarchicalAgent`, with a memory.
-        source: builds the envs for training and for evaluation.
-        settings: an `OnlineSettings`, or an online recipe.
-        hooks: your own `Hook` objects.
-        experience: `parlkit.distributed.experience` lets Ray actors play, if the settings ask for some.
-    """
+    """Train an agent with the standard loop, and return the finished run."""
     with start(agent, source, settings, hooks, experience=experience) as run:
         envs, plays_here, on_policy = run.envs, not settings.actors, agent.on_policy
         run._after_step = BETWEEN_STEPS
@@ -72,13 +64,6 @@ def start(
     """Open a run for an online loop of your own: its folder, its envs, and with `resume`, its last checkpoint.
 
     When the block ends, the run is saved and scored. A signal or an exception saves it too.
-
-    Args:
-        agent: a `QAgent`, `ContinuousAgent`, `OnPolicyAgent` or `HierarchicalAgent`, with a memory.
-        source: builds the envs for training and for evaluation.
-        settings: an `OnlineSettings`, or an online recipe.
-        hooks: your own `Hook` objects.
-        experience: `parlkit.distributed.experience` lets Ray actors play, if the settings ask for some.
     """
     hooks = standard_hooks(settings, settings.steps, hooks)
     if agent.memory is not None and agent.memory.nbytes >= _WORTH_MENTIONING:
@@ -97,9 +82,6 @@ class OnlineRun(Run):
     """The run that `start` gives to an online loop.
 
     Args:
-        agent: the agent that it trains.
-        source: builds its envs.
-        settings: its settings.
         experience: the opened envs, or Ray's actors.
 
     Attributes:

@@ -69,9 +69,6 @@ class Run:
     It can be passed wherever its folder's path can, as in `parlkit.load(run)`.
 
     Args:
-        agent: the agent that it trains.
-        source: the envs on which it evaluates, or None.
-        settings: its settings.
         data: the fingerprint of an offline run's data set.
 
     Attributes:

@@ -48,8 +48,6 @@ class HierarchicalAgent(EnvAgent):
 
     Args:
         algorithm: an `HDQN`.
-        spaces: the env's spaces.
-        subgoals: what the meta-controller chooses from.
         memory: the controller's replay memory. With none, the agent can act but not learn.
         meta_memory: the meta-controller's, which holds options. Its `n_step` must be 1.
         exploration: the controller's.
@@ -58,13 +56,6 @@ class HierarchicalAgent(EnvAgent):
         other_subgoals: the controller also learns each step as if it had pursued this many others, drawn at random.
         failing_epsilon: the controller's epsilon is at least this times its subgoal's recent failure rate.
         meta_every: the controller's gradient updates for each one of the meta-controller's.
-        batch_size: transitions in each gradient update.
-        sync_every: gradient updates between updates of the target network.
-        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
-            policy.
-        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
-            unless it has a loss of your own.
-        seed: the random seed of exploration and of sampling batches.
     """
 
     draws_together = True
@@ -124,23 +115,14 @@ class HierarchicalAgent(EnvAgent):
 
     @staticmethod
     def level_spaces(spaces: Spaces, subgoals: Subgoals) -> tuple[Spaces, Spaces]:
-        """The spaces of the meta-controller, whose actions are subgoals, and of the controller, which also sees one.
-
-        Args:
-            spaces: the env's spaces.
-            subgoals: the subgoals.
-        """
+        """The spaces of the meta-controller, whose actions are subgoals, and of the controller, which also sees one."""
         return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals), subgoals.masks)
 
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         return self.player.act(observations, explore, mask)
 
     def subgoal(self, env: int = 0) -> str | None:
-        """The name of the subgoal that the last greedy action was for, or None.
-
-        Args:
-            env: the env's index in the batch.
-        """
+        """The name of the subgoal that the last greedy action was for, or None."""
         for subgoal, age in self.player.greedy.carry[env : env + 1].tolist():
             return self.subgoals.names[subgoal] if age else None
         return None

@@ -50,11 +50,7 @@ class _Epsilon:
         return {"steps": self.steps, "held": [[env, *held] for env, held in self._held.items()]}
 
     def set_state(self, state: State) -> None:
-        """Go on from a saved state.
-
-        Args:
-            state: what `get_state` gave.
-        """
+        """Go on from a saved state."""
         self.steps, self._held = state["steps"], {env: (action, left) for env, action, left in state["held"]}
 
     def _holding(self) -> tuple[float | None, int]:
@@ -88,9 +84,6 @@ class EpsilonGreedy(_Epsilon):
     steps only jitter.
 
     Args:
-        epsilon: a number, or a schedule over exploring steps.
-        hold_exponent: repeat each random action for min(zipf(this), `max_hold`) steps; None takes it just once.
-        max_hold: the most steps for which a random action is repeated.
         search: whether epsilon is 1, with holds of min(zipf(1.5), 40) steps, while the agent sets `searching`.
 
     Attributes:
@@ -124,7 +117,6 @@ class EpsilonGreedy(_Epsilon):
             envs: the number of envs, N.
             actions: the number of actions, A.
             mask: (N, A) bools: the legal actions; or None.
-            rng: the agent's generator.
         """
 
         def draw(env: int) -> int:
@@ -143,11 +135,8 @@ class ActionNoise(_Epsilon):
     Args:
         sigma: the noise's long-run standard deviation: a number, or a schedule over exploring steps.
         theta: 1 gives independent Gaussian noise, and less an Ornstein-Uhlenbeck process.
-        epsilon: a number, or a schedule over exploring steps.
         uniform_steps: so many first actions are all uniformly random.
         uniform_hold: without `hold_exponent`, repeat each of those first actions for min(zipf(1.2), this) steps.
-        hold_exponent: repeat each random action for min(zipf(this), `max_hold`) steps; None takes it just once.
-        max_hold: the most steps for which a random action is repeated.
     """
 
     def __init__(
@@ -182,7 +171,6 @@ class ActionNoise(_Epsilon):
 
         Args:
             actions: (N, A) the policy's actions for N envs, in [-1, 1].
-            rng: the agent's generator.
         """
         kept, before = 1 - self.theta, self._noise if self._noise.shape == actions.shape else 0.0
         self._noise = kept * before + math.sqrt(1 - kept**2) * rng.standard_normal(actions.shape)

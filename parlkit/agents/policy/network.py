@@ -24,8 +24,6 @@ class NetworkPolicy:
 
     Args:
         network: has the `model`, and the functions with which the subclass runs it. It is usually the algorithm.
-        spaces: the env's spaces.
-        normalize: how observations are normalised.
         rng: the generator with which it explores.
 
     Attributes:

@@ -34,7 +34,6 @@ class OnPolicyTeam(Team):
     """A team with an `OnPolicyAgent` for each group, which learns from its agents' steps.
 
     Args:
-        roster: the team's groups.
         agents: one for each group. Its spaces are the group's, or for a central critic, `with_state` of them. Its
             memory holds a rollout for each of the group's agents.
         shared_reward: whether each agent learns from the team's mean reward, even after it has left, and not from its
@@ -68,7 +67,6 @@ class OnPolicyTeam(Team):
         """A group's spaces, with what a central critic sees under `team`.
 
         Args:
-            roster: the team's groups.
             group: one of them.
         """
         own: Any = group.spaces.observation

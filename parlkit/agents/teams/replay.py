@@ -55,17 +55,11 @@ class ReplayTeam(Team):
 
     Args:
         algorithm: a `QMIX` or a `MADDPG`, whose Model has this roster's `layout_of`.
-        roster: the team's groups.
         memory: the replay memory, or for recurrent networks a `SequenceMemory`. With none, the team can only act.
         explorations: for each group, an `EpsilonGreedy` if its actions are discrete, and else an `ActionNoise`. Their
             schedules count the team's steps.
         batch_size: the team's steps in each gradient update.
         sync_every: gradient updates between updates of the target network; None if the algorithm makes its own.
-        normalize: `auto`, `none`, `bounds`, `running`, `robust` or a `Normalization`, which is saved with the
-            policy.
-        normalize_values: whether values are normalised by the algorithm's `popart`. None does so
-            unless it has a loss of your own.
-        seed: the random seed of exploration and of sampling batches.
         shared_reward: for MADDPG, whether each agent learns from the team's mean reward, even after it has left, and
             not from its own. None does so while the rewards have varied over time and never between agents.
         clip_rewards: for MADDPG, whether each agent's rewards are clipped to [-1, 1]. The envs clip QMIX's sum.
@@ -118,11 +112,7 @@ class ReplayTeam(Team):
 
     @staticmethod
     def layout_of(roster: Roster) -> TeamLayout:
-        """Where everything lies in the features that the team's Model gets.
-
-        Args:
-            roster: the team's groups.
-        """
+        """Where everything lies in the features that the team's Model gets."""
         groups = [GroupLayout(len(x), x.spaces.obs_dim, x.spaces.act_dim, x.spaces.discrete) for x in roster.groups]
         return TeamLayout(groups, _state_spaces(roster).obs_dim)
 

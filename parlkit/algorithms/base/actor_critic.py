@@ -83,13 +83,7 @@ class CriticsThenActor(Bootstrapping):
 
         Args:
             *inputs: What `critic_inputs` gives, as tensors, and then any fields of a `Batch` or `columns` that it
-                names. Unless a subclass changes them, the first are these six.
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) actions in [-1, 1].
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
+                names. Unless a subclass changes them, the first are a `Batch`'s first five fields and its `weight`.
 
         Returns:
             The scalar loss, the scalar mean Q-value and the (B,) TD errors. Statistics may follow them.
@@ -101,34 +95,24 @@ class CriticsThenActor(Bootstrapping):
 
         Args:
             *inputs: What `actor_inputs` gives, as tensors, and then any fields of a `Batch` or `columns` that it
-                names. Unless a subclass changes them, the first is this one.
-            obs: (B, ...) preprocessed observations.
+                names. Unless a subclass changes them, the first is `obs`.
         """
         raise NotImplementedError
 
     def critic_inputs(self, batch: Batch) -> tuple[Tree, ...]:
-        """The first arguments of `critic_loss`, as arrays. A subclass adds those that it computes, such as noise.
-
-        Args:
-            batch: B transitions, with rewards in the network's units.
-        """
+        """The first arguments of `critic_loss`, as arrays. A subclass adds those that it computes, such as noise."""
         return *batch[:5], batch.weight
 
     def actor_inputs(self, batch: Batch, critics: Outputs) -> tuple[Tree, ...]:
         """The first arguments of `actor_loss`, as arrays.
 
         Args:
-            batch: B transitions, with rewards in the network's units.
             critics: What `critic_loss` has just returned, by name: `loss`, `q` and `td_error`.
         """
         return (batch.obs,)
 
     def update(self, batch: Batch) -> ActorCriticStats:
-        """A gradient step of the critics, then one of the actor and a soft update of the targets, if those are due.
-
-        Args:
-            batch: B transitions.
-        """
+        """A gradient step of the critics, then one of the actor and a soft update of the targets, if those are due."""
         outputs, extras = self._take_steps(self._normalized(batch))
         stats = self._conclude(outputs, batch)
         if "actor_loss" in outputs and self.critic_optimizer.updates % self.sync_every == 0:
@@ -200,38 +184,21 @@ class ActorCriticLearner(CriticsThenActor):
         self.gaussian_of = self.engine.function(self.acting_gaussian)
 
     def action(self, obs: Tensor) -> Tensor:
-        """The policy's (B, A) actions without noise. For a Gaussian policy they are `tanh(mean)`.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The policy's (B, A) actions without noise. For a Gaussian policy they are `tanh(mean)`."""
         return self.model.policy(obs)[0].tanh() if self.gaussian else self.model.policy(obs)
 
     def acting_action(self, obs: Tensor) -> Tensor:
-        """`action` with the model in evaluation mode. The agent acts on this.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """`action` with the model in evaluation mode. The agent acts on this."""
         with inference(self.model):
             return self.action(obs)
 
     def acting_gaussian(self, obs: Tensor) -> tuple[Tensor, Tensor]:
-        """A Gaussian policy's (B, A) mean and log standard deviation before tanh, in evaluation mode.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """A Gaussian policy's (B, A) mean and log standard deviation before tanh, in evaluation mode."""
         with inference(self.model):
             return self.model.policy(obs)
 
     def draw_action(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw (B, A) actions from a Gaussian policy, for exploration: `tanh(mean + std * N(0, 1))`.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-            rng: The agent's generator.
-        """
+        """Draw (B, A) actions from a Gaussian policy, for exploration: `tanh(mean + std * N(0, 1))`."""
         mean, log_std = self.gaussian_of(obs)
         return np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape))
 
@@ -247,11 +214,8 @@ class ActorCriticLearner(CriticsThenActor):
         """One update with PARL's arguments, as tensors or arrays. Returns the critics' loss and the actor's.
 
         Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B, A) actions in [-1, 1].
             reward: (B,) or (B, 1) rewards.
             next_obs: (B, ...) observations one step later.
-            terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
         """
         stats = self.update(self._parl_batch(obs, action, reward, next_obs, terminal))
         return paddle.full([], stats.loss), paddle.full([], stats.actor_loss)

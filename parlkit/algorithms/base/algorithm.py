@@ -46,9 +46,6 @@ class Algorithm:
     def update(self, batch: Batch) -> Any:
         """Learn from one batch. Agents call this method.
 
-        Args:
-            batch: B transitions, in the network's units.
-
         Returns:
             A NamedTuple of statistics. Its floats are logged, and a (B,) `td_error` sets the replay priorities.
         """
@@ -63,30 +60,15 @@ class Algorithm:
         return list(map(self.update, batches))
 
     def learn(self, *args: Any, **kwargs: Any) -> Any:
-        """PARL's name for one update. A subclass defines it, with arguments of its choice.
-
-        Args:
-            *args: Defined by the subclass.
-            **kwargs: Defined by the subclass.
-        """
+        """PARL's name for one update. A subclass defines it, with arguments of its choice."""
         raise NotImplementedError
 
     def predict(self, *args: Any, **kwargs: Any) -> Any:
-        """PARL's name for the model's output without exploration. A subclass defines it.
-
-        Args:
-            *args: Defined by the subclass.
-            **kwargs: Defined by the subclass.
-        """
+        """PARL's name for the model's output without exploration. A subclass defines it."""
         raise NotImplementedError
 
     def sample(self, *args: Any, **kwargs: Any) -> Any:
-        """PARL's name for drawing actions from a stochastic policy. A subclass defines it.
-
-        Args:
-            *args: Defined by the subclass.
-            **kwargs: Defined by the subclass.
-        """
+        """PARL's name for drawing actions from a stochastic policy. A subclass defines it."""
         raise NotImplementedError
 
     def histograms(self, obs: np.ndarray) -> dict[str, np.ndarray]:
@@ -102,11 +84,7 @@ class Algorithm:
         return self.model.get_weights()
 
     def set_weights(self, weights: Mapping[str, Array]) -> None:
-        """Set the model's weights, and those of `target_model` if there is one, so that it isn't stale.
-
-        Args:
-            weights: Arrays by name, as `get_weights` returns them.
-        """
+        """Set the model's weights, and those of `target_model` if there is one, so that it isn't stale."""
         self.model.set_weights(weights)
         target = getattr(self, "target_model", None)
         if type(target) is type(self.model):
@@ -121,11 +99,7 @@ class Algorithm:
         return {path: kind.get(part) for path, (part, kind) in _stateful(self).items()}
 
     def set_state(self, state: State) -> None:
-        """Restore a saved state. One from an algorithm with other parts is refused.
-
-        Args:
-            state: What `get_state` returned.
-        """
+        """Restore a saved state. One from an algorithm with other parts is refused."""
         parts = _stateful(self)
         always_saved = (Model, Adam, Algorithm, np.random.Generator)  # as attributes, by every release
         lost = [path for path in parts if path not in state and isinstance(vars(self).get(path), always_saved)]
@@ -183,11 +157,6 @@ class ValueLearner(Algorithm):
 
     Args:
         model: The networks.
-        gamma: Discount factor per env step, from 0 to 1.
-        engine: "auto", "compiled", "eager" or an `Engine`: what runs the losses and the policy.
-        lr: The learning rate, where a subclass takes one: a number, a schedule over gradient steps, or a Paddle
-            scheduler.
-        **options: The optimiser and the engine, where a subclass takes them so: see `OptimizerOptions`.
 
     Attributes:
         popart: The value normalisation. It is off until an agent or your own code sets its `enabled`.
@@ -290,11 +259,7 @@ class Bootstrapping(ValueLearner):
         self._soft_update.threads = self.engine.threads
 
     def sync_target(self, decay: float | None = None) -> None:
-        """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`.
-
-        Args:
-            decay: Weight kept by the old target, from 0 to 1. 0 is a hard update, and None means `1 - tau`.
-        """
+        """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`."""
         require(decay is None or 0 <= decay <= 1, f"decay must be from 0 to 1, not {decay}.")
         self._soft_update(1 - self.tau if decay is None else decay)
 

@@ -58,7 +58,6 @@ class OnPolicyLearner(ValueLearner):
     Args:
         model: Has `policy(obs)` and `value(obs)`, as a `PolicyValue` has. If it also has `policy_and_value(obs)`, which
             returns both, the loss calls that.
-        optimizer: The optimiser of all the model's parameters.
         choices: `Spaces.choices`, if an action holds more than one choice.
         gae_lambda: GAE's lambda, from 0 for one-step TD errors to 1 for whole returns.
         value_coef: The weight of the value's loss.
@@ -115,7 +114,6 @@ class OnPolicyLearner(ValueLearner):
         Args:
             log_prob: (B,) `log pi(a|s)` under the present weights.
             old_log_prob: (B,) the same when the action was drawn.
-            advantage: (B,) advantages.
         """
         raise NotImplementedError
 
@@ -132,11 +130,9 @@ class OnPolicyLearner(ValueLearner):
         """The loss to minimise on one minibatch.
 
         Args:
-            obs: (B, ...) preprocessed observations.
             mask: (B, C) bools, true for the legal values of each choice. None if all are.
             action: (B, K + D) actions, as in a `Rollout`.
             old_log_prob: (B,) their log-probabilities when they were drawn.
-            advantage: (B,) advantages.
             target: (B,) the values' targets.
             *further: Passed on to `policy_loss`. An override may name fields and columns here, as that does.
 
@@ -201,7 +197,6 @@ class OnPolicyLearner(ValueLearner):
         """The (B, K + D) most probable actions, as in a `Rollout`.
 
         Args:
-            obs: (B, ...) preprocessed observations.
             mask: (B, C) bools, true for the legal values of each choice. None if all are.
         """
         with inference(self.model):

@@ -40,7 +40,6 @@ class QLearner(Bootstrapping):
 
     Args:
         model: Maps (B, ...) observations to (B, A) Q-values, or to anything that `q_values` reduces to those.
-        optimizer: The optimiser of all the model's parameters.
     """
 
     skips_guards = True
@@ -69,15 +68,6 @@ class QLearner(Bootstrapping):
 
         After these seven arguments it may name other fields of a `Batch`, such as `mask`, and any of `columns`.
 
-        Args:
-            obs: (B, ...) preprocessed observations.
-            action: (B,) action indices, from 0.
-            reward: (B,) discounted sum of the rewards in each n-step window.
-            discount: (B,) `gamma^k` for a window of k steps, or 0 where the episode terminated.
-            next_obs: (B, ...) preprocessed observations at the end of each n-step window.
-            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
-
         Returns:
             The scalar loss, the scalar mean Q-value and the (B,) TD errors. Further tensors, or a dict of them, are
             logged by their means.
@@ -85,11 +75,7 @@ class QLearner(Bootstrapping):
         raise NotImplementedError
 
     def q_values(self, obs: Tensor) -> Tensor:
-        """The online network's (B, A) Q-values. Override it if the model's output is something else.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """The online network's (B, A) Q-values. Override it if the model's output is something else."""
         return self.model(obs)
 
     def output_shape(self, actions: int) -> tuple[int | str, ...]:
@@ -103,20 +89,12 @@ class QLearner(Bootstrapping):
         return "batch", actions
 
     def acting_values(self, obs: Tensor) -> Tensor:
-        """`q_values` with the model in evaluation mode. The agent acts on these.
-
-        Args:
-            obs: (B, ...) preprocessed observations.
-        """
+        """`q_values` with the model in evaluation mode. The agent acts on these."""
         with inference(self.model):
             return self.q_values(obs)
 
     def update(self, batch: Batch) -> QStats:
-        """Take one gradient step on `loss`.
-
-        Args:
-            batch: B transitions with discrete actions.
-        """
+        """Take one gradient step on `loss`."""
         (loss, q, td_error), extras = split(self._take_steps(self.popart.normalize(batch)), 3)
         return extended(self.popart.unnormalize(QStats(loss.item(), q.item(), td_error), self._loss_power), extras)
 
@@ -150,15 +128,10 @@ class QLearner(Bootstrapping):
         """One update with PARL's arguments, as tensors or arrays. Returns the scalar loss.
 
         Args:
-            obs: (B, ...) preprocessed observations.
             action: (B,) or (B, 1) action indices, from 0.
             reward: (B,) or (B, 1) rewards. With `n_step`, each is the discounted sum over that many steps.
             next_obs: (B, ...) observations `n_step` steps later.
-            terminal: (B,) or (B, 1), true where the episode terminated. A time limit is not a terminal.
             n_step: The number of steps in each transition: one number, or (B,).
-            mask: (B, A) bools, true for the legal actions. None if all are.
-            next_mask: (B, A) bools, true for the actions that are legal in the next state. None if all are.
-            weight: (B,) importance weights from prioritised replay, or None for equal weights.
         """
         size = len(obs)
         given = per_row(action, "action", size)

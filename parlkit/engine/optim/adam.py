@@ -13,15 +13,7 @@ from parlkit.errors import require
 
 
 class Adam(Optimizer):
-    """Adam (Kingma and Ba, 2015), as `paddle.optimizer.Adam`.
-
-    Args:
-        lr: the learning rate: a number, a schedule over the count of updates, or a Paddle scheduler.
-        betas: decay rates of the mean gradient and of the mean squared gradient, each in [0, 1).
-        epsilon: added to the root of the mean squared gradient.
-        clip_norm: upper bound on the L2 norm of the whole gradient, or None for none.
-        clip_value: upper bound on the size of each element of the gradient, or None.
-    """
+    """Adam (Kingma and Ba, 2015), as `paddle.optimizer.Adam`."""
 
     # Decayed sums of the gradient and of its square: the paper's moments over (1 - beta).
     _KIND, _MOMENTS = "Adam", ("first", "second")
@@ -69,12 +61,7 @@ class AdamW(Adam):
     """Adam with decoupled weight decay (Loshchilov and Hutter, 2019), as `paddle.optimizer.AdamW`.
 
     Args:
-        lr: the learning rate: a number, a schedule over the count of updates, or a Paddle scheduler.
         weight_decay: before each step, every parameter that is not frozen is scaled by `1 - lr * weight_decay`.
-        betas: decay rates of the mean gradient and of the mean squared gradient, each in [0, 1).
-        epsilon: added to the root of the mean squared gradient.
-        clip_norm: upper bound on the L2 norm of the whole gradient, or None for none.
-        clip_value: upper bound on the size of each element of the gradient, or None.
     """
 
     _KIND = "AdamW"

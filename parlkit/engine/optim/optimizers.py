@@ -29,8 +29,6 @@ class Optimizer:
     Args:
         lr: the learning rate: a number, a schedule over the count of updates, or a
             `paddle.optimizer.lr.LRScheduler`. See `drive_scheduler` for who steps that.
-        clip_norm: upper bound on the L2 norm of the whole gradient, or None for none.
-        clip_value: upper bound on the size of each element of the gradient, or None. It is applied first.
     """
 
     _KIND = ""  # names its state
@@ -146,11 +144,7 @@ class Optimizer:
         return {**kind, "updates": self.updates, "lr": lr, **{name: as_array(x) for name, x in self._moments.items()}}
 
     def set_state(self, state: State) -> None:
-        """Go on from a saved state. That of another kind of optimiser or Model raises `MismatchError`.
-
-        Args:
-            state: what `get_state` gave.
-        """
+        """Go on from a saved state. That of another kind of optimiser or Model raises `MismatchError`."""
         if (kind := state.get("kind", "Adam")) != self._KIND:
             raise MismatchError(f"The saved optimiser is {kind}, and this one is {self._KIND}. Use {kind}.")
         require(self._spans, "This optimiser has no parameters yet. Pass it to `minimize` before you restore it.")
@@ -213,10 +207,7 @@ class SGD(Optimizer):
     `velocity = momentum * velocity + gradient`, and `parameters -= lr * velocity`.
 
     Args:
-        lr: the learning rate: a number, a schedule over the count of updates, or a Paddle scheduler.
         momentum: the share of the velocity that is kept at each step, in [0, 1).
-        clip_norm: upper bound on the L2 norm of the whole gradient, or None for none.
-        clip_value: upper bound on the size of each element of the gradient, or None.
     """
 
     _KIND, _MOMENTS = "SGD", ("velocity",)
@@ -247,13 +238,10 @@ class RMSProp(Optimizer):
     `velocity = momentum * velocity + lr * gradient / sqrt(square + epsilon)`, and `parameters -= velocity`.
 
     Args:
-        lr: the learning rate: a number, a schedule over the count of updates, or a Paddle scheduler.
         rho: decay rate of the mean squared gradient, in [0, 1).
         epsilon: added to the mean squared gradient.
         momentum: the share of the last step that is kept in the next, in [0, 1).
         centered: whether to subtract the square of the mean gradient from `square`, as the Nature DQN does.
-        clip_norm: upper bound on the L2 norm of the whole gradient, or None for none.
-        clip_value: upper bound on the size of each element of the gradient, or None.
     """
 
     _KIND, _MOMENTS = "RMSProp", ("square", "mean", "velocity")

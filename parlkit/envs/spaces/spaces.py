@@ -149,11 +149,7 @@ class Spaces:
         return first * self.options.frame_stack, *rest
 
     def with_options(self, options: SpaceOptions) -> Spaces:
-        """The same spaces, read in that way. An option that would change nothing here is left at its default.
-
-        Args:
-            options: How to read them.
-        """
+        """The same spaces, read in that way. An option that would change nothing here is left at its default."""
         require(
             options.layout in ("flat", "parts", "table"), f"The layout is flat, parts or table, not {options.layout}."
         )
@@ -186,11 +182,7 @@ class Spaces:
         return True
 
     def masks_in(self, observations: Tree) -> np.ndarray:
-        """(N, A) bools, true for the legal actions, if the observations show them.
-
-        Args:
-            observations: A batch of raw observations.
-        """
+        """(N, A) bools, true for the legal actions, if the observations show them."""
         actions, masks = self.actions, observations[MASK]
         if isinstance(masks, np.ndarray) and masks[0].size == actions.mask_size:
             return masks.reshape(len(masks), -1) != 0

@@ -18,7 +18,6 @@ class Group:
     Args:
         team: The whole team's spaces.
         names: The agents' names.
-        options: How their policy reads its observations.
 
     Attributes:
         spaces: Those of their policy. It sees a Dict of an agent's own `obs`, and if n > 1, `who` it is.
@@ -39,11 +38,7 @@ class Group:
         return len(self.names)
 
     def observations(self, team_obs: Tree) -> Tree:
-        """The policy's observations.
-
-        Args:
-            team_obs: A batch of the team's.
-        """
+        """The policy's observations."""
         who = {"who": np.tile(np.arange(len(self)), len(team_obs["alive"]))} if len(self) > 1 else {}
         return {"obs": self.rows(team_obs["agents"]), **who}
 
@@ -51,9 +46,6 @@ class Group:
         """(E * n, A) bools, true for the legal actions. None if all are.
 
         An agent with no legal value for a choice is about to leave, and may take any.
-
-        Args:
-            team_obs: A batch of the team's observations.
         """
         masks = team_obs["masks"][:, self._mask_columns] != 0
         if masks.all():
@@ -94,7 +86,6 @@ class Roster:
         spaces: The spaces of a PettingZoo env, as an `EnvSource` gives them.
         share_weights: Whether like agents are one group. They are alike if they have the same spaces, and the same name
             up to a number at its end.
-        options: How a policy reads an agent's spaces.
         env_state: Whether critics see the env's state, if it has one.
 
     Attributes:
@@ -130,9 +121,5 @@ class Roster:
         return "; ".join(f"one policy for {listed(group.names)}" for group in self.groups)
 
     def state(self, team_obs: Tree) -> Tree:
-        """A batch in `state_space`.
-
-        Args:
-            team_obs: A batch of the team's observations.
-        """
+        """A batch in `state_space`."""
         return {"alive": team_obs["alive"], "state": team_obs["state" if self.has_state else "agents"]}

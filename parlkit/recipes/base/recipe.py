@@ -62,11 +62,7 @@ class Recipe(Mixin):
             _warn_of_a_slip(cls, name, name in methods)
 
     def make_model(self, spaces: Spaces) -> Model:
-        """The networks. `groups.Network.build_model` makes one that obeys `--model` and `--hidden`.
-
-        Args:
-            spaces: the env's spaces, with `obs_dim` and `act_dim`.
-        """
+        """The networks. `groups.Network.build_model` makes one that obeys `--model` and `--hidden`."""
         raise self._lacks("make_model")
 
     def make_algorithm(self, model: Model, spaces: Spaces) -> Algorithm:
@@ -74,16 +70,11 @@ class Recipe(Mixin):
 
         Args:
             model: what `make_model` gave.
-            spaces: the env's spaces, for an algorithm that depends on the kind of action.
         """
         raise self._lacks("make_algorithm")
 
     def make_memory(self, source: Any) -> Any:
-        """The memory that the agent learns from. A loaded agent has none.
-
-        Args:
-            source: the `EnvSource` of an online recipe, or the `Dataset` of an offline one. Both have `spaces`.
-        """
+        """The memory that the agent learns from. A loaded agent has none."""
         raise self._lacks("make_memory")
 
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> EnvAgent:
@@ -91,7 +82,6 @@ class Recipe(Mixin):
 
         Args:
             algorithm: what `make_algorithm` gave.
-            spaces: the env's spaces.
             memory: what `make_memory` gave, or None for an agent that only acts.
         """
         raise self._lacks("make_agent")
@@ -114,20 +104,11 @@ class Recipe(Mixin):
         return Engine(self.engine, self.threads)
 
     def new_agent(self, source: Any) -> Any:
-        """An agent to train, from the four `make_` methods. A recipe with several learners overrides this.
-
-        Args:
-            source: as for `make_memory`.
-        """
+        """An agent to train, from the four `make_` methods. A recipe with several learners overrides this."""
         return self.make_agent(self._learner(source.spaces), source.spaces, self.make_memory(source))
 
     def saved_agent(self, spaces: Spaces, policy: State) -> EnvAgent:
-        """The same with no memory, for `load`, which then gives it its policy.
-
-        Args:
-            spaces: the spaces that the run recorded.
-            policy: what the agent's `get_policy` gave, in case its shape depends on that.
-        """
+        """The same with no memory, for `load`, which then gives it its policy."""
         return self.make_agent(self._learner(spaces), spaces, None)
 
     def run_loop(self, hooks: Sequence[Hook], experience: OpenExperience) -> Run:
@@ -153,11 +134,7 @@ class Recipe(Mixin):
 
     @classmethod
     def with_preset(cls: type[R], given: Mapping[str, Any]) -> R:
-        """The settings of a new run: `given`, over the preset that fits its env or data, over the defaults.
-
-        Args:
-            given: the user's values, by name.
-        """
+        """The settings of a new run: `given`, over the preset that fits its env or data, over the defaults."""
         raise UsageError(f"{cls.__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
 
     def _saved_options(self) -> SpaceOptions | None:

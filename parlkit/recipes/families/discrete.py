@@ -39,12 +39,7 @@ class QRecipe(
         return self.build_model(models.QModel, spaces)
 
     def saved_agent(self, spaces: Spaces, policy: State) -> EnvAgent:
-        """A script may have built its own `QModel`, and left out `dueling`, which is off by default there.
-
-        Args:
-            spaces: the spaces that the run recorded.
-            policy: what the agent's `get_policy` gave.
-        """
+        """A script may have built its own `QModel`, and left out `dueling`, which is off by default there."""
         layers = {name.partition(".")[0] for name in policy["weights"]}
         return OnlineRecipe.saved_agent(
             changed(self, dueling=False) if layers == {"torso", "head"} else self, spaces, policy

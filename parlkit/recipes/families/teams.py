@@ -55,11 +55,7 @@ class TeamRecipe(OnlineRecipe):
     )
 
     def make_roster(self, spaces: Spaces) -> Roster:
-        """The groups of agents that share a policy.
-
-        Args:
-            spaces: the env's spaces.
-        """
+        """The groups of agents that share a policy."""
         from parlkit.envs import Roster
 
         options = spaces.options._replace(layout="parts", drop_keys=())

@@ -64,11 +64,7 @@ class Replay(Group):
         return replay.Priorities(self.priority_alpha, beta) if self.prioritized else None
 
     def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
-        """A `ReplayMemory`, or for images a `FrameMemory`, which stores each frame once.
-
-        Args:
-            source: the envs.
-        """
+        """A `ReplayMemory`, or for images a `FrameMemory`, which stores each frame once."""
         stacked = source.spaces.options.frame_stack > 1
         return self._plain_memory(
             source.spaces, source.spaces.observations.shape[0] if stacked else source.new_channels
@@ -153,21 +149,13 @@ class Hindsight(Replay):
         return super()._settled(agent) | ({"her": strategy} if strategy else {})
 
     def uses_hindsight(self, spaces: Spaces) -> bool:
-        """Whether `--her` asks for it, or is auto and the env has goals.
-
-        Args:
-            spaces: the env's spaces.
-        """
+        """Whether `--her` asks for it, or is auto and the env has goals."""
         from parlkit.envs.goals import has_goals
 
         return self.her != "off" and (self.her != "auto" or has_goals(spaces))
 
     def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
-        """A `HindsightMemory` if it `uses_hindsight`, and else a plain memory.
-
-        Args:
-            source: the envs.
-        """
+        """A `HindsightMemory` if it `uses_hindsight`, and else a plain memory."""
         if not self.uses_hindsight(source.spaces):
             return super().make_memory(source)
         return replay.HindsightMemory(
@@ -192,11 +180,7 @@ class LoggedReplay(OfflineGroup):
     clip_rewards: bool = setting(False, "clip the logged rewards to [-1, 1]", fixed=True)
 
     def make_memory(self, source: Dataset) -> replay.LoggedMemory:
-        """A `LoggedMemory` of the episodes that are not held out.
-
-        Args:
-            source: the data set.
-        """
+        """A `LoggedMemory` of the episodes that are not held out."""
         return replay.LoggedMemory(
             source,
             self.n_step if source.length is None else 1,

@@ -77,7 +77,6 @@ class Network(Group):
 
         Args:
             default: the Model's class, such as `QModel`.
-            spaces: the env's spaces.
             **options: more arguments for `default` alone.
         """
         cls, offered = self.code_of("model"), ["hidden", "quantiles"]

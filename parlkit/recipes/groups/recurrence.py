@@ -74,11 +74,7 @@ class SequenceReplay(Recurrence, Hindsight):
         )
 
     def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
-        """A `SequenceMemory` with `--recurrent`, and else a memory of single transitions.
-
-        Args:
-            source: the envs.
-        """
+        """A `SequenceMemory` with `--recurrent`, and else a memory of single transitions."""
         if not self.recurrent:
             return super().make_memory(source)
         require(

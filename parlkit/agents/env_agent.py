@@ -163,12 +163,15 @@ class EnvAgent(Agent):
         raise NotImplementedError
 
     def update_many(self, count: int) -> list[Any]:
-        """Take several gradient updates, and return the statistics of each. It is faster than calling `update` for
-        each.
+        """Take several gradient updates, and return the statistics of each. It is faster than `update` for each.
+
+        An on-policy agent takes one update at most, which in the warm-up has no statistics.
 
         Args:
-            count: how many; 0 does nothing.
+            count: how many, as from `run.updates_due()`; 0 does nothing.
         """
+        if self.on_policy:
+            return [stats] if count and (stats := self.update()) is not None else []
         return [self.update() for _ in range(count)]
 
     def scalars(self) -> dict[str, float]:

@@ -128,14 +128,6 @@ class OnPolicyAgent(ModelAgent):
         self._rollouts, self._outdated = self._rollouts + 1, self.player.latest
         return stats
 
-    def update_many(self, count: int) -> list[Any]:
-        """Take the update if `count` is not 0, and return its statistics in a list, which in the warm-up is empty.
-
-        Args:
-            count: what `run.updates_due()` gave.
-        """
-        return [stats] if count and (stats := self.update()) is not None else []
-
     def get_policy(self) -> State:
         return super().get_policy() | {"rollouts": self._rollouts}
 

@@ -1,7 +1,7 @@
 """Conservative Q-learning for continuous actions (Kumar, Zhou, Tucker and Levine, 2020), on SAC."""
 
 import math
-from typing import NamedTuple, cast
+from typing import Any
 
 import numpy as np
 import paddle
@@ -9,11 +9,12 @@ from paddle import Tensor
 from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.actor_critic import Outputs
+from parlkit.algorithms.base.actor_critic import ActorCriticStats, Outputs
 from parlkit.algorithms.base.algorithm import Seed
 from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.multiplier import Multiplier
 from parlkit.algorithms.base.optimizers import OptimizerOptions
+from parlkit.algorithms.base.stats import extended
 from parlkit.algorithms.sac import SAC
 from parlkit.data import Batch
 from parlkit.engine.optim.learning_rate import LearningRate
@@ -21,32 +22,6 @@ from parlkit.engine.tensors import Array
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.tree import Tree
-
-
-class CQLStats(NamedTuple):
-    """The statistics of one update of continuous CQL.
-
-    Attributes:
-        loss: The critics' loss, with the CQL penalty.
-        q: Mean Q-value of the logged actions.
-        td_error: (B,) TD errors, averaged over the critics.
-        actor_loss: The actor's loss.
-        alpha: The temperature.
-        entropy: The estimate `-mean(log pi(a|s))` of the policy's entropy, in nats.
-        td_loss: The critics' loss, without the CQL penalty.
-        gap: The CQL penalty before its weight, averaged over the critics.
-        multiplier: The Lagrange multiplier, or None without `with_lagrange`.
-    """
-
-    loss: float
-    q: float
-    td_error: np.ndarray
-    actor_loss: float
-    alpha: float
-    entropy: float
-    td_loss: float
-    gap: float
-    multiplier: float | None
 
 
 class CQL(SAC):
@@ -58,6 +33,9 @@ class CQL(SAC):
 
     The `a_k` are `sampled_actions` draws from each of three distributions p: the uniform one, `pi(s)` and `pi(s')`. The
     multiplier is 1 without `with_lagrange`. The positional arguments and their defaults are PARL's.
+
+    Its statistics also have `td_loss`, the critics' loss without the penalty; `gap`, their mean penalty before its
+    weight; and `multiplier`, which is None without `with_lagrange`.
 
     Args:
         policy_eval_start: The number of initial updates in which the actor minimises `cloning_loss` instead.
@@ -180,7 +158,7 @@ class CQL(SAC):
         return paddle.concat(actions, axis=1), paddle.concat(densities, axis=1).squeeze(2)
 
     def cloning_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
-        """The actor's loss at first, `mean(alpha * log pi(b|s) - log pi(a_data|s))` for `b ~ pi(s)`, and the entropy."""
+        """The actor's first loss, `mean(alpha * log pi(b|s) - log pi(a_data|s))` for `b ~ pi(s)`, and the entropy."""
         mean, log_std = self.model.policy(obs)
         log_prob = losses.squashed_gaussian(mean, log_std, noise)[1]
         return (alpha * log_prob - self._log_likelihood(mean, log_std, action)).mean(), -log_prob.mean()
@@ -217,7 +195,7 @@ class CQL(SAC):
         Returns:
             The critics' loss, its squared-error part, the actor's loss and the weighted CQL penalty.
         """
-        stats = cast(CQLStats, self.update(self._parl_batch(obs, action, reward, next_obs, terminal)))
+        stats: Any = self.update(self._parl_batch(obs, action, reward, next_obs, terminal))
         values = (stats.loss, stats.td_loss, stats.actor_loss, stats.loss - stats.td_loss)
         return tuple(paddle.full([], value) for value in values)
 
@@ -228,12 +206,6 @@ class CQL(SAC):
         self.actor_step = self.engine.minimize(self.anchored_loss, actor, self.actor_optimizer)
         self.cloning_step = self.engine.minimize(self.cloning_loss, actor, self.actor_optimizer)
 
-    def _normalized(self, batch: Batch) -> Batch:
-        return batch
-
-    def _alpha_input(self) -> np.ndarray:
-        return np.array([self.alpha], np.float32)
-
     def _step_critics(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
         return self.critic_step(*inputs, *named_inputs(self, "conservative_loss", len(inputs), batch).values())
 
@@ -242,13 +214,9 @@ class CQL(SAC):
         step, loss = (self.cloning_step, "cloning_loss") if cloning else (self.actor_step, "anchored_loss")
         return step(*inputs, *named_inputs(self, loss, len(inputs), batch).values())
 
-    def _conclude(self, outputs: Outputs, batch: Batch) -> CQLStats:  # type: ignore[override]
-        numbers = {name: value.item() for name, value in outputs.items() if name != "td_error"}
-        multiplier = None if self.lagrange is None else self.lagrange.value
-        stats = CQLStats(
-            td_error=outputs["td_error"], alpha=self._alpha_input().item(), multiplier=multiplier, **numbers
-        )
-        self.adjust_temperature(stats.entropy, batch.action.shape[1])
+    def _conclude(self, outputs: Outputs, batch: Batch) -> ActorCriticStats:
+        own = {name: outputs[name].item() for name in ("td_loss", "gap")}
+        own["multiplier"] = None if self.lagrange is None else self.lagrange.value
         if self.lagrange is not None:
-            self.lagrange.descend(self.lagrange_thresh - self.min_q_weight * stats.gap)
-        return stats
+            self.lagrange.descend(self.lagrange_thresh - self.min_q_weight * own["gap"])
+        return extended(super()._conclude(outputs, batch), own)

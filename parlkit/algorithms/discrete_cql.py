@@ -1,8 +1,5 @@
 """Conservative Q-learning for discrete actions (Kumar, Zhou, Tucker and Levine, 2020)."""
 
-from typing import NamedTuple
-
-import numpy as np
 import paddle
 from paddle import Tensor
 from typing_extensions import Unpack
@@ -10,27 +7,10 @@ from typing_extensions import Unpack
 from parlkit.algorithms import losses
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
-from parlkit.algorithms.base.stats import extended, split
-from parlkit.data import Batch
 from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.errors import require
 from parlkit.models import Model
-
-
-class DiscreteCQLStats(NamedTuple):
-    """The statistics of one update of discrete CQL.
-
-    Attributes:
-        loss: The batch's loss, with the CQL penalty.
-        q: Mean Q-value of the logged actions.
-        td_error: (B,) TD errors.
-        gap: Mean CQL penalty, before `min_q_weight`.
-    """
-
-    loss: float
-    q: float
-    td_error: np.ndarray
-    gap: float
+from parlkit.tree import Tree
 
 
 class DiscreteCQL(QLearner):
@@ -76,12 +56,8 @@ class DiscreteCQL(QLearner):
         next_mask: Tensor | None,
         weight: Tensor | None,
         mask: Tensor | None = None,
-    ) -> tuple[Tensor, ...]:
-        """The TD loss plus the weighted CQL penalty.
-
-        Returns:
-            The fields of `DiscreteCQLStats`: the loss, the mean Q-value, the (B,) TD errors and the mean penalty.
-        """
+    ) -> Tree:
+        """The TD loss plus the weighted penalty, the mean Q-value, the (B,) TD errors, and the mean penalty `gap`."""
         output = self.model(obs)
         with paddle.no_grad():
             next_output = self.target_model(next_obs)
@@ -97,11 +73,7 @@ class DiscreteCQL(QLearner):
             td_loss = losses.huber(error, self.kappa)
         gap = losses.cql_penalty(q, action, mask)  # (B,)
         loss = losses.weighted_mean(td_loss + self.min_q_weight * gap, weight)
-        return loss, losses.at_action(q, action).mean(), error, gap.mean()
-
-    def update(self, batch: Batch) -> DiscreteCQLStats:  # type: ignore[override]
-        (loss, q, td_error, gap), extras = split(self._take_steps(batch), 4)
-        return extended(DiscreteCQLStats(loss.item(), q.item(), td_error, gap.item()), extras)
+        return loss, losses.at_action(q, action).mean(), error, {"gap": gap.mean()}
 
     def q_values(self, obs: Tensor) -> Tensor:
         output = self.model(obs)

@@ -67,7 +67,7 @@ class IQL(ActorCriticLearner):
     def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
     ) -> tuple[Tensor, ...]:
-        """The sum of the critic loss and the value loss, the mean Q-value, the (B,) TD errors and the (B,) advantages."""
+        """The critic loss plus the value loss, the mean Q-value, the (B,) TD errors and the (B,) advantages."""
         with paddle.no_grad():
             target_q = paddle.minimum(*self.target_model.value(obs, action))
             target = losses.td_target(reward, discount, self.model.state_value(next_obs))

@@ -88,7 +88,7 @@ class SAC(ActorCriticLearner):
         noise: Tensor,
         alpha: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """The sum of both critics' mean squared errors against `soft_target`, the mean Q-value and the (B,) TD errors."""
+        """Both critics' summed mean squared errors against `soft_target`, the mean Q-value and the (B,) TD errors."""
         target = self.soft_target(reward, discount, next_obs, noise, alpha)
         return losses.critic_regression(self.model.value(obs, action), target, weight)
 

@@ -11,16 +11,7 @@ from parlkit.notices import warn
 from parlkit.recipes.base.recipe import R, Recipe, saved_config
 from parlkit.recipes.presets.inheritance import config_of, is_same_env
 from parlkit.settings import migrations
-from parlkit.settings.base import (
-    checked_values,
-    chosen,
-    current_folder,
-    fields_of,
-    names_code,
-    note_chosen,
-    note_given,
-    note_made_in,
-)
+from parlkit.settings.base import checked_values, current_folder, fields_of, names_code, note
 from parlkit.settings.config_files import with_config
 from parlkit.settings.fields import checked, default_of
 from parlkit.settings.resolution import fitted_preset
@@ -48,9 +39,8 @@ def resolve(cls: type[R], given: Mapping[str, Any], *, default_env: str | None =
         if values.get("init_from"):
             values = _on_its_task(cls, values, unasked)
         settings = cls.with_preset(unasked | values)
-    note_chosen(settings, set() if saved else chosen(settings) - unasked.keys())
-    note_given(settings, values.keys() - {"preset"})
-    note_made_in(settings, here)
+    chosen = set() if saved else settings._chosen - unasked.keys()
+    note(settings, chosen=chosen, given=values.keys() - {"preset"}, made_in=here)
     return settings
 
 

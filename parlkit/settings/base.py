@@ -22,9 +22,9 @@ class Settings:
     """A frozen dataclass of `setting` fields. A subclass changes a default by assignment, as in `lr = 3e-4`."""
 
     __slots__ = ("_chosen", "_given", "_kept", "_made_in", "_read", "_schedules")  # so `vars` holds only settings
-    _chosen: set[str]  # those that are not at their defaults
-    _given: set[str]
-    _made_in: Path
+    _chosen: set[str]  # those that a preset, a rule or the user has moved from their defaults
+    _given: set[str]  # the user's choices, which must each have an effect
+    _made_in: Path  # the folder that was current then, from which `logdir` counts
     _read: set[str]
     _schedules: list[OverTheRun]  # those that were made from them, for their run to pace
     _kept: dict[str, Any]  # what was costly to make from them
@@ -59,25 +59,21 @@ class Settings:
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
         check_names(cls, kwargs.keys() & cls.omits.keys(), cls.__name__)
         self = super().__new__(cls)
-        kinds = {"_chosen": set, "_given": set, "_read": set, "_kept": dict, "_made_in": Path, "_schedules": list}
-        for name, kind in kinds.items():
-            object.__setattr__(self, name, kind())
-        self._given.update(kwargs)
+        note(self, chosen=set(), given=set(kwargs), read=set(), kept={}, made_in=Path(), schedules=[])
         return self
 
     def __post_init__(self) -> None:
         values, fields = vars(self), fields_of(type(self))
         values.update({name: checked(field, values[name]) for name, field in fields.items()})
         given = {name for name, field in fields.items() if values[name] != default_of(field)}
-        note_chosen(self, given)
+        note(self, chosen=given.copy())
         preset = self.presets.get(values.get("preset", ""))
         applied = {name for name in given & (preset or {}).keys() if preset and values[name] == preset[name]}
         if applied or (preset is not None and preset.keys() <= given):  # as in a copy of resolved settings
             given -= {"preset", *applied}
         self._check()
         self._read.clear()
-        note_given(self, given)
-        note_made_in(self, current_folder())
+        note(self, given=given, made_in=current_folder())
 
     def __getattribute__(self, name: str) -> Any:
         object.__getattribute__(self, "_read").add(name)
@@ -162,18 +158,10 @@ def values_of(settings: Settings) -> dict[str, Any]:
     return {name: vars(settings)[name] for name in fields_of(type(settings))}
 
 
-def note_given(settings: Settings, names: Iterable[str]) -> None:
-    """These are the user's choices, which must each have an effect."""
-    object.__setattr__(settings, "_given", set(names))
-
-
-def note_chosen(settings: Settings, names: Iterable[str]) -> None:
-    object.__setattr__(settings, "_chosen", set(names))
-
-
-def chosen(settings: Settings) -> set[str]:
-    """The settings that a preset or a rule may have moved from their defaults. The user's own may be among them."""
-    return settings._chosen
+def note(settings: Settings, **notes: object) -> None:
+    """Set some of `_chosen`, `_given` and the like, which are no settings, and so not frozen."""
+    for name, value in notes.items():
+        object.__setattr__(settings, f"_{name}", value)
 
 
 def unchecked(cls: type[S], values: Mapping[str, object]) -> S:
@@ -182,15 +170,6 @@ def unchecked(cls: type[S], values: Mapping[str, object]) -> S:
     fields = fields_of(cls)
     vars(settings).update({name: checked(field, values.get(name, default_of(field))) for name, field in fields.items()})
     return settings
-
-
-def made_in(settings: Settings) -> Path:
-    """The folder that was current when they were made, from which their `logdir` counts."""
-    return settings._made_in
-
-
-def note_made_in(settings: Settings, folder: Path) -> None:
-    object.__setattr__(settings, "_made_in", folder)
 
 
 def current_folder() -> Path:
@@ -203,9 +182,7 @@ def changed(settings: S, **values: object) -> S:
     """A copy with other values, which must be valid. Reading a setting of it counts for the original."""
     copy = Settings.__new__(type(settings))
     vars(copy).update(vars(settings), **values)
-    object.__setattr__(copy, "_read", settings._read)
-    object.__setattr__(copy, "_schedules", settings._schedules)
-    note_made_in(copy, made_in(settings))
+    note(copy, read=settings._read, schedules=settings._schedules, made_in=settings._made_in)
     return copy
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 
 from parlkit.notices import inform
-from parlkit.settings.base import chosen, fields_of
+from parlkit.settings.base import fields_of
 from parlkit.settings.fields import as_text, recorded
 from parlkit.training.hooks import Hook
 from parlkit.training.run import Run
@@ -20,7 +20,7 @@ class Choices(Hook):
         if run.resumed:
             return
         settings, values = run.settings, vars(run.settings)
-        names = chosen(settings) - settings._given - {"preset"}
+        names = settings._chosen - settings._given - {"preset"}
         names -= {name for name in names & OFF_ATARI.keys() if values[name] == OFF_ATARI[name]}
         preset = settings.presets.get(values["preset"], {})
         listed = {name: values[name] for name in preset if name in names and _same(preset[name], values[name])}

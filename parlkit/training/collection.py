@@ -1,15 +1,14 @@
 """Writes an agent's rollouts to a data set."""
 
-from __future__ import annotations
-
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from parlkit.agents import ActionNoise, EpsilonGreedy
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import Step
 from parlkit.datasets.arrays.native import Writer
 from parlkit.envs import Envs, EnvSource, Episode, Spaces
@@ -20,9 +19,6 @@ from parlkit.envs.stepper import COLLECTION
 from parlkit.errors import EnvFailure, Interrupted, require
 from parlkit.training.evaluation import Evaluation, greedy_actions
 from parlkit.training.signals import StopSignals
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 
 def write_rollouts(

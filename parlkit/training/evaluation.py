@@ -1,7 +1,5 @@
 """Scores an agent's greedy policy, on envs of its own."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Callable
@@ -10,20 +8,18 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from statistics import fmean, pstdev
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
 from parlkit import user_code
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.envs import AtariOptions, Envs, EnvSource, Episode
 from parlkit.envs.source import wrap
 from parlkit.envs.stepper import TEST
 from parlkit.errors import require
 from parlkit.notices import warn
 from parlkit.training.video import Video
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 MAX_STEPS = 30_000
 _SECONDS_WITHOUT_A_BAR = 3

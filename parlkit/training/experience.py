@@ -1,20 +1,16 @@
 """Where the online loop gets its steps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State
 from parlkit.envs import Envs, EnvSource
 from parlkit.errors import require
 from parlkit.notices import warn
 from parlkit.settings.loops import OnlineSettings
 from parlkit.training.evaluation import greedy_actions
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 
 class Experience(Protocol):

@@ -1,11 +1,9 @@
 """The offline loop, and the run that serves it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.datasets.dataset import concerns
 from parlkit.envs import EnvSource
 from parlkit.envs.phase import BETWEEN_STEPS
@@ -17,9 +15,6 @@ from parlkit.training.diagnostics import OfflineDiagnostics
 from parlkit.training.hooks import Hook
 from parlkit.training.monitor import standard_hooks
 from parlkit.training.run import Run
-
-if TYPE_CHECKING:
-    from parlkit.agents.replay_agent import ReplayAgent
 
 _NORMALIZER_ROWS = 100_000  # observations from which the normaliser takes its statistics; for images, a twentieth
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State, Step
 from parlkit.envs import EnvSource, Episode
 from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP
@@ -19,9 +19,6 @@ from parlkit.training.hooks import Hook
 from parlkit.training.monitor import standard_hooks
 from parlkit.training.run import Run
 from parlkit.training.warm_start import warm_start
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 _ACTING = 0x5DEE_CE66_D5DE_ECE6  # sets the seeds of acting apart from those of the updates
 _WORTH_MENTIONING = 100e6  # bytes of replay memory

@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from parlkit import storage
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State, Step
 from parlkit.engine.tensors import seed_generators
 from parlkit.envs import Envs, EnvSource, Episode
@@ -29,9 +30,6 @@ from parlkit.training.saving.checkpoints import Checkpoints
 from parlkit.training.saving.folder import RunFolder, visualdl_command
 from parlkit.training.scoring import Scorer
 from parlkit.training.stops import INEXACT, StopRequested, Stops
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 _CURVE_NAME = re.compile(r"\w\S*( \S+)*")  # one line, and nothing that a spreadsheet would run
 _POSITION = "loop"  # the part that holds the envs' state, which a checkpoint from mid-step goes without

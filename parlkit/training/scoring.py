@@ -1,15 +1,13 @@
 """The envs on which a run scores its agent: periodically, at the end, and for a video."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.envs import Envs, EnvSource
 from parlkit.envs.stepper import TEST, VALIDATION
 from parlkit.errors import require
@@ -18,9 +16,6 @@ from parlkit.settings.loops import RunSettings
 from parlkit.training.evaluation import MAX_STEPS, Evaluation, play, record
 from parlkit.training.logs.info_curves import InfoMeans
 from parlkit.training.video import Video
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 
 class Scorer(ExitStack):

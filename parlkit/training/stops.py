@@ -1,20 +1,16 @@
 """What can be saved when a run stops early, and what the user is told. The run's phase decides both."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP, Phase
 from parlkit.errors import EnvFailure, Interrupted, RunError, UsageError
 from parlkit.notices import warn
 from parlkit.training.saving.checkpoints import Checkpoints
 from parlkit.training.saving.folder import RunFolder, quoted
 from parlkit.training.signals import StopSignals
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 INEXACT = "the run won't equal an unbroken one bit for bit"
 

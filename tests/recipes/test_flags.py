@@ -10,7 +10,7 @@ import pytest
 import parlkit
 from parlkit import UsageError, recipes
 from parlkit.recipes.registry import BUILT_IN
-from parlkit.settings.base import fields_of, note_given, without_effect
+from parlkit.settings.base import fields_of, note, without_effect
 
 from support import ROOT, TEAMS, run_cli
 
@@ -38,7 +38,7 @@ def obeyed(algorithm, **settings):
     """The settings of which a run with these would not say that they have no effect."""
     fields = fields_of(BUILT_IN[algorithm])
     run = parlkit.train(algorithm, **{name: value for name, value in (BRIEF | settings).items() if name in fields})
-    note_given(run.settings, fields)
+    note(run.settings, given=set(fields))
     return fields.keys() - without_effect(run).keys()
 
 

@@ -92,14 +92,6 @@ class OnPolicyTeam(Team):
         self.updates += bool(stats)
         return stats or None
 
-    def update_many(self, count: int) -> list[Any]:
-        """Take the update if `count` is not 0, and return its statistics in a list, which in the warm-up is empty.
-
-        Args:
-            count: what `run.updates_due()` gave.
-        """
-        return [stats] if count and (stats := self.update()) is not None else []
-
     def get_policy(self) -> State:
         own = [{key: part for key, part in agent.get_policy().items() if key != "weights"} for agent in self.agents]
         return super().get_policy() | {"groups": own}

@@ -1,21 +1,16 @@
 """Writes a run's checkpoints and policies, paces them, and keeps weights that are not finite out of them."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from parlkit import storage
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State
 from parlkit.errors import RunError
 from parlkit.training.saving.folder import RunFolder
 from parlkit.tree import paths
-
-if TYPE_CHECKING:
-    from parlkit.agents.env_agent import EnvAgent
 
 # With no --checkpoint_every, the wait is 60 times what the last checkpoint took, and at least 30 seconds.
 # That holds the cost near 2% of the run, whatever the size of the memory and the speed of the disk.

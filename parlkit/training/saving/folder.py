@@ -17,7 +17,7 @@ from parlkit import storage
 from parlkit.data import State
 from parlkit.errors import DamagedFileError, UsageError, require
 from parlkit.notices import warn
-from parlkit.settings.base import current_folder, made_in
+from parlkit.settings.base import current_folder
 from parlkit.settings.loops import RunSettings
 
 POLICIES = ("last", "best")
@@ -39,7 +39,7 @@ class RunFolder:
     def claim(cls, settings: RunSettings) -> RunFolder:
         """Make the folder if need be, and hold its lock until `release` or the end of the process."""
         subject = settings.env or Path(getattr(settings, "data", ["data"])[0]).stem
-        base = made_in(settings)  # an env may change the current folder, even as it is built
+        base = settings._made_in  # an env may change the current folder, even as it is built
         with claiming(settings.logdir, "run"):
             given = Path(settings.logdir) if settings.logdir else new_folder(settings.algorithm, subject, base)
             folder = cls(base / given, given)

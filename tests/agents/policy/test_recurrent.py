@@ -116,7 +116,8 @@ def test_padding_changes_no_loss(algorithm):
     agent = train(algorithm, steps=60, n_step=2).agent
     memory = agent.memory
     batch = memory.get(np.array([len(memory) - 3, 5]), 0.9)
-    batch = batch._replace(obs=(obs := agent.policy.encoded(batch.obs)), next_obs=replace(obs, rows=batch.next_obs.rows))
+    obs = agent.policy.encoded(batch.obs)
+    batch = batch._replace(obs=obs, next_obs=replace(obs, rows=batch.next_obs.rows))
     padding = np.zeros((obs.length, 2), bool)
     padding[1 + 3 :, 0] = True
 

@@ -56,7 +56,7 @@ def write_rollouts(
         envs.reset()
         spaces = _for_offline_learners(envs.spaces)
         writer = Writer(out if out.absolute() == target else target, spaces, about, stacks)
-        signals = StopSignals(lambda *_: writer.busy, lambda *_: _closed(writer, out))
+        signals = StopSignals(lambda: writer.busy, lambda: _closed(writer, out))
         try:
             with (
                 signals,

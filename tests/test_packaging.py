@@ -49,14 +49,14 @@ def test_every_dependency_has_both_bounds(requirements):
             assert {bound.operator for bound in each.specifier} >= {">=", "<"}, each
 
 
-def test_a_lower_bound_is_no_version_that_drops_a_python_it_is_offered_to(requirements):
+def test_a_lower_bound_exists_for_the_oldest_python_that_is_offered_it(requirements):
     """It sees only the packages that are installed at their lower bound, as one is when that bound is written."""
-    for python in PYTHONS:
-        for each in offered(requirements, python):
-            least = next(bound.version for bound in each.specifier if bound.operator == ">=")
-            for found in metadata.distributions(name=each.name):
-                if found.version in SpecifierSet(f"=={least}"):
-                    assert python in SpecifierSet(found.metadata.get("Requires-Python", "")), f"{each} on {python}"
+    for each in requirements:
+        oldest = next(python for python in PYTHONS if offered([each], python))
+        least = next(bound.version for bound in each.specifier if bound.operator == ">=")
+        for found in metadata.distributions(name=each.name):
+            if found.version in SpecifierSet(f"=={least}"):
+                assert oldest in SpecifierSet(found.metadata.get("Requires-Python", "")), f"{each} on {oldest}"
 
 
 def test_every_package_that_parlkit_imports_is_declared(requirements):

@@ -18,9 +18,9 @@ from pathlib import Path
 
 import numpy as np
 import psutil
-from learning import EVALUATION_SEED
+from learning.presets import EVALUATION_SEED
+from learning.suites import SMALL_PENDULUM
 from report import publish
-from suites import SMALL_PENDULUM
 
 import parlkit
 from parlkit.training.logs.metrics import read_metrics
@@ -161,7 +161,7 @@ def main() -> None:
         spaces = ["--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
         sys.exit(subprocess.call(["unshare", *spaces, sys.executable, os.path.abspath(__file__)]))
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copy(Path(__file__).with_name("waiting.py"), folder)
+        shutil.copy(Path(__file__).parent / "tasks" / "waiting.py", folder)
         os.chdir(folder)
         Path("ray_bootstrap_config.yaml").write_text("{}\n")  # or Ray would try the cloud's metadata addresses
         os.environ.update(HOME=folder, RAY_TMPDIR=folder, RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))

@@ -1,11 +1,11 @@
-"""Trains Stable-Baselines3 with its defaults on one problem of tasks.py, and writes the mean return to a file."""
+"""Trains Stable-Baselines3 with its defaults on one problem of tasks/suite.py, and writes the mean return to a file."""
 
 import sys
 from pathlib import Path
 
 import stable_baselines3
 import torch
-from tasks import PROBLEMS, mean_return
+from tasks.suite import PROBLEMS, mean_return
 
 if __name__ == "__main__":
     problem, result = PROBLEMS[int(sys.argv[1])], Path(sys.argv[2])

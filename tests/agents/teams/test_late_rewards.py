@@ -11,7 +11,7 @@ from parlkit.agents.teams.credit import Credit
 from support import ROOT, StopAt, assert_same_weights, small
 from support.teams import Differ
 
-GAMES = ROOT / "benchmarks" / "late_rewards.py"
+GAMES = ROOT / "benchmarks" / "tasks" / "late_rewards.py"
 
 
 class Script(Differ):

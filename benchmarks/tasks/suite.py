@@ -10,7 +10,8 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import gymnasium
-import plants
+
+from tasks import plants
 
 FIRST_EPISODE = 2_000  # no run has it as its seed, so these episodes are new to every policy
 EPISODES = 100
@@ -64,7 +65,7 @@ PROBLEMS = [
     Problem("sac", "LunarLanderContinuous-v3", 40_000, 200, held_out=True),
     Problem("sac", "Reacher-v5", 20_000, -3.75, held_out=True),
     *(
-        Problem(algorithm, f"plants:{plant.__name__}", steps, held_out=plant in _PLANTS_ASIDE)
+        Problem(algorithm, f"tasks.plants:{plant.__name__}", steps, held_out=plant in _PLANTS_ASIDE)
         for algorithm, steps in (("dqn", 50_000), ("sac", 20_000))
         for plant in plants.PLANTS
     ),

@@ -6,11 +6,11 @@ from pathlib import Path
 from statistics import fmean
 
 import gymnasium
-from learning import EVALUATION_SEED, folder_of
-from offline import EXPERTS, cloning, halves, reading
 from report import publish
 
 import parlkit
+from learning.offline import EXPERTS, cloning, halves, reading
+from learning.presets import EVALUATION_SEED, folder_of
 from parlkit import datasets, recipes
 
 GAMMA, EPISODES = 0.99, 200
@@ -32,7 +32,7 @@ def main(out: Path) -> None:
         for each in (task, cloning(task)):
             run = folder_of(each, out) / "trial-000" / "seed-0"
             if not (run / "result.json").exists():
-                sys.exit(f"There is no finished run in {run}. First run: python benchmarks/offline.py mixed")
+                sys.exit(f"There is no finished run in {run}. First run: python benchmarks learning.offline mixed")
             agent = parlkit.load(run)
             found = recipes.estimate(agent, data, gamma=GAMMA)
             true = fmean(discounted_return(agent, env, EVALUATION_SEED + index) for index in range(EPISODES))

@@ -1,6 +1,6 @@
 """Sweeps the offline algorithms with no env, and then sets their estimates beside their true returns.
 
-    python benchmarks/choosing.py --data FOLDER   # the folder is that of offline.py
+    python benchmarks learning.choosing --data FOLDER   # the folder is that of offline.py
 
 It makes the data of locomotion.py first. It resumes if run again, and exits with an error if a target is missed.
 """
@@ -13,14 +13,14 @@ from statistics import fmean
 from typing import NamedTuple
 
 import gymnasium
-import locomotion
 import numpy as np
 import pandas as pd
-from learning import EVALUATION_SEED, random_return
-from offline import LOGS
 from report import publish
 
 import parlkit
+from learning import locomotion
+from learning.offline import LOGS
+from learning.presets import EVALUATION_SEED, random_return
 from parlkit import datasets
 from parlkit.offline.selection import CLONING
 

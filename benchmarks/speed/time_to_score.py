@@ -1,7 +1,7 @@
 """Times parlkit, Stable-Baselines3 and SBX from the command to a policy with a given score, on one core.
 
-    python benchmarks/time_to_score.py                # all six envs, in about two hours
-    python benchmarks/time_to_score.py Pendulum-v1    # or some of them
+    python benchmarks speed.time_to_score                # all six envs, in about two hours
+    python benchmarks speed.time_to_score Pendulum-v1    # or some of them
 
 It resumes if run again, and writes the table once all six are done. It exits with an error if the target is missed.
 """
@@ -14,11 +14,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from learning.suites import UNSEEN
 from peers.cases import OURS, SB3, SBX
 from peers.scores import SCORES
 from peers.workers import started
 from report import publish
-from suites import UNSEEN
 
 SEEDS = UNSEEN[:3]
 LIMITS = {False: 15, True: 4}  # a peer is stopped at this many times our median, by whether the task is long

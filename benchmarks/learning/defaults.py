@@ -1,9 +1,9 @@
-"""Trains the defaults on the suite in tasks.py, and writes the tables in docs/results/.
+"""Trains the defaults on the suite in tasks/suite.py, and writes the tables in docs/results/.
 
-    python benchmarks/defaults.py suite    # beside Stable-Baselines3's defaults, in a venv of its own
-    python benchmarks/defaults.py units    # the same plants in other units
-    python benchmarks/defaults.py plants   # PPO on the plants, beside the suite's DQN and SAC
-    python benchmarks/defaults.py fishery  # DQN on one of them, for longer
+    python benchmarks learning.defaults suite    # beside Stable-Baselines3's defaults, in a venv of its own
+    python benchmarks learning.defaults units    # the same plants in other units
+    python benchmarks learning.defaults plants   # PPO on the plants, beside the suite's DQN and SAC
+    python benchmarks learning.defaults fishery  # DQN on one of them, for longer
 
 It needs `pip install MinAtar==1.0.15`. It resumes if run again, and exits with an error if a target is missed.
 """
@@ -14,14 +14,14 @@ import subprocess
 from pathlib import Path
 from statistics import median
 
-from learning import options, train
 from peers.cases import SB3
 from peers.venvs import python_of
 from report import publish
-from suites import SUITES, UNSEEN, Task, by_default
-from tasks import PROBLEMS, Problem, anchors, mean_return, normalized
+from tasks.suite import PROBLEMS, Problem, anchors, mean_return, normalized
 
 import parlkit
+from learning.presets import options, train
+from learning.suites import SUITES, UNSEEN, Task, by_default
 from parlkit.training.logs.statistics import bootstrap_interval, interquartile_mean
 
 SEEDS, ON_PLANTS, MOST_CHANGE, PPO_STEPS = UNSEEN[:3], 0.95, 0.05, 200_000
@@ -30,11 +30,11 @@ OTHER_UNITS = {"Subsidy": "rewards + 1,000", "OtherScale": "observations / 1,000
 
 def flags_of(problem: Problem) -> list[str]:
     flags = ["--eval_every=0", "--final_episodes=1", "--env_kwargs", json.dumps(problem.env_kwargs)]
-    return flags + [f"--wrappers=plants:{problem.wrapper}"] * bool(problem.wrapper)
+    return flags + [f"--wrappers=tasks.plants:{problem.wrapper}"] * bool(problem.wrapper)
 
 
 def task_of(problem: Problem) -> Task:
-    """One that learning.py runs too is shared with it."""
+    """One that learning/presets.py runs too is shared with it."""
     flags = flags_of(problem)
     own = by_default(problem.algorithm, problem.env, problem.steps, flags=flags, seeds=SEEDS, variant=problem.wrapper)
     others = (task for suite in SUITES.values() for task in suite.tasks if not (task.variant or problem.wrapper))

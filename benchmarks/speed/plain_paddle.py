@@ -1,4 +1,4 @@
-"""The MountainCar preset in plain eager Paddle, with `paddle.optimizer.Adam`: the yardstick of speed.py.
+"""The MountainCar preset in plain eager Paddle, with `paddle.optimizer.Adam`: the yardstick of speed/command.py.
 
 It is written as a careful user would, and does less than parlkit: no logs, checkpoints or periodic
 evaluation. It reads the preset's numbers from parlkit, and uses nothing else of it.

@@ -1,6 +1,6 @@
 """Makes data sets in the manner of D4RL's locomotion tasks (Fu et al., 2020), from one PPO run for each env.
 
-    python benchmarks/locomotion.py
+    python benchmarks learning.locomotion
 
 - `medium` is the play of the policy after a fifth of its training, with noise on its actions.
 - `medium-replay` is every step of that training.

@@ -1,13 +1,12 @@
 """Trains each preset on several seeds, and writes the tables and curves in docs/.
 
-    python benchmarks/learning.py dqn        # or another of the suites in suites.py
+    python benchmarks learning.presets dqn        # or another of the suites in suites.py
 
 It resumes if run again, and exits with an error if a target is missed.
 """
 
 import argparse
 import json
-import os
 import re
 import sys
 from collections.abc import Iterable
@@ -17,13 +16,13 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
-import exact
 import gymnasium
 from processes import parlkit_command
 from report import IMAGES, publish
-from suites import SUITES, Suite, Task
 
 import parlkit
+from learning import exact
+from learning.suites import SUITES, Suite, Task
 from parlkit.cli import parse_settings
 from parlkit.envs.makers import find_env
 from parlkit.recipes.registry import BUILT_IN
@@ -32,8 +31,6 @@ from parlkit.training.logs.plots import draw
 from parlkit.training.saving.config import recorded_settings
 
 EVALUATION_SEED = 2_000  # no run has it as its seed, so these episodes are new to every policy
-# So that the runs can import the envs in this folder.
-os.environ["PYTHONPATH"] = os.pathsep.join([str(Path(__file__).parent), os.environ.get("PYTHONPATH", "")])
 
 
 class Verdict(NamedTuple):

@@ -9,7 +9,7 @@ from report import ROOT, publish
 ROUNDS = 3
 COMMANDS = {
     "parlkit": [ROOT / "examples/dqn/train.py", "--env", "MountainCar-v0"],
-    "Plain Paddle": [ROOT / "benchmarks/plain_paddle.py"],
+    "Plain Paddle": [ROOT / "benchmarks/speed/plain_paddle.py"],
 }
 
 

@@ -1,7 +1,7 @@
 """Times parlkit beside Stable-Baselines3, SBX and d3rlpy, and writes the tables and the chart in docs/.
 
-    python benchmarks/compare.py           # all of it, in about 40 minutes
-    python benchmarks/compare.py loops     # or one part: loops, more, onednn or footprint
+    python benchmarks speed.compare           # all of it, in about 40 minutes
+    python benchmarks speed.compare loops     # or one part: loops, more, onednn or footprint
 
 It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exits with an error if a target is missed.
 """

@@ -1,6 +1,6 @@
 """Sets d3rlpy's IQL and TD3+BC beside ours, on two files of locomotion.py and with as many updates.
 
-    python benchmarks/offline_peers.py
+    python benchmarks learning.offline_peers
 
 It resumes if run again, and exits with an error if one of ours is behind.
 """
@@ -11,14 +11,14 @@ import subprocess
 from pathlib import Path
 from statistics import fmean, median
 
-import locomotion
-from learning import EVALUATION_SEED, train
 from peers.cases import D3RLPY
 from peers.venvs import python_of
-from report import publish
-from suites import UNSEEN, Task
+from report import ROOT, publish
 
 import parlkit
+from learning import locomotion
+from learning.presets import EVALUATION_SEED, train
+from learning.suites import UNSEEN, Task
 
 FILES = [("Hopper-v5", "medium"), ("HalfCheetah-v5", "medium-replay")]
 ALGORITHMS, UPDATES, EPISODES = ("iql", "td3bc"), 50_000, 20
@@ -40,7 +40,7 @@ def theirs(algorithm: str, env: str, file: Path, settings: str, out: Path) -> di
         result.parent.mkdir(parents=True, exist_ok=True)
         given = {"algorithm": algorithm, "env": env, "data": file, "result": result, "settings": settings}
         given |= {"updates": UPDATES, "seed": UNSEEN[0], "episodes": EPISODES, "evaluation_seed": EVALUATION_SEED}
-        script = Path(__file__).parent / "peers" / "offline_on_d3rlpy.py"
+        script = ROOT / "benchmarks" / "peers" / "offline_on_d3rlpy.py"
         flags = [f"--{name}={value}" for name, value in given.items()]
         subprocess.run([python_of(D3RLPY, out / "venvs"), script, *flags], check=True)
     return json.loads(result.read_text())

@@ -1,8 +1,8 @@
 """Runs the `reference` presets, which hold published settings, and writes the tables in docs/results/.
 
-    python benchmarks/references.py dqn      # on MountainCar
-    python benchmarks/references.py ddpg     # on FetchReach and FetchPush
-    python benchmarks/references.py rates    # the start of each preset that is meant for a GPU
+    python benchmarks learning.references dqn      # on MountainCar
+    python benchmarks learning.references ddpg     # on FetchReach and FetchPush
+    python benchmarks learning.references rates    # the start of each preset that is meant for a GPU
 
 It resumes if run again.
 """
@@ -10,12 +10,12 @@ It resumes if run again.
 import json
 from pathlib import Path
 
-from learning import options, run_suite
-from offline import PONG, collected
 from processes import parlkit_command
 from report import ROOT, publish
-from suites import UNSEEN, Suite, Task
 
+from learning.offline import PONG, collected
+from learning.presets import options, run_suite
+from learning.suites import UNSEEN, Suite, Task
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.logs.metrics import read_metrics
 

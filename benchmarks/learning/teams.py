@@ -1,7 +1,7 @@
 """Trains MAPPO, MADDPG and QMIX on tasks that pay at the end, and on two tasks of mpe2.
 
-    python benchmarks/teams.py late
-    python benchmarks/teams.py particles
+    python benchmarks learning.teams late
+    python benchmarks learning.teams particles
 
 It resumes if run again, and exits with an error if a target is missed.
 """
@@ -13,14 +13,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-import late_rewards
 import numpy as np
-import particles
-from learning import EVALUATION_SEED, options, train
 from report import IMAGES, publish
-from suites import UNSEEN, Task
+from tasks import late_rewards, particles
 
 import parlkit
+from learning.presets import EVALUATION_SEED, options, train
+from learning.suites import UNSEEN, Task
 from parlkit.training.logs.plots import draw
 
 LEAST_SHARE = 0.9  # of the way from random actions to the hand-written policy, or to the best one
@@ -76,7 +75,7 @@ def by_hand(module: str) -> TeamPolicy:
 
 
 def late_task(game: str, algorithm: str) -> Task:
-    return Task(algorithm, f"late_rewards:{game}", seeds=SEEDS, flags=[f"--steps={LATE_STEPS[game]}"])
+    return Task(algorithm, f"tasks.late_rewards:{game}", seeds=SEEDS, flags=[f"--steps={LATE_STEPS[game]}"])
 
 
 def late(out: Path, workers: int) -> None:

@@ -1,4 +1,4 @@
-"""What learning.py runs, and the targets that it checks.
+"""What learning/presets.py runs, and the targets that it checks.
 
 No seed here was used in tuning. docs/results.md lists those.
 """
@@ -91,7 +91,7 @@ _FLAT = [
 def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float) -> list[Task]:
     flags, task = (
         [f"--eval_every={steps // 10}", "--eval_episodes=3", "--final_episodes=1"],
-        (algorithm, f"hidden_state:{env}", steps),
+        (algorithm, f"tasks.hidden_state:{env}", steps),
     )
     return [
         by_default(

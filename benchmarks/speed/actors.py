@@ -10,7 +10,7 @@ import time
 import gymnasium
 import numpy as np
 from report import publish
-from waiting import Waiting
+from tasks.waiting import Waiting
 
 import parlkit
 from parlkit.distributed import cluster

@@ -1,6 +1,6 @@
 """Trains on other people's envs with flags alone, and writes the table in docs/results/.
 
-    python benchmarks/outside.py
+    python benchmarks learning.outside
 
 It installs MiniGrid, highway-env and MinAtar in a venv of its own, and runs there. It resumes if run again.
 """
@@ -10,10 +10,11 @@ import os
 import sys
 from pathlib import Path
 
-from learning import judge, random_return, train
 from peers.venvs import OUTSIDE, python_of
 from report import publish
-from suites import WITHOUT_NORMALIZED_VALUES, Target, Task
+
+from learning.presets import judge, random_return, train
+from learning.suites import WITHOUT_NORMALIZED_VALUES, Target, Task
 
 _JUDGED_ONCE = " --eval_every 0 --final_episodes 1"
 

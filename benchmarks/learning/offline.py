@@ -1,10 +1,10 @@
 """Trains the offline algorithms on logged data, and writes the tables in docs/results/.
 
-    python benchmarks/offline.py logs --data FOLDER    # two files from other projects; the docs say where from
-    python benchmarks/offline.py light --data FOLDER   # the first of those, with a lighter penalty
-    python benchmarks/offline.py expert --data FOLDER  # a third, with continuous actions
-    python benchmarks/offline.py mixed                 # half random play and half an expert's
-    python benchmarks/offline.py games                 # Pong, from the shipped QR-DQN policy's play
+    python benchmarks learning.offline logs --data FOLDER    # two files from other projects; the docs say where from
+    python benchmarks learning.offline light --data FOLDER   # the first of those, with a lighter penalty
+    python benchmarks learning.offline expert --data FOLDER  # a third, with continuous actions
+    python benchmarks learning.offline mixed                 # half random play and half an expert's
+    python benchmarks learning.offline games                 # Pong, from the shipped QR-DQN policy's play
 
 It resumes if run again, and exits with an error if a target is missed. Tuning took seeds from 100 up.
 """
@@ -16,11 +16,11 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from learning import folder_of, options, run_suite
 from processes import parlkit_command
 from report import ROOT
-from suites import SMALL_PENDULUM, Suite, Target, Task
 
+from learning.presets import folder_of, options, run_suite
+from learning.suites import SMALL_PENDULUM, Suite, Target, Task
 from parlkit import datasets
 
 LOGS = {

@@ -1,0 +1,1 @@
+"""Benchmarks of what is learned. They write the tables in docs/results/."""

@@ -1,0 +1,1 @@
+"""Benchmarks of time and memory. Run them on a quiet machine."""

@@ -1,0 +1,1 @@
+"""The envs that the benchmarks train on, and policies to compare with."""

@@ -1,7 +1,7 @@
 """Moves values between Paddle and NumPy, without a copy where both can share the memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
 from operator import attrgetter
@@ -93,7 +93,7 @@ def assign(tensor: paddle.Tensor, array: np.ndarray) -> None:
         tensor.set_value(array)
 
 
-def inference(model: paddle.nn.Layer, differentiable: bool = False) -> AbstractContextManager[None]:
+class inference:  # not a `contextmanager`, whose own state would add to the guards of every acting function
     """Hold a model in evaluation mode, so that acting draws no dropout and moves no batch statistics.
 
     The mode is a flag that threads share, so meanwhile the engine runs no other thread's Python code.
@@ -103,13 +103,8 @@ def inference(model: paddle.nn.Layer, differentiable: bool = False) -> AbstractC
         differentiable: whether gradients must pass its recurrent layers, which in that mode keep nothing for them.
             Those then stay in training mode.
     """
-    return _Inference(model, differentiable)
 
-
-class _Inference:
-    """Not a `contextmanager`, whose own state would add to the guards of every acting function."""
-
-    def __init__(self, model: paddle.nn.Layer, differentiable: bool) -> None:
+    def __init__(self, model: paddle.nn.Layer, differentiable: bool = False) -> None:
         self._model, self._differentiable = model, differentiable
 
     def __enter__(self) -> None:

@@ -29,7 +29,7 @@ class Eager:
 
     def __init__(self, fn: Callable[..., Tree], parameters: list[paddle.Tensor]) -> None:
         self.fn, self.parameters = fn, parameters
-        self._device = borrowed_device()
+        self._device = borrowed_device.get()
         self._originals: list[weakref.ref[paddle.Tensor]] | None = None  # of a copy's parameters, until it is checked
         self._companions: list[paddle.Tensor] | None = None  # found at the first call
 

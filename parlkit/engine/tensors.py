@@ -20,7 +20,7 @@ Array: TypeAlias = np.ndarray | paddle.Tensor
 
 _NETWORK_DTYPES = {"f": np.float32, "i": np.int64, "u": np.int64, "b": np.bool_}
 _address = paddle.Tensor.data_ptr
-_borrowed_device = ContextVar[str | None]("borrowed_device", default=None)
+borrowed_device = ContextVar[str | None]("borrowed_device", default=None)  # of the `on_device` block in progress
 is_frozen = attrgetter("stop_gradient")
 cpu_generator = paddle.base.core.default_cpu_generator  # `set_rng_state` can't be given a device in Paddle 2.6
 
@@ -129,17 +129,12 @@ def use_device(device: str) -> None:
 def on_device(device: str) -> Iterator[None]:
     """Make tensors on `device` within this block only. The engine's functions that are made in it go on using it."""
     usable = _usable(device)
-    token = _borrowed_device.set(usable)
+    token = borrowed_device.set(usable)
     try:
         with _default_device(usable):
             yield
     finally:
-        _borrowed_device.reset(token)
-
-
-def borrowed_device() -> str | None:
-    """That of the `on_device` block in progress."""
-    return _borrowed_device.get()
+        borrowed_device.reset(token)
 
 
 @contextmanager

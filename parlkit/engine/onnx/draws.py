@@ -12,7 +12,7 @@ import numpy as np
 import paddle
 
 from parlkit.engine.onnx.graph import Graph, Value
-from parlkit.engine.onnx.ops.table import only_if
+from parlkit.engine.onnx.ops.table import TABLE, only_if
 from parlkit.engine.tracing.program import Op, Ref
 
 
@@ -84,10 +84,6 @@ def gumbel_softmax(draws: Draws, x: Value, temperature: float, hard: bool, axis:
     return soft.op("Hardmax", axis=axis) if hard else soft
 
 
-def gumbel_softmax_grad(out: Value, out_grad: Value, axis: int) -> Value:
-    return out * (out_grad - (out * out_grad).reduce("Sum", [axis]))
-
-
 def dropout(draws: Draws, x: Value, p: Value, mode: str, seed_tensor: Value | None) -> tuple[Value, Value]:
     """The draw is the dropout of ones. The second result, Paddle's mask, is that of the numbers kept."""
     only_if(seed_tensor is None and min(x.shape, default=0) >= 0, "dropout with a seed, or on an open shape")
@@ -104,8 +100,6 @@ def dropout_grad(draws: Draws, mask: Value, out_grad: Value) -> Value:
 
 _ENTRIES: dict[str, Callable[..., Any]] = {
     entry.__name__: entry
-    for entry in (
-        *(uniform, gaussian, randint, randperm, bernoulli, multinomial),
-        *(gumbel_softmax, gumbel_softmax_grad, dropout, dropout_grad),
-    )
+    for entry in (uniform, gaussian, randint, randperm, bernoulli, multinomial, gumbel_softmax, dropout, dropout_grad)
 }
+_ENTRIES["gumbel_softmax_grad"] = TABLE["softmax_grad"]

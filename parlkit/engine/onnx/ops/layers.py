@@ -6,7 +6,8 @@ from parlkit.engine.onnx.graph import Value
 from parlkit.engine.onnx.ops.table import TABLE, entry, only_if, unbroadcast
 
 
-def _product(x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Value:
+@entry("matmul", "bmm")
+def matmul(x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
     if len(x.shape) == len(y.shape) == 2 and (transpose_x or transpose_y):
         return x.op("Gemm", y, transA=int(transpose_x), transB=int(transpose_y))
     return (_swapped(x) if transpose_x else x).op("MatMul", _swapped(y) if transpose_y else y)
@@ -15,11 +16,6 @@ def _product(x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Value:
 def _swapped(x: Value) -> Value:
     rank = len(x.shape)
     return x.transpose(*range(rank - 2), rank - 1, rank - 2) if rank > 1 else x
-
-
-@entry("matmul", "bmm")
-def matmul(x: Value, y: Value, transpose_x: bool = False, transpose_y: bool = False) -> Value:
-    return _product(x, y, transpose_x, transpose_y)
 
 
 @entry("matmul_grad", "bmm_grad")
@@ -35,8 +31,8 @@ def matmul_grad(
         dx, dy = matmul_grad(x.reshape([rows, x.shape[-1]]), y, flat_grad, False, transpose_y)
         return dx.reshape(x.shape), dy
     only_if(len(x.shape) > 1, "the product of a vector and a batch of matrices")
-    dx = _product(y, out_grad, transpose_y, True) if transpose_x else _product(out_grad, y, False, not transpose_y)
-    dy = _product(out_grad, x, True, transpose_x) if transpose_y else _product(x, out_grad, not transpose_x, False)
+    dx = matmul(y, out_grad, transpose_y, True) if transpose_x else matmul(out_grad, y, False, not transpose_y)
+    dy = matmul(out_grad, x, True, transpose_x) if transpose_y else matmul(x, out_grad, not transpose_x, False)
     batch = out_grad.shape[:-2]
     return unbroadcast(dx, batch + x.shape[-2:], x.shape), unbroadcast(dy, batch + y.shape[-2:], y.shape)
 

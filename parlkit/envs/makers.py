@@ -71,10 +71,7 @@ def _make_parallel(spec: Any, max_episode_steps: int | None = None, **kwargs: An
         raise UsageError(f"{spec.id} can't be built: {error}. Install what it needs, or choose another.") from error
 
 
-def find_spec(name: str) -> EnvSpec:
-    module, _, env_id = name.rpartition(":")
-    if module:
-        user_code.import_module(module)
+def find_spec(env_id: str) -> EnvSpec:
     if env_id not in gymnasium.registry:
         importlib.import_module("ale_py")  # registers the Atari ids
     if env_id not in gymnasium.registry:

@@ -182,7 +182,9 @@ def _read_all(path: PathLike | Sequence[PathLike], reading: Reading) -> list[Log
 
 
 def _read(path: Path, reading: Reading) -> Log:
-    from parlkit.datasets.arrays import archives, minari_sets  # late: h5py and pandas are slow to import
+    import h5py  # late: h5py and pandas are slow to import
+
+    from parlkit.datasets.arrays import archives, minari_sets
     from parlkit.datasets.tables import files as table_files
 
     require(path.exists(), f"There is no file {path}. Check the path.")
@@ -199,7 +201,7 @@ def _read(path: Path, reading: Reading) -> Log:
             require(not head.startswith(magic), f"{path} {complaint}")
         if head.startswith(b"PK\x03\x04"):
             return archives.read_npz(path, reading, _PICKLE)
-        if archives.is_hdf5(path):
+        if h5py.is_hdf5(path):
             return archives.read_hdf5(path, reading)
         return (table_files.read_parquet if head.startswith(b"PAR1") else table_files.read_text)(path, reading)
     except MemoryError:

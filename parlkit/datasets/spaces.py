@@ -225,10 +225,8 @@ def _limits(space: Any) -> tuple[np.ndarray, np.ndarray]:
     return starts, starts + counts - 1
 
 
-def _size(space: Any) -> int:
-    if isinstance(space, Dict | Tuple):
-        return sum(map(_size, space.spaces.values() if isinstance(space, Dict) else space.spaces))
-    return math.prod(space.shape)
+def _size(space: object) -> int:
+    return sum(math.prod(part.shape) for _, part in arrays_of(space))
 
 
 def _squeezed(shape: Sequence[int]) -> tuple[int, ...]:

@@ -24,10 +24,6 @@ from parlkit.errors import DamagedFileError, UsageError, require
 _MAX_DEPTH = 16
 
 
-def is_hdf5(path: Path) -> bool:
-    return h5py.is_hdf5(path)
-
-
 def read_hdf5(path: Path, reading: Reading) -> Log:
     file = h5py.File(path, "r")  # lazy arrays keep it open
     # A file with an array for each episode may be large although each of them is small.

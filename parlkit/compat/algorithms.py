@@ -9,15 +9,13 @@ import paddle
 from paddle import Tensor
 
 from parlkit import algorithms
-from parlkit.algorithms import DDPG, losses
+from parlkit.algorithms import losses
 from parlkit.algorithms.base.algorithm import model_input, per_row
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import Array, as_array
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
 from parlkit.schedules import Schedule
-
-__all__ = ["CQL", "DDPG", "DDQN", "OAC", "SAC", "TD3", "PolicyGradient", "check_model_method"]
 
 _MIN_ROWS = 64
 

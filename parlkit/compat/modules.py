@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import gymnasium
 
-from parlkit.algorithms import DQN, Algorithm
+from parlkit.algorithms import DDPG, DQN, Algorithm
 from parlkit.compat import GYM_VERSIONS, algorithms, drift, multiagent, on_policy, policy_distribution, remote
 from parlkit.compat.agent import Agent
 from parlkit.compat.env import old_gym, registry, rollouts, wrappers
@@ -30,7 +30,7 @@ def _names(module: ModuleType, names: str = "") -> dict[str, object]:
 
 
 def _parl() -> Table:
-    learners = {"DQN": DQN, **_names(algorithms, "DDQN DDPG TD3 SAC OAC CQL PolicyGradient")}
+    learners = {"DQN": DQN, "DDPG": DDPG, **_names(algorithms, "DDQN TD3 SAC OAC CQL PolicyGradient")}
     learners |= _names(on_policy, "PPO A2C IMPALA") | _names(multiagent, "MADDPG QMIX")
     files = {name.lower().replace("policy", "policy_"): {name: kind} for name, kind in learners.items()}
     bases = {"Model": Model, "Algorithm": Algorithm, "Agent": Agent}

@@ -6,8 +6,6 @@ import numpy as np
 
 from parlkit.algorithms.advantages import discounted_sums, gae
 
-__all__ = ["calc_discount_sum_rewards", "calc_gae", "np_cross_entropy", "np_softmax"]
-
 
 def calc_discount_sum_rewards(rewards: Sequence[float], gamma: float) -> np.ndarray:
     """The discounted return from each step of one trajectory."""

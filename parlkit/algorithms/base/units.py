@@ -4,11 +4,9 @@ Copies of the algorithm compute their gradients on the same batches, with the sa
 units. A loss passes if its gradient has the direction of the loss that it overrides, or one direction in all units.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import Any, TypeAlias
 
 import numpy as np
 import paddle
@@ -23,15 +21,13 @@ from parlkit.engine.tensors import HostViews, as_array, random_state_kept
 from parlkit.engine.trees import inputs_of
 from parlkit.tree import Tree
 
-if TYPE_CHECKING:
-    from parlkit.algorithms.base.algorithm import ValueLearner
-
+Learner: TypeAlias = Any  # a ValueLearner, whose module imports this one
 _SCALES = (1.0, 2.0**16, 2.0**-16)  # far enough apart to show a tiny constant and a huge one
 _TOLERANCE = 1e-4  # on the distance between two unit vectors
 _CHANGED_BY_A_LOSS = (paddle.nn.Layer, paddle.Tensor, np.ndarray, np.random.Generator, PopArt, Function, HostViews)
 
 
-def obstacle(algorithm: ValueLearner, batch: Transitions) -> str | None:
+def obstacle(algorithm: Learner, batch: Transitions) -> str | None:
     """Why its values can't be normalised, or None if they can. The algorithm and the generators stay as they are."""
     parent = next((cls for cls in type(algorithm).__mro__ if getattr(cls, "normalizable", None)), None)
     batches = [batch, _varied(batch)]
@@ -65,7 +61,7 @@ def _varied(batch: Transitions) -> Transitions:
     return batch._replace(discount=batch.discount * (rng.random(size) < 0.7))
 
 
-def _directions(algorithm: ValueLearner, cls: type, scale: float, batches: list[Transitions]) -> list[list[np.ndarray]]:
+def _directions(algorithm: Learner, cls: type, scale: float, batches: list[Transitions]) -> list[list[np.ndarray]]:
     """What a copy of class `cls` computes in units of this scale: each loss's gradients, and last the values."""
     with random_state_kept():
         twin = _copy_of(algorithm)
@@ -77,14 +73,14 @@ def _directions(algorithm: ValueLearner, cls: type, scale: float, batches: list[
         rescaled = {
             id(tensor): ratio for name, tensor in twin.model.named_parameters() if name in popart._layers.scaled
         }
-        twin.engine = recorder = _Recorder(rescaled)  # type: ignore[assignment]
+        twin.engine = recorder = _Recorder(rescaled)
         twin._make_steps()
         for batch in batches:
             twin._take_steps(popart.normalize(batch))
         return [*recorder.gradients, [popart.in_env_units(popart._values(batches[0])).ravel()]]
 
 
-def _copy_of(algorithm: ValueLearner) -> ValueLearner:
+def _copy_of(algorithm: Learner) -> Learner:
     """It shares all but networks, arrays and generators with the original, since a schedule may hold a whole run."""
     shared, owners = {}, [algorithm]
     for owner in owners:

@@ -35,7 +35,9 @@ def obstacle(algorithm: Learner, batch: Transitions) -> str | None:
         with MODEL_LOCK:
             if not algorithm.popart._find_layers(batch):
                 return "its values don't come from a linear layer of their own"
-            own = [_directions(algorithm, type(algorithm), scale, batches) for scale in _SCALES]
+            own: list[list[list[np.ndarray]]] = [
+                _directions(algorithm, type(algorithm), scale, batches) for scale in _SCALES
+            ]
             theirs = [_directions(algorithm, parent, scale, batches) for scale in _SCALES] if parent else []
     except Exception as error:  # a true fault of the loss is raised by the update that follows
         return f"its loss could not be tried in other units ({type(error).__name__})"
@@ -73,7 +75,8 @@ def _directions(algorithm: Learner, cls: type, scale: float, batches: list[Trans
         rescaled = {
             id(tensor): ratio for name, tensor in twin.model.named_parameters() if name in popart._layers.scaled
         }
-        twin.engine = recorder = _Recorder(rescaled)
+        recorder = _Recorder(rescaled)
+        twin.engine = recorder
         twin._make_steps()
         for batch in batches:
             twin._take_steps(popart.normalize(batch))

@@ -75,7 +75,7 @@ def _directions(algorithm: Learner, cls: type, scale: float, batches: list[Trans
         rescaled = {
             id(tensor): ratio for name, tensor in twin.model.named_parameters() if name in popart._layers.scaled
         }
-        recorder = _Recorder(rescaled)
+        recorder: _Recorder = _Recorder(rescaled)
         twin.engine = recorder
         twin._make_steps()
         for batch in batches:

@@ -45,6 +45,8 @@ def test_a_saved_run_acts_as_it_did_and_resumes_with_all_its_state(run):
     actions = [action_of(agent, obs) for obs in space.from_jsonable(expected["observations"])]
     np.testing.assert_allclose(actions, expected["actions"], atol=1e-4)
 
+    if config["settings"]["env"] == "mpe2.simple_spread_v4:parallel_env":
+        pytest.importorskip("mpe2.simple_spread_v4", reason="resuming needs simple_spread_v4, and so Python 3.11")
     shutil.copytree(run, "run")
     settings, rows = config["settings"], read_metrics(run / "metrics.csv")
     further = {unit: settings[unit] + 16 for unit in ("steps", "updates") if unit in settings}

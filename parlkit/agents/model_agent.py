@@ -27,7 +27,7 @@ class ModelAgent(EnvAgent):
         super().__init__(algorithm, policy.spaces, memory, [self.player])
         self.encoder, self.rng, self._popart = policy.encoder, policy.rng, popart_of(algorithm)
         if self._popart:
-            algorithm._normalize_values(normalize_values, learns=memory is not None)  # type: ignore[attr-defined]
+            algorithm._normalize_values(normalize_values)  # type: ignore[attr-defined]
         self._recurrent = isinstance(policy.carrier, RecurrentState)
         self._columns: dict[str, Column] = dict(getattr(algorithm, "columns", {}))
         for name in sorted(self._columns.keys() & RESERVED):

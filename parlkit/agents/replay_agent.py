@@ -129,7 +129,7 @@ class ReplayAgent(ModelAgent):
             self._add(step)
         else:
             env = step.env if live else -1 - abs(step.env)  # to the memory, envs of their own
-            self._add(Step(before, action, step.reward, after, *step[4:6], env, *step[7:-1], extras))
+            self._add(Step._make((before, action, step.reward, after, *step[4:6], env, *step[7:-1], extras)))
         self.encoder.observe(obs)
         if self._popart:
             self._popart.observe(step.reward)
@@ -142,7 +142,7 @@ class ReplayAgent(ModelAgent):
             self.encoder.follow(obs)
         obs = self.policy.encoded(obs)
         next_obs = replace(obs, rows=next_obs.rows) if self._recurrent else self.encoder(next_obs)
-        return Batch(obs, action, reward, discount, next_obs, *rest)
+        return Batch._make((obs, action, reward, discount, next_obs, *rest))
 
     def _updates_until_sync(self) -> int:
         return sys.maxsize  # the algorithm syncs its own target

@@ -1,1 +1,5 @@
-"""Judges policies from logged data alone, and chooses one."""
+"""Judges policies from logged data alone, and chooses one.
+
+Recurring arguments:
+    run: The offline run.
+"""

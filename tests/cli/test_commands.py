@@ -50,6 +50,7 @@ def test_the_ppo_script_gives_the_commands_weights(capsys, monkeypatch):
 
 
 def test_the_qmix_script_gives_the_commands_weights(capsys, monkeypatch):
+    pytest.importorskip("mpe2.simple_spread_v4", reason="the default env needs Python 3.11")
     words = flags("qmix", steps=120, gamma=0.9, mixer_width=4, double_q=False, prioritized=True, seed=5)
     monkeypatch.setattr(sys, "argv", ["train.py", *words, "--logdir", "script"])
     runpy.run_path(str(ROOT / "examples/qmix/train.py"), run_name="__main__")

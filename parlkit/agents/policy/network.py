@@ -42,7 +42,7 @@ class NetworkPolicy:
             self.carrier = RecurrentState(spaces, self.encoder, network.model, getattr(network, "engine", Engine()))
         elif spaces.options.frame_stack > 1:
             self.carrier = FrameStack(spaces, self.encoder)
-        self.encoded = self.carrier.encoded if self.carrier else self.encoder
+        self.encoded: Callable[[Any], Any] = self.carrier.encoded if self.carrier else self.encoder
         self.state_size = self.carrier.size if self.carrier else 0  # of an export's state
         self.reads_actions = bool(self.carrier and self.carrier.reads_actions)
         self._layout, self._actions = spaces.observations, spaces.actions
@@ -51,7 +51,7 @@ class NetworkPolicy:
         return self.carrier.initial(count) if self.carrier else None
 
     def choose(self, observations: Any, carry: Carry, mask: np.ndarray | None, explore: bool) -> tuple[Any, Extras]:
-        inputs = self._layout.pack(observations)
+        inputs: Any = self._layout.pack(observations)
         check_observations(self._layout, inputs, self.encoder.clips)
         if self.carrier:
             inputs = self.carrier.inputs(inputs, carry)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import paddle
 from gymnasium.spaces import Dict
+from numpy.typing import DTypeLike
 
 from parlkit.agents.policy.checks import check_finite
 from parlkit.agents.policy.exploration import ActionNoise, EpsilonGreedy
@@ -93,11 +94,12 @@ class ReplayTeam(Team):
         self._own_rewards = not hasattr(algorithm.model, "mixer")
         credit = Credit(shared_reward if self._own_rewards else True, clip_rewards)
         super().__init__(algorithm, roster, players, memory, credit)
-        algorithm._normalize_values(normalize_values, learns=memory is not None)
+        algorithm._normalize_values(normalize_values)
         self._layout, self._state_spaces = algorithm.model.layout, _state_spaces(roster)
         if memory is not None and "state" not in self._state_spaces.observation.spaces:  # type: ignore[attr-defined]
             inform("The agents' observations are too large to be read as one state, which says only who is alive.")
         self._state_encoder = make_preprocessor(self._state_spaces, normalize, False)
+        fields: list[tuple[str, DTypeLike, tuple[int, ...]]]
         fields = [("state", np.float32, self._state_spaces.observations.shape), ("alive", bool, (self._layout.agents,))]
         for index, group in enumerate(roster.groups):
             packed = group.spaces.observations

@@ -202,8 +202,8 @@ class ValueLearner(Algorithm):
             passed = state.get("passed_trial", False)  # before there were trials, no such loss was normalised
             self.popart.enabled, self.popart.on_trial = passed is not False, passed is None
 
-    def _normalize_values(self, choice: bool | None, learns: bool) -> None:
-        """An agent passes on its `normalize_values`. It `learns` unless it only acts."""
+    def _normalize_values(self, choice: bool | None) -> None:
+        """An agent passes on its `normalize_values`."""
         if choice is False or self.popart.enabled:
             return
         self._has_trial = self.popart.on_trial = choice is None and self.normalizable is None

@@ -25,6 +25,7 @@ class EnvAgent(Agent):
 
     alg: Any
     rewards_per_discount = 1  # the most rewards that a target sums before gamma applies
+    sync_every: int | None = None  # updates between those of the target network; None if the algorithm makes its own
     wrappers: tuple[str, ...] = ()
     """The names of the `--wrappers` under which it learned. It takes and gives the values that they do."""
     on_policy = False
@@ -205,6 +206,11 @@ class EnvAgent(Agent):
     @property
     def _skips_update(self) -> bool:
         return self.draws_together and "update" not in vars(self)  # which a user may have wrapped
+
+    def _count_updates(self, count: int) -> None:
+        self.updates += count
+        if self.sync_every and self.updates % self.sync_every == 0:
+            self.alg.sync_target()
 
     def _add(self, step: Step) -> None:
         """If the memory fails in the middle of a row, the mark stays, and a run doesn't save it."""

@@ -63,11 +63,3 @@ class QAgent(ReplayAgent):
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
         return self.alg.histograms(self.policy.first_inputs(observations))
-
-    def _updates_until_sync(self) -> int:
-        return self.sync_every - self.updates % self.sync_every
-
-    def _count_updates(self, count: int) -> None:
-        super()._count_updates(count)
-        if self.updates % self.sync_every == 0:
-            self.alg.sync_target()

@@ -77,7 +77,8 @@ class ReplayAgent(ModelAgent):
         most = _DRAWN_AT_ONCE // (size * math.prod(self.encoder.shape))
         if most < 2 or memory is None or memory.priorities or self._recurrent or not self._skips_update:
             return [self.update() for _ in range(count)]
-        while now := min(count - len(stats), most, self._updates_until_sync()):
+        every = self.sync_every or sys.maxsize
+        while now := min(count - len(stats), most, every - self.updates % every):
             stats += self.alg.update_many(_split(self._draw(memory, now * size), now))
             self._count_updates(now)
         return stats
@@ -143,12 +144,6 @@ class ReplayAgent(ModelAgent):
         obs = self.policy.encoded(obs)
         next_obs = replace(obs, rows=next_obs.rows) if self._recurrent else self.encoder(next_obs)
         return Batch._make((obs, action, reward, discount, next_obs, *rest))
-
-    def _updates_until_sync(self) -> int:
-        return sys.maxsize  # the algorithm syncs its own target
-
-    def _count_updates(self, count: int) -> None:
-        self.updates += count
 
 
 def _split(whole: Batch, count: int) -> list[Batch]:

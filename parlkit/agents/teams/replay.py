@@ -133,9 +133,7 @@ class ReplayTeam(Team):
         stats = self.alg.update(batch)
         if self.memory.priorities:
             self.memory.priorities.update(batch.rows, stats.td_error / self.value_unit)
-        self.updates += 1
-        if self.sync_every and self.updates % self.sync_every == 0:
-            self.alg.sync_target()
+        self._count_updates(1)
         return stats
 
     def abandon_episodes(self) -> None:

@@ -177,7 +177,7 @@ class EnvAgent(Agent):
 
     def scalars(self) -> dict[str, float]:
         """The current values that get a curve, such as epsilon."""
-        return {}
+        return {name: value for exploration in self.explorations() for name, value in exploration.scalars().items()}
 
     def histograms(self, observations: Any) -> dict[str, np.ndarray]:
         """Samples to draw as histograms, such as QR-DQN's quantiles, by name."""

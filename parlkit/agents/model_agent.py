@@ -76,6 +76,9 @@ class ModelAgent(EnvAgent):
         if self.memory is not None:
             self.memory.end_episodes()
 
+    def explorations(self) -> list[Any]:
+        return [self.exploration] if self.exploration else []
+
     def policies(self) -> dict[str, Any]:
         return {"": self}
 

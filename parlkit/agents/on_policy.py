@@ -105,12 +105,6 @@ class OnPolicyAgent(ModelAgent):
             for env in step.env[step.terminated | step.truncated].tolist():
                 self.policy.exploration.end_episode(env)
 
-    def explorations(self) -> list[Any]:
-        return [self.exploration] if self.exploration else []
-
-    def scalars(self) -> dict[str, float]:
-        return self.exploration.scalars() if self.exploration else {}
-
     def update(self) -> Any:
         """Learn from the rollout in the memory and empty it. It returns the statistics, or None in the warm-up."""
         if self.memory is None:

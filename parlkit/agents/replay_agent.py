@@ -57,9 +57,6 @@ class ReplayAgent(ModelAgent):
         """
         self._store(step, live=False)
 
-    def explorations(self) -> list[Any]:
-        return [self.exploration]
-
     def update(self) -> Any:
         if self.memory is None:
             raise UsageError(_NO_MEMORY)
@@ -103,9 +100,6 @@ class ReplayAgent(ModelAgent):
         loss = self.alg.learn(self.encoder(packed), actions, reward, self.encoder(pack(next_obs)), terminal)
         self._count_updates(1)
         return tuple(each.item() for each in loss) if isinstance(loss, tuple) else loss.item()
-
-    def scalars(self) -> dict[str, float]:
-        return self.exploration.scalars()
 
     def _store(self, step: Step, live: bool) -> None:
         memory, layout, policy = self.memory, self.spaces.observations, self.policy

@@ -145,9 +145,6 @@ class ReplayTeam(Team):
     def explorations(self) -> list[Any]:
         return [policy.exploration for policy in self._policies]
 
-    def scalars(self) -> dict[str, float]:
-        return {name: value for exploration in self.explorations() for name, value in exploration.scalars().items()}
-
     def get_state(self) -> State:
         return {
             "policy": self.get_policy(),

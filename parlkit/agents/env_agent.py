@@ -11,7 +11,7 @@ import paddle
 from parlkit.agents.agent import Agent
 from parlkit.agents.policy.player import Player
 from parlkit.algorithms import Algorithm
-from parlkit.algorithms.base.algorithm import draws_when_acting, drive_schedulers, parts_within
+from parlkit.algorithms.base.algorithm import draws_when_acting, drive_schedulers, parts_within, popart_of
 from parlkit.data import State, Step
 from parlkit.engine import Optimizer
 from parlkit.envs import Spaces
@@ -43,6 +43,7 @@ class EnvAgent(Agent):
         super().__init__(algorithm)
         self.spaces, self.memory, self._players = spaces, memory, list(players)
         self.steps = self.updates = 0
+        self._popart = popart_of(algorithm)
 
     @property
     def masked(self) -> bool:
@@ -62,7 +63,7 @@ class EnvAgent(Agent):
     @property
     def value_unit(self) -> float:
         """A typical difference between returns, in the env's units, if values are normalised; and else 1."""
-        return 1.0
+        return self._popart.unit if self._popart else 1.0
 
     def _start_run(self) -> bool:
         """Let a run step the schedulers. Returns whether acting may draw from Paddle's generator."""
@@ -86,7 +87,7 @@ class EnvAgent(Agent):
             mask: (N, A) bools: the legal actions, if the envs mask some. To act greedily, an agent that learned with
                 masks needs them, unless the observations hold them.
         """
-        raise NotImplementedError
+        return self._players[0].act(observations, explore, mask)
 
     def predict(self, obs: Any, mask: Any = None) -> Any:
         """The greedy action for one observation, ready for `env.step`.
@@ -144,6 +145,8 @@ class EnvAgent(Agent):
             exploration.end_episode()
         for player in self._players:
             player.abandon()
+        if self.memory is not None:
+            self.memory.end_episodes()
 
     def explorations(self) -> list[Any]:
         """The exploration objects that `act` uses, so that each Ray actor can scale its own."""
@@ -189,11 +192,18 @@ class EnvAgent(Agent):
 
     def get_state(self) -> State:
         """All that is needed to go on exactly, with the policy under that name. Its arrays may be live views."""
-        raise NotImplementedError
+        return {
+            "policy": self.get_policy(),
+            "algorithm": self.alg.get_state(),
+            "memory": None if self.memory is None else self.memory.get_state(),
+        }
 
     def set_state(self, state: State) -> None:
         """Go on exactly from a checkpoint."""
-        raise NotImplementedError
+        self.set_policy(state["policy"])
+        self.alg.set_state(state["algorithm"])
+        if self.memory is not None and state["memory"] is not None:
+            self.memory.set_state(state["memory"])
 
     @contextmanager
     def _aside(self) -> Iterator[None]:

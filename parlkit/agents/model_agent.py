@@ -11,7 +11,6 @@ from parlkit.agents.policy.checks import own_columns
 from parlkit.agents.policy.network import NetworkPolicy
 from parlkit.agents.policy.player import Player
 from parlkit.algorithms import Algorithm
-from parlkit.algorithms.base.algorithm import popart_of
 from parlkit.data import RESERVED, Column, Extras, State, Step
 from parlkit.errors import UsageError, require
 from parlkit.replay.protocol import Memory
@@ -25,7 +24,7 @@ class ModelAgent(EnvAgent):
     ) -> None:
         self.policy, self.player = policy, Player(policy, recalls=self.on_policy)
         super().__init__(algorithm, policy.spaces, memory, [self.player])
-        self.encoder, self.rng, self._popart = policy.encoder, policy.rng, popart_of(algorithm)
+        self.encoder, self.rng = policy.encoder, policy.rng
         if self._popart:
             algorithm._normalize_values(normalize_values)  # type: ignore[attr-defined]
         self._recurrent = isinstance(policy.carrier, RecurrentState)
@@ -44,13 +43,6 @@ class ModelAgent(EnvAgent):
     @exploration.setter
     def exploration(self, exploration: Any) -> None:
         self.policy.exploration = exploration
-
-    @property
-    def value_unit(self) -> float:
-        return self._popart.unit if self._popart else 1.0
-
-    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
-        return self.player.act(observations, explore, mask)
 
     def step(self, observations: Any, state: np.ndarray | None = None, mask: Any = None) -> tuple[Any, np.ndarray]:
         policy = self.policy
@@ -71,11 +63,6 @@ class ModelAgent(EnvAgent):
         before, after = self.player.follow(step)
         return step if before is None else step._replace(extras=step.extras | {"state": before, "next_state": after})
 
-    def abandon_episodes(self) -> None:
-        super().abandon_episodes()
-        if self.memory is not None:
-            self.memory.end_episodes()
-
     def explorations(self) -> list[Any]:
         return [self.exploration] if self.exploration else []
 
@@ -94,10 +81,7 @@ class ModelAgent(EnvAgent):
 
     def get_state(self) -> State:
         carrier = self.policy.carrier
-        return {
-            "policy": self.get_policy(),
-            "algorithm": self.alg.get_state(),
-            "memory": None if self.memory is None else self.memory.get_state(),
+        return super().get_state() | {
             "rng": self.rng.bit_generator.state,
             "steps": self.steps,
             "updates": self.updates,
@@ -105,10 +89,7 @@ class ModelAgent(EnvAgent):
         }
 
     def set_state(self, state: State) -> None:
-        self.set_policy(state["policy"])
-        self.alg.set_state(state["algorithm"])
-        if self.memory is not None and state["memory"] is not None:
-            self.memory.set_state(state["memory"])
+        super().set_state(state)
         self.rng.bit_generator.state = state["rng"]
         self.steps, self.updates = state["steps"], state["updates"]
         if self.policy.carrier:

@@ -118,9 +118,6 @@ class HierarchicalAgent(EnvAgent):
         """The spaces of the meta-controller, whose actions are subgoals, and of the controller, which also sees one."""
         return meta_spaces(spaces, len(subgoals)), controller_spaces(spaces, len(subgoals), subgoals.masks)
 
-    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
-        return self.player.act(observations, explore, mask)
-
     def subgoal(self, env: int = 0) -> str | None:
         """The name of the subgoal that the last greedy action was for, or None."""
         for subgoal, age in self.player.greedy.carry[env : env + 1].tolist():
@@ -161,7 +158,6 @@ class HierarchicalAgent(EnvAgent):
     def abandon_episodes(self) -> None:
         super().abandon_episodes()
         self._options.clear()
-        self.controller.abandon_episodes()
 
     def explorations(self) -> list[Any]:
         return [self.meta.exploration, self.controller.exploration]

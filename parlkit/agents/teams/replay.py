@@ -118,10 +118,6 @@ class ReplayTeam(Team):
         groups = [GroupLayout(len(x), x.spaces.obs_dim, x.spaces.act_dim, x.spaces.discrete) for x in roster.groups]
         return TeamLayout(groups, _state_spaces(roster).obs_dim)
 
-    @property
-    def value_unit(self) -> float:
-        return self.alg.popart.unit
-
     def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
         for exploration in self.explorations() if explore else ():
             exploration.steps = self.steps
@@ -139,17 +135,12 @@ class ReplayTeam(Team):
     def abandon_episodes(self) -> None:
         super().abandon_episodes()
         self._late.clear()
-        if self.memory is not None:
-            self.memory.end_episodes()
 
     def explorations(self) -> list[Any]:
         return [policy.exploration for policy in self._policies]
 
     def get_state(self) -> State:
-        return {
-            "policy": self.get_policy(),
-            "algorithm": self.alg.get_state(),
-            "memory": None if self.memory is None else self.memory.get_state(),
+        return super().get_state() | {
             "state_encoder": self._state_encoder.get_state(),
             "rngs": [rng.bit_generator.state for rng in self._generators()],
             "recurrent": [player.training.carry for player in self._players if player.remembers],
@@ -160,10 +151,7 @@ class ReplayTeam(Team):
         }
 
     def set_state(self, state: State) -> None:
-        self.set_policy(state["policy"])
-        self.alg.set_state(state["algorithm"])
-        if self.memory is not None and state["memory"] is not None:
-            self.memory.set_state(state["memory"])
+        super().set_state(state)
         self._state_encoder.set_state(state["state_encoder"])
         for rng, own in zip(self._generators(), state["rngs"], strict=True):
             rng.bit_generator.state = own

@@ -164,9 +164,6 @@ class Team(EnvAgent):
     def _learner_of(self, group: int) -> Algorithm:
         return self.alg
 
-    def _all_legal(self, count: int) -> None:
-        """The team's observations hold their masks."""
-
     def _observe(self, step: Step, outcomes: Outcomes) -> None:
         raise NotImplementedError
 

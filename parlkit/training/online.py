@@ -131,17 +131,13 @@ class OnlineRun(Run):
             step: the step from `envs.receive`.
             episodes: the episodes that it ended, from the same call.
         """
-        if not episodes:
-            self._phase.now = self._after_step
-            for on_step in self._listeners["on_step"]:
-                on_step(self, step)
-        else:
-            self.episodes += len(episodes)
-            self._phase.now = self._after_step
+        self.episodes += len(episodes)
+        self._phase.now = self._after_step
+        for on_step in self._listeners["on_step"]:
+            on_step(self, step)
+        for episode in episodes:
             for hook in self._hooks:
-                hook.on_step(self, step)
-                for episode in episodes:
-                    hook.on_episode(self, episode)
+                hook.on_episode(self, episode)
         self._phase.now = self._in_the_loop
 
     def _resume_from_mid_step(self, consequence: str = ", so its episodes start anew") -> None:

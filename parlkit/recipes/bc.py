@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from parlkit import agents, algorithms, models
+from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.presets.offline import IMAGES, LARGE
@@ -34,7 +34,3 @@ class BCSettings(groups.Optimizer, groups.Network, groups.Normalization, Offline
 
     def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.Algorithm:
         return (algorithms.DiscreteBC if spaces.discrete else algorithms.BC)(model, **self.optimizer_options())
-
-    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent | agents.ContinuousAgent:
-        kind = agents.QAgent if spaces.discrete else agents.ContinuousAgent
-        return kind(algorithm, spaces, memory=memory, **self.agent_options())

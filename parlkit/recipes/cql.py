@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from parlkit import agents, algorithms, models
+from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Needs, Preset, setting
@@ -153,8 +153,3 @@ class CQLSettings(
 
     def _reward_scale(self) -> float | None:
         return self.reward_scale
-
-    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent | agents.ContinuousAgent:
-        if spaces.discrete:
-            return agents.QAgent(algorithm, spaces, memory=memory, sync_every=self.sync_every, **self.agent_options())
-        return agents.ContinuousAgent(algorithm, spaces, memory=memory, **self.agent_options())

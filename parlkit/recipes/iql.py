@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from parlkit import agents, algorithms, models
+from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Preset, setting
@@ -38,6 +38,7 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
         "reference-continuous": AS_PUBLISHED | {"beta": 3.0, "normalize_advantages": False},
     }
     _rules = [by_action_variance(_with_freedom)]
+    _sync_every = 1
 
     lr: LearningRate = 2e-3
     tau: float = 0.02
@@ -58,8 +59,3 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
         if spaces.discrete:
             return algorithms.DiscreteIQL(model, self.gamma, tau=self.tau, **own, **self.optimizer_options())
         return algorithms.IQL(model, **own, **self.actor_critic_options())
-
-    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent | agents.ContinuousAgent:
-        if spaces.discrete:
-            return agents.QAgent(algorithm, spaces, memory=memory, sync_every=1, **self.agent_options())
-        return agents.ContinuousAgent(algorithm, spaces, memory=memory, **self.agent_options())

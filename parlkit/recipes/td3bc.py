@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from parlkit import agents, algorithms, models
+from parlkit import algorithms, models
 from parlkit.errors import require
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
@@ -46,6 +46,3 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
 
     def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.TD3BC:
         return algorithms.TD3BC(model, q_weight=self.q_weight, **self.twin_delayed_options())
-
-    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.ContinuousAgent:
-        return agents.ContinuousAgent(algorithm, spaces, memory=memory, **self.agent_options())

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from parlkit import recipes, replay, training, user_code
+from parlkit import agents, recipes, replay, training, user_code
 from parlkit.errors import require
 from parlkit.recipes.base.recipe import Recipe, saved_config
 from parlkit.recipes.presets.tasks import DataTask
@@ -15,7 +15,9 @@ from parlkit.settings.resolution import settle
 from parlkit.settings.task import Task
 
 if TYPE_CHECKING:
+    from parlkit.agents.env_agent import EnvAgent
     from parlkit.datasets import Dataset
+    from parlkit.envs import Spaces
     from parlkit.training.experience import OpenExperience
 
 Offline = TypeVar("Offline", bound="OfflineRecipe")
@@ -32,6 +34,7 @@ class OfflineRecipe(Recipe, OfflineSettings):
     algorithm = "custom"
     _needs_rewards: ClassVar[bool] = True
     _takes_discrete: ClassVar[bool] = True
+    _sync_every: ClassVar[int] = 100  # for discrete actions, unless it has the setting
 
     batch_size: int = 128
 
@@ -49,6 +52,14 @@ class OfflineRecipe(Recipe, OfflineSettings):
 
     def make_memory(self, source: Dataset) -> replay.LoggedMemory:
         return replay.LoggedMemory(source, held_out=source.held_out(self.held_out or 0))
+
+    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> EnvAgent:
+        if not hasattr(self, "agent_options"):  # which `groups.Normalization` brings
+            raise self._lacks("make_agent")
+        if not spaces.discrete:
+            return agents.ContinuousAgent(algorithm, spaces, memory=memory, **self.agent_options())
+        sync_every = getattr(self, "sync_every", self._sync_every)
+        return agents.QAgent(algorithm, spaces, memory=memory, sync_every=sync_every, **self.agent_options())
 
     def run_loop(self, hooks: Sequence[training.Hook], experience: OpenExperience) -> training.Run:
         data = self.make_dataset()

@@ -137,6 +137,15 @@ def _normalizer(part: Saved) -> Saved:
     return part
 
 
+def _outliers(part: Saved) -> Saved:
+    """A normaliser with no histogram has seen only ordinary values. They go in the first of each feature's 256 bins."""
+    if part.keys() >= {"mode", "count", "mean", "variance"} and part["mean"].ndim == 1:
+        count, mean = part["count"], part["mean"]
+        bins = np.stack([np.full_like(mean, count), mean, count * part["variance"]])
+        return {"outliers": {"first": [], "origin": mean, "used": 256 * np.arange(len(mean)), "bins": bins}} | part
+    return part
+
+
 def _run(part: Saved) -> Saved:
     """Early checkpoints were all saved between two steps, and knew the success rate of the best evaluation alone."""
     if part.keys() >= {"evaluated_at", "latest", "best", "seconds_saving"}:
@@ -151,7 +160,7 @@ def _rollout(part: Saved) -> Saved:
     return part
 
 
-_STEPS = (_normalizer, _run, _rollout)
+_STEPS = (_normalizer, _outliers, _run, _rollout)
 
 
 def _team_of_the_first_release(team: Saved, policy: Saved) -> Saved:

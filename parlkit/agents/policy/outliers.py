@@ -57,11 +57,6 @@ class Outliers:
         np.add.at(squares, bins, gaps * (values - mean[bins]))
         self.inliers = self._find_inliers()
 
-    def assume(self, count: int, mean: np.ndarray, variance: np.ndarray) -> None:
-        """Start from ordinary values of which only these moments are known."""
-        self._origin = mean.copy()
-        self._bins[:, ::_BINS] = np.full_like(mean, count), mean, count * variance
-
     def get_state(self) -> State:
         used = np.flatnonzero(self._bins[0])
         return {"first": list(self._first), "origin": self._origin, "used": used, "bins": self._bins[:, used]}

@@ -206,10 +206,8 @@ class Preprocessor:
         if self._count:
             self._mean, self._variance = state["mean"].copy(), state["variance"].copy()
         self._outliers = self._new_outliers()
-        if self._outliers and "outliers" in state:
+        if self._outliers and self._count:
             self._outliers.set_state(state["outliers"])
-        elif self._outliers and self._count:
-            self._outliers.assume(self._count, self._mean, self._variance)
 
     def _new_outliers(self) -> Outliers | None:
         return Outliers(len(self.shift), self._least_std) if self.clips else None

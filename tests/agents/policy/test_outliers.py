@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Discrete
 import parlkit
 from parlkit.agents.policy.preprocessor import Preprocessor
 from parlkit.envs.spaces.observations import ObservationLayout
+from parlkit.settings import migrations
 
 
 def new_encoder(mode="running"):
@@ -111,7 +112,8 @@ def test_saved_statistics_go_on_exactly(stop):
 
 def test_statistics_that_were_saved_without_a_histogram_are_kept_and_defended():
     first, second, later = observed(normal()), new_encoder(), normal(100, seed=1)
-    second.set_state({key: value for key, value in first.get_state().items() if key != "outliers"})
+    saved = {key: value for key, value in first.get_state().items() if key != "outliers"}
+    second.set_state(migrations.state(saved, version=1))
     assert moments(second) == moments(first)
     expected = moments(observed(later, encoder=first))
     assert moments(observed(np.r_[later, 1e9], encoder=second)) == pytest.approx(expected, rel=1e-5)

@@ -102,6 +102,9 @@ def _resumed(cls: type[R], given: dict[str, Any], saved: dict[str, Any]) -> R:
             warn(f"This run had the hooks {' '.join(values.pop(name))}, and goes on without them. Give --hooks again.")
             continue
         require(name in given, f"{user_code.never_imported(name, values[name])} Give --{name} again.")
+    for name in migrations.unused(saved):
+        if given.pop(name, None):
+            warn(f"--{name} has no effect on this run, which began when it applied to Atari alone.")
     if given.get("preset") == "auto" or str(values.get("preset")).startswith(f"{given.get('preset')}-"):
         del given["preset"]
     if given.get("actors") and "practice" in values:  # it goes on without, since actors have no memory to draw from

@@ -16,6 +16,7 @@ VERSION = 3
 Saved = dict[str, Any]
 
 _NEWER_THAN_THE_RUN = {"layer_norm": False, "normalize_values": False, "warmup_hold": 1}  # as they were in effect
+_NOT_ON_ATARI = {"frame_stack": 1, "clip_rewards": False}
 _CHANGED_DEFAULTS = ("dueling", *_NEWER_THAN_THE_RUN)
 
 
@@ -51,10 +52,17 @@ def _for_atari_alone(values: Saved, spaces: Saved) -> Saved:
     """
     stack, side = values["frame_stack"], values.get("frame_size")
     if spaces.get("observation", {}).get("shape") != [stack, side, side]:
-        return {"frame_stack": 1, "clip_rewards": False}
+        return _NOT_ON_ATARI
     if "ALE/" in values["env"] or "NoFrameskip" in values["env"]:
         return {}
     return {"frame_stack": None if stack == 4 else stack, "clip_rewards": None if values["clip_rewards"] else False}
+
+
+def unused(config: Saved) -> list[str]:
+    """The settings that this run's command may name, though its release ignored them."""
+    if config.get("version") != 1 or "frame_stack" not in config["settings"]:
+        return []
+    return list(_NOT_ON_ATARI) if _for_atari_alone(config["settings"], config["spaces"]) is _NOT_ON_ATARI else []
 
 
 def settings(recorded: Saved, present: Collection[str], omitted: Collection[str]) -> Saved:

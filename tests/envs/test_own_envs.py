@@ -18,6 +18,7 @@ from paddle import nn
 
 import parlkit
 from parlkit import UsageError, datasets
+from parlkit.agents.policy.heads import QPolicy
 from parlkit.envs import EnvSource, SumReward
 from parlkit.training.logs.metrics import read_metrics
 
@@ -245,9 +246,9 @@ def test_stacked_frames_solve_a_task_with_memory_and_the_agent_and_its_export_ta
 @pytest.mark.parametrize("mode", [None, *AutoresetMode])
 def test_a_stack_never_spans_two_episodes_and_is_what_the_agent_acted_on(mode, monkeypatch):
     env = Counter if mode is None else lambda: SyncVectorEnv([Counter, partial(Counter, 4)], autoreset_mode=mode)
-    acted_on, choose = set(), parlkit.agents.QAgent._choose
+    acted_on, choose = set(), QPolicy._choose
     noting = lambda self, packed, *rest: acted_on.update(map(tuple, packed.tolist())) or choose(self, packed, *rest)  # noqa: E731
-    monkeypatch.setattr(parlkit.agents.QAgent, "_choose", noting)
+    monkeypatch.setattr(QPolicy, "_choose", noting)
     batch = brief(env, frame_stack=3, n_step=1).agent.memory.get(np.arange(60), 1)
     assert set(map(tuple, batch.obs.tolist())) <= acted_on
     for stacks in (batch.obs, batch.next_obs):
@@ -322,7 +323,7 @@ def test_actions_in_any_unmixed_space_are_learned_collected_and_exported(name):
 
 def test_actions_that_an_algorithm_cannot_serve_are_refused_with_what_can():
     for algorithm, space, fault in [
-        ("dqn", Box(0, 10**6, (1,), int), "sac, td3 and ddpg take any range"),
+        ("dqn", Box(0, 10**6, (1,), int), "sac, td3, ddpg or ppo, which take any range"),
         ("sac", Tuple([Discrete(2), Discrete(2)]), "Use dqn, qrdqn or ppo"),
         ("dqn", Dict(kind=Discrete(2), dose=Box(0, 1)), "mix discrete and continuous parts"),
     ]:

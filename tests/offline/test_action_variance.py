@@ -9,7 +9,7 @@ import pytest
 import parlkit
 from parlkit import datasets, recipes
 from parlkit.offline import action_variance
-from parlkit.recipes.base import offline
+from parlkit.recipes.presets import tasks
 
 
 def write_log(noise, rows):
@@ -30,7 +30,7 @@ def test_it_is_the_variance_that_the_observation_leaves(noise):
 
 @pytest.fixture
 def variance(monkeypatch):
-    monkeypatch.setattr(offline, "_LARGE_FROM", 100)
+    monkeypatch.setattr(tasks, "_LARGE_FROM", 100)
     return lambda value: monkeypatch.setattr(action_variance, "action_variance", lambda data: value)
 
 

@@ -114,7 +114,7 @@ class Uses:
 def shown():
     """The pages of results are left out, since they give the commands of benchmarks."""
     uses = Uses()
-    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md"), *(ROOT / "docs/algorithms").glob("*.md")]:
         if page.stem not in ("api", "architecture", "results", "speed"):
             uses.read_page(page.read_text(encoding="utf-8"))
     for script in (ROOT / "examples").rglob("*.py"):

@@ -28,7 +28,7 @@ DEPENDENCIES = [
     "setuptools>=70",  # Paddle imports it without declaring it
     "tomli>=2,<3",  # tomllib, which Python 3.10 lacks
     "tqdm>=4.66,<5",
-    "typing-extensions>=4.3,<5",  # Unpack, which Python 3.10 lacks
+    "typing-extensions>=4.5,<5",  # Self, Unpack and dataclass_transform, which Python 3.10 lacks
     "visualdl>=2.5.3,<3",
 ]
 PADDLES = {"cpu": "paddlepaddle", "gpu": "paddlepaddle-gpu"}

@@ -3,8 +3,6 @@
 parlkit train examples/own_algorithm/munchausen.py:Munchausen --env CartPole-v1
 """
 
-from dataclasses import dataclass
-
 import paddle
 
 from parlkit.algorithms import DQN, losses
@@ -34,7 +32,6 @@ class MunchausenDQN(DQN):
         return losses.weighted_mean(each, weight), q.mean(), target - q, {"bonus": bonus.mean()}
 
 
-@dataclass(frozen=True, kw_only=True)
 class Munchausen(DQNSettings):
     algorithm = "munchausen"
     temperature: float = setting(0.03, "the temperature T of the softmax policy", gt=0)

@@ -6,8 +6,6 @@ The paper gives the bonus a value head of its own, and scales it by running stat
 each rollout and added to the reward.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from parlkit import engine, models
@@ -46,7 +44,6 @@ class CuriousPPO(PPO):
         return stats._asdict() | {"novelty": errors[0].item()}
 
 
-@dataclass(frozen=True, kw_only=True)
 class RND(PPOSettings):
     algorithm = "rnd"
     bonus: float = setting(0.1, "the standard deviation of the bonus, in the rewards' units", ge=0)

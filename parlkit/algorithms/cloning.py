@@ -8,7 +8,7 @@ from paddle import Tensor
 from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.algorithm import Algorithm, model_input
+from parlkit.algorithms.base.algorithm import Algorithm, model_input, require_methods
 from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
@@ -72,9 +72,7 @@ class BC(Algorithm):
 
     def __init__(self, model: Model, lr: LearningRate = 1e-3, **options: Unpack[OptimizerOptions]) -> None:
         super().__init__(model)
-        require(
-            callable(getattr(model, "policy", None)), f"BC needs a method policy. Add it to {type(model).__name__}."
-        )
+        require_methods(self, model, self.methods)
         (self.optimizer,), engine = read_options(self, options, lr)
         self.step = engine.minimize(self.loss, model.parameters(), self.optimizer)
         self.act = engine.function(self.acting_action)

@@ -120,7 +120,6 @@ def _source(found: argparse.Namespace, saved: Saved) -> EnvSource:
 
 
 def _estimate(found: argparse.Namespace, saved: Saved, given: dict[str, Any]) -> None:
-    from parlkit.datasets.loader import load_into
     from parlkit.offline.fqe import discount_of
 
     settings, episodes = saved.settings, None
@@ -128,7 +127,8 @@ def _estimate(found: argparse.Namespace, saved: Saved, given: dict[str, Any]) ->
     options = offline | given
     if found.env_kwargs and not found.env:
         warn("--env_kwargs has no effect without --env.")
-    data = load_into(options.pop("data"), _source(found, saved) if found.env else saved.agent.spaces, **options)
+    env = _source(found, saved) if found.env else saved.agent.spaces
+    data = parlkit.datasets.load(options.pop("data"), env, **options)
     for note in data.notes:
         inform(note)
     if saved.fingerprint == data.fingerprint:

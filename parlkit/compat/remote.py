@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import methodcaller
 from types import ModuleType
 from typing import Any, ClassVar
 
@@ -77,19 +78,10 @@ class _Worker:
         cls, args, kwargs = pickle.loads(packed)
         self._instance = cls(*args, **kwargs)
 
-    def ready(self) -> bytes:
-        return pickle.dumps(None)
-
-    def call(self, name: str, packed: bytes) -> bytes:
-        args, kwargs = pickle.loads(packed)
-        return _packed(getattr(self._instance, name)(*args, **kwargs))
-
-    def read(self, name: str) -> bytes:
-        return _packed(getattr(self._instance, name))
-
-    def write(self, name: str, packed: bytes) -> bytes:
-        setattr(self._instance, name, pickle.loads(packed))
-        return pickle.dumps(None)
+    def run(self, packed: bytes) -> bytes:
+        """Call a function on the instance."""
+        function, *arguments = pickle.loads(packed)
+        return _packed(function(self._instance, *arguments))
 
 
 class _Future:
@@ -120,20 +112,22 @@ class _Proxy:
         worker = ray.remote(num_cpus=0.01, scheduling_strategy="SPREAD", **self._needs)(_Worker)
         gym = sys.modules["gym"].__version__.rpartition(".")[0]
         vars(self)["_worker"] = worker.remote(gym, _packed((self._original, args, kwargs)))
-        self._result(self._worker.ready.remote())
+        if self._waits:
+            self._ask(hasattr, "__class__").get()  # it raises what the constructor did
 
     def __getattr__(self, name: str) -> Any:
         if name == "_worker" or name.startswith("__"):
             raise AttributeError(name)
         if inspect.isroutine(getattr(self._original, name, None)):
-            return self._method(name)
-        return _Future(self._worker.read.remote(name)).get()
+            return partial(self._call, name)
+        return self._ask(getattr, name).get()
 
     def __setattr__(self, name: str, value: object) -> None:
-        _Future(self._worker.write.remote(name, _packed(value))).get()
+        self._ask(setattr, name, value).get()
 
-    def _method(self, name: str) -> Callable[..., object]:
-        return lambda *args, **kwargs: self._result(self._worker.call.remote(name, _packed((args, kwargs))))
+    def _call(self, name: str, /, *args: object, **kwargs: object) -> object:
+        result = self._ask(methodcaller(name, *args, **kwargs))
+        return result.get() if self._waits else result
 
-    def _result(self, reference: object) -> object:
-        return _Future(reference).get() if self._waits else _Future(reference)
+    def _ask(self, function: Callable[..., object], *arguments: object) -> _Future:
+        return _Future(self._worker.run.remote(_packed((function, *arguments))))

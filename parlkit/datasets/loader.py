@@ -41,7 +41,7 @@ _APPLIES_TO = {
 
 def load(
     path: PathLike | Sequence[PathLike],
-    env: str | EnvFactory | EnvSource | None = None,
+    env: str | EnvFactory | EnvSource | Spaces | None = None,
     *,
     env_kwargs: dict[str, Any] | None = None,
     columns: Mapping[str, Any] | None = None,
@@ -65,6 +65,7 @@ def load(
         path: An HDF5, .npz, CSV, TSV, JSON or Parquet file, a Minari data set's folder, a folder of Parquet files,
             or a list of those.
         env: An env id, a function that builds an env, or an `EnvSource`. It gives the spaces and the time limit.
+            A `Spaces` gives those alone.
         env_kwargs: Keyword arguments with which to build `env`.
         columns: The names of each role's columns or arrays, as in `{"obs": ["level", "flow"], "action": "valve"}`.
         time_limit: The number of steps after which episodes were truncated, or 0 for none. It overrides the env's.
@@ -95,7 +96,7 @@ def load(
     observation = spaces.observation if spaces else observation_space(logs[0].obs)
     if env is not None:
         atari = AtariOptions.giving(Spaces(observation, observation))
-        source = env if isinstance(env, EnvSource) else _source(env, env_kwargs, atari)
+        source = env if isinstance(env, EnvSource | Spaces) else _source(env, env_kwargs, atari)
         return _fitted(logs, source, time_limit, action_names)
     if action_names := action_names or action_words.found(logs):
         require("continuous" not in kinds, "Actions that have names are discrete. Drop --actions and --action_bounds.")
@@ -104,26 +105,6 @@ def load(
         options = SpaceOptions(drop_keys=logs[0].text_keys)
         spaces = Spaces(observation, action_space(logs, actions, num_actions, action_bounds), options)
     return _fitted(logs, spaces, time_limit, action_names)
-
-
-def load_into(
-    path: Sequence[PathLike],
-    spaces: Spaces | EnvSource,
-    columns: Mapping[str, Any] | None = None,
-    time_limit: int | None = None,
-    **reading: Any,
-) -> Dataset:
-    """`load`, for spaces that are already known.
-
-    Args:
-        path: The files.
-        spaces: The spaces, or an `EnvSource` that gives them and the time limit.
-        columns: As for `load`.
-        time_limit: As for `load`.
-        **reading: `action_names`, `encoding`, `decimal` and `assume`, as for `load`.
-    """
-    how = Reading(columns or {}, **reading)
-    return _fitted(_read_all(path, how), spaces, time_limit, how.action_names)
 
 
 def _source(env: str | EnvFactory, kwargs: dict[str, Any] | None, atari: AtariOptions | None) -> EnvSource:

@@ -83,16 +83,8 @@ class Actors:
         self._worker = ray.remote(num_cpus=share, scheduling_strategy="SPREAD")(RolloutWorker)
         self._actors: dict[int, _Actor] = {}  # in the order of their turns
         self._arrived: deque[WorkerStep] = deque()
-        self._lengths = [0] * settings.actors
+        self.lengths = [0] * settings.actors
         self._launches, self._heard = 0, time.monotonic()
-
-    @property
-    def longest_episode(self) -> int:
-        return max(self._lengths)
-
-    @property
-    def envs(self) -> "Actors":
-        return self
 
     @property
     def obs(self) -> NoReturn:
@@ -114,9 +106,9 @@ class Actors:
     def get_state(self) -> State:
         return {"launches": self._launches}
 
-    def set_state(self, state: State) -> None:
-        self._launches = state.get("launches", 0)
-        self._agent.abandon_episodes()
+    def set_state(self, state: State) -> bool:
+        self._launches = state["launches"]
+        return False
 
     def close(self) -> None:
         for actor in self._actors.values():
@@ -173,7 +165,7 @@ class Actors:
         except ray.exceptions.RayError as error:
             self._replace(index, error)
             return False
-        actor.deaths, self._lengths[index] = 0, delivery.longest_episode
+        actor.deaths, self.lengths[index] = 0, delivery.longest_episode
         self._arrived.extend(delivery.steps)
         for exploration in self._agent.explorations():  # for the logs, and for a resume without actors
             exploration.steps = self._agent.steps

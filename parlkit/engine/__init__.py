@@ -6,6 +6,7 @@ value, *extras = step(x, y)        # arrays in, arrays out; the parameters have 
 Recurring arguments:
     clip_norm: Upper bound on the L2 norm of the whole gradient, or None for none.
     clip_value: Upper bound on the size of each element of the gradient, or None. It is applied first.
+    **clipping: `clip_norm` and `clip_value`, as for `Optimizer`.
     betas: Decay rates of the mean gradient and of the mean squared gradient, each in [0, 1).
     epsilon: Added to the root of the mean squared gradient.
     fn: Maps trees of tensors to a tree of tensors. A tree is one value, None, or tuples and dicts of trees.

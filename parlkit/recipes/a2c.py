@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes.base.recipe import Preset
 from parlkit.recipes.families.on_policy import OnPolicyRecipe
 from parlkit.recipes.presets.on_policy import ATARI
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 # The five-step returns and the entropy bonus of Mnih et al. (2016), with the learning rate of OpenAI Baselines' A2C.
 _REFERENCE: Preset = {
@@ -27,7 +22,6 @@ _REFERENCE: Preset = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class A2CSettings(OnPolicyRecipe):
     """A2C."""
 
@@ -37,5 +31,5 @@ class A2CSettings(OnPolicyRecipe):
 
     update_every: int = 128
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.OnPolicyLearner:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.OnPolicyLearner:
         return algorithms.A2C(model, choices=spaces.choices, **self.on_policy_options())

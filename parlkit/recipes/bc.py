@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.presets.offline import IMAGES, LARGE
 
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
-
-@dataclass(frozen=True, kw_only=True)
 class BCSettings(groups.Optimizer, groups.Network, groups.Normalization, OfflineRecipe):
     """Behaviour cloning."""
 
@@ -29,8 +23,8 @@ class BCSettings(groups.Optimizer, groups.Network, groups.Normalization, Offline
     }
     omits = {"n_step": "Cloning uses no rewards."}
 
-    def make_model(self, spaces: Spaces) -> models.Model:
+    def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         return self.build_model(models.QModel if spaces.discrete else models.Actor, spaces)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.Algorithm:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.Algorithm:
         return (algorithms.DiscreteBC if spaces.discrete else algorithms.BC)(model, **self.optimizer_options())

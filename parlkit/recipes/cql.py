@@ -2,18 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.groups.network import TAKEN
 from parlkit.recipes.presets.offline import IMAGES, LARGE
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 _DISCRETE: Preset = {"quantiles": 8, "min_q_weight": 2.0, "dueling": True, "n_step": 3}
 _CONTINUOUS: Preset = {
@@ -53,7 +48,6 @@ _AS_PUBLISHED: Preset = {"lr_schedule": "constant", "reward_scale": 1.0, "eval_e
 _ON_DISCRETE, _ON_CONTINUOUS = Needs("on continuous actions"), Needs("on discrete actions")
 
 
-@dataclass(frozen=True, kw_only=True)
 class CQLSettings(
     groups.QLearning,
     groups.ActorCritic,
@@ -122,12 +116,12 @@ class CQLSettings(
         False, "continuous actions: keep SAC's entropy term in the critics' target", needs=_ON_CONTINUOUS
     )
 
-    def make_model(self, spaces: Spaces) -> models.Model:
+    def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         if spaces.discrete:
             return self.build_model(models.QModel, spaces)
         return self.build_model(models.ActorCritic, spaces, twin=True, gaussian=True)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.Algorithm:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.Algorithm:
         if spaces.discrete:
             options = self.learner_options()
             return algorithms.DiscreteCQL(

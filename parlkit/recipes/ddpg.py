@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.families.continuous import ActorCriticRecipe
 from parlkit.recipes.presets.continuous import GOAL_PRESETS, PLAIN
 from parlkit.settings.resolution import Draft
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 # Intel Coach's Fetch preset, after OpenAI Baselines. It is the same for all four tasks.
 _REFERENCE: Preset = PLAIN | {
@@ -52,7 +47,6 @@ def _clip_for_the_discount(draft: Draft) -> Preset:
     return {"target_clip": tuple(ends)}
 
 
-@dataclass(frozen=True, kw_only=True)
 class DDPGSettings(ActorCriticRecipe):
     """DDPG."""
 
@@ -74,7 +68,7 @@ class DDPGSettings(ActorCriticRecipe):
     action_penalty: float = setting(0.0, "the weight of mean(action^2) in the actor's loss", ge=0)
     bootstrap_terminals: bool = setting(False, "bootstrap at the end of an episode too, as at a time limit")
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.DDPG:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.DDPG:
         return algorithms.DDPG(
             model,
             sync_every=self.sync_every,

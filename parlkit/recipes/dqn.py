@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import parlkit
 from parlkit import agents, algorithms, models
 from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.families.discrete import QRecipe
 from parlkit.recipes.presets.discrete import ATARI, PLAIN
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 # Paddle's MountainCar example.
 _REFERENCE: Preset = PLAIN | {
@@ -34,7 +31,6 @@ _REFERENCE: Preset = PLAIN | {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class DQNSettings(QRecipe):
     """DQN."""
 
@@ -53,11 +49,11 @@ class DQNSettings(QRecipe):
         False, "don't bootstrap at a time limit, as in programs for the old gym", rare=True
     )
 
-    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent:
+    def make_agent(self, algorithm: Any, spaces: parlkit.Spaces, memory: Any) -> agents.QAgent:
         agent = super().make_agent(algorithm, spaces, memory)
         agent.terminal_time_limits = self.terminal_time_limits
         return agent
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.QLearner:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.QLearner:
         options = self.learner_options()
         return algorithms.DQN(model, double_q=self.double_q, huber=self.huber, kappa=self.kappa, **options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from parlkit import agents, algorithms, replay, user_code
@@ -82,7 +81,6 @@ _REFERENCE: Preset = PLAIN | {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class HDQNSettings(DQNSettings):
     """h-DQN.
 

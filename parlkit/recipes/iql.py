@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Preset, setting
 from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE, by_action_variance
 from parlkit.settings.fields import LearningRate
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 _DISCRETE: Preset = {"expectile": 0.9}
 _CONTINUOUS: Preset = {"expectile": 0.8, "n_step": 3}
@@ -23,7 +20,6 @@ def _with_freedom(freedom: float) -> Preset:
     return {"beta": freedom, "max_weight": float(min(round(3**freedom), 100))}  # the weights, to that power
 
 
-@dataclass(frozen=True, kw_only=True)
 class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, groups.ValueNormalization, OfflineRecipe):
     """IQL."""
 
@@ -50,10 +46,10 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
     normalize_advantages: bool = setting(True, "divide those advantages by their root mean square, so beta has no unit")
     max_weight: float = setting(100.0, "the upper bound on those weights", ge=1)
 
-    def make_model(self, spaces: Spaces) -> models.Model:
+    def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         return self.build_model(models.DiscreteIQLModel if spaces.discrete else models.IQLModel, spaces)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.Algorithm:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.Algorithm:
         names = "expectile", "beta", "normalize_advantages", "max_weight"
         own: dict[str, Any] = {name: getattr(self, name) for name in names}
         if spaces.discrete:

@@ -8,7 +8,7 @@ from parlkit import user_code
 from parlkit.agents.agent import PathLike
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.engine.tensors import on_device, random_state_kept
-from parlkit.envs import EnvSource, Spaces, Subgoals
+from parlkit.envs import EnvSource, Spaces
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import require
 from parlkit.models import Model
@@ -48,8 +48,6 @@ def load(
     *,
     algorithm: str | type[Recipe] | None = None,
     model: Callable[..., Model] | str | None = None,
-    meta_model: Callable[..., Model] | str | None = None,
-    subgoals: Subgoals | str | None = None,
     engine: str = "auto",
     device: str = "auto",
     **code: object,
@@ -65,14 +63,12 @@ def load(
             in the periodic evaluations.
         algorithm: your own recipe.
         model: your own Model's class.
-        meta_model: the same for h-DQN's meta-controller.
-        subgoals: h-DQN's `Subgoals`, if they have a function.
         engine: `auto`, `compiled` or `eager`.
         device: `cpu`, `gpu`, or `auto` for a GPU if there is one. Paddle's default device stays as it is.
-        **code: the run's `wrappers`, to evaluate or export the agent; and settings of your recipe with `code=True`.
+        **code: the run's `wrappers`, to evaluate or export the agent; h-DQN's `meta_model`, and its `subgoals` if they
+            have a function; and settings of your recipe with `code=True`.
     """
-    code |= {"model": model, "meta_model": meta_model, "subgoals": subgoals}
-    return open_saved(run, checkpoint, algorithm, code, engine, device).agent
+    return open_saved(run, checkpoint, algorithm, code | {"model": model}, engine, device).agent
 
 
 def open_saved(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, algorithms, models, replay, schedules
@@ -14,7 +13,6 @@ if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces
 
 
-@dataclass(frozen=True, kw_only=True)
 class MADDPGSettings(groups.ActorCritic, groups.Network, groups.ValueNormalization, TeamRecipe):
     """MADDPG."""
 

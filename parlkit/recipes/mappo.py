@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
@@ -28,7 +27,6 @@ _DENSE: Preset = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class MAPPOSettings(TeamRecipe, PPOSettings):
     """MAPPO.
 

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.errors import require
 from parlkit.recipes.base.recipe import Preset, setting
 from parlkit.recipes.families.on_policy import OnPolicyRecipe
 from parlkit.recipes.presets.on_policy import ATARI, IMAGES, RECURRENT
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 _LONG: Preset = {"steps": 1_000_000, "eval_every": 51_200, "eval_episodes": 5, "log_every": 4_096}
 _LUNAR_LANDER: Preset = _LONG | {
@@ -43,7 +38,6 @@ _REFERENCE: Preset = _MUJOCO | {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class PPOSettings(OnPolicyRecipe):
     """PPO."""
 
@@ -76,7 +70,7 @@ class PPOSettings(OnPolicyRecipe):
     def planned_updates(self) -> int:
         return super().planned_updates * self.epochs * (self.update_every // self.batch_size)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.OnPolicyLearner:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.OnPolicyLearner:
         return algorithms.PPO(
             model,
             choices=spaces.choices,

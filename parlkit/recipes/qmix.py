@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from parlkit import agents, algorithms, models, replay
@@ -15,7 +14,6 @@ if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Roster, Spaces
 
 
-@dataclass(frozen=True, kw_only=True)
 class QMIXSettings(
     groups.QLearning,
     groups.EpsilonGreedy,
@@ -29,6 +27,7 @@ class QMIXSettings(
 
     algorithm = "qmix"
     presets = {"default": {}, "dense": {"gamma": 0.9}, "recurrent": {"recurrent": "gru"}}
+    omits = {"search": "To explore further, give --hold_exponent."}
 
     steps: int = 700_000
     num_envs: int = 16
@@ -40,12 +39,6 @@ class QMIXSettings(
     hold_exponent: float | None = None
     epsilon_end: float = 0.05
 
-    search: bool = setting(
-        False,
-        "until some reward has differed, take only random actions, and hold them longer",
-        needs=Needs("without normalised values", lambda run: run.agent.alg.popart.enabled),
-        rare=True,
-    )
     mixer: Literal["qmix", "vdn"] = setting(
         "qmix", "how the agents' Q-values make the team's: by a monotonic network, or by their sum", fixed=True
     )
@@ -67,11 +60,6 @@ class QMIXSettings(
 
     def make_algorithm(self, model: Any, spaces: Spaces) -> algorithms.QMIX:
         return algorithms.QMIX(model, double_q=self.double_q, **self.learner_options())
-
-    def make_exploration(self) -> agents.EpsilonGreedy:
-        exploration = super().make_exploration()
-        exploration.search = self.search  # with or without --hold_exponent
-        return exploration
 
     def make_memory(self, source: EnvSource) -> replay.ReplayMemory:
         if not self.recurrent:

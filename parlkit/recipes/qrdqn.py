@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes.base.recipe import Preset, setting
 from parlkit.recipes.families.discrete import QRecipe
 from parlkit.recipes.groups.network import TAKEN
 from parlkit.recipes.presets.discrete import ATARI, MOUNTAIN_CAR, PLAIN
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 # DI-engine's Pong configuration.
 _REFERENCE: Preset = PLAIN | {
@@ -43,7 +38,6 @@ _REFERENCE: Preset = PLAIN | {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
 class QRDQNSettings(QRecipe):
     """QR-DQN."""
 
@@ -58,5 +52,5 @@ class QRDQNSettings(QRecipe):
     quantiles: int = setting(16, "quantiles of each action's return", ge=1, le=1024, fixed=True, needs=TAKEN)
     kappa: float = setting(1.0, "the quantile Huber loss's threshold; 0 is plain quantile regression", ge=0)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.QLearner:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.QLearner:
         return algorithms.QRDQN(model, double_q=self.double_q, kappa=self.kappa, **self.learner_options())

@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.families.continuous import ActorCriticRecipe
 from parlkit.recipes.presets.continuous import CHEETAH_PRESETS, TWIN_REFERENCE
 
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
-
-@dataclass(frozen=True, kw_only=True)
 class SACSettings(groups.Temperature, ActorCriticRecipe):
     """SAC."""
 
@@ -27,11 +21,11 @@ class SACSettings(groups.Temperature, ActorCriticRecipe):
 
     noise: float = 0.0
 
-    def make_model(self, spaces: Spaces) -> models.Model:
+    def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         spaces.box_actions()
         return self.build_model(models.ActorCritic, spaces, twin=True, gaussian=True)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.SAC:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.SAC:
         return algorithms.SAC(
             model,
             alpha=self.alpha,

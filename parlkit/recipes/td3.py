@@ -2,28 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.families.continuous import ActorCriticRecipe
 from parlkit.recipes.presets.continuous import TWIN_REFERENCE
 
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
-
-@dataclass(frozen=True, kw_only=True)
 class TD3Settings(groups.TwinDelayed, ActorCriticRecipe):
     """TD3."""
 
     algorithm, _takes_goal_offset = "td3", True
     presets = {**ActorCriticRecipe.presets, "reference": TWIN_REFERENCE}
 
-    def make_model(self, spaces: Spaces) -> models.Model:
+    def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         spaces.box_actions()
         return self.build_model(models.ActorCritic, spaces, twin=True)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.TD3:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.TD3:
         return algorithms.TD3(model, **self.twin_delayed_options())

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
+import parlkit
 from parlkit import algorithms, models
 from parlkit.errors import require
 from parlkit.recipes import groups
@@ -13,13 +11,9 @@ from parlkit.recipes.base.recipe import Preset, setting
 from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE, by_action_variance
 from parlkit.settings.fields import LearningRate
 
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
-
 _CONTINUOUS: Preset = {"n_step": 3}
 
 
-@dataclass(frozen=True, kw_only=True)
 class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, groups.ValueNormalization, OfflineRecipe):
     """TD3+BC."""
 
@@ -40,9 +34,9 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
 
     q_weight: float = setting(0.25, "the weight of Q / mean|Q| against cloning in the actor's loss (alpha)", ge=0)
 
-    def make_model(self, spaces: Spaces) -> models.Model:
+    def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         require(not spaces.discrete, f"td3bc needs continuous actions, not {spaces.action}. Use iql or cql.")
         return self.build_model(models.ActorCritic, spaces, twin=True)
 
-    def make_algorithm(self, model: models.Model, spaces: Spaces) -> algorithms.TD3BC:
+    def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.TD3BC:
         return algorithms.TD3BC(model, q_weight=self.q_weight, **self.twin_delayed_options())

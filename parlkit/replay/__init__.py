@@ -9,7 +9,6 @@ Recurring arguments:
     priorities: A `Priorities` for prioritised replay, or None to sample uniformly.
     size: The batch size, B.
     rows: (B,) row indices in the memory.
-    step: A
     columns: The extras to keep of each step, by name.
     obs: (N, features) packed observations.
 """

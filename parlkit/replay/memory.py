@@ -17,22 +17,6 @@ from parlkit.replay.protocol import OWN, extras_among
 
 MAX_N_STEP = 100
 Arrays = dict[str, tuple[tuple[int, ...], Any]]  # the shape and dtype of each array
-_PARL_MEMORY = "parl.utils.ReplayMemory, under parlkit.compat (see docs/parl.md)"
-
-
-class _ParlMethod:
-    """Stands where PARL's memory has a method, and raises an AttributeError that says what to use instead."""
-
-    def __init__(self, instead: str) -> None:
-        self._instead = instead
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, memory: object, owner: type) -> Any:
-        raise AttributeError(
-            f"{owner.__name__} has no {self._name}. That is a method of {_PARL_MEMORY}. Here, {self._instead}."
-        )
 
 
 class ReplayMemory:
@@ -52,21 +36,12 @@ class ReplayMemory:
     goals: Goals | None = None
     half_written = False
 
-    append = _ParlMethod("give the memory to an agent and call agent.observe(Step.single(...))")
-    sample_batch = _ParlMethod("call agent.update(), or memory.sample(size, gamma, rng) for a Batch")
-    make_index = _ParlMethod("the rows that were drawn are memory.sample(size, gamma, rng).rows")
-    sample_batch_by_index = _ParlMethod("call memory.get(rows, gamma)")
-    size = _ParlMethod("call len(memory)")
-    save = _ParlMethod("a run's checkpoints hold the memory, and memory.get_state() gives its arrays")
-    load = _ParlMethod("call memory.set_state(state), or read PARL's file with LoggedMemory(datasets.load(path))")
-    load_from_d4rl = _ParlMethod("read a D4RL file with LoggedMemory(datasets.load(path))")
-
     def __init__(self, capacity: int, n_step: int = 1, priorities: Priorities | None = None) -> None:
         require(
             not isinstance(priorities, Number) or priorities is False,
             f"ReplayMemory takes (capacity, n_step, priorities), so this call means n_step={n_step} and "
             f"priorities={priorities}. Give a Priorities or None as the third argument. The memory that takes "
-            f"(max_size, obs_dim, act_dim) is {_PARL_MEMORY}.",
+            "(max_size, obs_dim, act_dim) is parl.utils.ReplayMemory, under parlkit.compat (see docs/parl.md).",
         )
         require(capacity >= 1, f"A replay memory needs room for at least 1 transition, not {capacity}.")
         require(1 <= n_step <= MAX_N_STEP, f"n_step must be from 1 to {MAX_N_STEP}, not {n_step}.")

@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
+from typing_extensions import dataclass_transform
+
 from parlkit.errors import UsageError, require
 from parlkit.schedules import OverTheRun
 from parlkit.settings.fields import Field, checked, default_of, takes_schedule, with_default
@@ -18,6 +20,7 @@ Preset = dict[str, Any]
 S = TypeVar("S", bound="Settings")
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True)
 class Settings:
     """A frozen dataclass of `setting` fields. A subclass changes a default by assignment, as in `lr = 3e-4`."""
 
@@ -107,7 +110,7 @@ def _own_annotations(cls: type) -> dict[str, object]:
 
 
 def fields_of(cls: type) -> dict[str, Field]:
-    """Its settings by name. It makes a dataclass of a class that lacks the decorator."""
+    """Its settings by name. A class becomes a dataclass here, since a user's decorator could not make it one again."""
     if cls is Settings or not issubclass(cls, Settings):
         return {}
     if "__dataclass_fields__" not in vars(cls):

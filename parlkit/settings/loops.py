@@ -1,6 +1,5 @@
 """The settings that the loops themselves read."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from parlkit.errors import require
@@ -22,7 +21,6 @@ _PACED = Needs("in a loop that never calls run.updates_due()", lambda run: getat
 _NEW_RUN = Needs("on a run that resumes from a checkpoint", lambda run: not run.resumed)
 
 
-@dataclass(frozen=True, kw_only=True)
 class RunSettings(Settings):
     """The run, its evaluations and its logs."""
 
@@ -75,7 +73,6 @@ class RunSettings(Settings):
         return self._schedules[-1]
 
 
-@dataclass(frozen=True, kw_only=True)
 class DataSettings(RunSettings):
     """Logged data."""
 
@@ -105,7 +102,6 @@ class DataSettings(RunSettings):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class OnlineSettings(DataSettings):
     """The online loop."""
 
@@ -137,7 +133,6 @@ class OnlineSettings(DataSettings):
         return max(0, self.steps - self.warmup) // self.update_every * self.updates_per_round
 
 
-@dataclass(frozen=True, kw_only=True)
 class OfflineSettings(DataSettings):
     """The offline loop, in which a step is a gradient update."""
 

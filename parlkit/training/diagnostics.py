@@ -83,7 +83,7 @@ class Diagnostics(_Checks):
                 f"Every reward in {run.steps:,} steps was {self._lowest:g}, so no action has looked better than "
                 f"another. Check the env's reward, or explore further with more steps or {remedy}.",
             )
-        longest = self._experience.longest_episode
+        longest = max(self._experience.lengths)
         if longest >= ENDLESS_STEPS or (finished and not run.episodes and longest >= 1_000):
             self._warn(
                 "episode",

@@ -2,35 +2,28 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any, Protocol
+from typing import Protocol
 
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.data import State
-from parlkit.envs import Envs, EnvSource
+from parlkit.data import State, Step
+from parlkit.envs import EnvSource, Episode
 from parlkit.errors import require
-from parlkit.notices import warn
 from parlkit.settings.loops import OnlineSettings
 from parlkit.training.evaluation import greedy_actions
 
 
 class Experience(Protocol):
-    """The loop's own envs, or workers that play elsewhere."""
+    """The loop's own `Envs`; or workers that play elsewhere, whose `ready` says whether they have a step."""
 
-    @property
-    def envs(self) -> Any:
-        """What the loop calls `receive` on, for a step and the episodes that it ended."""
+    lengths: list[int]  # the steps so far of the episodes in progress
 
-    @property
-    def longest_episode(self) -> int:
-        """The most steps that any episode in progress has had."""
-
-    def ready(self) -> bool:
-        """Whether the loop can have a step. It may wait a moment for one."""
+    def receive(self) -> tuple[Step, list[Episode]]:
+        """A step, and the episodes that it ended."""
 
     def get_state(self) -> State: ...
 
-    def set_state(self, state: State) -> None:
-        """The state may be another kind's, because a run may be resumed with or without actors."""
+    def set_state(self, state: State) -> bool:
+        """Returns whether the saved episodes go on."""
 
 
 OpenExperience = Callable[["EnvAgent", EnvSource, OnlineSettings], AbstractContextManager[Experience]]
@@ -44,29 +37,4 @@ def own_envs(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> It
     ) as envs:
         envs.reset()
         greedy_actions(agent, envs)  # a Model that can't act fails here, before a folder is made
-        yield _OwnEnvs(agent, envs)
-
-
-class _OwnEnvs:
-    def __init__(self, agent: EnvAgent, envs: Envs) -> None:
-        self._agent, self.envs = agent, envs
-
-    @property
-    def longest_episode(self) -> int:
-        return max(self.envs.lengths)
-
-    def ready(self) -> bool:
-        return True
-
-    def get_state(self) -> State:
-        return self.envs.get_state()
-
-    def set_state(self, state: State) -> None:
-        if "seedings" not in state:  # actors played until now
-            self._agent.abandon_episodes()
-        elif not self.envs.set_state(state):
-            self._agent.abandon_episodes()
-            warn(
-                "Replaying the env from its seed did not bring it back to where it was, so its episode starts "
-                "anew. All that was learned is kept, but the run won't equal an unbroken one bit for bit."
-            )
+        yield envs

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State, Step
-from parlkit.envs import EnvSource, Episode
+from parlkit.envs import Envs, EnvSource, Episode
 from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP
 from parlkit.notices import inform, warn
 from parlkit.ram import gigabytes
@@ -87,11 +88,12 @@ class OnlineRun(Run):
 
     def __init__(self, agent: EnvAgent, source: EnvSource, settings: OnlineSettings, experience: Experience) -> None:
         super().__init__(agent, source, settings)
-        self.envs, self._experience = experience.envs, experience
+        self.envs: Any = experience
+        self._own_envs = isinstance(experience, Envs)
         # Actors don't mark where a step is received, and leave no env in the loop for a signal to break into.
-        self._once_paced = LEARNING if settings.actors else MID_STEP
-        if not settings.actors:
-            self._training_envs, self.envs._phase = self.envs, self._phase
+        self._once_paced = MID_STEP if self._own_envs else LEARNING
+        if isinstance(experience, Envs):
+            self._training_envs, experience._phase = experience, self._phase
         self._position, self._paced = _Position(agent, experience, settings), False
         self._last_step, self._last_episode = settings.steps, settings.max_episodes or math.inf
         self._every = settings.update_every
@@ -104,7 +106,7 @@ class OnlineRun(Run):
             if self._draws_when_acting:
                 self._seed_paddle(self.agent.steps, _ACTING)
             self._phase.now = BETWEEN_STEPS  # it may wait for the actors
-            if self._experience.ready():
+            if self._own_envs or self.envs.ready():
                 self._phase.now = self._in_the_loop
                 return True
         return False
@@ -133,8 +135,8 @@ class OnlineRun(Run):
         """
         self.episodes += len(episodes)
         self._phase.now = self._after_step
-        for on_step in self._listeners["on_step"]:
-            on_step(self, step)
+        for hook in self._hooks:
+            hook.on_step(self, step)
         for episode in episodes:
             for hook in self._hooks:
                 hook.on_episode(self, episode)
@@ -171,4 +173,12 @@ class _Position:
 
     def set_state(self, state: State) -> None:
         self._served = state["served"]
-        self._experience.set_state(state["envs"])
+        alike = state["envs"].keys() == self._experience.get_state().keys()  # it may resume with or without actors
+        if alike and self._experience.set_state(state["envs"]):
+            return
+        self._agent.abandon_episodes()
+        if alike and isinstance(self._experience, Envs):
+            warn(
+                "Replaying the env from its seed did not bring it back to where it was, so its episode starts "
+                "anew. All that was learned is kept, but the run won't equal an unbroken one bit for bit."
+            )

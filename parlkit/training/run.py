@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,15 +13,15 @@ import numpy as np
 
 from parlkit import storage
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.data import State, Step
+from parlkit.data import State
 from parlkit.engine.tensors import seed_generators
-from parlkit.envs import Envs, EnvSource, Episode
+from parlkit.envs import Envs, EnvSource
 from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP, Phase
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.schedules import Progress
 from parlkit.settings.loops import RunSettings
-from parlkit.training.evaluation import Evaluation
+from parlkit.training.hooks import Hook
 from parlkit.training.logs.tensorboard import import_tensorboard
 from parlkit.training.logs.writer import Logs
 from parlkit.training.outcome import Scores, final_figures
@@ -35,30 +35,11 @@ _CURVE_NAME = re.compile(r"\w\S*( \S+)*")  # one line, and nothing that a spread
 _POSITION = "loop"  # the part that holds the envs' state, which a checkpoint from mid-step goes without
 
 
-class Listener(Protocol):
-    """What a run asks of a hook. `Hook` describes each event."""
-
-    def on_start(self, run: Run) -> None: ...
-    def on_step(self, run: Run, step: Step) -> None: ...
-    def on_update(self, run: Run, stats: object) -> None: ...
-    def on_episode(self, run: Run, episode: Episode) -> None: ...
-    def on_evaluation(self, run: Run, evaluation: Evaluation) -> None: ...
-    def on_log(self, run: Run) -> None: ...
-    def on_end(self, run: Run) -> None: ...
-    def on_result(self, run: Run) -> None: ...
-
-
 class Stateful(Protocol):
     """A part of a checkpoint."""
 
     def get_state(self) -> State: ...
     def set_state(self, state: State) -> None: ...
-
-
-def _listeners(hooks: Sequence[Listener], event: str) -> list[Callable[[Run, object], None]]:
-    """The hooks' methods for a frequent event, without the empty ones that are marked as skipped."""
-    methods = [getattr(hook, event) for hook in hooks]
-    return [method for method in methods if not getattr(method, "skipped", False)]
 
 
 class Run:
@@ -172,8 +153,8 @@ class Run:
         self._phase.now = self._after_updates
         single = type(statistics) is not list and (isinstance(statistics, dict) or hasattr(statistics, "_fields"))
         for stats in [statistics] if single else statistics:
-            for on_update in self._listeners["on_update"]:
-                on_update(self, stats)
+            for hook in self._hooks:
+                hook.on_update(self, stats)
         self._phase.now = self._in_the_loop
 
     def check_signals(self) -> None:
@@ -188,7 +169,7 @@ class Run:
         return str(self.path)
 
     @contextmanager
-    def opened(self, hooks: Sequence[Listener], parts: dict[str, Stateful]) -> Iterator[None]:
+    def opened(self, hooks: Sequence[Hook], parts: dict[str, Stateful]) -> Iterator[None]:
         """Claim the folder, restore the last checkpoint, and save when the block ends. `start` calls this.
 
         Args:
@@ -207,7 +188,6 @@ class Run:
             self._folder = RunFolder.claim(self.settings)
             cleanup.callback(self._folder.release)
             self._hooks, self._parts, self._checkpoints = hooks, parts, Checkpoints(self._folder, self.agent)
-            self._listeners = {event: _listeners(hooks, event) for event in ("on_step", "on_update")}
             self._stops = stops = Stops(self)
             self._signals = cleanup.enter_context(stops.signals)
             self._restore()

@@ -219,7 +219,7 @@ def test_a_users_model_with_dropout_has_ratios_of_1_and_is_told_why(engine, monk
     ("env", "settings", "fault"),
     [
         ("CartPole-v1", {"model": Theirs}, r"must return the logits, of shape \(batch, 2\)"),
-        ("CartPole-v1", {"model": parlkit.models.QModel}, "needs a Model with policy and value"),
+        ("CartPole-v1", {"model": parlkit.models.QModel}, "Add policy and value to QModel"),
         ("CartPole-v1", {"batch_size": 64}, "more than a rollout"),
         ("CartPole-v1", {"num_envs": 64}, "none for some of the envs"),
         ("CartPole-v1", {"data": ["log.csv"]}, "Clone the data"),

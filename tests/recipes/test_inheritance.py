@@ -10,7 +10,6 @@ from gymnasium.spaces import Box
 
 import parlkit
 from parlkit import UsageError, cli, recipes
-from parlkit.envs import SpaceOptions
 from parlkit.models import ActorCritic
 
 from support import StopAt, short_run
@@ -100,7 +99,7 @@ def test_a_run_that_has_an_output_for_a_locked_action_keeps_it(monkeypatch):
         )
 
     with monkeypatch.context() as patch:  # as parlkit 0.1 read it
-        patch.setattr(recipes.Recipe, "_saved_options", lambda self: SpaceOptions(locked_outputs=True))
+        patch.setattr(recipes.Recipe, "_as_its_weights_need", lambda self, asked: asked._replace(locked_outputs=True))
         short_run(locked, "ddpg", logdir="first", **TINY)
     starts = [{"logdir": "first", "resume": True}, {"init_from": "first"}, {}]
     assert [short_run(locked, "ddpg", **TINY | start).agent.spaces.act_dim for start in starts] == [2, 2, 1]

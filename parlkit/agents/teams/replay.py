@@ -89,7 +89,6 @@ class ReplayTeam(Team):
             network, own_seed = _GroupNetwork(model, algorithm.engine, group.spaces), int(self.rng.integers(2**63))
             kind: Any = QPolicy if group.spaces.discrete else ActorPolicy
             policy = kind(network, group.spaces, exploration, normalize, np.random.default_rng(own_seed))
-            policy.popart = algorithm.popart
             players.append(Player(policy))
         self._own_rewards = not hasattr(algorithm.model, "mixer")
         credit = Credit(shared_reward if self._own_rewards else True, clip_rewards)

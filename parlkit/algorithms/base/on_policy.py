@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.advantages import gae, next_values
-from parlkit.algorithms.base.algorithm import Seed, ValueLearner, model_input
+from parlkit.algorithms.base.algorithm import Seed, ValueLearner, model_input, require_methods
 from parlkit.algorithms.base.distributions import Distribution, probability_ratio
 from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.minibatches import first_steps, in_order, last_steps, observations, shuffled
@@ -92,8 +92,7 @@ class OnPolicyLearner(ValueLearner):
         engine: Engine | str = "auto",
     ) -> None:
         super().__init__(model, gamma, engine)
-        lacks = " and ".join(name for name in ("policy", "value") if not callable(getattr(model, name, None)))
-        require(not lacks, f"{type(self).__name__} needs a Model with {lacks}. Add that to {type(model).__name__}.")
+        require_methods(self, model, ("policy", "value"))
         require(0 <= gae_lambda <= 1, f"gae_lambda must be from 0 to 1, not {gae_lambda}.")
         require(min(epochs, batch_size or 1) >= 1, "epochs and batch_size must be at least 1.")
         self.optimizer, self.choices = optimizer, None if choices is None else tuple(choices)

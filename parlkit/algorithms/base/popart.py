@@ -73,7 +73,7 @@ class PopArt:
         return not self._fitted and self.enabled and self.updates > 0
 
     def observe(self, rewards: np.ndarray) -> None:
-        """Take note of new rewards, so that `normalize` can clip an outlier. The agents call this once for each step.
+        """Take note of new rewards, so that `normalize` can clip an outlier. Give each reward once only.
 
         Args:
             rewards: In the env's units, of any shape.

@@ -24,10 +24,9 @@ class Adam(Optimizer):
         *,
         betas: tuple[float, float] = (0.9, 0.999),
         epsilon: float = 1e-8,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
+        **clipping: float | None,
     ) -> None:
-        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(lr, **clipping)
         require(all(0 <= beta < 1 for beta in betas), f"Adam's betas must be in [0, 1), not {betas}.")
         self._require_positive(epsilon=epsilon)
         self.betas, self.epsilon = betas, epsilon
@@ -73,10 +72,9 @@ class AdamW(Adam):
         weight_decay: float = 0.01,
         betas: tuple[float, float] = (0.9, 0.999),
         epsilon: float = 1e-8,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
+        **clipping: float | None,
     ) -> None:
-        super().__init__(lr, betas=betas, epsilon=epsilon, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(lr, betas=betas, epsilon=epsilon, **clipping)
         require(0 <= weight_decay < math.inf, f"AdamW's weight_decay must be zero or positive, not {weight_decay}.")
         self.weight_decay = weight_decay
 

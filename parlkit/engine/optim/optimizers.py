@@ -212,15 +212,8 @@ class SGD(Optimizer):
 
     _KIND, _MOMENTS = "SGD", ("velocity",)
 
-    def __init__(
-        self,
-        lr: LearningRate = 1e-3,
-        *,
-        momentum: float = 0.0,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
-    ) -> None:
-        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+    def __init__(self, lr: LearningRate = 1e-3, *, momentum: float = 0.0, **clipping: float | None) -> None:
+        super().__init__(lr, **clipping)
         self._require_fractions(momentum=momentum)
         self.momentum = momentum
 
@@ -254,10 +247,9 @@ class RMSProp(Optimizer):
         epsilon: float = 1e-6,
         momentum: float = 0.0,
         centered: bool = False,
-        clip_norm: float | None = None,
-        clip_value: float | None = None,
+        **clipping: float | None,
     ) -> None:
-        super().__init__(lr, clip_norm=clip_norm, clip_value=clip_value)
+        super().__init__(lr, **clipping)
         self._require_fractions(rho=rho, momentum=momentum)
         self._require_positive(epsilon=epsilon)
         self.rho, self.epsilon, self.momentum, self.centered = rho, epsilon, momentum, centered

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+import parlkit
 from parlkit import agents, recipes, replay, training, user_code
 from parlkit.errors import require
 from parlkit.recipes.base.recipe import Recipe, saved_config
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 Offline = TypeVar("Offline", bound="OfflineRecipe")
 
 
-@dataclass(frozen=True, kw_only=True)
 class OfflineRecipe(Recipe, OfflineSettings):
     """A recipe that learns from logged data.
 
@@ -40,14 +40,10 @@ class OfflineRecipe(Recipe, OfflineSettings):
 
     def make_dataset(self) -> Dataset:
         """The data set that `--data` names. It is read once."""
-        from parlkit.datasets.loader import load_into
-        from parlkit.envs import Spaces
-
         data, saved = self._read_dataset(), saved_config(vars(self))
         data = replace(data, spaces=data.spaces.with_options(self._as_its_weights_need(data.spaces.options)))
         if saved and not self.env and data.spaces.to_json() != saved["spaces"]:  # a release inferred others
-            parsing = {name: getattr(self, name) for name in self.parsing}
-            return load_into(self.data, Spaces.from_json(saved["spaces"]), needs_rewards=self._needs_rewards, **parsing)
+            return self._load(parlkit.Spaces.from_json(saved["spaces"]), self.parsing)
         return data
 
     def make_memory(self, source: Dataset) -> replay.LoggedMemory:
@@ -85,13 +81,11 @@ class OfflineRecipe(Recipe, OfflineSettings):
 
     def _read_dataset(self) -> Dataset:
         """The settings keep it, for as long as those that say how to read it stay the same."""
-        from parlkit import datasets
-
-        options = {name: getattr(self, name) for name in self.reading}
-        key, kept = (self.data, self.env, options), self._kept.get("dataset")
+        key, kept = [getattr(self, name) for name in ("data", "env", *self.reading)], self._kept.get("dataset")
         if kept is None or kept[0] != key:
-            data = datasets.load(
-                self.data, user_code.value_of(self.env) or None, needs_rewards=self._needs_rewards, **options
-            )
-            kept = self._kept["dataset"] = key, data
+            kept = self._kept["dataset"] = key, self._load(user_code.value_of(self.env) or None, self.reading)
         return kept[1]
+
+    def _load(self, env: Any, settings: Sequence[str]) -> Dataset:
+        options = {name: getattr(self, name) for name in settings}
+        return parlkit.datasets.load(self.data, env, needs_rewards=self._needs_rewards, **options)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from parlkit import training, user_code
@@ -28,7 +28,6 @@ _STACKS = Needs(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class OnlineRecipe(Recipe, OnlineSettings):
     """The env.
 
@@ -92,20 +91,16 @@ class OnlineRecipe(Recipe, OnlineSettings):
         asked = SpaceOptions("flat", stack, self.drop_keys, self._rounds_actions, self._factors_actions)
         asked = asked._replace(team=self._several_agents)
         options = spaces.options if spaces else self._as_its_weights_need(asked)
-        shared: dict[str, Any] = {
-            "atari": self._atari_options(),
-            "options": options,
-            "wrappers": self.code_of("wrappers") or (),
-        }
-        evaluation = None
-        if not spaces and (self.eval_env or self.eval_env_kwargs):
-            evaluation = EnvSource(*self._evaluated(), **shared)
-        own: dict[str, Any] = {
-            "clip_rewards": bool(self.clip_rewards),
-            "single": self.single_env,
-            "evaluation": evaluation,
-        }
-        return EnvSource(user_code.value_of(self.env), self.env_kwargs, **shared, **own)
+        wrappers = self.code_of("wrappers") or ()
+        build = partial(EnvSource, atari=self._atari_options(), options=options, wrappers=wrappers)
+        apart = not spaces and (self.eval_env or self.eval_env_kwargs)
+        return build(
+            user_code.value_of(self.env),
+            self.env_kwargs,
+            clip_rewards=bool(self.clip_rewards),
+            single=self.single_env,
+            evaluation=build(*self._evaluated()) if apart else None,
+        )
 
     def _evaluated(self) -> tuple[Any, dict[str, Any]]:
         kwargs = self.eval_env_kwargs if self.eval_env else self.env_kwargs | self.eval_env_kwargs

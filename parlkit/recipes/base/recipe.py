@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import parlkit
 from parlkit import models, user_code
 from parlkit.errors import UsageError
 from parlkit.notices import warn
+from parlkit.recipes.presets.inheritance import config_of
 from parlkit.settings.base import Preset, Settings, fields_of
 from parlkit.settings.fields import Needs, setting
 from parlkit.settings.loops import GAMMA, RunSettings
@@ -33,7 +34,6 @@ __all__ = ["Needs", "Preset", "Recipe", "setting"]
 R = TypeVar("R", bound="Recipe")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Recipe(Mixin):
     """Learning.
 
@@ -99,9 +99,7 @@ class Recipe(Mixin):
 
     def make_engine(self) -> Engine:
         """The engine that `--engine` and `--threads` name."""
-        from parlkit.engine import Engine
-
-        return Engine(self.engine, self.threads)
+        return parlkit.engine.Engine(self.engine, self.threads)
 
     def new_agent(self, source: Any) -> Any:
         """An agent to train, from the four `make_` methods. A recipe with several learners overrides this."""
@@ -137,24 +135,16 @@ class Recipe(Mixin):
         """The settings of a new run: `given`, over the preset that fits its env or data, over the defaults."""
         raise UsageError(f"{cls.__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
 
-    def _saved_options(self) -> SpaceOptions | None:
-        """How the run that it resumes, or starts from, read its spaces. The weights depend on that."""
-        from parlkit.envs import Spaces
-        from parlkit.training.saving.folder import read_policy
-
-        saved, start = saved_config(vars(self)), vars(self).get("init_from")
-        saved = saved or (read_policy(Path(start))["config"] if start else None)
-        return Spaces.from_json(saved["spaces"]).options if saved and "spaces" in saved else None
-
-    def _layout(self) -> str:
-        """Images are read by parts, unless the user's Model doesn't ask for it."""
-        model = self.code_of("model") if vars(self).get("model") else None
-        return "parts" if not callable(model) or "obs_parts" in models.keywords_of(model) else "flat"
-
     def _as_its_weights_need(self, options: SpaceOptions) -> SpaceOptions:
-        if saved := self._saved_options():
-            return options._replace(layout=saved.layout, locked_outputs=saved.locked_outputs)
-        return options._replace(layout=self._layout())
+        """As the run that it resumes or starts from read its spaces; or by parts, if the Model can take those."""
+        saved, start = saved_config(vars(self)), vars(self).get("init_from")
+        saved = saved or (config_of(start) if start else None)
+        if saved and "spaces" in saved:
+            then = parlkit.Spaces.from_json(saved["spaces"]).options
+            return options._replace(layout=then.layout, locked_outputs=then.locked_outputs)
+        model = self.code_of("model") if vars(self).get("model") else None
+        takes_parts = not callable(model) or "obs_parts" in models.keywords_of(model)
+        return options._replace(layout="parts" if takes_parts else "flat")
 
     def _learner(self, spaces: Spaces) -> Any:
         self._seed_networks()

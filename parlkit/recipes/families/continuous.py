@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import parlkit
 from parlkit import agents, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.online import OnlineRecipe
@@ -12,11 +12,7 @@ from parlkit.recipes.base.recipe import setting
 from parlkit.recipes.groups.network import TAKEN
 from parlkit.recipes.presets.continuous import PRESETS, goal_as_it_is, half_the_time_limit, shorter_warm_up
 
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
-
-@dataclass(frozen=True, kw_only=True)
 class ActorCriticRecipe(
     groups.ActorCritic,
     groups.ActionNoise,
@@ -45,10 +41,10 @@ class ActorCriticRecipe(
         False, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
     )
 
-    def make_model(self, spaces: Spaces) -> models.Model:
+    def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         spaces.box_actions()
         return self.build_model(models.ActorCritic, spaces)
 
-    def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.ContinuousAgent:
+    def make_agent(self, algorithm: Any, spaces: parlkit.Spaces, memory: Any) -> agents.ContinuousAgent:
         exploration, options = self.make_exploration(), self.agent_options()
         return agents.ContinuousAgent(algorithm, spaces, memory=memory, exploration=exploration, **options)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from parlkit import agents, models
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from parlkit.envs import Spaces
 
 
-@dataclass(frozen=True, kw_only=True)
 class QRecipe(
     groups.QLearning,
     groups.EpsilonGreedy,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from parlkit import agents, models, replay
@@ -22,7 +21,6 @@ _OWN_STEPS = "It learns from its own steps. Clone the data with `parlkit train b
 _GAUSSIAN = Needs("on discrete actions", lambda run: run.agent.spaces.act_dim > sum(run.agent.spaces.choices))
 
 
-@dataclass(frozen=True, kw_only=True)
 class OnPolicyRecipe(
     groups.Optimizer, groups.Recurrence, groups.Network, groups.ValueNormalization, groups.Atari, OnlineRecipe
 ):

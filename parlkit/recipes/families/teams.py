@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, TypeVar
 
+import parlkit
 from parlkit.notices import inform
 from parlkit.recipes.base.online import LOGGED_DATA, OnlineRecipe
 from parlkit.recipes.base.recipe import Needs, setting
@@ -24,7 +24,6 @@ _STATE = Needs("without a critic or a mixer of the whole team", lambda run: run.
 _ALIKE = Needs("when no two agents are alike", lambda run: _has_like_agents(run.agent.spaces))
 
 
-@dataclass(frozen=True, kw_only=True)
 class TeamRecipe(OnlineRecipe):
     """Several agents.
 
@@ -56,11 +55,9 @@ class TeamRecipe(OnlineRecipe):
 
     def make_roster(self, spaces: Spaces) -> Roster:
         """The groups of agents that share a policy."""
-        from parlkit.envs import Roster
-
         options = spaces.options._replace(layout="parts", drop_keys=())
         options = options._replace(round_actions=self._rounds_actions, factored=self._head_for_each_choice)
-        return Roster(spaces, self.share_weights, options, self.env_state)
+        return parlkit.envs.Roster(spaces, self.share_weights, options, self.env_state)
 
     def group_settings(self: Team, index: int) -> Team:
         """These settings with a seed for one group, so that its weights and its draws are its own.
@@ -90,6 +87,4 @@ class TeamRecipe(OnlineRecipe):
 
 
 def _has_like_agents(spaces: Spaces) -> bool:
-    from parlkit.envs import Roster
-
-    return any(len(group) > 1 for group in Roster(spaces).groups)
+    return any(len(group) > 1 for group in parlkit.envs.Roster(spaces).groups)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from parlkit.recipes.groups.base import OnlineGroup
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 _ATARI = Needs("on an env that is not an Atari game", lambda run: run.source.is_atari)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Atari(OnlineGroup):
     """Atari preprocessing."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from parlkit import agents, schedules
@@ -28,7 +27,6 @@ _WARM_UP = Needs(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
 class _HeldActions(OnlineGroup):
     """Temporally extended exploration."""
 
@@ -40,7 +38,6 @@ class _HeldActions(OnlineGroup):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class EpsilonGreedy(_HeldActions):
     """Epsilon-greedy exploration."""
 
@@ -69,7 +66,6 @@ class EpsilonGreedy(_HeldActions):
         return agents.EpsilonGreedy(epsilon, hold_exponent=self.hold_exponent, max_hold=self.max_hold, search=search)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ActionNoise(_HeldActions):
     """Exploration with continuous actions."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
@@ -19,7 +18,6 @@ _FIRST = Needs("once a learned temperature is resumed", lambda run: not (run.res
 _TAU = "the soft (Polyak) update coefficient: target += tau * (online - target); 1 is a hard update"
 
 
-@dataclass(frozen=True, kw_only=True)
 class Optimizer(Group):
     """The optimiser."""
 
@@ -61,7 +59,6 @@ class Optimizer(Group):
         return {"lr": self.make_lr(), "engine": self.make_engine(), **options}
 
 
-@dataclass(frozen=True, kw_only=True)
 class QLearning(Optimizer):
     """Q-learning."""
 
@@ -75,7 +72,6 @@ class QLearning(Optimizer):
         return {"gamma": self.gamma, "tau": self.tau, **self.optimizer_options()}
 
 
-@dataclass(frozen=True, kw_only=True)
 class ActorCritic(Optimizer):
     """The actor and the critics."""
 
@@ -105,7 +101,6 @@ class ActorCritic(Optimizer):
         return {"critic_lr": options.pop("lr"), "actor_lr": self.make_actor_lr(), **options}
 
 
-@dataclass(frozen=True, kw_only=True)
 class TwinDelayed(ActorCritic):
     """TD3's target policy smoothing and policy delay."""
 
@@ -132,7 +127,6 @@ class TwinDelayed(ActorCritic):
         return self.actor_critic_options() | own | {"seed": (self.seed, 1)}  # a stream apart from the agent's
 
 
-@dataclass(frozen=True, kw_only=True)
 class Temperature(Group):
     """The entropy temperature."""
 

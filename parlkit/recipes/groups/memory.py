@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from parlkit import replay
@@ -26,7 +25,6 @@ def _no_practice_with_actors(draft: Draft) -> Preset:
     return {"practice": 0.0} if draft.given.get("actors") else {}
 
 
-@dataclass(frozen=True, kw_only=True)
 class Replay(Group):
     """The replay memory."""
 
@@ -76,7 +74,6 @@ class Replay(Group):
         return replay.ReplayMemory(self.mem_size, self.n_step, self.make_priorities())
 
 
-@dataclass(frozen=True, kw_only=True)
 class Hindsight(Replay):
     """Hindsight experience replay (HER), for an env with goals."""
 
@@ -172,7 +169,6 @@ class Hindsight(Replay):
         )
 
 
-@dataclass(frozen=True, kw_only=True)
 class LoggedReplay(OfflineGroup):
     """Sampling logged data."""
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+import parlkit
 from parlkit import agents, models
 from parlkit.errors import UsageError, require
 from parlkit.recipes.groups.base import Group
 from parlkit.settings.base import fields_of
 from parlkit.settings.fields import Needs, setting
-
-if TYPE_CHECKING:
-    from parlkit.envs import Spaces
 
 
 def _scales_numbers(run: Any) -> bool:
@@ -39,7 +36,6 @@ _IMAGE = Needs("on observations that are not an image", lambda run: run.agent.sp
 _RUNNING = Needs("unless numbers that are not an image are normalised by running statistics", _clips)
 
 
-@dataclass(frozen=True, kw_only=True)
 class Network(Group):
     """The network."""
 
@@ -68,7 +64,7 @@ class Network(Group):
             f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
         )
 
-    def build_model(self, default: Any, spaces: Spaces, **options: object) -> models.Model:
+    def build_model(self, default: Any, spaces: parlkit.Spaces, **options: object) -> models.Model:
         """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
 
         The class gets `--model_kwargs`, and `hidden`, `quantiles`, `spaces` and `obs_parts` if its constructor names
@@ -113,7 +109,6 @@ class Network(Group):
         return model
 
 
-@dataclass(frozen=True, kw_only=True)
 class Normalization(Group):
     """Observation normalisation."""
 
@@ -164,7 +159,6 @@ class Normalization(Group):
         return agents.Normalization(self.normalize, *limits, self.goal_offset)
 
 
-@dataclass(frozen=True, kw_only=True)
 class ValueNormalization(Normalization):
     """Value normalisation."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from parlkit import replay
@@ -28,7 +27,6 @@ def _recurrent_preset(draft: Draft) -> Preset:
     return {"frame_stack": 1} | named_preset(draft.recipe, "recurrent") | draft.preset
 
 
-@dataclass(frozen=True, kw_only=True)
 class Recurrence(Group):
     """Recurrent networks, for envs that don't show their whole state."""
 
@@ -53,7 +51,6 @@ class Recurrence(Group):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
 class SequenceReplay(Recurrence, Hindsight):
     """Replay of sequences, for recurrent networks."""
 

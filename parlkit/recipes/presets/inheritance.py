@@ -1,11 +1,10 @@
 """What a run takes from the one that `--init_from` names: its network's settings, and its task."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import parlkit
 from parlkit import user_code
 from parlkit.settings.base import Preset
 from parlkit.settings.loops import GAMMA, DataSettings
@@ -26,10 +25,8 @@ def config_of(run: str) -> dict[str, Any]:
 
 def inherited(given: Mapping[str, Any]) -> Preset:
     """The settings that it starts with. Code is not among them. Its policy is worth following at once."""
-    from parlkit.envs import Spaces
-
     config = config_of(given["init_from"])
-    theirs, spaces = config["settings"], Spaces.from_json(config["spaces"])
+    theirs, spaces = config["settings"], parlkit.Spaces.from_json(config["spaces"])
     names = list(_OF_THE_NETWORK)
     if bool(given.get("model")) == bool(theirs.get("model")):
         names.append("model_kwargs")
@@ -67,8 +64,6 @@ def is_same_env(ours: str | None, theirs: str) -> bool:
 
 def frames_of(run: str) -> Preset:
     """The Atari frames that a saved run's network takes."""
-    from parlkit.envs import AtariOptions, Spaces
-
-    atari = AtariOptions.giving(Spaces.from_json(config_of(run)["spaces"]))
+    atari = parlkit.envs.AtariOptions.giving(parlkit.Spaces.from_json(config_of(run)["spaces"]))
     fits = 8 <= atari.frame_size <= 210 and atari.frame_stack <= 32
     return {"frame_size": atari.frame_size, "frame_stack": atari.frame_stack} if fits else {}

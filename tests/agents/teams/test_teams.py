@@ -185,6 +185,7 @@ def test_agents_with_cameras_train_and_export_for_paddle(algorithm):
         ("qmix --env CartPole-v1", "is for several agents, and the env has one"),
         (f"qmix --env {SPREAD} --env_kwargs continuous_actions=true", "qmix needs discrete actions"),
         ("mappo --actors 2", "takes no --actors"),
+        ("qmix --search", "takes no --search"),
     ],
 )
 @needs_spread
@@ -231,12 +232,6 @@ def test_a_teams_models_declare_the_last_layers_of_their_values(algorithm, setti
     monkeypatch.delattr("parlkit.algorithms.base.output_layers._searched")
     (popart,) = {each.alg.popart for each in train(algorithm, SPREAD, steps=70, **settings).agent.policies().values()}
     assert popart.enabled and popart.scale != 1
-
-
-@pytest.mark.parametrize(("env", "searches"), [(pair(partial(Counter, 30, "truncated")), True), (Differ, False)])
-def test_qmix_searches_until_some_reward_has_differed(env, searches):
-    run = train("qmix", env, search=True, steps=200, epsilon_steps=50)
-    assert (run.agent.scalars()["epsilon"] == 1) == searches
 
 
 def test_qmix_resumes_exactly_with_held_actions():

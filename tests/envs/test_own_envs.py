@@ -120,7 +120,7 @@ def test_a_model_asks_for_the_parts_by_name_and_one_that_does_not_gets_them_flat
 
 def test_a_saved_flat_run_resumes_and_is_started_from_in_its_own_layout(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(parlkit.recipes.Recipe, "_layout", lambda self: "flat")
+        patch.setattr(parlkit.recipes.Recipe, "_as_its_weights_need", lambda self, asked: asked._replace(layout="flat"))
         brief(Camera, logdir="run")
     for start in ({"logdir": "run", "resume": True}, {"init_from": "run"}):
         assert not brief(Camera, steps=64, **start).agent.spaces.has_images

@@ -20,7 +20,8 @@ from support.logs import log_play
 @pytest.mark.parametrize(("algorithm", "name"), [(a, name) for a, cls in BUILT_IN.items() for name in cls.presets])
 def test_every_preset_is_valid(algorithm, name):
     data = {"data": log_play("CartPole-v1", steps=9)} if BUILT_IN[algorithm].unit == "updates" else {}
-    assert recipes.resolve(BUILT_IN[algorithm], {"preset": name} | data).preset == name
+    env = {"env": "mpe2.simple_v3:parallel_env"} if algorithm in ("mappo", "qmix") else {}  # theirs needs Python 3.11
+    assert recipes.resolve(BUILT_IN[algorithm], {"preset": name} | data | env).preset == name
 
 
 @pytest.mark.parametrize(

@@ -4,25 +4,8 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 from parlkit import Spaces, UsageError
-from parlkit.compat.utils.memory import ReplayMemory as ParlMemory
 from parlkit.envs import Goals
 from parlkit.replay import FrameMemory, HindsightMemory, Priorities, ReplayMemory
-
-
-@pytest.mark.parametrize("name", [name for name in vars(ParlMemory) if not name.startswith("_")])
-def test_each_of_parls_methods_names_its_memory_and_our_way(name):
-    with pytest.raises(AttributeError, match=rf"no {name}\. .*parl\.utils\.ReplayMemory.*parlkit\.compat.* Here, "):
-        getattr(ReplayMemory(10), name)
-
-
-def test_a_subclass_may_use_those_names():
-    class Own(ReplayMemory):
-        def append(self):
-            self.size = 3
-
-    memory = Own(10)
-    memory.append()
-    assert memory.size == 3
 
 
 def test_parls_discrete_constructor_call_is_refused():

@@ -42,6 +42,7 @@ def open_session(model: bytes, threads: int = 1, optimize: bool = True) -> Any:
 
 def inferred(graph: Graph, nodes: Sequence[Node], inputs: Sequence[Value]) -> dict[str, Value]:
     """Every value that `nodes` write, with its shape."""
+    nodes = [node._replace(kind=node.kind.removesuffix("OrEqual")) for node in nodes]  # 1.23 infers no shape for those
     model = graph.model(inputs, {}, nodes, also=[name for node in nodes for name in node.writes])
     found = open_session(model, optimize=False).get_outputs()
     if not all(isinstance(size, int) for each in found for size in each.shape):

@@ -125,10 +125,11 @@ def test_agents_with_like_names_are_exported_to_files_of_their_own(names):
 @needs_registry
 @pytest.mark.parametrize(
     ("name", "options"),
-    [("classic/rps-v2", {}), ("sisl/multiwalker-v10", {}), ("sisl/pursuit_v6", {"max_episode_steps": 5})],
+    [("classic/rps-v", {}), ("sisl/multiwalker-v", {}), ("sisl/pursuit_v", {"max_episode_steps": 5})],
 )
 def test_pettingzoos_own_envs_train_by_their_ids(name, options):
     pytest.importorskip("Box2D")
+    name += next(known for known in pettingzoo.parallel_registry if known.startswith(name[:-2])).rpartition("-v")[2]
     assert train("mappo", name, env_kwargs=options, final_episodes=1, steps=64).agent.updates
 
 

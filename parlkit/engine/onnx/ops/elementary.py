@@ -11,7 +11,7 @@ def _direct(onnx: str) -> Callable[[Value], Value]:
     return lambda x: x.op(onnx)
 
 
-_AS_IN_ONNX = "Exp Log Sqrt Abs Erf Floor Ceil Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
+_AS_IN_ONNX = "Exp Log Sqrt Abs Floor Ceil Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh Acosh Atanh"
 TABLE |= {name.lower(): _direct(name) for name in _AS_IN_ONNX.split()}
 
 
@@ -41,6 +41,7 @@ def round_(x: Value, decimals: int) -> Value:
 
 
 TABLE |= {
+    "erf": lambda x: select(is_nan(x), x, x.op("Erf")),  # ONNX Runtime 1.23 gives 1 for NaN
     "exp_grad": lambda out, out_grad: out_grad * out,
     "expm1_grad": lambda out, out_grad: out_grad * out + out_grad,
     "log_grad": lambda x, out_grad: out_grad / x,

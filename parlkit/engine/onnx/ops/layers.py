@@ -59,6 +59,8 @@ def addmm_grad(input: Value, x: Value, y: Value, out_grad: Value, alpha: float, 
 @entry("einsum")
 def einsum(x: list[Value], equation: str) -> tuple[Value, list[Value], list[Value]]:
     """Its gradient is given the other two results, in place of the operands."""
+    if len(x) == 1:  # ONNX Runtime 1.23 can't both sum and transpose a lone operand
+        return x[0].op("Einsum", 1, equation=equation.replace("->", ",->")), x, x
     return x[0].op("Einsum", *x[1:], equation=equation), x, x
 
 

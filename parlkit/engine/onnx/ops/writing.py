@@ -33,7 +33,7 @@ def put_along_axis_grad(indices: Value, out_grad: Value, axis: int, reduce: str)
 
 def _written(x: Value, places: Value, values: Value, reduction: str = "none") -> Value:
     """`x` with `values` at these `positions`."""
-    spread = values.cast(x.dtype).op("Expand", places.op("Shape")).reshape([-1])
+    spread = values.cast(x.dtype).expand(places.shape).reshape([-1])
     return x.reshape([-1]).op("ScatterElements", places.reshape([-1]), spread, reduction=reduction).reshape(x.shape)
 
 

@@ -23,24 +23,24 @@ from safetensors.numpy import load_file
 SOLVED, HELP_SECONDS = -110, 0.5
 SHORT = ["train", "sac", "--env=Pendulum-v1", "--warmup=100", "--lr=1e-4", "--lr_schedule=constant", "--eval_every=0"]
 EAGER_PADDLES = ["2.6.2", "3.0.0", "3.1.0", "3.2.0"]
-EAGER_TESTS = ["tests/engine/test_adam.py", "tests/models/test_model.py", "tests/compat/test_on_policy.py"]
+EAGER_TESTS = ["tests/engine/optim/test_adam.py", "tests/models/test_model.py", "tests/compat/test_on_policy.py"]
 TESTS = [  # between them, they use every dependency
     "tests/compat/test_multiagent.py",
     "tests/datasets/test_layouts.py",
-    "tests/datasets/test_minari.py",
-    "tests/datasets/test_tables.py",
+    "tests/datasets/arrays/test_minari.py",
+    "tests/datasets/tables/test_tables.py",
     "tests/distributed/test_ray.py::test_a_private_ray_listens_on_loopback_and_runs_a_sweep_and_parls_remote_classes",
-    "tests/engine/test_portable.py",
+    "tests/engine/onnx/test_portable.py",
     "tests/engine/test_runner.py",
-    "tests/engine/test_stages.py",
+    "tests/engine/onednn/test_stages.py",
     "tests/envs/test_atari.py",
     "tests/envs/test_goals.py::test_fetch_needs_no_import_resumes_exactly_and_reports_success",
-    "tests/recipes/test_config_files.py",
+    "tests/settings/test_config_files.py",
     "tests/test_storage.py",
     "tests/training/test_evaluation.py",
-    "tests/training/test_export.py",
-    "tests/training/test_logs.py::test_tensorboard_reads_each_step_once_after_a_kill_and_a_resume",
-    "tests/training/test_plots.py",
+    "tests/training/saving/test_export.py",
+    "tests/training/logs/test_logs.py::test_tensorboard_reads_each_step_once_after_a_kill_and_a_resume",
+    "tests/training/logs/test_plots.py",
 ]
 
 

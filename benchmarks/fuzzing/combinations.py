@@ -117,7 +117,7 @@ def _code(case: Combination) -> dict:
 
 
 def _reached(obs, subgoal):
-    return int(10 * np.sum(leaves(obs)[0])) % 2 == subgoal
+    return sum(int(10 * np.sum(part)) for part in leaves(obs)) % 2 == subgoal  # whatever the order of its keys
 
 
 def _small(case: Combination, folder: Path) -> dict:

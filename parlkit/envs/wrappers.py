@@ -17,7 +17,7 @@ from parlkit.envs.masks import with_masks
 from parlkit.envs.spaces.observations import only_declared
 from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.errors import UsageError, require
-from parlkit.tree import Tree, leaves
+from parlkit.tree import Tree, paths
 
 OWN_REWARD = "own_reward"  # in `info`, under the user's wrappers
 Wrapper = Callable[[Any], Any]
@@ -97,7 +97,7 @@ class _OwnReward(gymnasium.Wrapper):
 
 
 def _numbers_in(value: Tree) -> np.ndarray:
-    arrays = [np.ravel(leaf) for leaf in leaves(value)]
+    arrays = [np.ravel(leaf) for _, leaf in sorted(paths(value), key=lambda named: named[0])]
     return np.concatenate([array for array in arrays if array.dtype.kind in "biuf"], dtype=float)
 
 

@@ -118,3 +118,17 @@ def test_weights_are_not_stretched_to_wider_actions():
     )
     with pytest.raises(UsageError, match=r"would give other actions.*Train it with this --env"):
         short_run("Pendulum-v1", "td3", init_from=first.path)
+
+
+def test_a_wrapper_that_only_reorders_keys_changes_nothing():
+    space = gymnasium.spaces.Dict(dict.fromkeys(["cart", "pole"], gymnasium.spaces.Box(-np.inf, np.inf, (2,))))
+    transform = gymnasium.wrappers.TransformObservation
+
+    def env():
+        return transform(gymnasium.make("CartPole-v1"), lambda obs: {"cart": obs[:2], "pole": obs[2:]}, space)
+
+    def reordered(env):
+        return transform(env, lambda obs: dict(reversed(obs.items())), space)
+
+    data = parlkit.collect(short_run(env), "log.hdf5", 50, env=env, quiet=True)
+    assert short_run(env, data=data, wrappers=[reordered], mem_size=10_000).agent.updates

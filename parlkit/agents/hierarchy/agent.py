@@ -199,11 +199,12 @@ class HierarchicalAgent(EnvAgent):
                 learner.set_policy({**policy[name], "weights": learner.get_weights()})
 
     def get_state(self) -> State:
+        like = create_empty_array(self.spaces.observation)
         return {
             "policy": self.get_policy(),
             "meta": self.meta.get_state(),
             "controller": self.controller.get_state(),
-            "options": [[env, option.get_state()] for env, option in sorted(self._options.items())],
+            "options": [[env, option.get_state(like)] for env, option in sorted(self._options.items())],
             "tally": self._tally.get_state(),
         }
 

@@ -22,8 +22,9 @@ class Option:
     age: int = 0  # the actions taken for it
     rewards: list[float] = field(default_factory=list)  # the env's, for those that have been observed
 
-    def get_state(self) -> State:
-        return {"subgoal": self.subgoal, "start": leaves(self.start), "age": self.age, "rewards": list(self.rewards)}
+    def get_state(self, like: Any) -> State:
+        start = leaves(map_tree(lambda _, part: part, like, self.start))  # the env's keys may be in another order
+        return {"subgoal": self.subgoal, "start": start, "age": self.age, "rewards": list(self.rewards)}
 
     @classmethod
     def from_state(cls, state: State, like: Any) -> "Option":

@@ -7,8 +7,9 @@ import gymnasium
 import numpy as np
 import onnxruntime
 import pytest
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers import TransformObservation
 
 import parlkit
 from parlkit import Spaces, Step, UsageError, export
@@ -248,3 +249,17 @@ def test_failing_epsilon_explores_only_for_subgoals_that_fail():
     agent.reset()
     walk(agent, [0, 0, 0])
     assert tried() == {agent.predict(np.float32([0]))}
+
+
+def test_an_option_resumes_whatever_the_order_of_the_envs_keys():
+    def env():
+        space = Dict(cart=Box(-np.inf, np.inf, (2,)), pole=Box(-np.inf, np.inf, (2,)))
+        return TransformObservation(
+            gymnasium.make("CartPole-v1"), lambda obs: {"pole": obs[2:], "cart": obs[:2]}, space
+        )
+
+    own = {"subgoals": Subgoals(2, lambda obs, index: False), "steps": 40, "option_steps": 5}
+    whole = short_run(env, "hdqn", **own)
+    short_run(env, "hdqn", logdir="run", hooks=[StopAt(2)], **own)
+    resumed = short_run(env, "hdqn", logdir="run", resume=True, **own)
+    np.testing.assert_equal(resumed.agent.get_state(), whole.agent.get_state())

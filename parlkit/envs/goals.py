@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from functools import reduce
+from itertools import takewhile
 from typing import Any
 
 import gymnasium
 import numpy as np
 
 from parlkit.data import State, Step
+from parlkit.envs.layers import layers_of
 from parlkit.envs.spaces.observations import GOAL_KEYS, Leaf
 from parlkit.envs.spaces.parts import observation_layout
 from parlkit.envs.spaces.spaces import Spaces
@@ -70,7 +74,7 @@ class Goals:
                 f"{type(env.unwrapped).__name__} has goals but no compute_reward. Add "
                 f"compute_reward(achieved_goal, desired_goal, info), {_ALTERNATIVES}."
             )
-        return cls(spaces, reward, terminated)
+        return cls(spaces, _as_paid(env, reward), terminated)
 
     @classmethod
     def within(cls, spaces: Spaces, threshold: float, terminated: GoalFunction | None = None) -> Goals:
@@ -241,6 +245,16 @@ def _method(env: gymnasium.Env, name: str, achieved: np.ndarray, desired: np.nda
     except Exception:  # these goals are made up; `_Batched` reports a failure on real ones
         pass
     return method
+
+
+def _as_paid(env: gymnasium.Env, reward: GoalFunction) -> GoalFunction:
+    """Through the reward wrappers around it. One that needs a real step to go by counts as a term of that step."""
+    changes: list[Callable[[Any], Any]] = []
+    for layer in takewhile(lambda layer: not hasattr(layer, "compute_reward"), layers_of(env)):
+        with suppress(Exception):
+            if isinstance(layer, gymnasium.RewardWrapper) and math.isfinite(layer.reward(0.0)):
+                changes.insert(0, layer.reward)
+    return lambda *goals: reduce(lambda value, change: change(value), changes, reward(*goals))
 
 
 def _goal_leaves(spaces: Spaces) -> tuple[Leaf, Leaf]:

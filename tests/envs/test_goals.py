@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.utils.env_checker import check_env
+from gymnasium.wrappers import TransformReward
 
 import parlkit
 from parlkit import Spaces, Step, UsageError
@@ -174,6 +175,22 @@ def test_a_missing_or_inconsistent_goal_function_says_what_to_add_and_both_ways_
 def test_hindsight_is_refused_where_goals_cant_be_swapped(env, message):
     with pytest.raises(UsageError, match=message):
         short_run(env, "ddpg", her="future")
+
+
+class Effort(gymnasium.RewardWrapper):
+    def step(self, action):
+        self.effort = float(np.square(action).sum())
+        return super().step(action)
+
+    def reward(self, reward):
+        return reward - self.effort
+
+
+def test_a_relabelled_reward_goes_through_the_wrappers_that_need_no_step_to_go_by():
+    cents, fee = (partial(TransformReward, func=func) for func in (lambda r: 100 * r, lambda r: r - 5))
+    goals = EnvSource(Reach, wrappers=[cents, Effort, fee]).goals()
+    assert goals.outcome(np.zeros((2, 2)), np.float32([[0, 0], [1, 1]]))[0].tolist() == [-5, -105]
+    assert short_run(Reach, "ddpg", wrappers=[cents]).agent.memory.goals.has_extra_term is False
 
 
 def test_a_vector_env_lends_its_members_goal_functions():

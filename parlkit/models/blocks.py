@@ -82,11 +82,14 @@ class _Parts(nn.Layer):
         return paddle.concat([self.stems[index](parts[name]) for index, name in enumerate(parts)], axis=1)
 
 
+def convolutions_for(sides: Sequence[int]) -> str:
+    return "nature" if min(sides) >= 64 else "small" if min(sides) >= 24 else "board"
+
+
 def _convolutions(shape: Sequence[int], name: str) -> tuple[list[nn.Layer], int]:
     require(len(shape) == 3, f"obs_dim is a number of features or (channels, height, width), not {shape}.")
     channels, *sides = shape
-    if name == "auto":
-        name = "nature" if min(sides) >= 64 else "small" if min(sides) >= 24 else "board"
+    name = convolutions_for(sides) if name == "auto" else name
     require(name in CONVOLUTIONS, f"The convolutional networks are auto, {', '.join(CONVOLUTIONS)}; not {name}.")
     layers: list[nn.Layer] = []
     for filters, size, stride in CONVOLUTIONS[name]:

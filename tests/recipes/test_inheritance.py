@@ -92,6 +92,26 @@ def test_a_run_prints_the_flags_that_would_give_its_settings_with_no_preset(reci
     assert not shown_flags(capsys.readouterr().err)
 
 
+def camera(side):
+    space, env = Box(0, 255, (side, side, 3), np.uint8), gymnasium.make("CartPole-v1")
+    return gymnasium.wrappers.TransformObservation(env, lambda obs: np.zeros(space.shape, np.uint8), space)
+
+
+@pytest.mark.parametrize(
+    ("side", "own", "shown"),
+    [
+        (8, {}, {"--conv": "board", "--normalize": "bounds"}),
+        (24, {"normalize": "running"}, {"--conv": "small"}),
+        (24, {"conv": "board"}, {"--normalize": "bounds"}),
+    ],
+)
+def test_a_run_prints_what_auto_came_to_for_an_image(side, own, shown, capsys):
+    brief = {"eval_max_steps": 2, "final_episodes": 1, "engine": "eager", "preset": "default", "mem_size": 1_000}
+    parlkit.train("dqn", lambda: camera(side), hooks=[StopAt(1)], **brief, **own)
+    words = shown_flags(capsys.readouterr().err)
+    assert {flag: words[words.index(flag) + 1] for flag in ("--conv", "--normalize") if flag in words} == shown
+
+
 def test_a_run_that_has_an_output_for_a_locked_action_keeps_it(monkeypatch):
     def locked():
         return gymnasium.wrappers.TransformAction(

@@ -30,6 +30,10 @@ def _follows_values(run: Any) -> bool:
     return not (run.settings.normalize_values and run.agent.updates) or any(followed)
 
 
+def _pieces(agent: Any) -> list[Any]:
+    return [piece for policy in agent.policies().values() for piece in policy.encoder.pieces]
+
+
 TAKEN = Needs("on this Model, whose constructor is not given it. To pass your own an argument, use --model_kwargs")
 VECTOR_GOALS = Needs("unless achieved_goal and desired_goal are Boxes of one shape", _has_vector_goals)
 _IMAGE = Needs("on observations that are not an image", lambda run: run.agent.spaces.has_images)
@@ -63,6 +67,13 @@ class Network(Group):
             len(self.activation) in (1, len(self.hidden)),
             f"--activation has {len(self.activation)} names for {len(self.hidden)} layers. Give one, or one each.",
         )
+
+    def _settled(self, agent: Any) -> dict[str, Any]:
+        from parlkit.models.blocks import convolutions_for
+
+        names = {convolutions_for(each.shape[1:]) for each in _pieces(agent) if each.layout.image_axes}
+        chosen = len(names) == 1 and "conv" in self._read and self.conv == "auto"
+        return super()._settled(agent) | ({"conv": names.pop()} if chosen else {})
 
     def build_model(self, default: Any, spaces: parlkit.Spaces, **options: object) -> models.Model:
         """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
@@ -153,6 +164,10 @@ class Normalization(Group):
     def agent_options(self) -> dict[str, Any]:
         """The arguments that every built-in agent takes: `batch_size`, `normalize` and `seed`."""
         return {"batch_size": self.batch_size, "normalize": self._normalization(), "seed": self.seed}
+
+    def _settled(self, agent: Any) -> dict[str, Any]:
+        by_bounds = all(each.mode == "bounds" for each in _pieces(agent))
+        return super()._settled(agent) | ({"normalize": "bounds"} if by_bounds else {})
 
     def _normalization(self) -> agents.Normalization:
         limits = self.obs_clip, self.obs_raw_clip, self.obs_least_std

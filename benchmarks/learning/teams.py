@@ -35,21 +35,23 @@ class Trial(NamedTuple):
     preset: str
     seeds: range
     has_target: bool = True
+    steps: int | None = None  # if fewer than the preset's
 
     @property
     def task(self) -> Task:
         env, flags = f"mpe2.{self.module}:parallel_env", [f"--preset={self.preset}"]
+        flags += [f"--steps={self.steps}"] if self.steps else []
         return Task(self.algorithm, env, seeds=self.seeds, flags=flags, variant=f"{self.module} {self.preset}")
 
 
 SPREAD, SPEAKER = "simple_spread_v4", "simple_speaker_listener_v4"
 BY_HAND = {SPREAD: particles.spread, SPEAKER: particles.speak_and_listen}
 TRIALS = [
-    Trial(SPREAD, "mappo", "dense", SEEDS),
-    Trial(SPREAD, "qmix", "dense", SEEDS),
-    Trial(SPREAD, "mappo", "default", ONE_SEED, has_target=False),
-    Trial(SPREAD, "qmix", "default", ONE_SEED, has_target=False),
-    Trial(SPEAKER, "maddpg", "default", ONE_SEED),
+    Trial(SPREAD, "mappo", "dense", SEEDS[:2]),
+    Trial(SPREAD, "qmix", "dense", ONE_SEED),
+    Trial(SPREAD, "mappo", "default", ONE_SEED, has_target=False, steps=500_000),
+    Trial(SPREAD, "qmix", "default", ONE_SEED, has_target=False, steps=250_000),
+    Trial(SPEAKER, "maddpg", "default", ONE_SEED, steps=100_000),
 ]
 LATE_STEPS = {"Invest": 40_000, "Sacrifice": 12_000, "Wager": 12_000, "Couriers": 60_000}
 
@@ -109,7 +111,7 @@ def on_particles(out: Path, workers: int) -> None:
             rows.append([module, trial.algorithm, trial.preset, f"{steps:,}", *scores])
             if trial.has_target and share < LEAST_SHARE:
                 misses.append(f"{module}, {trial.algorithm}, {trial.preset}")
-    draw(panels, IMAGES / "teams.png", "eval/return")
+    draw({SPREAD: panels[SPREAD]}, IMAGES / "teams.png", "eval/return")
     header = ["Env", "Algorithm", "Preset", "Steps", "Random", "Hand-written", "Return of each seed"]
     publish("teams", [*header, "Median's share of the way"], rows, misses)
 

@@ -110,6 +110,11 @@ def _by_goal_preset(env: str, steps: int) -> list[Task]:
     return [Task(algorithm, env, (), UNSEEN[:1], 100, flags) for algorithm in ("ddpg", "sac")]
 
 
+def _montezuma(module: str, kind: str, *rest: Any, **more: Any) -> Task:
+    flags = [f"--config=examples/hdqn/{module}.toml"]
+    return Task("hdqn", f"examples.hdqn.{module}:Montezuma{kind}-v0", *rest, flags=flags, **more)
+
+
 def _fetch(env: str, *targets: Target, seeds: range = range(27, 30)) -> Suite:
     return Suite("eval/success_rate", [Task("ddpg", env, targets, seeds)])
 
@@ -235,11 +240,8 @@ SUITES = {
     "pick": _fetch("FetchPickAndPlace-v4", Target(median, 0.95), Target(min, 0.9)),
     "slide": _fetch("FetchSlide-v4", Target(median, 0.65), seeds=range(30, 33)),
     "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", [Target(min, 5_000)], UNSEEN[:3], 20)]),
-    "montezuma": Suite(
-        "eval/return", [Task("hdqn", "examples.hdqn.montezuma:MontezumaRoom-v0", [Target(min, 400)], UNSEEN[:3])]
-    ),
+    "montezuma": Suite("eval/return", [_montezuma("montezuma", "Room", [Target(min, 400)], UNSEEN[:3])]),
     "montezuma_pixels": Suite(
-        "train/return",
-        [Task("hdqn", f"{_PIXELS}:MontezumaPixels-v0", (), UNSEEN[:1], 30, subgoals=f"{_PIXELS}:SUBGOALS")],
+        "train/return", [_montezuma("montezuma_pixels", "Pixels", (), UNSEEN[:1], 30, subgoals=f"{_PIXELS}:SUBGOALS")]
     ),
 }

@@ -2,7 +2,7 @@
 
 From the repository's root:
 
-    parlkit train hdqn --env examples.hdqn.montezuma:MontezumaRoom-v0
+    parlkit train hdqn --env examples.hdqn.montezuma:MontezumaRoom-v0 --config examples/hdqn/montezuma.toml
 
 The rewards are the game's: 100 for the key, and 300 for a door. An episode ends at a door or with the last life.
 """

@@ -2,7 +2,8 @@
 
 From the repository's root:
 
-    parlkit train hdqn --env examples.hdqn.montezuma_pixels:MontezumaPixels-v0
+    parlkit train hdqn --env examples.hdqn.montezuma_pixels:MontezumaPixels-v0 \\
+        --config examples/hdqn/montezuma_pixels.toml
 
 The game, its actions and its rewards are those of montezuma.py. The networks and the subgoals see only the screen.
 The subgoals hold a function, so to open the run again, give `--subgoals examples.hdqn.montezuma_pixels:SUBGOALS`.

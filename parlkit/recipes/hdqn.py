@@ -32,43 +32,6 @@ _CHAIN: Preset = (
 _CHAIN |= {"final_episodes": 2_000, "meta_epsilon_end": 0.2}
 _KEY_DOOR: Preset = BARE_NETWORK | _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
 _KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 20_000, "eval_every": 3_000, "eval_episodes": 20}
-_MONTEZUMA: Preset = BARE_NETWORK | {
-    "steps": 450_000,
-    "hidden": (128, 128),
-    "dueling": True,
-    "batch_size": 128,
-    "update_every": 16,
-    "updates_per_round": 4,
-    "n_step": 3,
-    "mem_size": 1_500_000,
-    "controller_gamma": 0.95,
-    "option_steps": 40,
-    "other_subgoals": 5,
-    "failing_epsilon": 0.25,
-    "epsilon_end": 0.01,
-    "epsilon_steps": 5_000,
-    "max_hold": 12,
-    "meta_epsilon_end": 0.15,
-    "meta_epsilon_steps": 200_000,
-    "eval_every": 25_000,
-    "eval_episodes": 5,
-    "final_episodes": 30,
-    "log_every": 10_000,
-}
-_MONTEZUMA_PIXELS: Preset = _MONTEZUMA | {
-    "steps": 600_000,
-    "normalize": "running",
-    "hidden": (256,),
-    "lr": 7e-4,
-    "lr_end": 5e-5,
-    "adam_epsilon": 1e-6,
-    "batch_size": 64,
-    "mem_size": 1_000_000,
-    "other_subgoals": 3,
-    "meta_every": 8,
-    "meta_epsilon_steps": 300_000,
-    "eval_episodes": 2,
-}
 # The common tutorial's choices, with the paper's single discount for an option.
 _REFERENCE: Preset = PLAIN | {
     "env": "parlkit/StochasticChain-v0",
@@ -95,8 +58,6 @@ class HDQNSettings(DQNSettings):
         "parlkit/StochasticChain-v0": _CHAIN,
         "parlkit/StochasticChain20-v0": _CHAIN,
         "parlkit/KeyDoor-v0": _KEY_DOOR,
-        "MontezumaRoom-v0": _MONTEZUMA,  # in examples/hdqn/montezuma.py
-        "MontezumaPixels-v0": _MONTEZUMA_PIXELS,  # beside it
     }
     omits = {
         **dict.fromkeys(_HINDSIGHT, "h-DQN has no hindsight replay. Use --subgoals."),

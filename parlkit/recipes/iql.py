@@ -9,15 +9,11 @@ from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Preset, setting
-from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE, by_action_variance
+from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE
 from parlkit.settings.fields import LearningRate
 
 _DISCRETE: Preset = {"expectile": 0.9}
 _CONTINUOUS: Preset = {"expectile": 0.8, "n_step": 3}
-
-
-def _with_freedom(freedom: float) -> Preset:
-    return {"beta": freedom, "max_weight": float(min(round(3**freedom), 100))}  # the weights, to that power
 
 
 class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, groups.ValueNormalization, OfflineRecipe):
@@ -33,7 +29,6 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
         "image-continuous": _CONTINUOUS | IMAGES,
         "reference-continuous": AS_PUBLISHED | {"beta": 3.0, "normalize_advantages": False},
     }
-    _rules = [by_action_variance(_with_freedom)]
     _sync_every = 1
 
     lr: LearningRate = 2e-3

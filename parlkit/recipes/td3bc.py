@@ -8,7 +8,7 @@ from parlkit.errors import require
 from parlkit.recipes import groups
 from parlkit.recipes.base.offline import OfflineRecipe
 from parlkit.recipes.base.recipe import Preset, setting
-from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE, by_action_variance
+from parlkit.recipes.presets.offline import AS_PUBLISHED, IMAGES, LARGE
 from parlkit.settings.fields import LearningRate
 
 _CONTINUOUS: Preset = {"n_step": 3}
@@ -26,7 +26,6 @@ class TD3BCSettings(groups.TwinDelayed, groups.LoggedReplay, groups.Network, gro
         "reference-continuous": AS_PUBLISHED | {"q_weight": 2.5},
     }
     omits = dict.fromkeys(["action_names", "num_actions"], "Its actions are continuous. For discrete ones, use iql.")
-    _rules = [by_action_variance(lambda freedom: {"q_weight": 0.25 * freedom})]
 
     lr: LearningRate = 2e-3
     tau: float = 0.02

@@ -20,7 +20,3 @@ class Task:
 
     def time_limit(self) -> int | None:
         return None
-
-    def action_variance(self) -> float | None:
-        """That of the logged actions, scaled to [-1, 1]."""
-        return None

@@ -1,9 +1,6 @@
-"""The presets for logged data, and how far a policy may stray from the logged actions."""
-
-from collections.abc import Callable
+"""The presets for logged data."""
 
 from parlkit.settings.base import Preset
-from parlkit.settings.resolution import Draft
 
 IMAGES: Preset = {
     "updates": 50_000,
@@ -16,7 +13,6 @@ IMAGES: Preset = {
     "final_episodes": 30,
 }
 LARGE: Preset = {"updates": 50_000, "hidden": (128, 128), "lr": 2e-3, "eval_every": 10_000}
-_NARROW, _MOST_FREEDOM = 0.05, 5.0  # the variance of actions in [-1, 1] up to which a log is narrow; a multiple of that
 # The settings for D4RL's locomotion tasks that the papers of IQL and TD3+BC share.
 AS_PUBLISHED: Preset = {
     "updates": 1_000_000,
@@ -30,19 +26,3 @@ AS_PUBLISHED: Preset = {
     "normalize_values": False,
     "eval_every": 10_000,
 }
-
-
-def by_action_variance(settings_for: Callable[[float], Preset]) -> Callable[[Draft], Preset]:
-    """A rule that weakens the policy constraint in proportion to the variance of a large log's actions.
-
-    `settings_for(freedom)` gives the settings of the constraint, where narrow data has a freedom of 1. The rule leaves
-    them alone if the user, a preset or a subclass has chosen any of them.
-    """
-
-    def rule(draft: Draft) -> Preset:
-        chosen = any(name in draft.given or draft.value(name) != value for name, value in settings_for(1.0).items())
-        if draft.name != "large-continuous" or chosen or (variance := draft.task.action_variance()) is None:
-            return {}
-        return settings_for(round(min(max(1.0, variance / _NARROW), _MOST_FREEDOM), 1))
-
-    return rule

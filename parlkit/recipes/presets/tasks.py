@@ -55,8 +55,3 @@ class DataTask(Task):
         if self._data.spaces.has_images:
             return [f"image-{self.kind}"]
         return [f"large-{self.kind}", self.kind] if len(self._data) >= _LARGE_FROM else [self.kind]
-
-    def action_variance(self) -> float:
-        from parlkit.offline.action_variance import action_variance
-
-        return action_variance(self._data)

@@ -160,7 +160,8 @@ def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
         first, train(eval_every=11, log_every=7, checkpoint_every=13, hooks=[DrawsFromGlobalNumPy()]).agent
     )
     other = train(seed=1).agent.get_weights()
-    assert not any(np.array_equal(weight, other[name]) for name, weight in first.get_weights().items())
+    learned = {name: weight for name, weight in first.get_weights().items() if ".support." not in name}
+    assert not any(np.array_equal(weight, other[name]) for name, weight in learned.items())
 
 
 @pytest.mark.parametrize(("engine", "num_envs"), [("compiled", 1), ("eager", 1), ("eager", 4)])

@@ -10,9 +10,9 @@ from formats.make import action_of
 
 import parlkit
 from parlkit import datasets, recipes, storage, training
-from parlkit.agents import QAgent
-from parlkit.algorithms import DQN
-from parlkit.models import QModel
+from parlkit.agents import ContinuousAgent, QAgent
+from parlkit.algorithms import DDPG, DQN
+from parlkit.models import ActorCritic, QModel
 from parlkit.replay import ReplayMemory
 from parlkit.training.logs.metrics import read_metrics
 
@@ -84,7 +84,7 @@ def test_a_saved_sweep_keeps_its_finished_run_and_does_the_rest(saved, capsys):
     assert (
         Path("sweep/trial-000/seed-0/result.json").read_text() == (saved / "trial-000/seed-0/result.json").read_text()
     )
-    assert ("began under the defaults of" in capsys.readouterr().err) == (saved.parent.name == "v1")
+    assert ("began under the defaults of" in capsys.readouterr().err) == (saved.parent.name in ("v1", "v2"))
 
 
 def test_a_first_release_run_keeps_its_defaults_under_settings_made_by_hand_and_under_config():
@@ -93,7 +93,8 @@ def test_a_first_release_run_keeps_its_defaults_under_settings_made_by_hand_and_
     recorded = json.loads((saved / "config.json").read_text())["settings"]
     by_hand = recipes.SACSettings(**recorded | {"logdir": "run", "resume": True})
     repeated = recipes.resolve(recipes.SACSettings, {"config": saved / "config.json"})
-    assert [(each.normalize_values, each.warmup_hold) for each in (by_hand, repeated)] == [(False, 1)] * 2
+    for each in by_hand, repeated:
+        assert (each.normalize_values, each.warmup_hold, each.bins, each.policy_freq) == (False, 1, 0, 1)
 
     shutil.copytree(FORMATS / "v1" / "masks", "masks")
     assert recipes.DQNSettings().dueling and not recipes.DQNSettings(logdir="masks", resume=True).dueling
@@ -104,6 +105,24 @@ def test_a_script_that_builds_its_q_network_without_naming_dueling_still_loads()
     source = settings.make_source()
     agent = QAgent(DQN(QModel(4, 2, settings.hidden)), source.spaces, memory=ReplayMemory(100))
     assert_same_weights(parlkit.load(training.train_online(agent, source, settings)), agent)
+
+
+@pytest.mark.parametrize("options", [{}, {"actor_layer_norm": True}, {"bins": 51, "actor_layer_norm": True}])
+def test_a_script_that_builds_its_actor_critic_without_naming_bins_still_loads(options):
+    short = {"steps": 20, "warmup": 10, "eval_every": 0, "final_episodes": 1, "eval_max_steps": 3, "quiet": True}
+    settings = recipes.DDPGSettings(**short)
+    source, algorithm = settings.make_source(), DDPG(ActorCritic(3, 1, settings.hidden, **options))
+    agent = ContinuousAgent(algorithm, source.spaces, memory=ReplayMemory(100))
+    assert_same_weights(parlkit.load(training.train_online(agent, source, settings)), agent)
+
+
+def test_a_models_own_parameter_named_bins_keeps_its_default():
+    class Own(QModel):
+        def __init__(self, obs_dim, act_dim, bins=7):
+            super().__init__(obs_dim, act_dim, (bins,))
+
+    settings = recipes.DQNSettings(env="CartPole-v1", model=Own)
+    assert settings.make_model(settings.make_source().spaces).head.weight.shape == [7, 2]
 
 
 def test_a_run_on_a_log_that_is_now_read_better_goes_on_in_its_own_spaces(capsys):

@@ -71,6 +71,8 @@ def combination(seed: int) -> Combination:
     if sometimes(0.5, algorithm not in (*_ON_POLICY, "maddpg", "bc")):
         settings["n_step"] = pick(1, 2, 5)
     wrappers = tuple(name for name in WRAPPERS if sometimes(0.2, online and not team))
+    if sometimes(0.5) and algorithm in ("dqn", "ddpg", "td3", "sac") and not own_model:
+        settings["bins"] = pick(0, 21, 21)
     task = {"observation": observation, "action": action, "mask": mask}
     return Combination(seed, algorithm, task, settings, wrappers, own_model, wild)
 

@@ -11,7 +11,7 @@ UNSEEN = range(20, 25)
 _LATER = range(25, 30)  # for the tasks whose seeds 20 to 24 showed the need for `search`
 # Settings that learn Pendulum quickly, for the benchmarks that need a policy and measure something else.
 SMALL_PENDULUM = ["--hidden", "64", "64", "--lr=3e-3", "--gamma=0.98", "--tau=0.01", "--eval_every=2000"]
-SMALL_PENDULUM += ["--normalize_values=false", "--warmup_hold=1"]
+SMALL_PENDULUM += ["--normalize_values=false", "--warmup_hold=1", "--bins=0"]
 
 
 def second_worst(scores: Sequence[float]) -> float:
@@ -77,7 +77,7 @@ _STICKY += ["--lr=5e-4", "--lr_end=0"]
 _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
-WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1"]
+WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1", "--bins=0"]
 _FLAT = [
     *WITHOUT_NORMALIZED_VALUES["dqn"],
     "--preset=default",
@@ -93,6 +93,7 @@ def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float
         [f"--eval_every={steps // 10}", "--eval_episodes=3", "--final_episodes=1"],
         (algorithm, f"tasks.hidden_state:{env}", steps),
     )
+    flags += ["--bins=0"] * (algorithm == "sac")  # as the recurrent preset has it
     return [
         by_default(
             *task,
@@ -108,6 +109,10 @@ def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float
 def _by_goal_preset(env: str, steps: int) -> list[Task]:
     flags = ["--preset=goal", f"--steps={steps}", *_JUDGED_ONCE]
     return [Task(algorithm, env, (), UNSEEN[:1], 100, flags) for algorithm in ("ddpg", "sac")]
+
+
+def _sac(env: str, steps: int, least: float) -> Task:
+    return by_default("sac", env, steps, Target(median, least), flags=_JUDGED_ONCE, seeds=UNSEEN[:3], episodes=20)
 
 
 def _montezuma(module: str, kind: str, *rest: Any, **more: Any) -> Task:
@@ -163,6 +168,23 @@ SUITES = {
                 for name in ("ddpg", "td3", "sac")
             ),
             by_default("ddpg", "MountainCarContinuous-v0", 20_000, Target(median, 90)),
+        ],
+    ),
+    "few_steps": Suite(
+        "train/return",
+        [
+            _sac("Hopper-v5", 50_000, 2_400),
+            _sac("Walker2d-v5", 50_000, 2_400),
+            _sac("Ant-v5", 50_000, 300),
+            _sac("HalfCheetah-v5", 50_000, 5_000),
+        ],
+    ),
+    "few_steps_held_out": Suite(
+        None,
+        [
+            _sac("shimmy:dm_control/cartpole-swingup-v0", 50_000, 700),
+            _sac("shimmy:dm_control/ball_in_cup-catch-v0", 50_000, 780),
+            _sac("InvertedPendulum-v5", 20_000, 760),
         ],
     ),
     "ppo": Suite(

@@ -51,7 +51,8 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
     shared |= {"update_every": case.every, "updates_per_round": case.updates}
     shared["normalize_values"] = False
     if case.algorithm in ("ddpg", "sac"):
-        return shared
+        has_bins = hasattr(parlkit.recipes.SACSettings, "bins")  # releases.py runs this on earlier commits too
+        return shared | {"bins": 0} if has_bins else shared
     shared |= {"double_q": False, "dueling": False, "sync_every": cases.SYNC_EVERY, "hold_exponent": None}
     shared |= {"epsilon_start": cases.EPSILON, "epsilon_schedule": "constant"}
     if case.dropout:

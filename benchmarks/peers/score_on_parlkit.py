@@ -1,4 +1,4 @@
-"""Trains parlkit for a score, with no setting but the env and the seed, and without its own evaluations."""
+"""Trains parlkit for a score, with the env's preset, and without its own evaluations."""
 
 import sys
 from typing import Any
@@ -20,6 +20,7 @@ class UntilReached(parlkit.Hook):
 if __name__ == "__main__":
     watch = Stopwatch()
     unjudged = {"eval_every": 0, "final_episodes": 1}
+    unjudged |= {"bins": 0} if watch.algorithm == "sac" else {}  # categorical critics save steps, and not time
     run = parlkit.train(watch.algorithm, watch.env, seed=watch.seed, hooks=[UntilReached(watch)], **unjudged)
     if watch.reached and not watch.has_the_score(parlkit.load(run).act):
         sys.exit("The saved policy doesn't have the score that the agent had.")

@@ -73,11 +73,11 @@ class DDPG(ActorCriticLearner):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """The mean squared TD error, the mean Q-value and the (B,) TD errors."""
         with paddle.no_grad():
-            next_q = self.target_model.value(next_obs, self.target_model.policy(next_obs))
-            target = losses.td_target(reward, discount, next_q)
+            now, then = (obs, action), (next_obs, self.target_model.policy(next_obs))
+            target = losses.td_target(reward, discount, self._next_values(then, now)[0])
             if self.target_clip or self.bound_targets:
                 target = target.maximum(self._limits[:1]).minimum(self._limits[1:])
-        return losses.critic_regression([self.model.value(obs, action)], target, weight)
+        return self._regression(now, then, target, weight)
 
     def actor_loss(self, obs: Tensor) -> Tensor:
         """The scalar `-mean(Q(s, pi(s))) + action_penalty * mean(pi(s)^2)`."""

@@ -54,10 +54,14 @@ class DQN(QLearner):
         next_mask: Tensor | None,
         weight: Tensor | None,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        q = self.model(obs)  # (B, A)
+        distributions = self.model.distributions(obs) if self._supports else None
+        q = distributions.mean() if distributions else self.model(obs)  # (B, A)
         with paddle.no_grad():
             next_q = self.target_model(next_obs)
             selector = self.model(next_obs) if self.double_q else next_q
         error = losses.td_error(q, action, reward, discount, next_q, selector, next_mask)  # (B,)
+        if distributions:
+            taken = distributions._replace(logits=losses.at_action(distributions.logits, action).unsqueeze(1))
+            return losses.categorical_regression([taken], losses.at_action(q, action) + error, weight)
         each = losses.huber(error, self.kappa) if self.huber else error.square()
         return losses.weighted_mean(each, weight), losses.at_action(q, action).mean(), error

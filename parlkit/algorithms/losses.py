@@ -16,6 +16,9 @@ import paddle
 from paddle import Tensor
 
 from parlkit.errors import require
+from parlkit.models.categorical import Categorical
+
+_SPREAD = 0.75  # the standard deviation of a categorical target, in bins
 
 
 def check_ranks(**tensors: tuple[Tensor, int]) -> None:
@@ -140,6 +143,27 @@ def critic_regression(values: Sequence[Tensor], target: Tensor, weight: Tensor |
     require(q.shape[1] == len(values), f"A critic must return (batch, 1), not {tuple(values[0].shape)}.")
     errors = target.unsqueeze(1) - q
     return weighted_mean(errors.square().sum(axis=1), weight), q.mean(), errors.mean(axis=1)
+
+
+def categorical_regression(
+    values: Sequence[Categorical], target: Tensor, weight: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As `critic_regression`, with the HL-Gauss loss in place of the squared error (Farebrother et al., 2024).
+
+    That is the cross-entropy from a Gaussian around the target, with a standard deviation of 0.75 bins. A target
+    beyond the bins counts as the nearest, but its TD error is whole.
+
+    Args:
+        values: One `Categorical` with (B, 1, N) logits for each critic. They share their bins.
+        target: (B,) TD targets.
+    """
+    both = Categorical(paddle.concat([each.logits for each in values], axis=1), values[0].centres)
+    check_ranks(logits=(both.logits, 3), target=(target, 1))
+    target, centres, q = target.detach().unsqueeze(1), both.centres, both.mean().detach()
+    gaps = (centres - target.maximum(centres[:1]).minimum(centres[-1:])) / (_SPREAD * (centres[1:2] - centres[:1]))
+    wanted = paddle.nn.functional.softmax((-0.5 * gaps.square()).clip(min=-30.0), axis=1).unsqueeze(1)
+    each = -(wanted * paddle.nn.functional.log_softmax(both.logits, axis=2)).sum(axis=[1, 2])
+    return weighted_mean(each, weight), q.mean(), (target - q).mean(axis=1)
 
 
 def squashed_gaussian(mean: Tensor, log_std: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from paddle import Tensor
 from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.actor_critic import ActorCriticLearner, ActorCriticStats, Outputs
+from parlkit.algorithms.base.actor_critic import ActorCriticLearner, ActorCriticStats, Outputs, Pairs
 from parlkit.algorithms.base.algorithm import Seed, model_input
 from parlkit.algorithms.base.multiplier import Multiplier
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
@@ -56,13 +56,15 @@ class SAC(ActorCriticLearner):
         log_space: bool = True,
         alpha_lr: LearningRate | None = None,
         target_entropy: float | None = None,
+        policy_freq: int = 1,
         seed: Seed = None,
         **options: Unpack[OptimizerOptions],
     ) -> None:
         require(0 <= alpha < math.inf and (alpha or not learn_alpha), f"alpha must be positive, not {alpha}.")
+        require(policy_freq >= 1, f"policy_freq must be at least 1, not {policy_freq}.")
         (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
-        self.target_entropy, self._fixed_alpha = target_entropy, alpha
+        self.target_entropy, self._fixed_alpha, self.policy_freq = target_entropy, alpha, policy_freq
         temperature_lr = actor_lr if alpha_lr is None else alpha_lr
         self.temperature = Multiplier(alpha, temperature_lr, log_space) if learn_alpha else None
 
@@ -88,16 +90,33 @@ class SAC(ActorCriticLearner):
         noise: Tensor,
         alpha: Tensor,
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Both critics' summed mean squared errors against `soft_target`, the mean Q-value and the (B,) TD errors."""
-        target = self.soft_target(reward, discount, next_obs, noise, alpha)
-        return losses.critic_regression(self.model.value(obs, action), target, weight)
+        """Both critics' summed losses against `soft_target`, the mean Q-value and the (B,) TD errors."""
+        if not self._supports:
+            target = self.soft_target(reward, discount, next_obs, noise, alpha)
+            return losses.critic_regression(self.model.value(obs, action), target, weight)
+        target = self.soft_target(reward, discount, next_obs, noise, alpha, beside=(obs, action))
+        mean, log_std = self.model.policy(next_obs)
+        next_action = losses.squashed_gaussian(mean, log_std, noise)[0].detach()
+        return self._regression((obs, action), (next_obs, next_action), target, weight)
 
-    def soft_target(self, reward: Tensor, discount: Tensor, next_obs: Tensor, noise: Tensor, alpha: Tensor) -> Tensor:
-        """The (B,) target `r + discount * (min(Q1', Q2') - alpha * log pi(a'|s'))`, with no gradient."""
+    def soft_target(
+        self,
+        reward: Tensor,
+        discount: Tensor,
+        next_obs: Tensor,
+        noise: Tensor,
+        alpha: Tensor,
+        beside: Pairs | None = None,
+    ) -> Tensor:
+        """The (B,) target `r + discount * (min(Q1', Q2') - alpha * log pi(a'|s'))`, with no gradient.
+
+        Args:
+            beside: For categorical critics, the batch's observations and actions: see `ActorCritic.distributions`.
+        """
         with paddle.no_grad():
             mean, log_std = self.model.policy(next_obs)
             next_action, log_prob = losses.squashed_gaussian(mean, log_std, noise)
-            next_q = paddle.minimum(*self.target_model.value(next_obs, next_action))
+            next_q = paddle.minimum(*self._next_values((next_obs, next_action), beside))
             return losses.td_target(reward, discount, next_q - alpha * log_prob)
 
     def actor_loss(self, obs: Tensor, noise: Tensor, alpha: Tensor) -> tuple[Tensor, Tensor]:
@@ -137,7 +156,8 @@ class SAC(ActorCriticLearner):
 
     def _conclude(self, outputs: Outputs, batch: Batch) -> ActorCriticStats:
         stats = super()._conclude(outputs | {"alpha": self._alpha_input()}, batch)
-        self.adjust_temperature(outputs["entropy"].item(), batch.action.shape[1])
+        if stats.entropy is not None:
+            self.adjust_temperature(stats.entropy, batch.action.shape[1])
         return stats
 
     def _after_rescaling(self, factor: float) -> None:

@@ -67,9 +67,9 @@ class TD3(ActorCriticLearner):
         with paddle.no_grad():
             smoothing = (self.policy_noise * noise).clip(-self.noise_clip, self.noise_clip)
             next_action = (self.target_model.policy(next_obs) + smoothing).clip(-1.0, 1.0)
-            next_q = paddle.minimum(*self.target_model.value(next_obs, next_action))
-            target = losses.td_target(reward, discount, next_q)
-        return losses.critic_regression(self.model.value(obs, action), target, weight)
+            now, then = (obs, action), (next_obs, next_action)
+            target = losses.td_target(reward, discount, paddle.minimum(*self._next_values(then, now)))
+        return self._regression(now, then, target, weight)
 
     def actor_loss(self, obs: Tensor) -> Tensor:
         """The scalar `-mean(Q1(s, pi(s)))`."""

@@ -1,5 +1,7 @@
 from .actor_critic import Actor as Actor
 from .actor_critic import ActorCritic as ActorCritic
+from .categorical import Categorical as Categorical
+from .categorical import CategoricalHead as CategoricalHead
 from .implicit import DiscreteIQLModel as DiscreteIQLModel
 from .implicit import IQLModel as IQLModel
 from .model import Model as Model

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import paddle
 from typing_extensions import Unpack
 
+from parlkit.errors import require
 from parlkit.models.blocks import head
+from parlkit.models.categorical import Categorical, CategoricalHead
 from parlkit.models.model import Model
 from parlkit.models.plan import RecurrentOptions, plan_of
 
@@ -16,6 +18,7 @@ class QModel(Model):
     Args:
         dueling: Whether the output is `V(s) + Adv(s, a) - mean_a Adv(s, a)` (Wang et al., 2016).
         quantiles: The number N of quantiles for each action, or None for plain Q-values.
+        bins: The number of bins of categorical Q-values, or 0 for scalar ones.
         **options: See `RecurrentOptions`.
     """
 
@@ -28,6 +31,7 @@ class QModel(Model):
         dueling: bool = False,
         layer_norm: bool = False,
         quantiles: int | None = None,
+        bins: int = 0,
         **options: Unpack[RecurrentOptions],
     ) -> None:
         super().__init__()
@@ -36,8 +40,12 @@ class QModel(Model):
         self.takes_images = isinstance(obs_dim, Sequence) and not plan.recurrent
         self.core, plan = plan.core()
         self.torso, width = plan.torso(layer_norm)
-        self.head = head(width, self.act_dim * (quantiles or 1), layer_norm)
-        self.value_head = head(width, quantiles or 1, layer_norm) if dueling else None
+        if bins:
+            require(not quantiles, "A Q network has bins or quantiles. Leave out one of the two.")
+            self.head, self.value_head = CategoricalHead(width, bins, self.act_dim, dueling), None
+        else:
+            self.head = head(width, self.act_dim * (quantiles or 1), layer_norm)
+            self.value_head = head(width, quantiles or 1, layer_norm) if dueling else None
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The (B, A) Q-values, or the (B, A, N) quantiles.
@@ -49,6 +57,8 @@ class QModel(Model):
             return self.forward(obs.unsqueeze(0)).squeeze(0)
         features = self.torso(obs if self.core is None else self.core(obs))
         q = self.head(features)
+        if isinstance(q, Categorical):
+            return q.mean()
         if self.quantiles:
             q = q.reshape([*q.shape[:-1], self.act_dim, self.quantiles])
         if self.value_head is None:
@@ -58,5 +68,11 @@ class QModel(Model):
             return value.unsqueeze(-2) + q - q.mean(axis=-2, keepdim=True)
         return value + q - q.mean(axis=-1, keepdim=True)
 
+    def distributions(self, obs: paddle.Tensor) -> Categorical:
+        """With `bins`, the distributions of the (B, A) Q-values, for the loss."""
+        return self.head(self.torso(obs if self.core is None else self.core(obs)))
+
     def value_layers(self) -> dict[paddle.nn.Layer, bool]:
+        if isinstance(self.head, CategoricalHead):
+            return {self.head.support: True}
         return {self.head: True} if self.value_head is None else {self.value_head: True, self.head: False}

@@ -6,6 +6,7 @@ from typing import Any
 
 import parlkit
 from parlkit import agents, algorithms, models
+from parlkit.recipes import groups
 from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.families.discrete import QRecipe
 from parlkit.recipes.presets.discrete import ATARI, PLAIN
@@ -31,7 +32,7 @@ _REFERENCE: Preset = PLAIN | {
 }
 
 
-class DQNSettings(QRecipe):
+class DQNSettings(groups.Bins, QRecipe):
     """DQN."""
 
     algorithm = "dqn"

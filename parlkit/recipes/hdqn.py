@@ -60,6 +60,7 @@ class HDQNSettings(DQNSettings):
         "parlkit/KeyDoor-v0": _KEY_DOOR,
     }
     omits = {
+        "bins": "Its two learners have scalar values.",
         **dict.fromkeys(_HINDSIGHT, "h-DQN has no hindsight replay. Use --subgoals."),
         **dict.fromkeys(_RECURRENCE, "h-DQN has no recurrent networks. Use dqn."),
         **dict.fromkeys([*LOGGED_DATA, "init_from"], "Its two levels can start from no log and from no other run."),

@@ -12,7 +12,7 @@ from parlkit.recipes.presets.continuous import TWIN_REFERENCE
 class TD3Settings(groups.TwinDelayed, ActorCriticRecipe):
     """TD3."""
 
-    algorithm, _takes_goal_offset = "td3", True
+    algorithm, _fits_presets = "td3", True
     presets = {**ActorCriticRecipe.presets, "reference": TWIN_REFERENCE}
 
     def make_model(self, spaces: parlkit.Spaces) -> models.Model:

@@ -36,10 +36,11 @@ class Settings:
     omits: ClassVar[dict[str, str]] = {}  # inherited settings that it does not take, each with the reason
     _rules: ClassVar[list[Callable[..., Preset]]] = []  # its own, for `resolution.fitted_preset`
     _built_in: ClassVar[frozenset[str]] = frozenset()  # on each of parlkit's own classes, its settings
+    _written: ClassVar[frozenset[str]] = frozenset()  # the names in its own body
 
     def __init_subclass__(cls) -> None:
         """A plain dataclass would ignore `lr = 3e-4`, and drop the help and the limits for `lr: float = 3e-4`."""
-        annotations = _own_annotations(cls)
+        annotations, cls._written = _own_annotations(cls), frozenset(vars(cls))
         inherited = {name: field for base in cls.__mro__[:0:-1] for name, field in fields_of(base).items()}
         omits = {name: why for base in cls.__bases__[::-1] for name, why in getattr(base, "omits", {}).items()}
         cls.omits = {name: why for name, why in omits.items() if name not in vars(cls)} | vars(cls).get("omits", {})

@@ -16,8 +16,9 @@ VERSION = 3
 Saved = dict[str, Any]
 
 _NEWER_THAN_THE_RUN = {"layer_norm": False, "normalize_values": False, "warmup_hold": 1}  # as they were in effect
+_NEWER_THAN_THE_RUN |= {"actor_layer_norm": False, "bins": 0, "policy_freq": 1}
 _NOT_ON_ATARI = {"frame_stack": 1, "clip_rewards": False}
-_CHANGED_DEFAULTS = ("dueling", *_NEWER_THAN_THE_RUN)
+_CHANGED_DEFAULTS = ("dueling", "n_step", "lr", "tau", "warmup", "normalize", *_NEWER_THAN_THE_RUN)
 
 
 def check_version(path: Path, version: int) -> None:
@@ -107,10 +108,10 @@ def _without_flags(words: list[str], names: Collection[str]) -> list[str]:
 
 def why_trials_may_differ(plan: Saved, path: Path) -> str | None:
     """A warning, if the runs that a resumed sweep starts will have other defaults than those that it began with."""
-    if plan.get("version") != 1:
+    if plan.get("version") not in (1, 2):
         return None
     return (
-        f"{path} began under the defaults of parlkit's first release. Its runs that have started keep those, and "
+        f"{path} began under the defaults of parlkit 0.1. Its runs that have started keep those, and "
         "the others get today's. To compare like with like, start a new sweep."
     )
 

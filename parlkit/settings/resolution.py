@@ -58,6 +58,7 @@ def named_preset(recipe: type[Settings], name: str) -> Preset:
     preset = presets[name]
     check_names(recipe, preset, f"The preset {name} of {recipe.algorithm}")
     author = next((cls for cls in recipe.__mro__[::-1] if vars(cls).get("presets", {}).get(name) is preset), recipe)
-    newer = {setting for later in recipe.__mro__ if not issubclass(author, later) for setting in vars(later)}
+    later = [cls for cls in recipe.__mro__ if not issubclass(author, cls)]
+    newer = {setting for cls in later for setting in vars(cls).get("_written", vars(cls))}
     overridden = newer & fields_of(author).keys()
     return {setting: value for setting, value in preset.items() if setting not in overridden}

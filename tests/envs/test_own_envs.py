@@ -303,9 +303,8 @@ ACTIONS = {
 def test_actions_in_any_unmixed_space_are_learned_collected_and_exported(name):
     algorithm, space, answer = ACTIONS[name]
     env, flat = partial(Orders, space, answer), partial(gymnasium.spaces.flatten, space)
-    run = short_run(
-        env, algorithm, steps=1000, warmup=300, mem_size=1000, lr=0.01, update_every=1, num_envs=2, eval_every=0
-    )
+    settings = {"steps": 1000, "warmup": 300, "mem_size": 1000, "hidden": (16, 16), "lr": 0.01, "update_every": 1}
+    run = short_run(env, algorithm, num_envs=2, eval_every=0, **settings)
     agent = parlkit.load(run)
     action = agent.predict([1])
     assert space.contains(action) and flat(action) == pytest.approx(flat(answer), abs=0.1)

@@ -12,7 +12,7 @@ import parlkit
 from parlkit import UsageError, cli, recipes
 from parlkit.models import ActorCritic
 
-from support import StopAt, short_run
+from support import StopAt, assert_same_weights, short_run
 
 TINY = {"steps": 2, "warmup": 1, "engine": "eager", "eval_max_steps": 3, "final_episodes": 1}
 
@@ -39,6 +39,14 @@ def test_the_task_and_its_return_are_inherited_on_the_same_env_alone():
     assert started(env_kwargs={}).env_kwargs == {}
     other = started(env="MountainCarContinuous-v0")
     assert (other.env_kwargs, other.eval_env_kwargs, other.gamma, other.hidden) == ({}, {}, 0.99, (16,))
+
+
+@pytest.mark.parametrize("bins", [0, 21])
+def test_a_run_starts_with_the_critics_of_the_earlier_one(bins):
+    first = short_run("Pendulum-v1", "td3", logdir="first", bins=bins, steps=120, eval_max_steps=3).agent
+    second = parlkit.train("td3", init_from="first", eval_every=0, **TINY | {"warmup": 9}).agent
+    assert second.alg.model.bins == bins
+    assert_same_weights(first, second)
 
 
 def test_code_is_asked_for_again():

@@ -89,7 +89,7 @@ def test_a_presets_target_clip_follows_gamma(gamma, clip):
 def test_a_reference_preset_has_nothing_that_its_paper_lacks(algorithm):
     settings = vars(recipes.resolve(BUILT_IN[algorithm], {"preset": "reference"}))
     assert (settings["normalize_values"], settings["layer_norm"]) == (False, False)
-    assert (settings.get("dueling", False), settings.get("warmup_hold", 1)) == (False, 1)
+    assert (settings.get("dueling", False), settings.get("warmup_hold", 1), settings.get("bins", 0)) == (False, 1, 0)
 
 
 @pytest.mark.parametrize(("steps", "warmup"), [(4_000, 1_000), (40_000, 2_000), (600_000, 5_000)])
@@ -101,6 +101,26 @@ def test_a_short_run_on_a_goal_env_has_a_short_warm_up(steps, warmup):
 def test_sac_warms_up_on_halfcheetah_without_held_actions_and_for_less_in_a_short_run(given, warmup):
     settings = recipes.resolve(recipes.SACSettings, {"env": "HalfCheetah-v5"} | given)
     assert (settings.warmup, settings.warmup_hold) == (warmup, 1)
+
+
+@pytest.mark.parametrize(("steps", "warmup"), [(15_000, 1_000), (50_000, 2_500), (1_000_000, 5_000)])
+def test_an_actor_critic_warms_up_for_a_twentieth_of_a_short_run(steps, warmup):
+    assert recipes.resolve(recipes.TD3Settings, {"preset": "default", "steps": steps}).warmup == warmup
+
+
+def test_scalar_critics_get_the_settings_that_suit_them():
+    class Own(recipes.SACSettings):
+        def make_algorithm(self, model, spaces):
+            raise NotImplementedError
+
+    def chosen(recipe=recipes.SACSettings, **given):
+        settings = recipes.resolve(recipe, {"env": "Pendulum-v1", **given})
+        return settings.bins, settings.n_step, settings.tau, settings.policy_freq, settings.normalize
+
+    own_model = {"model": "parlkit.models:ActorCritic"}
+    assert chosen() == chosen(**own_model, bins=51) == chosen(Own, bins=51) == (51, 3, 0.02, 2, "sparse")
+    assert chosen(bins=0) == chosen(**own_model) == chosen(Own) == chosen(preset="scalar") == (0, 1, 0.005, 1, "auto")
+    assert chosen(bins=0, tau=0.1)[2] == 0.1
 
 
 @pytest.mark.parametrize(("limit", "gamma"), [(20, 0.96), (100, 0.98), (10_000, 0.995)])

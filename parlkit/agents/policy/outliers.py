@@ -57,6 +57,11 @@ class Outliers:
         np.add.at(squares, bins, gaps * (values - mean[bins]))
         self.inliers = self._find_inliers()
 
+    def share_away(self) -> np.ndarray:
+        """For each feature, the share of its values that are not exactly its first median."""
+        count = self._bins[0].reshape(self._features, _BINS)
+        return 1 - count[:, 0] / (count.sum(axis=1) + 1)
+
     def get_state(self) -> State:
         used = np.flatnonzero(self._bins[0])
         return {"first": list(self._first), "origin": self._origin, "used": used, "bins": self._bins[:, used]}

@@ -14,7 +14,7 @@ from parlkit.data import State
 from parlkit.envs.spaces.observations import NO_BOUND, ObservationLayout
 from parlkit.errors import MismatchError, require
 
-MODES = ("auto", "none", "bounds", "running", "robust")
+MODES = ("auto", "none", "bounds", "running", "sparse", "robust")
 _BOUNDS_RADIUS = 2.0  # bounded features are mapped to [-2, 2]
 _FOLD_EVERY = 64  # observations are folded into the statistics in groups, which is much cheaper
 _REMEMBERED_ROWS = 500_000  # robust statistics are moving averages over about this many
@@ -30,6 +30,8 @@ class Normalization:
     - `bounds`: from the declared bounds to [-2, 2], or for an image to [0, 1]. Unbounded numbers stay as they are.
     - `running`: (x - mean) / std, by running statistics, and 0 for a number that has never varied. An image loses
       its mean frame, which leaves what moves.
+    - `sparse`: as `running`, but if a number is away from one value in a share p < 1/2 of the steps, as a contact force
+      is from 0, its std is divided by sqrt(2 p). Its rare values are then not huge. An image is as in `auto`.
     - `robust`: asinh(2 (x - median) / mean absolute deviation), which resolves small differences near the median and
       compresses large ones. With a replay memory, the statistics are those of recent batches. An image is as in `auto`.
     - `auto`: `bounds` for a bounded image, and else `running`.
@@ -37,7 +39,7 @@ class Normalization:
     The statistics of `running` and `robust` leave out a number's outliers. That and the limits don't apply to images.
 
     Args:
-        mode: one of those five.
+        mode: one of those six.
         clip: normalised numbers are clipped to this many standard deviations.
         raw_clip: raw numbers are first clipped to +/- this, in the env's units.
         least_std: a lower bound on std, so that a number which seldom moves is not blown up.
@@ -77,14 +79,14 @@ class Preprocessor:
             low[achieved], high[achieved] = low[desired] - high[achieved], high[desired] - low[achieved]
         bounded = (low > -NO_BOUND) & (high < NO_BOUND) & (low < high)
         low, high = np.where(bounded, low, 0), np.where(bounded, high, 1)
-        chosen = mode != "auto" and not (mode == "robust" and self._image)
+        chosen = mode != "auto" and not (mode in ("sparse", "robust") and self._image)
         self.mode = mode if chosen else "bounds" if self._image and bounded.all() else "running"
         self._range = high - low if bounded.all() else None
         self._scaled = np.ones(low.shape, bool)
         for leaf in layout.leaves:
             if isinstance(leaf.space, MultiBinary):
                 self._scaled[leaf.columns] = False
-        self._running = self.mode in ("running", "robust") and bool(self._scaled.any())
+        self._running = self.mode in ("running", "sparse", "robust") and bool(self._scaled.any())
         self._robust, self._follows_batches = self._running and self.mode == "robust", False
         self.scales, self.clips = bool(self._scaled.any()), self._running and not self._image
         self._clip: float | None = scaling.clip if self.clips else None
@@ -193,6 +195,8 @@ class Preprocessor:
     def set_state(self, state: State) -> None:
         if "mode" not in state:
             raise MismatchError("The saved agent read its observations in another way. Build it as it was saved.")
+        if {state["mode"], self.mode} == {"running", "sparse"}:  # they keep the same statistics
+            self.mode = state["mode"]
         if state["mode"] != self.mode or state["shift"].shape != self.shift.shape:
             raise MismatchError(
                 f"The saved agent has normalize={state['mode']!r} over {state['shift'].shape} numbers, and this "
@@ -263,6 +267,8 @@ class Preprocessor:
         if self._robust:  # a moving average must not keep an outlier that it took in before that was known
             self._mean, self._variance = mean, variance
         std = np.sqrt(np.full_like(variance, variance.mean()) if self._image else variance)
+        if self.mode == "sparse" and self._outliers:
+            std /= np.sqrt(np.minimum(2 * self._outliers.share_away(), 1))
         std = np.maximum(std, self._least_std)
         varies = std > 1e-7 * np.abs(mean) + 1e-30  # by more than float32's rounding
         self._set(mean, np.where(varies, 1 / np.where(varies, std, 1), self._scale_of_constants))

@@ -1,5 +1,6 @@
 """The base class of the off-policy actor-critics: everything but their losses."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
+from parlkit.algorithms import losses
 from parlkit.algorithms.base.algorithm import Bootstrapping, Seed, model_input, parl_batch, require_methods
 from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.stats import extended, split
@@ -17,6 +19,8 @@ from parlkit.engine.trees import as_tensors
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.tree import Tree
+
+_RESCALE_EVERY = 10  # updates
 
 
 class ActorCriticStats(NamedTuple):
@@ -39,6 +43,7 @@ class ActorCriticStats(NamedTuple):
     entropy: float | None = None
 
 
+Pairs = tuple[Tensor, Tensor]  # observations, and an action for each
 Outputs = dict[str, np.ndarray]  # what the losses of one update returned, by name
 
 
@@ -115,6 +120,8 @@ class CriticsThenActor(Bootstrapping):
         """A gradient step of the critics, then one of the actor and a soft update of the targets, if those are due."""
         outputs, extras = self._take_steps(self._normalized(batch))
         stats = self._conclude(outputs, batch)
+        if self.critic_optimizer.updates % _RESCALE_EVERY == 0 and hasattr(self.model, "rescale_weights"):
+            self.model.rescale_weights()
         if "actor_loss" in outputs and self.critic_optimizer.updates % self.sync_every == 0:
             self.sync_target()
         return extended(stats, extras)
@@ -151,7 +158,7 @@ class CriticsThenActor(Bootstrapping):
         """The statistics in the env's units. This is also when a subclass moves its multipliers."""
         of_actor = [outputs[name].item() if name in outputs else None for name in ("actor_loss", "alpha", "entropy")]
         stats = ActorCriticStats(outputs["loss"].item(), outputs["q"].item(), outputs["td_error"], *of_actor)
-        converted = self.popart.unnormalize(stats)
+        converted = self._in_env_units(stats, batch)
         return converted if self._actor_loss_is_a_value else converted._replace(actor_loss=stats.actor_loss)
 
     def _value_parameters(self, batch: Batch) -> dict[str, Tensor]:
@@ -218,7 +225,7 @@ class ActorCriticLearner(CriticsThenActor):
             next_obs: (B, ...) observations one step later.
         """
         stats = self.update(self._parl_batch(obs, action, reward, next_obs, terminal))
-        return paddle.full([], stats.loss), paddle.full([], stats.actor_loss)
+        return paddle.full([], stats.loss), paddle.full([], math.nan if stats.actor_loss is None else stats.actor_loss)
 
     def noise(self, shape: tuple[int, ...]) -> np.ndarray:
         """Standard normal float32 samples from the algorithm's own generator.
@@ -228,9 +235,20 @@ class ActorCriticLearner(CriticsThenActor):
         """
         return self.rng.standard_normal(shape, np.float32)
 
+    def _next_values(self, then: Pairs, now: Pairs | None) -> list[Tensor]:
+        """Each target critic's (B, 1) values."""
+        if self._supports and now:
+            return [each.mean() for each in self.target_model.distributions(*then, beside=now)]
+        return _listed(self.target_model.value(*then))
+
+    def _regression(self, now: Pairs, then: Pairs, target: Tensor, weight: Tensor | None) -> tuple[Tensor, ...]:
+        if self._supports:
+            return losses.categorical_regression(self.model.distributions(*now, beside=then), target, weight)
+        return losses.critic_regression(_listed(self.model.value(*now)), target, weight)
+
     def _batch_values(self, batch: Batch) -> Tensor:
         values = self.model.value(as_tensors(batch.obs), paddle.to_tensor(as_input(batch.action)))
-        return paddle.concat(list(values), axis=1) if isinstance(values, tuple | list) else values
+        return paddle.concat(_listed(values), axis=1)
 
     def _parl_batch(self, obs: Array, action: Array, reward: Array, next_obs: Array, terminal: Array) -> Batch:
         actions = as_array(action).astype(np.float32)
@@ -240,3 +258,7 @@ class ActorCriticLearner(CriticsThenActor):
             f"action has shape {actions.shape}. For a batch of {len(obs)} observations, give ({len(obs)}, act_dim).",
         )
         return parl_batch(self.model, obs, actions, reward, next_obs, terminal, self.gamma)
+
+
+def _listed(values: Tensor | Sequence[Tensor]) -> list[Tensor]:
+    return list(values) if isinstance(values, tuple | list) else [values]

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from types import UnionType
 from typing import Any, TypeAlias
 
@@ -10,6 +11,7 @@ import paddle
 
 from parlkit.algorithms.base import checkpoints, units
 from parlkit.algorithms.base.popart import PopArt
+from parlkit.algorithms.base.supports import Supports, heads_of
 from parlkit.data import Batch, Column, Rollout, State
 from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
 from parlkit.engine.tensors import Array, as_array
@@ -257,6 +259,22 @@ class Bootstrapping(ValueLearner):
         self.tau, self.target_model = tau, frozen_copy(model)
         self._soft_update = model.soft_update_of(self.target_model)
         self._soft_update.threads = self.engine.threads
+        self._supports = Supports() if heads_of(model) else None
+        require_methods(self, model, ["distributions"] if self._supports else [])
+
+    def get_state(self) -> State:
+        return super().get_state() | ({"supports": self._supports.get_state()} if self._supports else {})
+
+    def set_state(self, state: State) -> None:
+        super().set_state({path: part for path, part in state.items() if path != "supports"})
+        if self._supports:
+            self._supports.set_state(state["supports"])
+
+    def _in_env_units(self, stats: Any, batch: Batch, loss_power: int = 2) -> Any:
+        """An update's statistics. A categorical value's cross-entropy has no unit, and its bins follow the targets."""
+        if self._supports:
+            self._supports.follow(stats.td_error, partial(self.popart._taken, batch), self.model, self.target_model)
+        return self.popart.unnormalize(stats, 0 if self._supports else loss_power)
 
     def sync_target(self, decay: float | None = None) -> None:
         """Soft (Polyak) update of the target network: `target = decay * target + (1 - decay) * model`."""

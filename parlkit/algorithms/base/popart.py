@@ -196,9 +196,12 @@ class PopArt:
 
     def _refit(self, batch: Batch | Rollout) -> None:
         """A target is q plus the TD error, and the two are uncorrelated where q fits."""
+        self._follow(batch, self._sum / self._count, self._taken(batch).var() + self._squared_errors / self._count)
+
+    def _taken(self, batch: Batch | Rollout) -> np.ndarray:
+        """The (B, K) values of the batch's actions."""
         q = self._values(batch)
-        q = q if batch.action.ndim > 1 else q[np.arange(len(q)), batch.action]
-        self._follow(batch, self._sum / self._count, q.var() + self._squared_errors / self._count)
+        return q if batch.action.ndim > 1 else q[np.arange(len(q)), batch.action, None]
 
     def _follow(self, batch: Batch | Rollout, gap: float, variance: float) -> None:
         """Move towards targets that have this mean and this variance in the network's units."""

@@ -96,7 +96,7 @@ class QLearner(Bootstrapping):
     def update(self, batch: Batch) -> QStats:
         """Take one gradient step on `loss`."""
         (loss, q, td_error), extras = split(self._take_steps(self.popart.normalize(batch)), 3)
-        return extended(self.popart.unnormalize(QStats(loss.item(), q.item(), td_error), self._loss_power), extras)
+        return extended(self._in_env_units(QStats(loss.item(), q.item(), td_error), batch, self._loss_power), extras)
 
     def update_many(self, batches: Sequence[Batch]) -> list[QStats]:
         if not self.skips_guards:

@@ -45,24 +45,32 @@ class _Rewriter:
         self._readers = Counter(name for node in nodes for name in node.reads)
         self._layers: dict[str, Node] = {}  # the nodes that may yet take in a bias or a ReLU
         self._twins: dict[str, str] = {}  # for an image, the name of its twin with the channels last
+        self._further: set[str] = set()  # what fused nodes write beside their first results
         self._recurrent = _is_recurrent(nodes)
         self.nodes: list[Node] = []
 
     def add(self, node: Node) -> None:
         name = node.writes[0]
+        if name in self._further:
+            return
         meant = self._graph.meanings.get(name, node)
         better = self._is_large(meant) and self._better(meant, self._values[name].shape)
         if not better:
             self.nodes.append(node)
             return
-        if better.kind in ("dense", "convolution", "layer_norm"):
+        if better.kind in ("dense", "convolution", "layer_norm", "batch_norm"):
             self._layers[name] = better
         on_twins = better.kind == "relu_grad" and better.reads != meant.reads
         if on_twins or better.kind in ("convolution", "image_grad"):
             self.nodes.append(better._replace(writes=[self._twin(name)]))
             self.nodes.append(Node("Transpose", [self._twins[name]], [name], {"perm": _TO_FIRST}))
+        elif better is not meant and better.writes[1:]:  # with a ReLU, where its other results' readers need it
+            self.nodes[self.nodes.index(self._layers[meant.reads[0]])] = better._replace(
+                writes=[name, *better.writes[1:]]
+            )
         else:
-            self.nodes.append(better._replace(writes=[name]))
+            self.nodes.append(better._replace(writes=[name, *better.writes[1:]]))
+            self._further.update(better.writes[1:])
 
     def _is_large(self, node: Node) -> bool:
         values = [self._values.get(name) for name in (*node.reads, *node.writes)]
@@ -93,6 +101,8 @@ class _Rewriter:
                 return node._replace(reads=list(map(self._channels_last, node.reads))) if last else node
             case "layer_norm" | "layer_norm_grad" | "layer_scale_grad":
                 return None if self._recurrent else node
+            case "batch_norm" | "batch_norm_grad":
+                return node
             case "convolution" | "image_grad":
                 return node._replace(reads=[self._channels_last(first), *others])
             case "filter_grad":

@@ -14,6 +14,7 @@ from parlkit.engine.onednn.library import (
     SCALE,
     SCALE_GRAD,
     SHIFT,
+    SHIFT_GRAD,
     SOURCE,
     SOURCE_GRAD,
     VARIANCE,
@@ -25,10 +26,10 @@ from parlkit.engine.onednn.library import (
 from parlkit.engine.onnx.ops.convolution import Window
 
 Shape = tuple[int, ...]
-OUT = -1  # in place of an operand's position: the node's result
+OUTS = OUT, _SECOND_OUT, _THIRD_OUT = -1, -5, -6  # in place of an operand's position: the node's results
 SPARES = SPARE, _MEANS, _VARIANCES = -2, -3, -4  # and memory that only the node's own calls use
 _MOMENTS = {MEAN: _MEANS, VARIANCE: _VARIANCES}
-_CHANNELS_FIRST, _RELU = (0, 3, 1, 2), (("relu", None),)
+_CHANNELS_FIRST, _RELU, _AFFINE = (0, 3, 1, 2), (("relu", None),), onednn.SCALED | onednn.SHIFTED
 
 
 class Call(NamedTuple):
@@ -59,7 +60,7 @@ def relu_grad(out: Shape, gradient: Shape, rectified: Shape) -> list[Call]:
 
 def layer_norm(out: Shape, x: Shape, scale: Shape, shift: Shape, *, epsilon: float, relu: bool = False) -> list[Call]:
     """Over the last axis."""
-    forward = _standardizing(x, epsilon, onednn.SCALED | onednn.SHIFTED, relu)
+    forward = _standardizing(x, epsilon, _AFFINE, relu)
     return [Call(forward, {SOURCE: 0, SCALE: 1, SHIFT: 2, RESULT: OUT} | _MOMENTS)]
 
 
@@ -69,6 +70,20 @@ def layer_norm_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsi
 
 def layer_scale_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsilon: float) -> list[Call]:
     return _standardizing_grad(x, epsilon, {SOURCE_GRAD: SPARE, SCALE_GRAD: OUT})
+
+
+def batch_norm(out: Shape, *_: Shape, epsilon: float, relu: bool = False) -> list[Call]:
+    """Of a matrix, by its columns. Its further results are their means and variances."""
+    results = {RESULT: OUT, MEAN: _SECOND_OUT, VARIANCE: _THIRD_OUT}
+    return [Call(_by_columns(out, epsilon, relu), {SOURCE: 0, SCALE: 1, SHIFT: 2} | results)]
+
+
+def batch_norm_grad(out: Shape, *_: Shape, epsilon: float) -> list[Call]:
+    """Its further results are the gradients of the scale and the shift."""
+    forward, arguments = _by_columns(out, epsilon), (*[_matrix(out)] * 3, c_float(epsilon), _AFFINE)
+    backward = Primitive("batch_normalization_backward", onednn.BACKWARD, *arguments, forward.description)
+    results = {SOURCE_GRAD: OUT, SCALE_GRAD: _SECOND_OUT, SHIFT_GRAD: _THIRD_OUT}
+    return [Call(backward, {RESULT_GRAD: 0, SOURCE: 1, SCALE: 2, MEAN: 3, VARIANCE: 4} | results)]
 
 
 def convolution(
@@ -102,7 +117,7 @@ KERNELS: dict[str, Callable[..., list[Call]]] = {
     kernel.__name__: kernel
     for kernel in (
         *(dense, sums, relu_grad),
-        *(layer_norm, layer_norm_grad, layer_scale_grad),
+        *(layer_norm, layer_norm_grad, layer_scale_grad, batch_norm, batch_norm_grad),
         *(convolution, image_grad, filter_grad),
     )
 }
@@ -133,6 +148,11 @@ def _standardizing_grad(x: Shape, epsilon: float, results: dict[int, int]) -> li
         Call(forward, {SOURCE: 1, RESULT: results[SOURCE_GRAD]} | _MOMENTS),
         Call(backward, {RESULT_GRAD: 0, SOURCE: 1, SCALE: 2} | _MOMENTS | results),
     ]
+
+
+def _by_columns(x: Shape, epsilon: float, relu: bool = False) -> Primitive:
+    arguments = _matrix(x), _matrix(x), c_float(epsilon), _AFFINE
+    return Primitive("batch_normalization_forward", onednn.FORWARD, *arguments, after=_RELU if relu else ())
 
 
 def _image(shape: Shape) -> c_void_p:

@@ -40,7 +40,8 @@ def _branch_by_branch(nodes: list[Node]) -> Iterator[Node]:
     """
     ages: dict[str, int] = {}
     while nodes:
-        unwritten, read = {node.writes[0] for node in nodes}, {name for node in nodes for name in node.reads}
+        unwritten = {name for node in nodes for name in node.writes}
+        read = {name for node in nodes for name in node.reads}
         ready = [node for node in nodes if unwritten.isdisjoint(node.reads)]
         node = min(ready, key=lambda each: (min(ages.get(x, math.inf) for x in each.reads), each.writes[0] in read))
         nodes.remove(node)

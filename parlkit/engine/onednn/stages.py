@@ -6,7 +6,7 @@ import numpy as np
 
 from parlkit.engine.onednn import library as onednn
 from parlkit.engine.onednn.fusion import fused, is_fused
-from parlkit.engine.onednn.kernels import KERNELS, OUT, OVERWRITING, SPARES
+from parlkit.engine.onednn.kernels import KERNELS, OUTS, OVERWRITING, SPARES
 from parlkit.engine.onednn.openmp import Threads
 from parlkit.engine.onednn.schedule import scheduled
 from parlkit.engine.onednn.scratch import Scratch
@@ -85,8 +85,8 @@ def _kernels(node: Node, values: dict[str, Value], scratch: Scratch) -> list[_Ke
     uses = [(at, primitive.nbytes(role)) for primitive, operands in calls for role, at in operands.items()]
     sizes = [max((size for at, size in uses if at == spare), default=0) for spare in SPARES]
     work, *spares = scratch.borrow(max(call.primitive.nbytes(onednn.SCRATCH) for call in calls), *sizes)
-    places: dict[int, str | np.ndarray] = {**dict(enumerate(node.reads)), OUT: node.writes[0]}
-    places |= zip(SPARES, spares, strict=True)
+    places: dict[int, str | np.ndarray] = dict(enumerate(node.reads))
+    places |= [*zip(OUTS, node.writes, strict=False), *zip(SPARES, spares, strict=True)]
     return [
         _Kernel(primitive, {onednn.SCRATCH: work, **{role: places[at] for role, at in operands.items()}})
         for primitive, operands in calls
@@ -95,7 +95,7 @@ def _kernels(node: Node, values: dict[str, Value], scratch: Scratch) -> list[_Ke
 
 def _written_in_place(nodes: list[Node], outputs: dict[str, Value]) -> list[Node]:
     """Each output is an Identity's copy of a value. A fused node that gives such a value writes the output instead."""
-    results = {node.writes[0] for node in nodes if is_fused(node)}
+    results = {name for node in nodes if is_fused(node) for name in node.writes}
     names = {node.reads[0]: node.writes[0] for node in nodes if node.writes[0] in outputs and node.reads[0] in results}
     return [
         node._replace(reads=[names.get(x, x) for x in node.reads], writes=[names.get(x, x) for x in node.writes])

@@ -55,9 +55,13 @@ class Value:
         inputs = [x if isinstance(x, Value) else self.graph.constant(x, self.dtype) for x in others]
         return self.graph.node(kind, [self, *inputs], **attributes)[0]
 
-    def meaning(self, kind: str, *operands: Value, **attributes: Any) -> Value:
-        """Note that this value is one operation on `operands`, which ONNX lacks, but `fusion.py` knows."""
-        self.graph.meanings[self.name] = Node(kind, [x.name for x in operands], [self.name], attributes)
+    def meaning(self, kind: str, *operands: Value, also: Sequence[Value] = (), **attributes: Any) -> Value:
+        """Note that this value is one operation on `operands`, which ONNX lacks, but `fusion.py` knows.
+
+        `also` has that operation's further results. They must be made after this value.
+        """
+        results = [self.name, *(x.name for x in also)]
+        self.graph.meanings[self.name] = Node(kind, [x.name for x in operands], results, attributes)
         return self
 
     def known(self) -> Any:

@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any
+import re
+from typing import TYPE_CHECKING, Any
 
 import parlkit
 from parlkit import agents, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.online import OnlineRecipe
 from parlkit.recipes.base.recipe import setting
-from parlkit.recipes.groups.network import TAKEN
-from parlkit.recipes.presets.continuous import PRESETS, goal_as_it_is, half_the_time_limit, shorter_warm_up
+from parlkit.recipes.groups.network import TAKEN, Normalize
+from parlkit.recipes.presets import continuous
+from parlkit.settings.base import changed
+from parlkit.settings.fields import LearningRate
+
+if TYPE_CHECKING:
+    from parlkit.agents.env_agent import EnvAgent
+    from parlkit.data import State
 
 
 class ActorCriticRecipe(
     groups.ActorCritic,
     groups.ActionNoise,
     groups.SequenceReplay,
+    groups.Bins,
     groups.Network,
     groups.ValueNormalization,
     OnlineRecipe,
@@ -26,24 +34,41 @@ class ActorCriticRecipe(
     A subclass writes `make_algorithm`, and `make_model` unless it needs one critic and a deterministic actor.
     """
 
-    algorithm, _rounds_actions, _takes_goal_offset = "custom", True, True
-    presets = PRESETS
+    algorithm, _rounds_actions, _fits_presets = "custom", True, True
+    presets = continuous.PRESETS
     omits = {"action_names": "Its actions are continuous, so log them as numbers."}
-    _rules = [shorter_warm_up, goal_as_it_is, half_the_time_limit]
+    _rules = [
+        continuous.scalar_critics,
+        continuous.shorter_warm_up,
+        continuous.goal_as_it_is,
+        continuous.half_the_time_limit,
+    ]
 
     env: str = "Pendulum-v1"
     update_every: int = 1
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
     mem_size: int = 1_000_000
-    n_step: int = 1
+    bins: int = 51
+    n_step: int = 3
+    lr: LearningRate = 2e-3
+    tau: float = 0.02
+    warmup: int = continuous.LONG_WARM_UP
+    normalize: Normalize = "sparse"
     actor_layer_norm: bool = setting(
-        False, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
+        True, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
     )
 
     def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         spaces.box_actions()
         return self.build_model(models.ActorCritic, spaces)
+
+    def saved_agent(self, spaces: parlkit.Spaces, policy: State) -> EnvAgent:
+        """A script may have built its own `ActorCritic`, which by default has no bins and no LayerNorm in its actor."""
+        weights = policy["weights"]
+        has_norm = any(x.ndim == 1 for name, x in weights.items() if re.fullmatch(r"actor\.torso\.\d+\.weight", name))
+        built = changed(self, bins=0, actor_layer_norm=has_norm) if "critics.0.head.weight" in weights else self
+        return OnlineRecipe.saved_agent(built, spaces, policy)
 
     def make_agent(self, algorithm: Any, spaces: parlkit.Spaces, memory: Any) -> agents.ContinuousAgent:
         exploration, options = self.make_exploration(), self.agent_options()

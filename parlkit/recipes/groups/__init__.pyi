@@ -3,12 +3,14 @@ from .exploration import ActionNoise as ActionNoise
 from .exploration import EpsilonGreedy as EpsilonGreedy
 from .learning import ActorCritic as ActorCritic
 from .learning import Optimizer as Optimizer
+from .learning import PolicyDelay as PolicyDelay
 from .learning import QLearning as QLearning
 from .learning import Temperature as Temperature
 from .learning import TwinDelayed as TwinDelayed
 from .memory import Hindsight as Hindsight
 from .memory import LoggedReplay as LoggedReplay
 from .memory import Replay as Replay
+from .network import Bins as Bins
 from .network import Network as Network
 from .network import Normalization as Normalization
 from .network import ValueNormalization as ValueNormalization

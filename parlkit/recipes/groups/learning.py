@@ -101,7 +101,16 @@ class ActorCritic(Optimizer):
         return {"critic_lr": options.pop("lr"), "actor_lr": self.make_actor_lr(), **options}
 
 
-class TwinDelayed(ActorCritic):
+class PolicyDelay(ActorCritic):
+    """Fewer updates of the actor than of the critics."""
+
+    policy_freq: int = setting(2, "the policy delay: critic updates for each update of the actor and the targets", ge=1)
+
+    def actor_critic_options(self) -> dict[str, Any]:
+        return super().actor_critic_options() | {"actor_lr": self.make_actor_lr(delay=self.policy_freq)}
+
+
+class TwinDelayed(PolicyDelay):
     """TD3's target policy smoothing and policy delay."""
 
     policy_noise: float = setting(
@@ -116,10 +125,6 @@ class TwinDelayed(ActorCritic):
         ge=0,
         needs=Needs("with --policy_noise 0", lambda run: run.settings.policy_noise),
     )
-    policy_freq: int = setting(2, "the policy delay: critic updates for each update of the actor and the targets", ge=1)
-
-    def actor_critic_options(self) -> dict[str, Any]:
-        return super().actor_critic_options() | {"actor_lr": self.make_actor_lr(delay=self.policy_freq)}
 
     def twin_delayed_options(self) -> dict[str, Any]:
         """The arguments of `TD3`: the `actor_critic_options`, these three settings and a seed."""
@@ -134,5 +139,7 @@ class Temperature(Group):
     learn_alpha: bool = setting(True, "learn the temperature, to hold the policy's entropy at a target", fixed=True)
     log_space: bool = setting(True, "learn log(alpha) and not alpha itself", fixed=True, needs=with_flag("learn_alpha"))
     target_entropy: float | None = setting(
-        None, "the entropy that the temperature aims at; none is -act_dim", needs=with_flag("learn_alpha")
+        None,
+        "the entropy that the temperature aims at; none is -act_dim, or with bins -max(act_dim / 2, 1)",
+        needs=with_flag("learn_alpha"),
     )

@@ -34,8 +34,15 @@ def _pieces(agent: Any) -> list[Any]:
     return [piece for policy in agent.policies().values() for piece in policy.encoder.pieces]
 
 
+def _has_its_bins(run: Any) -> bool:
+    layers = run.agent.alg.model.sublayers()
+    return not run.settings.bins or any(isinstance(layer, models.CategoricalHead) for layer in layers)
+
+
+Normalize = Literal["auto", "none", "bounds", "running", "sparse", "robust"]
 TAKEN = Needs("on this Model, whose constructor is not given it. To pass your own an argument, use --model_kwargs")
 VECTOR_GOALS = Needs("unless achieved_goal and desired_goal are Boxes of one shape", _has_vector_goals)
+_HEAD = Needs("on a Model with no CategoricalHead", _has_its_bins)
 _IMAGE = Needs("on observations that are not an image", lambda run: run.agent.spaces.has_images)
 _RUNNING = Needs("unless numbers that are not an image are normalised by running statistics", _clips)
 
@@ -79,14 +86,14 @@ class Network(Group):
         """`default(obs_dim, act_dim, ...)`, or the user's `--model` in its place: seeded, and on the device.
 
         The class gets `--model_kwargs`, and `hidden`, `quantiles`, `spaces` and `obs_parts` if its constructor names
-        them, and with `--recurrent` also `recurrent`, `recurrent_size` and `last_action`. `default` also gets
-        `activation`, `conv`, `dueling` and `layer_norm` in that way.
+        them; with `--bins` also `bins`; and with `--recurrent` also `recurrent`, `recurrent_size` and `last_action`.
+        `default` also gets `activation`, `conv`, `dueling` and `layer_norm` in that way.
 
         Args:
             default: the Model's class, such as `QModel`.
             **options: more arguments for `default` alone.
         """
-        cls, offered = self.code_of("model"), ["hidden", "quantiles"]
+        cls, offered = self.code_of("model"), ["hidden", "quantiles", *["bins"] * bool(getattr(self, "bins", 0))]
         offered += ["recurrent", "recurrent_size", "last_action"] if getattr(self, "recurrent", None) else []
         if cls is None:
             cls, offered = default, [*offered, "activation", "conv", "dueling", "layer_norm", "actor_layer_norm"]
@@ -120,10 +127,18 @@ class Network(Group):
         return model
 
 
+class Bins(Group):
+    """Categorical values."""
+
+    bins: int = setting(
+        0, "learn each value as a distribution over this many bins, or 0", ge=0, le=1_000, fixed=True, needs=_HEAD
+    )
+
+
 class Normalization(Group):
     """Observation normalisation."""
 
-    normalize: Literal["auto", "none", "bounds", "running", "robust"] = setting(
+    normalize: Normalize = setting(
         "auto",
         "how observations are normalised; auto is bounds for an image, and else running statistics",
         fixed=True,

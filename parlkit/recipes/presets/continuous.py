@@ -2,12 +2,23 @@
 
 from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED
 from parlkit.settings.base import Preset
-from parlkit.settings.resolution import Draft
+from parlkit.settings.resolution import Draft, named_preset
 
-PLAIN: Preset = UNNORMALIZED | {"warmup_hold": 1}  # what a published configuration leaves out is off
-_RECURRENT: Preset = {"recurrent": "gru", "batch_size": 256, "update_every": 4, "mem_size": 200_000}
+LONG_WARM_UP = 5_000
+SCALAR: Preset = {  # for critics that give one number
+    "bins": 0,
+    "n_step": 1,
+    "lr": 1e-3,
+    "tau": 0.005,
+    "actor_layer_norm": False,
+    "normalize": "auto",
+    "warmup": 1_000,
+}
+PLAIN: Preset = UNNORMALIZED | {"bins": 0, "warmup_hold": 1}  # what a published configuration leaves out is off
+_RECURRENT: Preset = {"recurrent": "gru", "bins": 0, "batch_size": 256, "update_every": 4, "mem_size": 200_000}
 _GOAL: Preset = {
     "steps": 600_000,
+    "bins": 0,
     "gamma": 0.96,
     "hidden": (128, 128, 128),
     "layer_norm": True,
@@ -20,7 +31,7 @@ _GOAL: Preset = {
     "lr": 1.2e-3,
     "lr_end": 5e-5,
     "batch_size": 256,
-    "warmup": 5_000,
+    "warmup": LONG_WARM_UP,
     "update_every": 10,
     "updates_per_round": 5,
     "tau": 0.01,
@@ -39,9 +50,10 @@ GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it
     "FetchSlide-v4": _GOAL | {"steps": 500_000},
     "FetchPickAndPlace-v4": _GOAL | {"steps": 240_000},
 }
-CHEETAH_PRESETS: dict[str, Preset] = {  # after a short or a held warm-up, it may learn to crawl on its back
+CHEETAH_PRESETS: dict[str, Preset] = {  # on the defaults, it often learns to crawl on its back
     "HalfCheetah-v5": {
         "steps": 300_000,
+        "bins": 0,
         "warmup": 10_000,
         "warmup_hold": 1,
         "update_every": 4,
@@ -61,29 +73,44 @@ PRESETS: dict[str, Preset] = {
     "default": {},
     "Pendulum-v1": {"steps": 15_000},
     "MountainCarContinuous-v0": {"steps": 20_000},
-    "image": IMAGES,
+    "scalar": SCALAR,
+    "image": IMAGES | {"bins": 0},
     **GOAL_PRESETS,
     "recurrent": _RECURRENT,
 }
 
 
+def scalar_critics(draft: Draft) -> Preset:
+    """With no bins, the preset `scalar` fills in what the chosen one leaves open.
+
+    A Model or an Algorithm of the user's own has none, unless they ask for them.
+    """
+    scalar = named_preset(draft.recipe, "scalar") if "scalar" in draft.recipe.presets else SCALAR
+    is_own = _has_own_model(draft) or "_built_in" not in vars(_author_of("make_algorithm", draft))
+    preset = scalar | draft.preset if is_own else draft.preset
+    return {} if draft._replace(preset=preset).value("bins") else scalar | draft.preset
+
+
 def shorter_warm_up(draft: Draft) -> Preset:
-    """On a goal env or HalfCheetah, a short run warms up for a twentieth of its steps, or at least the default."""
-    if draft.name not in GOAL_PRESETS | CHEETAH_PRESETS or "warmup" not in draft.preset:
+    """A short run warms up for a twentieth of its steps, or at least 1,000."""
+    usual = draft.preset.get("warmup", draft.default("warmup"))
+    if usual != LONG_WARM_UP and draft.name not in CHEETAH_PRESETS:
         return {}
-    default = draft.default("warmup")
-    return {"warmup": min(draft.preset["warmup"], max(default, draft.value("steps") // 20))}
+    return {"warmup": min(usual, max(SCALAR["warmup"], draft.value("steps") // 20))}
 
 
 def goal_as_it_is(draft: Draft) -> Preset:
-    """A Model of the user's own gets the achieved goal as it is, unless they ask for `goal_offset`.
+    """A Model of the user's own gets the achieved goal as it is, unless they ask for `goal_offset`."""
+    return {"goal_offset": draft.default("goal_offset")} if _has_own_model(draft) else {}
 
-    Beside its `make_model`, a class says with `_takes_goal_offset` that the presets were made for its Model.
-    """
-    builder = next(cls for cls in draft.recipe.__mro__ if "make_model" in vars(cls))
-    if vars(builder).get("_takes_goal_offset") and not draft.given.get("model"):
-        return {}
-    return {"goal_offset": draft.default("goal_offset")}
+
+def _has_own_model(draft: Draft) -> bool:
+    """Beside its `make_model`, a class says with `_fits_presets` that the presets were made for its Model."""
+    return bool(draft.given.get("model")) or not vars(_author_of("make_model", draft)).get("_fits_presets")
+
+
+def _author_of(method: str, draft: Draft) -> type:
+    return next(cls for cls in draft.recipe.__mro__ if method in vars(cls))
 
 
 def half_the_time_limit(draft: Draft) -> Preset:

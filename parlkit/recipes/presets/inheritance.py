@@ -11,7 +11,7 @@ from parlkit.settings.loops import GAMMA, DataSettings
 
 _OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles", "shared_torso", "squash_mean"]
 _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "goal_offset", "drop_keys"]
-_OF_THE_NETWORK += ["recurrent", "recurrent_size", "last_action", "actor_layer_norm"]
+_OF_THE_NETWORK += ["recurrent", "recurrent_size", "last_action", "actor_layer_norm", "bins"]
 _OF_THE_TASK = ["env_kwargs", "single_env", "eval_env", "eval_env_kwargs", "eval_max_steps"]
 _OF_THE_RETURN = ["gamma", "clip_rewards", "life_loss", "goal_threshold"]
 _USUAL_OFFLINE = {"gamma": GAMMA, "clip_rewards": False}
@@ -35,7 +35,7 @@ def inherited(given: Mapping[str, Any]) -> Preset:
     if list(given.get("data", ())) == theirs.get("data"):
         names += DataSettings.parsing
     values = {"dueling": False, "layer_norm": False, "shared_torso": False, "squash_mean": True, "epsilon_start": 0.1}
-    values |= {"goal_offset": False, "actor_layer_norm": False}
+    values |= {"goal_offset": False, "actor_layer_norm": False, "bins": 0}
     values |= {name: theirs[name] for name in names if theirs.get(name) is not None}
     if spaces.options.frame_stack > 1:
         values["frame_stack"] = spaces.options.frame_stack

@@ -86,6 +86,18 @@ def test_robust_statistics_are_the_median_and_the_mean_absolute_deviation(unit):
     np.testing.assert_allclose(encode(rows), expected, atol=1e-5)
 
 
+def test_a_feature_that_is_mostly_one_value_is_not_blown_up():
+    rows = np.random.default_rng(0).normal(size=(5_000, 2)).astype(np.float32)
+    rows[:, 1] = np.where(np.arange(5_000) % 50 == 49, np.sign(rows[:, 1]), 0)  # a contact in 2% of the steps
+    largest = {}
+    for mode in "running", "sparse":
+        encoder, encode = encoder_for(Box(-np.inf, np.inf, (2,)), mode)
+        encoder.fit([rows])
+        assert encode(rows)[:, 0].std() == pytest.approx(1, abs=0.01)
+        largest[mode] = np.abs(encode(rows)[:, 1]).max()
+    assert largest == pytest.approx({"running": 50**0.5, "sparse": 2**0.5}, rel=0.05)
+
+
 def test_robust_statistics_follow_batches_once_there_are_any_and_running_ones_never():
     (robust, _), (running, _), (restored, _) = (encoder_for(Box(-9, 9), x) for x in ("robust", "running", "robust"))
     for encoder in robust, running:

@@ -96,6 +96,25 @@ def test_layer_norms_of_any_shape(shape, width, activation, threads, monkeypatch
     assert_as_eager(layer, [(4, *shape, width), (width,), (width,), (width, 2)], threads)
 
 
+@SHAPES
+@given(
+    rows=st.sampled_from([3, 16, 65]),
+    width=st.sampled_from([1, 16, 17, 65]),
+    activation=st.sampled_from([F.relu, F.tanh]),
+    threads=st.integers(1, 2),
+)
+def test_batch_norms_of_any_shape(rows, width, activation, threads, monkeypatch, fused):
+    fuse_everything(monkeypatch)
+    mean, variance = paddle.zeros([width]), paddle.ones([width])
+
+    def layer(x, scale, shift, head):
+        return activation(F.batch_norm(x, mean, variance, scale, shift, training=True, epsilon=1e-3)) @ head
+
+    fused.clear()
+    assert_as_eager(layer, [(rows, width), (width,), (width,), (width, 2)], threads)
+    assert fused["batch_norm"] == fused["batch_norm_grad"] == 1
+
+
 def test_a_value_that_is_read_twice_is_neither_fused_away_nor_overwritten(monkeypatch):
     fuse_everything(monkeypatch)
 

@@ -106,6 +106,13 @@ def _uses_running_statistics(attributes: dict[str, Any]) -> bool:
     return attributes["use_global_stats"] or (attributes["is_test"] and not attributes["trainable_statistics"])
 
 
+def _batch_moments(x: Value, shape: list[int], others: list[int]) -> tuple[Value, Value, Value]:
+    """x less its mean, that mean, and the variance."""
+    centre = x.reduce("Mean", others, keep=False)
+    centred = x - centre.reshape(shape)
+    return centred, centre, (centred * centred).reduce("Mean", others, keep=False)
+
+
 @entry("batch_norm_")
 def batch_norm(
     x: Value, mean: Value, variance: Value, scale: Value | None, bias: Value | None, attributes: dict[str, Any]
@@ -114,16 +121,22 @@ def batch_norm(
     shape, others = _channels(x, attributes)
     epsilon, momentum = attributes["epsilon"], attributes["momentum"]
     if _uses_running_statistics(attributes):
-        centre, inverse = mean, 1 / (variance + epsilon).op("Sqrt")
-        centred = x - centre.reshape(shape)
-    else:
-        only_if(math.prod(x.shape[axis] for axis in others) != 1, "batch norm in training mode on a single sample")
-        centre = x.reduce("Mean", others, keep=False)
-        centred = x - centre.reshape(shape)
-        spread = (centred * centred).reduce("Mean", others, keep=False)
-        inverse = 1 / (spread + epsilon).op("Sqrt")
-        mean, variance = mean * momentum + centre * (1 - momentum), variance * momentum + spread * (1 - momentum)
-    return _affine(centred * inverse.reshape(shape), scale, bias, shape), mean, variance, centre, inverse
+        inverse = 1 / (variance + epsilon).op("Sqrt")
+        return (
+            _affine((x - mean.reshape(shape)) * inverse.reshape(shape), scale, bias, shape),
+            mean,
+            variance,
+            mean,
+            inverse,
+        )
+    only_if(math.prod(x.shape[axis] for axis in others) != 1, "batch norm in training mode on a single sample")
+    centred, centre, spread = _batch_moments(x, shape, others)
+    out = _affine(centred * (1 / (spread + epsilon).op("Sqrt")).reshape(shape), scale, bias, shape)
+    centre, spread = centre.op("Identity"), spread.op("Identity")
+    if len(x.shape) == 2 and scale and bias:
+        out.meaning("batch_norm", x, scale, bias, also=(centre, spread), epsilon=epsilon)
+    mean, variance = mean * momentum + centre * (1 - momentum), variance * momentum + spread * (1 - momentum)
+    return out, mean, variance, centre, 1 / (spread + epsilon).op("Sqrt")
 
 
 @entry("batch_norm_grad")
@@ -134,7 +147,13 @@ def batch_norm_grad(
     shape, others = _channels(x, attributes)
     unit = (x - saved_mean.reshape(shape)) * saved_variance.reshape(shape)
     by_scale, by_bias = (part.reduce("Sum", others, keep=False) for part in (out_grad * unit, out_grad))
-    if not _uses_running_statistics(attributes):
-        count = math.prod(x.shape[axis] for axis in others)
-        out_grad = out_grad - (by_bias / count).reshape(shape) - unit * (by_scale / count).reshape(shape)
-    return out_grad * _affine(saved_variance, scale, None, [-1]).reshape(shape), by_scale, by_bias
+    factor = _affine(saved_variance, scale, None, [-1]).reshape(shape)
+    if _uses_running_statistics(attributes):
+        return out_grad * factor, by_scale, by_bias
+    count = math.prod(x.shape[axis] for axis in others)
+    x_grad = (out_grad - (by_bias / count).reshape(shape) - unit * (by_scale / count).reshape(shape)) * factor
+    by_scale, by_bias = by_scale.op("Identity"), by_bias.op("Identity")
+    if len(x.shape) == 2 and scale:
+        operands = out_grad, x, scale, saved_mean, _batch_moments(x, shape, others)[2].op("Identity")  # the forward's
+        x_grad.meaning("batch_norm_grad", *operands, also=(by_scale, by_bias), epsilon=attributes["epsilon"])
+    return x_grad, by_scale, by_bias

@@ -100,10 +100,13 @@ def test_a_first_release_run_keeps_its_defaults_under_settings_made_by_hand_and_
     assert recipes.DQNSettings().dueling and not recipes.DQNSettings(logdir="masks", resume=True).dueling
 
 
-def test_a_script_that_builds_its_q_network_without_naming_dueling_still_loads():
-    settings = recipes.DQNSettings(env="CartPole-v1", steps=20, warmup=10, eval_every=0, final_episodes=1, quiet=True)
-    source = settings.make_source()
-    agent = QAgent(DQN(QModel(4, 2, settings.hidden)), source.spaces, memory=ReplayMemory(100))
+@pytest.mark.parametrize("bins", [0, 21])
+@pytest.mark.parametrize("options", [{}, {"dueling": True}])
+def test_a_script_that_builds_its_q_network_loads_whether_or_not_it_names_dueling(bins, options):
+    short = {"steps": 20, "warmup": 10, "eval_every": 0, "final_episodes": 1, "quiet": True}
+    settings = recipes.DQNSettings(env="CartPole-v1", bins=bins, **short)
+    source, algorithm = settings.make_source(), DQN(QModel(4, 2, settings.hidden, bins=bins, **options))
+    agent = QAgent(algorithm, source.spaces, memory=ReplayMemory(100))
     assert_same_weights(parlkit.load(training.train_online(agent, source, settings)), agent)
 
 

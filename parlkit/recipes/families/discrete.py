@@ -39,9 +39,8 @@ class QRecipe(
     def saved_agent(self, spaces: Spaces, policy: State) -> EnvAgent:
         """A script may have built its own `QModel`, and left out `dueling`, which is off by default there."""
         layers = {name.partition(".")[0] for name in policy["weights"]}
-        return OnlineRecipe.saved_agent(
-            changed(self, dueling=False) if layers == {"torso", "head"} else self, spaces, policy
-        )
+        has_one_head = layers == {"torso", "head"} and "head.linears.1.weight" not in policy["weights"]
+        return OnlineRecipe.saved_agent(changed(self, dueling=False) if has_one_head else self, spaces, policy)
 
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.QAgent:
         exploration, options = self.make_exploration(), self.agent_options()

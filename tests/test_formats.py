@@ -11,7 +11,7 @@ from formats.make import action_of
 import parlkit
 from parlkit import datasets, recipes, storage, training
 from parlkit.agents import ContinuousAgent, QAgent
-from parlkit.algorithms import DDPG, DQN
+from parlkit.algorithms import DQN, SAC
 from parlkit.models import ActorCritic, QModel
 from parlkit.replay import ReplayMemory
 from parlkit.training.logs.metrics import read_metrics
@@ -113,9 +113,9 @@ def test_a_script_that_builds_its_q_network_loads_whether_or_not_it_names_duelin
 @pytest.mark.parametrize("options", [{}, {"actor_layer_norm": True}, {"bins": 51, "actor_layer_norm": True}])
 def test_a_script_that_builds_its_actor_critic_without_naming_bins_still_loads(options):
     short = {"steps": 20, "warmup": 10, "eval_every": 0, "final_episodes": 1, "eval_max_steps": 3, "quiet": True}
-    settings = recipes.DDPGSettings(**short)
-    source, algorithm = settings.make_source(), DDPG(ActorCritic(3, 1, settings.hidden, **options))
-    agent = ContinuousAgent(algorithm, source.spaces, memory=ReplayMemory(100))
+    settings = recipes.SACSettings(**short)
+    source, model = settings.make_source(), ActorCritic(3, 1, settings.hidden, twin=True, gaussian=True, **options)
+    agent = ContinuousAgent(SAC(model), source.spaces, memory=ReplayMemory(100))
     assert_same_weights(parlkit.load(training.train_online(agent, source, settings)), agent)
 
 

@@ -6,7 +6,9 @@ import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.families.continuous import ActorCriticRecipe
-from parlkit.recipes.presets.continuous import CHEETAH_PRESETS, SCALAR, TWIN_REFERENCE
+from parlkit.recipes.groups.network import Normalize
+from parlkit.recipes.presets.continuous import CHEETAH_PRESETS, LONG_WARM_UP, SCALAR, TWIN_REFERENCE, fit_the_critics
+from parlkit.settings.fields import LearningRate
 
 
 class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
@@ -14,13 +16,24 @@ class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
 
     algorithm, _fits_presets = "sac", True
     presets = {
-        **ActorCriticRecipe.presets,
+        **{  # as copies, so that the defaults below do not override them
+            name: {setting: value for setting, value in preset.items() if setting != "noise"}
+            for name, preset in ActorCriticRecipe.presets.items()
+        },
         **CHEETAH_PRESETS,
-        "scalar": SCALAR | {"policy_freq": 1},
+        "scalar": SCALAR,
         "reference": TWIN_REFERENCE | {"learn_alpha": False},
     }
+    _rules = [fit_the_critics]
 
     noise: float = 0.0
+    bins: int = 51
+    n_step: int = 3
+    lr: LearningRate = 2e-3
+    tau: float = 0.02
+    warmup: int = LONG_WARM_UP
+    normalize: Normalize = "sparse"
+    actor_layer_norm: bool = True
 
     def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         spaces.box_actions()

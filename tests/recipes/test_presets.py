@@ -104,8 +104,8 @@ def test_sac_warms_up_on_halfcheetah_without_held_actions_and_for_less_in_a_shor
 
 
 @pytest.mark.parametrize(("steps", "warmup"), [(15_000, 1_000), (50_000, 2_500), (1_000_000, 5_000)])
-def test_an_actor_critic_warms_up_for_a_twentieth_of_a_short_run(steps, warmup):
-    assert recipes.resolve(recipes.TD3Settings, {"preset": "default", "steps": steps}).warmup == warmup
+def test_sac_warms_up_for_a_twentieth_of_a_short_run(steps, warmup):
+    assert recipes.resolve(recipes.SACSettings, {"preset": "default", "steps": steps}).warmup == warmup
 
 
 def test_scalar_critics_get_the_settings_that_suit_them():
@@ -121,6 +121,13 @@ def test_scalar_critics_get_the_settings_that_suit_them():
     assert chosen() == chosen(**own_model, bins=51) == chosen(Own, bins=51) == (51, 3, 0.02, 2, "sparse")
     assert chosen(bins=0) == chosen(**own_model) == chosen(Own) == chosen(preset="scalar") == (0, 1, 0.005, 1, "auto")
     assert chosen(bins=0, tau=0.1)[2] == 0.1
+    assert chosen(preset="goal") == (0, 2, 0.01, 1, "robust")
+
+
+@pytest.mark.parametrize("recipe", [recipes.DDPGSettings, recipes.TD3Settings])
+def test_a_deterministic_actor_has_scalar_critics(recipe):
+    for each in recipe(), recipes.resolve(recipe, {"env": "Pendulum-v1"}):
+        assert (each.bins, each.n_step, each.lr, each.tau, each.warmup) == (0, 1, 1e-3, 0.005, 1_000)
 
 
 @pytest.mark.parametrize(("limit", "gamma"), [(20, 0.96), (100, 0.98), (10_000, 0.995)])

@@ -10,10 +10,9 @@ from parlkit import agents, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.online import OnlineRecipe
 from parlkit.recipes.base.recipe import setting
-from parlkit.recipes.groups.network import TAKEN, Normalize
+from parlkit.recipes.groups.network import TAKEN
 from parlkit.recipes.presets import continuous
 from parlkit.settings.base import changed
-from parlkit.settings.fields import LearningRate
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -37,26 +36,16 @@ class ActorCriticRecipe(
     algorithm, _rounds_actions, _fits_presets = "custom", True, True
     presets = continuous.PRESETS
     omits = {"action_names": "Its actions are continuous, so log them as numbers."}
-    _rules = [
-        continuous.scalar_critics,
-        continuous.shorter_warm_up,
-        continuous.goal_as_it_is,
-        continuous.half_the_time_limit,
-    ]
+    _rules = [continuous.shorter_warm_up, continuous.goal_as_it_is, continuous.half_the_time_limit]
 
     env: str = "Pendulum-v1"
     update_every: int = 1
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
     mem_size: int = 1_000_000
-    bins: int = 51
-    n_step: int = 3
-    lr: LearningRate = 2e-3
-    tau: float = 0.02
-    warmup: int = continuous.LONG_WARM_UP
-    normalize: Normalize = "sparse"
+    n_step: int = 1
     actor_layer_norm: bool = setting(
-        True, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
+        False, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
     )
 
     def make_model(self, spaces: parlkit.Spaces) -> models.Model:

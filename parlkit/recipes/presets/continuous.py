@@ -5,11 +5,12 @@ from parlkit.settings.base import Preset
 from parlkit.settings.resolution import Draft, named_preset
 
 LONG_WARM_UP = 5_000
-SCALAR: Preset = {  # for critics that give one number
+SCALAR: Preset = {  # for SAC with critics that give one number
     "bins": 0,
     "n_step": 1,
     "lr": 1e-3,
     "tau": 0.005,
+    "policy_freq": 1,
     "actor_layer_norm": False,
     "normalize": "auto",
     "warmup": 1_000,
@@ -73,30 +74,35 @@ PRESETS: dict[str, Preset] = {
     "default": {},
     "Pendulum-v1": {"steps": 15_000},
     "MountainCarContinuous-v0": {"steps": 20_000},
-    "scalar": SCALAR,
     "image": IMAGES | {"bins": 0},
     **GOAL_PRESETS,
     "recurrent": _RECURRENT,
 }
 
 
-def scalar_critics(draft: Draft) -> Preset:
-    """With no bins, the preset `scalar` fills in what the chosen one leaves open.
+def fit_the_critics(draft: Draft) -> Preset:
+    """With no bins, SAC's preset `scalar` fills in what the chosen one leaves open.
 
     A Model or an Algorithm of the user's own has none, unless they ask for them.
     """
     scalar = named_preset(draft.recipe, "scalar") if "scalar" in draft.recipe.presets else SCALAR
     is_own = _has_own_model(draft) or "_built_in" not in vars(_author_of("make_algorithm", draft))
     preset = scalar | draft.preset if is_own else draft.preset
-    return {} if draft._replace(preset=preset).value("bins") else scalar | draft.preset
+    if not draft._replace(preset=preset).value("bins"):
+        return scalar | draft.preset
+    is_open = "warmup" not in draft.preset and draft.default("warmup") == LONG_WARM_UP
+    return _warm_up(draft, LONG_WARM_UP) if is_open else {}
 
 
 def shorter_warm_up(draft: Draft) -> Preset:
-    """A short run warms up for a twentieth of its steps, or at least 1,000."""
-    usual = draft.preset.get("warmup", draft.default("warmup"))
-    if usual != LONG_WARM_UP and draft.name not in CHEETAH_PRESETS:
-        return {}
-    return {"warmup": min(usual, max(SCALAR["warmup"], draft.value("steps") // 20))}
+    """On a goal env or HalfCheetah, a short run has less than the preset's warm-up."""
+    is_long = draft.name in GOAL_PRESETS | CHEETAH_PRESETS and "warmup" in draft.preset
+    return _warm_up(draft, draft.preset["warmup"]) if is_long else {}
+
+
+def _warm_up(draft: Draft, longest: int) -> Preset:
+    """A twentieth of the run, and at least 1,000 steps."""
+    return {"warmup": min(longest, max(SCALAR["warmup"], draft.value("steps") // 20))}
 
 
 def goal_as_it_is(draft: Draft) -> Preset:

@@ -74,6 +74,7 @@ _LONG = ["--mem_size=500000", "--n_step=3", "--batch_size=64", "--update_every=1
 _LONG += _JUDGED_ONCE
 _STICKY = [*_LONG, "--steps=2500000", "--mem_size=1000000", "--hidden", "512", "256", "--layer_norm"]
 _STICKY += ["--lr=5e-4", "--lr_end=0"]
+_ROBOTS = {"Hopper-v5": 2_400, "Walker2d-v5": 2_400, "Ant-v5": 300, "HalfCheetah-v5": 5_000}
 _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
@@ -113,6 +114,11 @@ def _by_goal_preset(env: str, steps: int) -> list[Task]:
 
 def _sac(env: str, steps: int, least: float) -> Task:
     return by_default("sac", env, steps, Target(median, least), flags=_JUDGED_ONCE, seeds=UNSEEN[:3], episodes=20)
+
+
+def _scalar_sac(env: str, steps: int) -> Task:
+    flags = [*_JUDGED_ONCE, "--bins=0"]
+    return by_default("sac", env, steps, flags=flags, seeds=UNSEEN[:1], episodes=20, variant="scalar critics")
 
 
 def _montezuma(module: str, kind: str, *rest: Any, **more: Any) -> Task:
@@ -173,10 +179,8 @@ SUITES = {
     "few_steps": Suite(
         "train/return",
         [
-            _sac("Hopper-v5", 50_000, 2_400),
-            _sac("Walker2d-v5", 50_000, 2_400),
-            _sac("Ant-v5", 50_000, 300),
-            _sac("HalfCheetah-v5", 50_000, 5_000),
+            *(_sac(env, 50_000, least) for env, least in _ROBOTS.items()),
+            *(_scalar_sac(env, 50_000) for env in _ROBOTS),
         ],
     ),
     "few_steps_held_out": Suite(

@@ -110,7 +110,7 @@ def print_checksums(code: str, names: list[str], earlier: str | None) -> None:
             run = Path(f"{name}.{route}")
             sys.argv = ["train.py", *shlex.split(flags), "--logdir", str(run)]
             if earlier and route != "resumed":  # the same settings, where a default has changed
-                sys.argv += ["--config", f"{earlier}/{name}.command/config.json"]
+                sys.argv += ["--config", f"{earlier}/{name}.command/config.json", "--trust_config"]
             if route == "resumed":
                 shutil.copytree(f"{earlier}/{name}.command", run)
                 max((run / "checkpoints").glob("*.safetensors")).unlink()

@@ -57,8 +57,8 @@ class QModel(Model):
             return self.forward(obs.unsqueeze(0)).squeeze(0)
         features = self.torso(obs if self.core is None else self.core(obs))
         q = self.head(features)
-        if isinstance(q, Categorical):
-            return q.mean()
+        if isinstance(q, tuple):  # a Categorical; the engine would check that class for changes at every call
+            return q.mean()  # type: ignore[attr-defined]
         if self.quantiles:
             q = q.reshape([*q.shape[:-1], self.act_dim, self.quantiles])
         if self.value_head is None:

@@ -173,7 +173,9 @@ TWICE, THRICE = (partial(press, *[signal.SIGINT] * count) for count in (2, 3))
         (False, "update", THRICE, "half changed"),
     ],
 )
-def test_in_a_users_own_loop_a_second_ctrl_c_waits_for_the_agent_alone(paced, place, action, told):
+def test_in_a_users_own_loop_a_second_ctrl_c_waits_for_the_agent_alone(paced, place, action, told, monkeypatch):
+    monkeypatch.setattr(signals, "_wake_main_thread", lambda: None)  # the watcher would race the rest of the step
+
     def reach(here):
         if (here, agent.steps) == (place, 30):
             action()

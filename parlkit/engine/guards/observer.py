@@ -1,6 +1,5 @@
 """Watches one eager call, line by line, to learn which state it reads and whether it has side effects."""
 
-import gc
 import inspect
 import sys
 from collections.abc import Callable, Sequence
@@ -16,6 +15,7 @@ from parlkit.engine.guards.bytecode import Line, lines_of
 from parlkit.engine.guards.checks import MISSING
 from parlkit.engine.guards.reach import Reach
 from parlkit.engine.source import is_standard, is_trusted, stack, users_line
+from parlkit.engine.tracing.patching import without_collection
 from parlkit.engine.tracing.program import NotCompilable, Unguarded
 
 
@@ -58,9 +58,9 @@ class Observer:
     def contents_before(self, tensor: paddle.Tensor) -> np.ndarray:
         return self.reach.tensors[id(tensor)][1]
 
+    @without_collection()  # a collection would run finalisers and callbacks that are no part of the function
     def _watching(self, fn: Callable[..., object], arguments: Sequence[object]) -> object:
-        tracer, collecting, on_call = sys.gettrace(), gc.isenabled(), self._on_call
-        gc.disable()  # a collection would run finalisers and callbacks that are no part of the function
+        tracer, on_call = sys.gettrace(), self._on_call
         sys.settrace(on_call)
         try:
             return fn(*arguments)
@@ -69,8 +69,6 @@ class Observer:
                 self.refusal = Unguarded("a debugger took over while it ran")
             else:
                 sys.settrace(tracer)
-            if collecting:
-                gc.enable()
 
     def _on_call(self, frame: FrameType, *_: object) -> Any:
         if self.refusal or self._is_aside(frame):

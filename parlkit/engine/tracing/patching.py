@@ -1,5 +1,6 @@
-"""Replaces attributes of Paddle's classes and modules for the length of a trace."""
+"""Changes that last for the length of a trace: to Paddle's classes and modules, and to the garbage collector."""
 
+import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -23,3 +24,14 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
                 delattr(owner, name)
             else:
                 setattr(owner, name, original)
+
+
+@contextmanager
+def without_collection() -> Iterator[None]:
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

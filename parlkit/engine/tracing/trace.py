@@ -18,7 +18,7 @@ from parlkit.engine.locking import MODEL_LOCK
 from parlkit.engine.source import line_of_operation, stack, users_line
 from parlkit.engine.tensors import numpy_dtype
 from parlkit.engine.tracing.capture import Capture, Symbolic
-from parlkit.engine.tracing.patching import patched
+from parlkit.engine.tracing.patching import patched, without_collection
 from parlkit.engine.tracing.program import NotCompilable, Op, Program, Ref
 from parlkit.engine.tracing.recurrent import unrolled
 from parlkit.engine.tracing.redirection import quiet, redirected
@@ -127,8 +127,9 @@ def _building(program: paddle.static.Program) -> Iterator[None]:
 
     with patched((core, name, partial(switch, name)) for name in outer):
         switching = [each.__code__ for each in originals.values()]
-        while any(frame.f_code in switching for frame in sys._current_frames().values()):
-            time.sleep(0.001)  # a switch that had already begun
+        with without_collection():  # one inside `_current_frames` can deadlock Python 3.11 (CPython gh-106883)
+            while any(frame.f_code in switching for frame in sys._current_frames().values()):
+                time.sleep(0.001)  # a switch that had already begun
         with paddle.static.program_guard(program, paddle.static.Program()):
             yield
 

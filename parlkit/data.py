@@ -22,6 +22,7 @@ Extras = dict[str, np.ndarray]
 """Further columns by name, with a row for each of a step's envs or a batch's transitions."""
 
 NO_EXTRAS: Extras = {}  # shared, and so never changed
+COST = "cost of "  # the start of the name of the column that holds a limit's cost
 MAX_SEQUENCE = 256  # steps. A compiled graph has nodes for each
 _ONLY_ENV = np.zeros(1, np.int64)
 
@@ -283,5 +284,5 @@ class Rollout(NamedTuple):
     extras: Extras = NO_EXTRAS
 
 
-RESERVED = {*Batch._fields, *Rollout._fields, "next_state", "drawn", "rollouts", "option"}
+RESERVED = {*Batch._fields, *Rollout._fields, "next_state", "drawn", "rollouts", "option", "advice"}
 """The names that no column of an algorithm may have."""

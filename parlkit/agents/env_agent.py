@@ -28,6 +28,8 @@ class EnvAgent(Agent):
     sync_every: int | None = None  # updates between those of the target network; None if the algorithm makes its own
     wrappers: tuple[str, ...] = ()
     """The names of the `--wrappers` under which it learned. It takes and gives the values that they do."""
+    input_names: tuple[str, ...] = ()
+    """The name of each number in a vector observation, from a log's columns or the env's `observation_names`."""
     on_policy = False
     """Whether it learns from its present policy's steps alone. Its `memory.room` then says when an update is due."""
 
@@ -69,6 +71,14 @@ class EnvAgent(Agent):
         """Let a run step the schedulers. Returns whether acting may draw from Paddle's generator."""
         drive_schedulers(self.alg)
         return draws_when_acting(self.alg)
+
+    def _keep_costs(self, keys: Sequence[str]) -> None:
+        """Store these numbers of each step's `info`, so that they can be given prices."""
+        raise UsageError(f"A {type(self).__name__} can't keep a limit. Use an algorithm for a single agent.")
+
+    def _set_prices(self, prices: dict[str, float], reward_unit: float) -> None:
+        """From now on it learns from `reward - sum(reward_unit * price * cost)`, in old steps too."""
+        raise NotImplementedError
 
     def _learning_rates(self) -> dict[str, float]:
         """By the optimisers' attributes: `optimizer` gives `lr`, and `actor_optimizer` gives `actor_lr`."""
@@ -212,6 +222,9 @@ class EnvAgent(Agent):
             for player in self._players:
                 stack.enter_context(player.aside())
             yield
+
+    def _overrule(self, actions: Any) -> None:
+        self._players[0].overrule(actions)
 
     @property
     def _skips_update(self) -> bool:

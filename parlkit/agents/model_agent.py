@@ -1,7 +1,7 @@
 """What every agent with one Model shares: its policy, how a step is stored, and its saved state."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,9 +11,12 @@ from parlkit.agents.policy.checks import own_columns
 from parlkit.agents.policy.network import NetworkPolicy
 from parlkit.agents.policy.player import Player
 from parlkit.algorithms import Algorithm
-from parlkit.data import RESERVED, Column, Extras, State, Step
+from parlkit.data import COST, RESERVED, Batch, Column, Extras, Rollout, State, Step
+from parlkit.envs.infos import numbers_in
 from parlkit.errors import UsageError, require
 from parlkit.replay.protocol import Memory
+
+Transitions = TypeVar("Transitions", Batch, Rollout)
 
 
 class ModelAgent(EnvAgent):
@@ -29,11 +32,12 @@ class ModelAgent(EnvAgent):
             algorithm._normalize_values(normalize_values)  # type: ignore[attr-defined]
         self._recurrent = isinstance(policy.carrier, RecurrentState)
         self._columns: dict[str, Column] = dict(getattr(algorithm, "columns", {}))
+        self._prices: dict[str, float] = {}  # by the key of each cost
         for name in sorted(self._columns.keys() & RESERVED):
             raise UsageError(f"{type(algorithm).__name__} can't have a column {name}: parlkit uses it. Rename it.")
         if memory is not None:
             _check_recurrence(type(algorithm.model).__name__, self._recurrent, memory)
-            memory.allocate(self.spaces, self._columns | (policy.carrier.columns if policy.carrier else {}))
+            self._allocate()
 
     @property
     def exploration(self) -> Any:
@@ -71,12 +75,14 @@ class ModelAgent(EnvAgent):
 
     def get_policy(self) -> State:
         values = {"popart": self._popart.get_state()} if self._popart and self._popart.active else {}
-        return super().get_policy() | self.policy.get_state() | values
+        names = {"input_names": list(self.input_names)} if self.input_names else {}
+        return super().get_policy() | self.policy.get_state() | values | names
 
     def set_policy(self, policy: State) -> None:
         super().set_policy(policy)
         if "encoder" in policy:  # a file of bare weights has none
             self.policy.set_state(policy)
+            self.input_names = tuple(policy.get("input_names", ()))
             self._take_value_units(policy, policy["weights"])
 
     def get_state(self) -> State:
@@ -95,8 +101,36 @@ class ModelAgent(EnvAgent):
         if self.policy.carrier:
             self.player.restore(self.policy.carrier.restored(state))
 
+    def _allocate(self) -> None:
+        carrier = self.policy.carrier
+        self.memory.allocate(self.spaces, self._columns | (carrier.columns if carrier else {}))
+
+    def _add_columns(self, columns: dict[str, Column]) -> None:
+        if columns.keys() - self._columns.keys():
+            is_empty = not self.memory or hasattr(self.memory, "data")
+            require(is_empty, "The agent's memory has steps that lack this run's columns. Give them as --data instead.")
+            self._columns |= columns
+            self.memory._release()
+            self._allocate()
+
+    def _keep_costs(self, keys: Sequence[str]) -> None:
+        self._add_columns({COST + key: Column(over_window="discounted_sum") for key in keys})
+        self._prices = dict.fromkeys(keys, 0.0)
+
+    def _set_prices(self, prices: dict[str, float], reward_unit: float) -> None:
+        self._prices = {key: reward_unit * price for key, price in prices.items()}
+
+    def _priced(self, batch: Transitions) -> Transitions:
+        if not self._prices:
+            return batch
+        return batch._replace(
+            reward=batch.reward - sum(price * batch.extras[COST + key] for key, price in self._prices.items())
+        )
+
     def _as_stored(self, step: Step, obs: np.ndarray, next_obs: np.ndarray, live: bool) -> tuple[Any, Any, Extras]:
         """The packed observations with what came before them, and the extras. The step's episodes move on."""
+        if self._prices:
+            step = step._replace(extras=step.extras | {COST + key: numbers_in(step, key) for key in self._prices})
         extras = step.extras | own_columns(self._columns, step, self.steps) if self._columns else step.extras
         carrier = self.policy.carrier
         if carrier is None or "state" in extras:

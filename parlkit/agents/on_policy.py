@@ -13,7 +13,7 @@ from parlkit.agents.policy.player import Choice
 from parlkit.agents.policy.preprocessor import Normalization
 from parlkit.agents.policy.shape_checks import check_algorithm, probe, probe_policy_and_value
 from parlkit.algorithms import OnPolicyLearner, QLearner
-from parlkit.data import State, Step
+from parlkit.data import Rollout, State, Step
 from parlkit.datasets import lazy
 from parlkit.envs import Spaces
 from parlkit.envs.spaces.actions import flattened
@@ -44,6 +44,7 @@ class OnPolicyAgent(ModelAgent):
     """
 
     on_policy = True
+    _waits_for_values = False
 
     def __init__(
         self,
@@ -113,7 +114,7 @@ class OnPolicyAgent(ModelAgent):
         rollout, stats = self.memory.rollout(self.alg.gamma), None
         if self._rollouts * self.memory.capacity >= self.warmup:
             obs, last_obs = self._encoded(rollout.obs), self._encoded(rollout.last_obs)
-            stats = self.alg.update(rollout._replace(obs=obs, last_obs=last_obs))
+            stats = self._learn(self._priced(rollout._replace(obs=obs, last_obs=last_obs)))
             self.updates += 1
         for rows in lazy.pieces(rollout.obs) if isinstance(rollout.obs, lazy.Lazy) else [slice(None)]:
             self.encoder.observe(rollout.obs[rows, -self.spaces.observations.shape[0] :])  # each stack's newest frame
@@ -128,6 +129,15 @@ class OnPolicyAgent(ModelAgent):
     def set_policy(self, policy: State) -> None:
         super().set_policy(policy)
         self._rollouts = policy.get("rollouts", self._rollouts)
+
+    def _learn(self, rollout: Rollout) -> Any:
+        """A policy that came from another run waits for one update, in which its values are fitted."""
+        if self.updates or not self._waits_for_values:
+            return self.alg.update(rollout)
+        of_the_values, before = self.alg._value_parameters(rollout), self.get_weights()
+        stats, after = self.alg.update(rollout), self.get_weights()
+        self.set_weights(before | {name: after[name] for name in of_the_values})
+        return stats
 
     def _encoded(self, obs: Any) -> Any:
         """A large team's observations are put together only as each minibatch is drawn."""

@@ -2,16 +2,21 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from parlkit.agents.model_agent import ModelAgent
 from parlkit.agents.policy.checks import check_finite
 from parlkit.agents.policy.network import NetworkPolicy
 from parlkit.algorithms import Algorithm
-from parlkit.data import Batch, Step
+from parlkit.algorithms.base.anchors import anchor_for
+from parlkit.data import Batch, Column, Step
 from parlkit.engine.tensors import as_array
+from parlkit.envs.spaces.actions import flattened
 from parlkit.errors import UsageError, require
 from parlkit.replay import ReplayMemory
 from parlkit.tree import take
@@ -19,12 +24,17 @@ from parlkit.tree import take
 _DRAWN_AT_ONCE = 200_000  # input features; more would not stay in the cache
 _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
 
+Guide = Callable[[Any, np.ndarray | None], tuple[Any, bool] | None]
+"""From observations and masks to the env actions that overrule the policy, and whether to explore around them."""
+
 
 class ReplayAgent(ModelAgent):
     """Without a memory it can act, but not `observe` or `update`."""
 
     terminal_time_limits = False
     draws_together = True
+    _guide: Guide | None = None
+    _advice: np.ndarray | None = None  # the guide's latest actions, in the network's units
 
     def __init__(
         self,
@@ -39,6 +49,18 @@ class ReplayAgent(ModelAgent):
         self.batch_size = batch_size
         if getattr(memory, "practice", False):
             policy.redirect = self.memory.in_practice
+
+    def act(self, observations: Any, explore: bool = False, mask: np.ndarray | None = None) -> Any:
+        if not (explore and self._guide):
+            return self.player.act(observations, explore, mask)
+        guidance, self._advice = self._guide(observations, mask), None
+        if guidance is None:
+            return self.player.act(observations, explore, mask)
+        layout, (actions, noisy) = self.spaces.actions, guidance
+        self._advice = layout.from_env(actions)
+        explored = self.policy.around(self._advice.copy(), mask)  # in any case, since its schedules count the steps
+        actions = layout.to_env(explored) if noisy else flattened(actions, layout.nesting)
+        return layout.nesting.nested(actions) if layout.nesting else actions
 
     def observe(self, step: Step) -> None:
         self._store(step, live=True)
@@ -101,6 +123,19 @@ class ReplayAgent(ModelAgent):
         self._count_updates(1)
         return tuple(each.item() for each in loss) if isinstance(loss, tuple) else loss.item()
 
+    def _anchor(self, radius: float) -> None:
+        """Have the policy move in small steps."""
+        self.alg.anchor = anchor_for(self.alg, radius)
+        self._add_columns({"advice": Column((), np.int64) if self.spaces.discrete else Column((self.spaces.act_dim,))})
+
+    def _fit(self, updates: int, clone: bool) -> None:
+        """Fit the values while the policy stays as it is. With `clone`, it first learns the actions in the memory."""
+        self.encoder.flush()
+        if clone:
+            self.alg.anchor.clone((self._draw(self.memory, self.batch_size) for _ in range(updates)), updates)
+        with self.alg.anchor.holding():
+            self.update_many(updates)
+
     def _store(self, step: Step, live: bool) -> None:
         memory, layout, policy = self.memory, self.spaces.observations, self.policy
         if memory is None:
@@ -117,6 +152,9 @@ class ReplayAgent(ModelAgent):
         if memory.goals is not None:
             step = memory.goals.reconcile(step)
             self.encoder.observe(memory.in_hindsight(obs, next_obs))  # the network will see such goals too
+        if "advice" in self._columns:  # the action as it was before the noise, where a controller gave it
+            advice = self._advice[step.env] if live and self._advice is not None else action
+            step = step._replace(extras=step.extras | {"advice": advice})
         before, after, extras = obs, next_obs, step.extras
         if policy.carrier or self._columns:
             before, after, extras = self._as_stored(step, obs, next_obs, live)
@@ -137,7 +175,7 @@ class ReplayAgent(ModelAgent):
             self.encoder.follow(obs)
         obs = self.policy.encoded(obs)
         next_obs = replace(obs, rows=next_obs.rows) if self._recurrent else self.encoder(next_obs)
-        return Batch._make((obs, action, reward, discount, next_obs, *rest))
+        return self._priced(Batch._make((obs, action, reward, discount, next_obs, *rest)))
 
 
 def _split(whole: Batch, count: int) -> list[Batch]:

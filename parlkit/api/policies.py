@@ -2,7 +2,7 @@
 
 Recurring arguments:
     policy: A run, its folder, one of its policy files, or an agent.
-    checkpoint: `last` or `best`, as for `load`.
+    checkpoint: `auto`, `last` or `best`, as for `load`.
     algorithm: Your own recipe, as for `load`.
     **code: Your own `model` and the like, as for `load`.
 """
@@ -26,7 +26,7 @@ def export(
     out: PathLike,
     format: str = "onnx",
     *,
-    checkpoint: str = "last",
+    checkpoint: str = "auto",
     algorithm: str | type[Recipe] | None = None,
     **code: object,
 ) -> list[Path]:
@@ -58,7 +58,7 @@ def collect(
     noise: float = 0.0,
     seed: int = 0,
     quiet: bool = False,
-    checkpoint: str = "last",
+    checkpoint: str = "auto",
     algorithm: str | type[Recipe] | None = None,
     **code: object,
 ) -> Path:
@@ -89,7 +89,7 @@ def collect(
 
 def _as_it_is(agent: Agent, checkpoint: str, algorithm: object, code: dict[str, object]) -> Any:
     names = list(code)
-    if checkpoint != "last":
+    if checkpoint == "best":
         names.append("checkpoint")
     if algorithm is not None:
         names.append("algorithm")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from parlkit.recipes.loading import Saved
 
 Recipes = Mapping[str, type]
-_UNUSED = ("env", "eval_env", "hooks")  # code that a saved policy doesn't need, or that --env names
+_UNUSED = ("env", "eval_env", "hooks", "controller")  # code that a saved policy doesn't need, or that --env names
 
 
 def add_eval(parser: Parser, recipes: Recipes) -> None:
@@ -83,7 +83,12 @@ def export(found: argparse.Namespace) -> None:
 
 def _add_saved_policy(parser: Parser, recipes: Recipes) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run's folder, or a policy file")
-    parser.add_argument("--checkpoint", choices=["last", "best"], default="last", help="which policy to take [last]")
+    parser.add_argument(
+        "--checkpoint",
+        choices=["auto", "last", "best"],
+        default="auto",
+        help="auto is best if it has limits, else last",
+    )
     group = parser.add_argument_group("Your own code, which is never imported unless you name it again")
     group.add_argument("--algorithm", metavar="FILE.py:CLASS", help="your own recipe, if the run used one")
     code = {name: field for cls in recipes.values() for name, field in fields_of(cls).items() if name not in _UNUSED}

@@ -26,6 +26,7 @@ def align_rewards(log: Log, assume: Mapping[str, bool]) -> None:
     if late:
         log.final = last
         log.reward = np.roll(log.reward, -1) * ~log.final
+        log.extras = {key: np.roll(values, -1) for key, values in log.extras.items()}
         log.notes.append("Each reward is taken from the next row, and an episode's last row only closes it.")
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from parlkit.data import Step
+from parlkit.data import Extras, Step
 from parlkit.datasets import lazy, summary
 from parlkit.envs import Spaces
 from parlkit.tree import Tree, leaves, map_tree, take
@@ -42,6 +42,7 @@ class Dataset:
         has_rewards: Whether the files have rewards. Where one has none, they are 0.
         column_names: For a table, the name of each of the observation's numbers. Otherwise it is empty.
         origins: For each file, what it records of where it came from, such as its env. Most record nothing.
+        extras: The further (N,) columns that `load` was asked for, by name.
     """
 
     spaces: Spaces
@@ -62,6 +63,7 @@ class Dataset:
     has_rewards: bool = True
     column_names: tuple[str, ...] = ()
     origins: tuple[dict[str, Any], ...] = ()
+    extras: Extras = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.action)
@@ -134,7 +136,8 @@ class Dataset:
             at = rows[piece]
             obs, next_obs, mask, next_mask = take((self.obs, self.next_obs, self.mask, self.next_mask), at)
             ends, env = (self.terminal[at], self.truncated[at]), np.zeros(len(at), np.int64)
-            yield Step(obs, self.action[at], self.reward[at], next_obs, *ends, env, mask, next_mask)
+            step = Step(obs, self.action[at], self.reward[at], next_obs, *ends, env, mask, next_mask)
+            yield step._replace(extras=take(self.extras, at))
 
 
 def concerns(data: Dataset) -> list[str]:
@@ -163,6 +166,7 @@ def join(parts: Sequence[Dataset]) -> Dataset:
     return Dataset(
         parts[0].spaces,
         **{name: column(name) for name in names},
+        extras={key: np.concatenate([part.extras[key] for part in parts]) for key in parts[0].extras},
         dropped=sum(part.dropped for part in parts),
         notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
         sources=tuple(source for part in parts for source in part.sources),

@@ -84,6 +84,7 @@ def transitions(log: Log, spaces: Spaces, time_limit: int | None, declared: bool
         has_rewards=log.has_rewards,
         column_names=log.column_names if getattr(log.obs, "ndim", 0) in (1, 2) else (),
         origins=(log.origin,),
+        extras={key: values[index].astype(np.float32) for key, values in log.extras.items()},
     )
 
 

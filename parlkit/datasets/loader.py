@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from parlkit.datasets import action_words, conventions, masks
 from parlkit.datasets.dataset import Dataset, join
 from parlkit.datasets.episodes import ignores_time_limit, transitions
@@ -54,6 +56,7 @@ def load(
     decimal: str | None = None,
     assume: Mapping[str, bool] | None = None,
     needs_rewards: bool = True,
+    extras: Sequence[str] = (),
 ) -> Dataset:
     """Read the transitions in a file, or in several files from one env. Print the result to see what was understood.
 
@@ -78,6 +81,7 @@ def load(
         assume: Settles what a file leaves open: true or false for `joined`, `newest_first`, `late_rewards` or
             `sticky_terminals`. docs/datasets.md explains them.
         needs_rewards: Whether a file with no rewards is refused. Cloning needs none.
+        extras: The names of further columns, arrays or infos to read, such as a cost. Each has one number in a row.
     """
     require(actions in ("auto", "discrete", "continuous"), f"actions is discrete or continuous, not {actions!r}.")
     require(min(time_limit or 0, num_actions or 0) >= 0, "time_limit and num_actions can't be negative.")
@@ -88,7 +92,8 @@ def load(
         warn("--env_kwargs has no effect: there is no --env to build.")
     elif env_kwargs and isinstance(env, EnvSource) and env_kwargs != env.kwargs:
         warn("--env_kwargs has no effect: an EnvSource has its own kwargs.")
-    logs = _read_all(path, Reading(columns or {}, encoding, decimal, action_names, assume or {}, needs_rewards))
+    reading = Reading(columns or {}, encoding, decimal, action_names, assume or {}, needs_rewards, extras)
+    logs = _read_all(path, reading)
     spaces = next((log.spaces for log in logs if log.spaces), None)
     if spaces is not None:
         texts = next(log.text_keys for log in logs if log.spaces)
@@ -151,6 +156,10 @@ def _read_all(path: PathLike | Sequence[PathLike], reading: Reading) -> list[Log
         "Some of these files hold windows of several steps, and others don't. Give files of one kind.",
     )
     for log in logs:
+        for key in reading.extras:
+            require(key in log.extras, f"{log.path} has no column {key!r}. Check the name, or log it at each step.")
+            finite = np.isfinite(log.extras[key])
+            require(finite.all(), f"In {log.path}, {key} is not finite in row {finite.argmin()}, from 0. Fix that row.")
         conventions.align_rewards(log, reading.assume)
         conventions.end_at_first_terminals(log, reading.assume)
         require(len(log.acted), f"{log.path} has no rows with an action. Give a file that holds some steps.")
@@ -171,7 +180,7 @@ def _read(path: Path, reading: Reading) -> Log:
     require(path.exists(), f"There is no file {path}. Check the path.")
     try:
         if folder := minari_sets.find(path):
-            return minari_sets.read(folder)
+            return minari_sets.read(folder, reading.extras)
         if path.is_dir() and table_files.parquet_parts(path):
             return table_files.read_parquet(path, reading)
         require(path.is_file(), f"{path} is not a file, nor a folder of Minari's or of Parquet files. Name the files.")

@@ -39,6 +39,7 @@ class Log:
     has_rewards: bool = True  # if not, they are 0
     late_rewards: bool | None = None  # whether each is likely to lie in the row after its action; None without doubt
     action_words: tuple[str, ...] = ()  # if given, an action is a place among these
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # (N,) numbers that were asked for by name
     fields: dict[str, dict[str, int]] = field(default_factory=dict)  # for obs and action: each column's name and width
     column_names: tuple[str, ...] = ()  # of a table: one for each of the observation's numbers
     options: set[str] = field(default_factory=set)  # those of a `Reading` that apply to it

@@ -19,6 +19,7 @@ class Reading:
     action_names: Sequence[str] = ()
     assume: Mapping[str, bool] = field(default_factory=dict)
     needs_rewards: bool = True
+    extras: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         require(self.decimal in (None, ".", ","), f"--decimal is a point or a comma, not {self.decimal!r}.")

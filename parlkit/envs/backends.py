@@ -78,10 +78,19 @@ class Backend:
 def _replay(env: gymnasium.Env, seed: int | None, actions: Iterable[np.ndarray]) -> tuple[Tree, Info]:
     obs, info = env.reset(seed=seed)
     for action in actions:
-        obs, _, terminated, truncated, info = env.step(_own(action))
+        obs, _, terminated, truncated, info = _stepped(env, _own(action))
         if terminated or truncated:  # the env isn't deterministic, which the caller will see
             return env.reset()
     return obs, info
+
+
+def _stepped(env: gymnasium.Env, action: object) -> StepResult:
+    """Safety-Gymnasium gives a cost after the reward, which becomes `info["cost"]`."""
+    result: Any = env.step(action)
+    if len(result) == 5:
+        return result
+    require(len(result) == 6, f"The env's step has the old gym API. {OLD_API}")
+    return result[0], result[1], result[3], result[4], {**result[5], "cost": result[2]}
 
 
 def _own(action: np.ndarray) -> object:
@@ -113,9 +122,7 @@ class Solo(Backend):
 
     def receive(self) -> Outcome:
         actions = self._actions
-        result = self.env.step(actions.item() if actions.ndim == 1 else actions[0].copy())
-        if len(result) != 5:
-            raise UsageError(f"The env's step has the old gym API. {OLD_API}")
+        result = _stepped(self.env, actions.item() if actions.ndim == 1 else actions[0].copy())
         obs, reward, terminated, truncated, info = result
         rewards = np.array([reward if isinstance(reward, float) else scalar_reward(reward)])
         return Outcome(batch_of_one(obs), rewards, _YES if terminated else _NO, _YES if truncated else _NO, [info])
@@ -148,7 +155,7 @@ class Several(Backend):
 
     def receive(self) -> Outcome:
         actions = self._actions.tolist() if self._actions.ndim == 1 else self._actions.copy()
-        results = [env.step(action) for env, action in zip(self.envs, actions, strict=True)]
+        results = [_stepped(env, action) for env, action in zip(self.envs, actions, strict=True)]
         obs, rewards, terminated, truncated, found = zip(*results, strict=True)
         self._obs = list(obs)
         reward = np.array([each if isinstance(each, float) else scalar_reward(each) for each in rewards])
@@ -192,7 +199,7 @@ class _Member(gymnasium.Wrapper):
         return obs, infos.sealed(info)
 
     def step(self, action: Any) -> StepResult:
-        obs, reward, terminated, truncated, info = self.env.step(_own(action))
+        obs, reward, terminated, truncated, info = _stepped(self.env, _own(action))
         return obs, scalar_reward(reward), terminated, truncated, infos.sealed(info)
 
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from parlkit.data import Step
+from parlkit.errors import UsageError, require
+
 Info = dict[str, Any]
 Infos = list[Info]
 _KEY = "sealed"
@@ -62,3 +65,29 @@ def success_of(info: Info) -> bool | None:
     if (success := info.get("is_success")) is not None:
         return bool(success)
     return bool(info["success"]) if isinstance(info.get("success"), bool | np.bool_) else None
+
+
+def looked_up(info: object, key: str) -> Any:
+    """The value under a key, in which a dot leads into a nested dict; or None."""
+    if not isinstance(info, dict) or key in info:
+        return info[key] if isinstance(info, dict) else None
+    first, dot, rest = key.partition(".")
+    return looked_up(info.get(first), rest) if dot else None
+
+
+def numbers_in(step: Step, key: str) -> np.ndarray:
+    """(N,) each row's number of this name, from the step's extras or else from its infos."""
+    if key in step.extras:
+        return step.extras[key]
+    values = []
+    for info in step.info or [{}]:
+        values.append(looked_up(info, key))
+        if values[-1] is None:
+            has = f"It has {', '.join(map(str, info))}" if info else "It is empty"
+            raise UsageError(f"A step's info has no {key!r}. {has}. Check the name, and have every step give it.")
+    try:
+        numbers = np.array(values, np.float32).reshape(len(values))
+    except (TypeError, ValueError):
+        raise UsageError(f"info[{key!r}] is {values[0]!r}. Make it one number, or true or false.") from None
+    require(np.isfinite(numbers).all(), f"info[{key!r}] is not finite. Make the env give a finite number.")
+    return numbers

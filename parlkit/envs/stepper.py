@@ -39,6 +39,7 @@ class Episode(NamedTuple):
         success: `info["is_success"]` or a bool `info["success"]` at its last step, or None if the env has neither.
         capped: Whether `max_steps` ended it, and not the env.
         by_agent: With several agents, each one's return by name. `total_reward` is their sum.
+        totals: In an evaluation, the sum over its steps of each number in `info` that was asked for.
     """
 
     env: int
@@ -47,6 +48,7 @@ class Episode(NamedTuple):
     success: bool | None
     capped: bool = False
     by_agent: dict[str, float] | None = None
+    totals: dict[str, float] | None = None
 
 
 class Envs:

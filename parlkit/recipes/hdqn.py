@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from parlkit.envs import EnvSource, Spaces, Subgoals
 
 _HINDSIGHT = ("her", "her_ratio", "goal_threshold", "balance", "practice", "moved_weight", "moved_distance")
+_STARTS = (*LOGGED_DATA, "init_from", "controller", "anchor")
 _RECURRENCE = ("recurrent", "recurrent_size", "last_action", "sequence_length", "burn_in")
 _HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "hold_exponent": None, "epsilon_end": 0.05}
 _CHAIN: Preset = (
@@ -63,7 +64,7 @@ class HDQNSettings(DQNSettings):
         "bins": "Its two learners have scalar values.",
         **dict.fromkeys(_HINDSIGHT, "h-DQN has no hindsight replay. Use --subgoals."),
         **dict.fromkeys(_RECURRENCE, "h-DQN has no recurrent networks. Use dqn."),
-        **dict.fromkeys([*LOGGED_DATA, "init_from"], "Its two levels can start from no log and from no other run."),
+        **dict.fromkeys(_STARTS, "Its two levels can start from no log, controller or other run."),
         "terminal_time_limits": "Both of its levels bootstrap at a time limit.",
     }
 

@@ -44,7 +44,7 @@ class Saved(NamedTuple):
 
 def load(
     run: PathLike,
-    checkpoint: str = "last",
+    checkpoint: str = "auto",
     *,
     algorithm: str | type[Recipe] | None = None,
     model: Callable[..., Model] | str | None = None,
@@ -60,7 +60,7 @@ def load(
     Args:
         run: a run's folder, or one of its policy or checkpoint files.
         checkpoint: `last`, the policy at the end or at the newest checkpoint; or `best`, the one that scored highest
-            in the periodic evaluations.
+            in the periodic evaluations. `auto` is `best` for a run with limits, and else `last`.
         algorithm: your own recipe.
         model: your own Model's class.
         engine: `auto`, `compiled` or `eager`.

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from parlkit.data import Batch, Column, State, Step
+from parlkit.data import COST, Batch, Column, Extras, State, Step
 from parlkit.datasets import Dataset, outliers
 from parlkit.envs import Spaces
 from parlkit.errors import UsageError, require
@@ -50,9 +50,14 @@ class LoggedMemory(ReplayMemory):
         """Check that the agent's spaces are the data set's. There is nothing to allocate.
 
         Args:
-            columns: The extras to keep, of which a data set has none.
+            columns: The extras to give with each batch, which must be among the data set's.
         """
-        require(not columns, f"A data set has no column {' or '.join(columns or ())}. Train this algorithm online.")
+        self._extras = dict(columns or {})
+        lacking = " or ".join(name for name in self._extras if name.removeprefix(COST) not in self.data.extras)
+        require(
+            self.data.length is None or not columns, "Ready-made windows have no further columns. Log single steps."
+        )
+        require(not lacking, f"The data set has no column {lacking}. Load it with that among its extras.")
         require(spaces.to_json() == self.data.spaces.to_json(), "Give the agent the data set's spaces: data.spaces.")
 
     def add(self, step: Step) -> None:
@@ -72,9 +77,7 @@ class LoggedMemory(ReplayMemory):
         data, base, pack = self.data, np.float32(gamma), self.data.spaces.observations.pack
         if data.length is None:
             length = np.minimum(self._ends[rows] - rows, self.n_step)
-            ahead = np.arange(self.n_step)
-            rewards = self.rewards.take(rows[:, None] + ahead, mode="clip") * (ahead < length[:, None])
-            last = rows + length - 1
+            rewards, last = self._windows(self.rewards, rows, length), rows + length - 1
         else:
             length, rewards, last = data.length[rows], self.rewards[rows], rows
         steps = length.astype(np.float32)
@@ -88,6 +91,7 @@ class LoggedMemory(ReplayMemory):
             mask=None if data.mask is None else data.mask[rows],
             rows=rows,
             length=steps,
+            extras=self._extras_of(rows, last, length, gamma),
         )
 
     def get_state(self) -> State:
@@ -96,6 +100,21 @@ class LoggedMemory(ReplayMemory):
 
     def set_state(self, state: State) -> None:
         """Do nothing, because there is no state to restore."""
+
+    def _extras_of(self, rows: np.ndarray, last: np.ndarray, length: np.ndarray, gamma: float) -> Extras:
+        extras = {}
+        for name, column in self._extras.items():
+            values = self.data.extras[name.removeprefix(COST)]
+            extras[name] = values[last if column.over_window == "last" else rows]
+            if column.over_window == "discounted_sum":
+                windows = self._windows(values, rows, length)
+                extras[name] = windows.dot(np.float32(gamma) ** self._exponents)
+        return extras
+
+    def _windows(self, values: np.ndarray, rows: np.ndarray, length: np.ndarray) -> np.ndarray:
+        """(B, n_step) the values of each window's steps, padded with 0."""
+        ahead = np.arange(self.n_step)
+        return values.take(rows[:, None] + ahead, mode="clip") * (ahead < length[:, None])
 
     def _draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         return self.rows[super()._draw(size, rng)]

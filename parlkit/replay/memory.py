@@ -76,6 +76,9 @@ class ReplayMemory:
         if self.priorities:
             self.priorities.allocate(self.capacity)
 
+    def _release(self) -> None:
+        self._arrays = {}
+
     def add(self, step: Step) -> None:
         """Store one transition for each row of a step, and extend each env's open n-step windows.
 

@@ -22,6 +22,9 @@ class Memory(Protocol):
     def allocate(self, spaces: Spaces, columns: Mapping[str, Column]) -> None:
         """Make room for the steps of these spaces, and for the extras that `columns` describes."""
 
+    def _release(self) -> None:
+        """Give up the arrays of an empty memory, so that it can be allocated again with more columns."""
+
     def add(self, step: Step) -> None:
         """Store each row of a step, whose observations are packed and whose actions are in the network's units."""
 

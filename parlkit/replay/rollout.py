@@ -59,6 +59,9 @@ class RolloutBuffer:
             shares = name in _OBSERVATIONS and worth_sharing(spaces, rows)
             self._arrays[name] = SharedRows(spaces, rows) if shares else np.zeros((rows, *shape), dtype)
 
+    def _release(self) -> None:
+        self._arrays = {}
+
     def add(self, step: Step) -> None:
         """Store one step of the envs.
 

@@ -152,7 +152,7 @@ def keyword_arguments(words: Sequence[str], flag: str = "env_kwargs") -> dict[st
     arguments = {}
     for word in words:
         name, equals, value = word.partition("=")
-        pair = equals and name.isidentifier()
+        pair = equals and (name.isidentifier() or (flag.endswith("limit") and not word.startswith("{")))
         parsed = {name: _scalar(value)} if pair else _scalar(word)
         if not isinstance(parsed, dict):
             raise UsageError(f"--{flag} takes name=value pairs or a JSON object, not {word!r}.")

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Literal
 
 from parlkit.errors import require
+from parlkit.limits import Limit, limits_of
 from parlkit.schedules import Constant, OverTheRun, Schedule
 from parlkit.settings.base import Settings, note_built_in
 from parlkit.settings.fields import Needs, setting
@@ -46,6 +47,11 @@ class RunSettings(Settings):
     eval_max_steps: int = setting(30_000, "steps after which an evaluation episode is cut off", ge=1, needs=_ENV)
     video: Literal["none", "mp4", "gif"] = setting("none", "record the best of the final episodes in the run's folder")
     stop_value: float | None = setting(None, "end the run when an evaluation reaches this mean return")
+    limit: dict[str, Any] = setting(
+        {}, "KEY=X ...: the mean over steps of info[KEY], or of a log's column, must be at most X", fixed=True
+    )
+    episode_limit: dict[str, Any] = setting({}, "KEY=X ...: the same for its sum over an episode", fixed=True)
+    budget: int | None = setting(None, "env steps in all, evaluations included", ge=2, needs=_ENV)
     log_every: int = setting(500, "steps between rows of the logs", ge=1)
     log_info: tuple[str, ...] = setting(
         (), "keys of the env's info to draw as curves, in training and evaluation", needs=_ENV
@@ -59,6 +65,16 @@ class RunSettings(Settings):
         super()._check()
         require(self.logdir or not self.resume, "--resume needs the run's folder. Add --logdir.")
         require(self.eval_every or self.stop_value is None, "--stop_value needs evaluations. Set --eval_every above 0.")
+        require(not self.budget or self.video == "none", "A video would take steps past --budget. Leave one out.")
+        self._limits  # noqa: B018  (it checks them)
+
+    @property
+    def _limits(self) -> list[Limit]:
+        return limits_of(self.limit, self.episode_limit)
+
+    @property
+    def _cost_keys(self) -> list[str]:
+        return list(dict.fromkeys(limit.key for limit in self._limits))
 
     @property
     def planned_updates(self) -> int:
@@ -127,6 +143,15 @@ class OnlineSettings(DataSettings):
     def _check(self) -> None:
         super()._check()
         require(self.actors or not self.ray_address, "--ray_address is where actors run. Add --actors N.")
+        require(not (self.budget and self.actors), "Actors step ahead, past any --budget. Use --num_envs instead.")
+        require(
+            not self.budget or self.steps + self.num_envs <= self.budget,
+            f"--steps {self.steps:,} leaves nothing of --budget for evaluation. Lower it, or leave it out.",
+        )
+
+    def _controller(self) -> object:
+        """What `--controller` names, if the recipe has that setting."""
+        return None
 
     @property
     def planned_updates(self) -> int:

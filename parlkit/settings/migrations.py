@@ -15,8 +15,8 @@ from parlkit.errors import DamagedFileError
 VERSION = 3
 Saved = dict[str, Any]
 
-_NEWER_THAN_THE_RUN = {"layer_norm": False, "normalize_values": False, "warmup_hold": 1}  # as they were in effect
-_NEWER_THAN_THE_RUN |= {"actor_layer_norm": False, "bins": 0, "policy_freq": 1}
+_NEWER_THAN_THE_RUN: Saved = {"layer_norm": False, "normalize_values": False, "warmup_hold": 1}  # as in effect
+_NEWER_THAN_THE_RUN |= {"actor_layer_norm": False, "bins": 0, "policy_freq": 1, "anchor": 0.0}
 _NOT_ON_ATARI = {"frame_stack": 1, "clip_rewards": False}
 _CHANGED_DEFAULTS = ("dueling", "n_step", "lr", "tau", "warmup", "normalize", *_NEWER_THAN_THE_RUN)
 

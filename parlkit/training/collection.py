@@ -1,5 +1,6 @@
 """Writes an agent's rollouts to a data set."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 from tqdm import tqdm
 
 from parlkit.agents import ActionNoise, EpsilonGreedy
-from parlkit.agents.env_agent import EnvAgent
+from parlkit.agents.controller import Actor
 from parlkit.data import Step
 from parlkit.datasets.arrays.native import Writer
 from parlkit.envs import Envs, EnvSource, Episode, Spaces
+from parlkit.envs.infos import numbers_in
 from parlkit.envs.spaces.actions import MAX_ACTIONS
 from parlkit.envs.spaces.factored import FactoredActions
 from parlkit.envs.spaces.spaces import is_team
@@ -22,7 +24,7 @@ from parlkit.training.signals import StopSignals
 
 
 def write_rollouts(
-    agent: EnvAgent,
+    agent: Actor,
     source: EnvSource,
     out: Path,
     transitions: int,
@@ -32,10 +34,11 @@ def write_rollouts(
     seed: int = 0,
     origin: dict[str, Any] | None = None,
     quiet: bool = False,
+    info: Sequence[str] = (),
 ) -> str:
     """The greedy action gets Gaussian `noise`, in [-1, 1] units, or with probability `epsilon` is uniform.
 
-    Rewards and ends are the env's own. Returns a summary.
+    Rewards and ends are the env's own, and the numbers that `info` names are kept too. Returns a summary.
     """
     require(not is_team(agent.spaces.observation), "A data set holds one agent's steps, and this is a team of several.")
     require(transitions >= 1 and seed >= 0, "--transitions must be 1 or more, and --seed 0 or more.")
@@ -66,8 +69,9 @@ def write_rollouts(
             ):
                 while steps < transitions and not signals.received:
                     envs.send(actions := _explore(agent, envs, exploration, rng))
-                    agent._players[0].overrule(actions)
+                    agent._overrule(actions)
                     step, ended = envs.receive()
+                    step = step._replace(extras={key: numbers_in(step, key) for key in info})
                     writer.add(step if spaces is envs.spaces else _with_joint_masks(step, envs.spaces, spaces))
                     steps, episodes = steps + len(step.env), episodes + ended if ended else episodes
                     bar.update(len(step.env))
@@ -102,7 +106,7 @@ def _closed(writer: Writer, out: Path) -> str:
     return f"{_written(writer, out)}."
 
 
-def _explore(agent: EnvAgent, envs: Envs, exploration: Any, rng: np.random.Generator) -> np.ndarray:
+def _explore(agent: Actor, envs: Envs, exploration: Any, rng: np.random.Generator) -> np.ndarray:
     actions, greedy = envs.spaces.actions, greedy_actions(agent, envs)
     if isinstance(actions, FactoredActions):
         action, count = actions.from_env(greedy), len(actions.choices)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
 from itertools import zip_longest
@@ -10,14 +10,19 @@ from pathlib import Path
 from statistics import fmean, pstdev
 from typing import Any, NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
 from parlkit import user_code
+from parlkit.agents.controller import Actor, Controller
 from parlkit.agents.env_agent import EnvAgent
-from parlkit.envs import AtariOptions, Envs, EnvSource, Episode
+from parlkit.data import Step
+from parlkit.envs import AtariOptions, Envs, EnvSource, Episode, SpaceOptions, Spaces
+from parlkit.envs.infos import numbers_in
 from parlkit.envs.source import wrap
 from parlkit.envs.stepper import TEST
 from parlkit.errors import require
+from parlkit.limits import Limit
 from parlkit.notices import warn
 from parlkit.training.video import Video
 
@@ -61,45 +66,84 @@ class Evaluation(NamedTuple):
         rows = [episode.by_agent for episode in self.episodes if episode.by_agent]
         return {name: fmean(row[name] for row in rows) for name in (rows[0] if rows else ())}
 
+    def mean_of(self, key: str, per_episode: bool = False) -> float:
+        """The mean of a number in `info` that the evaluation was asked for.
+
+        Args:
+            key: its name.
+            per_episode: give the mean of its sum over an episode, and not its mean over steps.
+        """
+        require(key in (self.episodes[0].totals or ()), f"This evaluation did not follow {key!r}. Give it as info=.")
+        total = sum((episode.totals or {})[key] for episode in self.episodes)
+        return total / (len(self.episodes) if per_episode else sum(episode.length for episode in self.episodes))
+
+    def _against(self, limits: Sequence[Limit]) -> dict[Limit, float]:
+        return {limit: self.mean_of(limit.key, limit.per_episode) for limit in limits}
+
     def __str__(self) -> str:
         success = "" if self.success_rate is None else f", success {self.success_rate:.2f}"
         return f"return {self.mean:.5g} +/- {self.std:.3g}{success} over {len(self.episodes)} episodes"
 
 
 def evaluate(
-    agent: EnvAgent,
+    agent: Any,
     env: Any,
     episodes: int = 10,
     *,
     seed: int = 0,
     max_steps: int = MAX_STEPS,
     video: str | os.PathLike[str] | None = None,
+    info: Sequence[str] = (),
 ) -> Evaluation:
-    """Score an agent's greedy policy, from reset seeds that training never uses.
+    """Score an agent's greedy policy, or a controller, from reset seeds that training never uses.
 
     Args:
-        agent: a trained or loaded agent.
+        agent: a trained or loaded agent, or a finished run. Or a controller: a function from an observation to an
+            action, or an object with such a `predict` and perhaps a `reset`.
         env: an id, a function that builds an env, an `EnvSource`, or an env or vector env that training isn't using.
             An id or an env's class gets the `wrappers` that the agent learned under. Any other must have them.
         episodes: how many to play.
         seed: decides their reset seeds.
         max_steps: an episode that lasts this long is cut off, with a warning.
         video: an .mp4 or a .gif to record them in. An env that you build then needs `render_mode="rgb_array"`.
+        info: keys of numbers in `info` to follow, for `Evaluation.mean_of`.
     """
     require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
+    agent, info = policy_in(agent), [info] if isinstance(info, str) else info
     if isinstance(env, str) or callable(env):
         env = source_for(agent, env)
     with ExitStack() as stack:
         if isinstance(env, EnvSource):
             envs = stack.enter_context(env.open(seed=seed, family=TEST, max_steps=max_steps, render=bool(video)))
         else:
-            envs = Envs(wrap(env, agent.spaces.options), seed, TEST, max_steps)
-        return record(agent, envs, episodes, Path(video)) if video else play(agent, envs, episodes)
+            envs = Envs(wrap(env, _options_of(agent)), seed, TEST, max_steps)
+        actor = as_actor(agent, envs.spaces)
+        if video:
+            return record(actor, envs, episodes, Path(video), keys=info)
+        return play(actor, envs, episodes, keys=info)
 
 
-def source_for(agent: EnvAgent, env: Any, kwargs: dict[str, Any] | None = None) -> EnvSource:
+def policy_in(given: Any) -> Any:
+    """A finished run's agent, and anything else as it is."""
+    policy = getattr(given, "agent", given) if isinstance(given, os.PathLike) else given
+    require(not isinstance(policy, str | os.PathLike), f"{given} is a path. Give what parlkit.load makes of it.")
+    return policy
+
+
+def as_actor(policy: Any, spaces: Spaces) -> Actor:
+    """An agent as it is, and anything else as a controller in these spaces."""
+    return policy if isinstance(policy, EnvAgent | Controller) else Controller(policy, spaces)
+
+
+def _options_of(policy: Any) -> SpaceOptions:
+    return policy.spaces.options if isinstance(policy, EnvAgent | Controller) else SpaceOptions()
+
+
+def source_for(agent: Any, env: Any, kwargs: dict[str, Any] | None = None) -> EnvSource:
     """Envs that show what this agent was trained to see. An id or an env's class gets the agent's wrappers."""
+    if not isinstance(agent, EnvAgent | Controller):
+        return EnvSource(env, kwargs)
     build = partial(EnvSource, env, kwargs, AtariOptions.giving(agent.spaces), options=agent.spaces.options)
     source = build()
     if agent.wrappers and source.is_bare:
@@ -107,12 +151,12 @@ def source_for(agent: EnvAgent, env: Any, kwargs: dict[str, Any] | None = None) 
     return source
 
 
-def record(agent: EnvAgent, envs: Envs, episodes: int, path: Path, first: int = 0) -> Evaluation:
+def record(agent: Actor, envs: Envs, episodes: int, path: Path, first: int = 0, keys: Sequence[str] = ()) -> Evaluation:
     with closing(Video(path, envs.fps)) as video:
-        return play(agent, envs, episodes, lambda: video.add(envs.render()), first=first)
+        return play(agent, envs, episodes, lambda: video.add(envs.render()), first=first, keys=keys)
 
 
-def greedy_actions(agent: EnvAgent, envs: Envs) -> Any:
+def greedy_actions(agent: Actor, envs: Envs) -> Any:
     for env, length in enumerate(envs.lengths):
         if not length:
             agent.reset_greedy(env)
@@ -120,7 +164,7 @@ def greedy_actions(agent: EnvAgent, envs: Envs) -> Any:
 
 
 def play(
-    agent: EnvAgent,
+    agent: Actor,
     envs: Envs,
     episodes: int,
     on_step: Callable[[], None] | None = None,
@@ -129,31 +173,42 @@ def play(
     *,
     quiet: bool = False,
     stop_at_cap: bool = False,
-    on_infos: Callable[[list[dict[str, Any]]], None] | None = None,
+    watch: Callable[[Step], None] | None = None,
+    keys: Sequence[str] = (),
+    allowance: int | None = None,
 ) -> Evaluation:
     """Each env plays its own share of the episodes: taking the first to finish would favour short ones.
 
     The episodes come in the order of their reset seeds. With one env, they start from seed number `first`.
     With `stop_at_cap`, an env whose episode had to be cut off plays no more, since it may never end one.
+    It takes at most `allowance` steps, and starts no episode that would pass that if it were the longest so far.
     """
     agent.spaces.check_within(envs.spaces, "env")
     owed = [len(range(env, episodes, envs.size)) for env in range(envs.size)]
     shares: list[list[Episode]] = [[] for _ in owed]
+    totals, taken, longest = np.zeros((envs.size, len(keys))), 0, 0
     envs.reset(from_seed=first)
     description, interval = f"Evaluating {episodes} episodes", 0.2 if sys.stderr.isatty() else 10.0
     timing = {"delay": _SECONDS_WITHOUT_A_BAR, "mininterval": interval}
     bar = tqdm(desc=description, unit=" steps", unit_scale=True, leave=False, disable=quiet, **timing)
     with bar, agent._aside():
-        while any(owed):
+        while any(owed) and (
+            allowance is None or taken + envs.size * (1 if any(envs.lengths) else max(1, longest)) <= allowance
+        ):
             if on_step is not None:
                 on_step()
             envs.send(greedy_actions(agent, envs))
             step, ended = envs.receive()
-            if on_infos is not None:
-                on_infos([info for env, info in zip(step.env.tolist(), step.info or (), strict=True) if owed[env]])
+            taken += envs.size
+            if watch is not None:
+                watch(step if all(owed) else step.select(np.array(owed)[step.env] > 0))
+            for column, key in enumerate(keys if len(step.env) else ()):
+                totals[step.env, column] += numbers_in(step, key)
             for episode in [episode for episode in ended if owed[episode.env]]:
                 owed[episode.env] = 0 if episode.capped and stop_at_cap else owed[episode.env] - 1
-                shares[episode.env].append(episode)
+                own = dict(zip(keys, totals[episode.env].tolist(), strict=True))
+                shares[episode.env].append(episode._replace(totals=own or None))
+                totals[episode.env], longest = 0, max(longest, episode.length)
                 bar.set_postfix_str(f"{sum(map(len, shares))} done", refresh=False)
             bar.update(envs.size)
     played = [episode for turn in zip_longest(*shares) for episode in turn if episode is not None]
@@ -163,7 +218,7 @@ def play(
         warn(
             f"{len(capped)} of {len(played)} evaluation episodes had not ended at the cap of {capped[0].length:,} "
             f"steps, and were cut off there.{fewer} Give the env a time limit, as with --env_kwargs "
-            "max_episode_steps=1000, or change --eval_max_steps."
+            f"max_episode_steps=1000, or change {'--eval_max_steps' if allowance is None else '--budget'}."
         )
     require(all(abs(e.total_reward) < float("inf") for e in played), "The env's reward is not finite in evaluation.")
     return Evaluation(played)

@@ -22,6 +22,7 @@ from parlkit.training.choices import Choices
 from parlkit.training.evaluation import Evaluation
 from parlkit.training.hooks import Hook
 from parlkit.training.logs.info_curves import InfoMeans
+from parlkit.training.prices import curve
 from parlkit.training.run import Run
 
 _RECENT = 20  # episodes that the bar averages
@@ -115,6 +116,8 @@ class Curves(Hook):
     def on_evaluation(self, run: Run, evaluation: Evaluation) -> None:
         run.log("eval/return", evaluation.mean)
         run.log("eval/return_std", evaluation.std)
+        for limit, value in evaluation._against(run.settings._limits).items():
+            run.log(curve("eval/limit", limit), value)
         _log_each_agent(run, "eval", evaluation)
         if evaluation.success_rate is not None:
             run.log("eval/success_rate", evaluation.success_rate)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from parlkit.agents.replay_agent import ReplayAgent
 from parlkit.datasets.dataset import concerns
@@ -14,6 +15,7 @@ from parlkit.settings.loops import OfflineSettings
 from parlkit.training.diagnostics import OfflineDiagnostics
 from parlkit.training.hooks import Hook
 from parlkit.training.monitor import standard_hooks
+from parlkit.training.prices import Prices
 from parlkit.training.run import Run
 
 _NORMALIZER_ROWS = 100_000  # observations from which the normaliser takes its statistics; for images, a twentieth
@@ -49,8 +51,13 @@ def start_offline(
     stride = 1 + len(memory) // (_NORMALIZER_ROWS // 20 if data.spaces.has_images else _NORMALIZER_ROWS)
     agent.encoder.fit(layout.pack(step.obs) for step in data.steps(memory.rows[::stride]))
     agent.masked = data.mask is not None or data.next_mask is not None
+    agent.input_names, own = data.column_names, dict[str, Any]()
+    if limits := settings._limits:
+        agent._keep_costs(settings._cost_keys)
+        own["prices"] = prices = Prices(limits)
+        prices.take_log(data, memory.rewards)
 
     run = Run(agent, source, settings, data.fingerprint)
     diagnostics = OfflineDiagnostics(float(memory.rewards.min()), float(memory.rewards.max()))
-    with run.opened([diagnostics, *hooks], {}):
+    with run.opened([diagnostics, *own.values(), *hooks], own):
         yield run

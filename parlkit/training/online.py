@@ -19,7 +19,7 @@ from parlkit.training.experience import Experience, OpenExperience, own_envs
 from parlkit.training.hooks import Hook
 from parlkit.training.monitor import standard_hooks
 from parlkit.training.run import Run
-from parlkit.training.warm_start import warm_start
+from parlkit.training.warm_start import starting_parts
 
 _ACTING = 0x5DEE_CE66_D5DE_ECE6  # sets the seeds of acting apart from those of the updates
 _WORTH_MENTIONING = 100e6  # bytes of replay memory
@@ -69,10 +69,11 @@ def start(
         inform(f"The {kind} will take {gigabytes(agent.memory.nbytes)} of RAM when full.")
     if settings.steps <= settings.warmup:
         warn(f"The run ends before its warm-up of {settings.warmup:,} steps does, so it won't learn. Raise --steps.")
-    warm_start(agent, source, settings)
+    own = starting_parts(agent, source, settings)
     with experience(agent, source, settings) as opened:
         run, diagnostics = OnlineRun(agent, source, settings, opened), Diagnostics(opened)
-        with run.opened([diagnostics, *hooks], {"loop": run._position, "diagnostics": diagnostics}):
+        parts = {"loop": run._position, "diagnostics": diagnostics, **own}
+        with run.opened([diagnostics, *own.values(), *hooks], parts):
             yield run
 
 

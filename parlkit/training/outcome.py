@@ -1,20 +1,25 @@
 """How a run has scored: its latest and its best periodic evaluation, and the final one."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from parlkit.data import State
+from parlkit.limits import Limit, excess
 from parlkit.training.evaluation import Evaluation
 
 
 class Scores:
-    """Periodic evaluations rank by their success rate, and then by their return. They all play the same episodes.
+    """Periodic evaluations rank by how far they are past a limit, then by success rate, then by return.
+
+    They all play the same episodes.
 
     Attributes:
         evaluated_at: the step of the latest.
         latest: its mean return, or None before the first.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, limits: Sequence[Limit]) -> None:
+        self._limits, self.latest_excess, self._best_excess = limits, 0.0, 0.0
         self.evaluated_at = 0
         self.latest: float | None = None
         self._latest_success = 0.0
@@ -22,18 +27,21 @@ class Scores:
 
     def add(self, evaluation: Evaluation, step: int) -> None:
         self.evaluated_at, self.latest, self._latest_success = step, evaluation.mean, evaluation.success_rate or 0.0
+        self.latest_excess = excess(evaluation._against(self._limits))
 
     def latest_is_best(self) -> bool:
-        return self._best is None or self.latest is None or [self._latest_success, self.latest] >= self._best
+        if self._best is None or self.latest is None:
+            return True
+        return [-self.latest_excess, self._latest_success, self.latest] >= [-self._best_excess, *self._best]
 
     def keep_as_best(self) -> None:
         """Call it once the latest policy has been saved as the best."""
         assert self.latest is not None
-        self._best = [self._latest_success, self.latest]
+        self._best, self._best_excess = [self._latest_success, self.latest], self.latest_excess
 
     def shortfall(self, folder: Path) -> str:
         """What to say if the latest was not the best."""
-        if self._best is None or self.latest is None or self.latest_is_best():
+        if self._best is None or self.latest is None or self.latest_is_best() or self._limits:
             return ""
         if self._latest_success < self._best[0]:
             measure, last, best = "success rate", self._latest_success, self._best[0]
@@ -46,12 +54,14 @@ class Scores:
         )
 
     def get_state(self) -> State:
-        latest = {"latest": self.latest, "latest_success": self._latest_success}
+        latest: State = {"latest": self.latest, "latest_success": self._latest_success}
+        latest |= {"excess": [self.latest_excess, self._best_excess]} if self._limits else {}
         return {"evaluated_at": self.evaluated_at, **latest, "best": self._best}
 
     def set_state(self, state: State) -> None:
         self.evaluated_at, self.latest, self._best = state["evaluated_at"], state["latest"], state["best"]
         self._latest_success = state["latest_success"]
+        self.latest_excess, self._best_excess = state.get("excess", (0.0, 0.0))
 
 
 def final_figures(final: Evaluation | None) -> dict[str, object]:

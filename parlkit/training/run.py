@@ -18,6 +18,7 @@ from parlkit.engine.tensors import seed_generators
 from parlkit.envs import Envs, EnvSource
 from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP, Phase
 from parlkit.errors import require
+from parlkit.limits import as_records, described, excess, from_records
 from parlkit.notices import inform, warn
 from parlkit.schedules import Progress
 from parlkit.settings.loops import RunSettings
@@ -72,7 +73,7 @@ class Run:
         self._stop_value = settings.stop_value
         self._row: dict[str, float] = {}
         self._histograms: dict[str, np.ndarray] = {}
-        self._scores, self._next_chore, self._phase = Scores(), 0, Phase()
+        self._scores, self._next_chore, self._phase = Scores(settings._limits), 0, Phase()
         # The phase in the loop's own code. A loop that has never asked for `updates_due` may update at any line.
         self._in_the_loop = LEARNING
         # The phases in the hooks. The standard loops know which of these ends their step; a user's loop may go on.
@@ -134,7 +135,8 @@ class Run:
             self._save()
         self.check_signals()
         goal, latest = self._stop_value, self._scores.latest
-        goes_on = not (last or self._stopped) and (goal is None or latest is None or latest < goal)
+        is_reached = goal is not None and latest is not None and latest >= goal and not self._scores.latest_excess
+        goes_on = not (last or self._stopped) and not is_reached
         self._phase.now = self._in_the_loop if goes_on else MID_STEP
         return goes_on
 
@@ -231,6 +233,7 @@ class Run:
         every, logged_at = self.settings.eval_every, max(0, self._logs.last_step)
         evaluated_at = self._scores.evaluated_at
         scorer = self._scorer if every and self._crossed(evaluated_at, 1 if last else every) else None
+        scorer = scorer if scorer and scorer.can_afford() else None
         self._waiting = bool(scorer and not last and scorer.must_wait() and self.steps - evaluated_at < 2 * every)
         if scorer := None if self._waiting else scorer:
             self._evaluate(scorer)
@@ -269,6 +272,8 @@ class Run:
             self.episodes = own["episodes"]
             self._scores.set_state(own)
             self._started -= own["seconds"]
+            if self._scorer:
+                self._scorer.steps = own.get("evaluation_steps", 0)
             self._checkpoints.saved_at, self._checkpoints.seconds = self.steps, own["seconds_saving"]
             self.resumed, self.unchanged = True, saved["settings"].keys() - changes.keys()
             done = {self._unit: self.steps, "max_episodes": self.episodes}
@@ -304,29 +309,42 @@ class Run:
     def _get_state(self, exact: bool) -> State:
         own: State = {"episodes": self.episodes, **self._scores.get_state(), "seconds": self.seconds}
         own |= {"seconds_saving": self._checkpoints.seconds, "exact": exact}
+        own["evaluation_steps"] = self._scorer.steps if self._scorer else 0
         parts = {name: part.get_state() for name, part in self._parts.items() if exact or name != _POSITION}
         return {"config": self._config, "logs": self._logs.get_state(), "run": own, **parts}
 
     def _conclude(self) -> None:
+        limits = self.settings._limits
+        if limits and not self._scores.latest_is_best():  # the one that `load` returns
+            self.agent.set_policy(self._folder.load_policy("best")["policy"])
         final = self._scorer.final() if self._scorer else None
+        spent = (self.steps if self._unit == "steps" else 0) + (self._scorer.steps if self._scorer else 0)
         self.result = {
             "version": storage.VERSION,
             "steps": self.steps,
+            "env_steps": spent,
             "updates": self.agent.updates,
             "episodes": self.episodes,
             "seconds": round(self.seconds, 3),
             "checkpoint_seconds": round(self._checkpoints.seconds, 3),
             "engine": self.agent.engine,
             **final_figures(final),
+            **as_records(final._against(limits) if final else {}),
         }
         for hook in self._hooks:
             hook.on_result(self)
         storage.write_json(self._folder.result, self.result)
-        self._sum_up(f"Final {final}" if final else f"Trained for {self.steps:,} updates")
+        self._sum_up(
+            f"Final {final}, after {spent:,} env steps in all" if final else f"Trained for {self.steps:,} updates"
+        )
         if shortfall := self._scores.shortfall(self._folder.given):
             (self.remarks.append if self.settings.quiet else inform)(shortfall)
         if self._scorer and final:
             self._scorer.record_best(final, self.path)
 
     def _sum_up(self, outcome: str) -> None:
+        if measured := from_records(self.result):
+            verdict = "No policy was found within the limits" if excess(measured) else "Within the limits"
+            basis = "in the final episodes" if self._scorer else "by estimate"
+            self.remarks.insert(0, f"{verdict}, {basis}: {described(measured)}.")
         self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"

@@ -40,6 +40,16 @@ class Scorer(ExitStack):
         self._periodic_episodes, self._final_episodes = settings.eval_episodes, settings.final_episodes
         self._max_steps, self._warned_of_cap = settings.eval_max_steps, False
         self._validation: Envs | None = None
+        self.steps = 0  # that the evaluations have taken
+        self._share = self._spare = None
+        if budget := settings.budget:
+            length = getattr(settings, settings.unit)
+            self._spare = budget - (length + training.size - 1 if training else 0)
+            self._share = self._spare // (1 + (-(-length // settings.eval_every) if settings.eval_every else 0))
+            require(self._share >= 1, "--budget leaves no steps for some evaluations. Raise it, or --eval_every.")
+            self._max_steps = min(
+                self._max_steps, self._share // (training.size if source.is_vector and training else 1)
+            )
         self._camera: Envs | None = None
         self._periodic_envs = self.enter_context(ExitStack())
 
@@ -55,6 +65,10 @@ class Scorer(ExitStack):
         with tempfile.TemporaryDirectory() as scratch, closing(Video(Path(scratch, f"a.{kind}"), 1)) as video:
             video.add(self._camera.render())
 
+    def can_afford(self) -> bool:
+        """Whether the budget has room for a periodic evaluation, besides the final one."""
+        return self._spare is None or self._share is None or self.steps + 2 * self._share <= self._spare
+
     def must_wait(self) -> bool:
         """Whether evaluating now would cut a training episode short."""
         return self._borrows and self._training is not None and all(self._training.lengths)
@@ -63,7 +77,7 @@ class Scorer(ExitStack):
         """The same episodes each time, the curves of their infos, and the agent's histograms at the first's start."""
         self._validation = self._validation or self._open(VALIDATION, self._periodic_episodes)
         try:
-            evaluation = self._play(self._validation, self._periodic_episodes)
+            evaluation = self._play(self._validation, self._periodic_episodes, self._share)
             self._validation.reset(from_seed=0)
             histograms = self._agent.histograms(self._validation.obs)
         finally:
@@ -76,7 +90,8 @@ class Scorer(ExitStack):
     def final(self) -> Evaluation:
         if self._validation is not None and not self._borrows:  # so that two at once are all that a run needs
             self._periodic_envs.close()
-        return self._play(self._open(TEST, self._final_episodes), self._final_episodes)
+        left = None if self._spare is None else self._spare - self.steps
+        return self._play(self._open(TEST, self._final_episodes), self._final_episodes, left)
 
     def record_best(self, final: Evaluation, folder: Path) -> None:
         if self._camera is not None:
@@ -102,7 +117,7 @@ class Scorer(ExitStack):
         size, subprocesses = getattr(settings, "num_envs", 1), getattr(settings, "subprocesses", False)
         # An env that has played its share steps on until the slowest has, so open only those that run at once.
         envs = self._source.open(
-            min(episodes, size, size if subprocesses else settings.threads),
+            1 if settings.budget else min(episodes, size, size if subprocesses else settings.threads),
             seed=settings.seed,
             family=family,
             subprocesses=subprocesses,
@@ -111,7 +126,8 @@ class Scorer(ExitStack):
         )
         return (self._periodic_envs if family == VALIDATION else self).enter_context(envs)
 
-    def _play(self, envs: Envs, episodes: int) -> Evaluation:
+    def _play(self, envs: Envs, episodes: int, allowance: int | None) -> Evaluation:
+        before = envs._steps
         evaluation = play(
             self._agent,
             envs,
@@ -120,7 +136,10 @@ class Scorer(ExitStack):
             warn_of_cap=not self._warned_of_cap,
             quiet=self._settings.quiet,
             stop_at_cap=self._max_steps >= MAX_STEPS,
-            on_infos=self._infos.add if self._settings.log_info else None,
+            watch=(lambda step: self._infos.add(step.info or ())) if self._settings.log_info else None,
+            keys=self._settings._cost_keys,
+            allowance=allowance,
         )
+        self.steps += envs._steps - before
         self._warned_of_cap |= any(episode.capped for episode in evaluation.episodes)
         return evaluation

@@ -1,24 +1,86 @@
-"""Readies an agent for an online run: its env is checked, and it may get another run's weights, or logged data."""
+"""Readies an agent for an online run: its env is checked, and it may start from a controller, a policy or a log."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from parlkit import datasets
+from parlkit.agents.controller import Controller
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.model_agent import ModelAgent
 from parlkit.agents.replay_agent import ReplayAgent
-from parlkit.data import State
+from parlkit.data import State, Step
 from parlkit.envs import EnvSource, Spaces
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.settings.loops import OnlineSettings
+from parlkit.training.hooks import Hook
+from parlkit.training.logged_rows import LoggedRows
+from parlkit.training.prices import Prices
+from parlkit.training.run import Run
 from parlkit.training.saving.folder import RunFolder, read_policy
+from parlkit.training.takeover import Takeover
+
+_MOST_UPDATES = 2_000  # of the cloning, and of the fit of the values
 
 
-def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> None:
+def starting_parts(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> dict[str, Any]:
+    """Ready the agent. Returns the hooks that it then needs, by their names in a checkpoint."""
+    parts: dict[str, Any] = {}
+    if limits := settings._limits:
+        agent._keep_costs(settings._cost_keys)
+        parts["prices"] = Prices(limits)
+    if (control := settings._controller()) is not None:
+        parts["takeover"] = Takeover(Controller(control, agent.spaces), parts.get("prices"))
+    if radius := getattr(settings, "anchor", 0):
+        require(isinstance(agent, ReplayAgent), f"A {type(agent).__name__} can't be anchored. Give --anchor 0.")
+        agent._anchor(radius)  # type: ignore[attr-defined]
+        parts["fitting"] = Fitting(follows_controller=control is not None)
+    if settings.data:
+        parts["logged"] = LoggedRows(agent, source, settings)
+    agent.input_names = tuple(map(str, source.attribute("observation_names") or ()))
+    if _take_over_from_others(agent, source, settings) and settings.data:
+        data = parts["logged"].fill()
+        if limits:
+            parts["prices"].take_log(data, data.reward)
+    return parts
+
+
+class Fitting(Hook):
+    """Fits the values before the policy moves: to a log before the first step, and again after the warm-up.
+
+    The policy first clones the log, unless it has come from another run, or else the controller.
+    """
+
+    def __init__(self, follows_controller: bool) -> None:
+        self._follows_controller, self._done = follows_controller, False
+
+    def on_start(self, run: Run) -> None:
+        if not run.steps and run.agent.memory and not (run.settings.init_from or self._follows_controller):
+            self._fit(run, clone=True)
+
+    def on_step(self, run: Run, step: Step) -> None:
+        if not self._done and run.steps >= run.settings.warmup and run.agent.memory:
+            self._fit(run, clone=self._follows_controller and not run.settings.init_from)
+            self._done = True
+
+    def get_state(self) -> State:
+        return {"done": self._done}
+
+    def set_state(self, state: State) -> None:
+        self._done = state["done"]
+
+    def _fit(self, run: Run, clone: bool) -> None:
+        phase, agent = run._phase.now, run.agent
+        run._before_updates()
+        agent._fit(min(_MOST_UPDATES, 2 * len(agent.memory)), clone)  # type: ignore[attr-defined]
+        run._phase.now = phase
+
+
+def _take_over_from_others(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> bool:
+    """Returns whether the run is new."""
     resumes = settings.resume and settings.logdir and RunFolder(Path(settings.logdir)).checkpoints()
     agent.wrappers = source.wrappers
     source.unchanged = ("rewards",) if settings.data else ()
@@ -26,7 +88,7 @@ def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> 
         require(resumes, fault)
         warn(fault)  # a run that an earlier release began must still go on
     if resumes:
-        return  # the checkpoint holds the weights and the data
+        return False  # the checkpoint holds the weights and the data
     policies = list(agent.policies().values())
     require(
         policies == [agent] or not (settings.init_from or settings.data),
@@ -39,8 +101,8 @@ def warm_start(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> 
     )
     if settings.init_from:
         _take_weights(policies[0], read_policy(Path(settings.init_from)), settings.init_from)
-    if settings.data:
-        _fill_memory(policies[0], source, settings)
+        policies[0]._waits_for_values = True
+    return True
 
 
 def _take_weights(agent: ModelAgent, saved: State, where: str) -> None:
@@ -68,20 +130,7 @@ def _take_weights(agent: ModelAgent, saved: State, where: str) -> None:
     )
     agent.set_weights({**own, **{name: given[name] for name in shared}})
     agent.encoder.set_state(saved["policy"]["encoder"])
+    agent.input_names = tuple(saved["policy"].get("input_names", agent.input_names))
     agent._take_value_units(saved["policy"], shared)
     fresh = f", and {len(own) - len(shared)} that it lacks start anew" * (len(own) > len(shared))
     inform(f"Starting from {len(shared)} arrays of weights in {where}{fresh}.")
-
-
-def _fill_memory(agent: ReplayAgent, source: EnvSource, settings: OnlineSettings) -> None:
-    data = datasets.load(settings.data, source, **{name: getattr(settings, name) for name in settings.parsing})
-    require(data.length is None, "Windows of several steps can't go into a replay memory. Collect with nstep 1.")
-    room = 0 if agent.memory is None else agent.memory.capacity
-    require(len(data) <= room, f"The data has {len(data):,} transitions. Raise --mem_size from {room:,} to hold them.")
-    if any(origin.get("wrappers", "") != source.interface for origin in data.origins):
-        source.unchanged += ("observations", "actions")
-    for note in data.notes:
-        inform(note)
-    for step in data.steps():
-        agent.remember(step._replace(reward=step.reward.clip(-1, 1)) if source.clips_rewards else step)
-    inform(f"The memory starts with {len(data):,} logged transitions.")

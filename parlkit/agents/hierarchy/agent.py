@@ -1,5 +1,6 @@
 """The agent for h-DQN."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +20,12 @@ from parlkit.algorithms import HDQN
 from parlkit.algorithms.base.stats import extended
 from parlkit.data import State, Step
 from parlkit.envs import Spaces, Subgoals
+from parlkit.envs.infos import numbers_in
 from parlkit.errors import MismatchError, UsageError, require
 from parlkit.replay import ReplayMemory
 from parlkit.tree import take
+
+_CONTROLLER_UNIT = 0.1  # of its rewards, which are 1 for reaching a subgoal
 
 
 class HDQNStats(NamedTuple):
@@ -151,6 +155,8 @@ class HierarchicalAgent(EnvAgent):
         self.steps += len(envs)
         for row, (env, option) in enumerate(zip(envs, options, strict=True)):
             option.rewards.append(float(step.reward[row]))
+            for key in self.meta._prices:
+                option.costs.setdefault(key, []).append(float(numbers_in(step, key)[row]))
             if step.terminated[row] or step.truncated[row] or reached[row] or option.age >= self.policy.option_steps:
                 self._teach_meta(option, step.select([row]))
                 self._tally.add(self._options.pop(env), bool(reached[row]))
@@ -221,6 +227,14 @@ class HierarchicalAgent(EnvAgent):
         self._tally.set_state(state["tally"])
         self.steps, self.updates = self.controller.steps, self.controller.updates
 
+    def _keep_costs(self, keys: Sequence[str]) -> None:
+        self.meta._keep_costs(keys)
+        self.controller._keep_costs(keys)
+
+    def _set_prices(self, prices: dict[str, float], reward_unit: float) -> None:
+        self.meta._set_prices(prices, reward_unit)
+        self.controller._set_prices(prices, _CONTROLLER_UNIT)
+
     def _teach_controller(self, step: Step, options: list[Option]) -> np.ndarray:
         """Returns whether each row reached its subgoal."""
         goals = np.array([[option.subgoal] for option in options])
@@ -245,6 +259,7 @@ class HierarchicalAgent(EnvAgent):
     def _teach_meta(self, option: Option, last: Step) -> None:
         reward, power = self.alg.option_outcome(option.rewards)
         whole = last._replace(obs=option.start, action=np.array([option.subgoal]), reward=np.array([reward]))
-        self.meta.observe(whole._replace(mask=None, next_mask=self.policy.open_subgoals(last.next_obs)))
+        costs = {key: np.array([self.alg.option_outcome(own)[0]]) for key, own in option.costs.items()}
+        self.meta.observe(whole._replace(extras=costs, mask=None, next_mask=self.policy.open_subgoals(last.next_obs)))
         assert self.meta.memory is not None
         self.meta.memory.stretch_newest(power)

@@ -21,16 +21,19 @@ class Option:
     start: Any  # the raw observation in which it was chosen, as a batch of one
     age: int = 0  # the actions taken for it
     rewards: list[float] = field(default_factory=list)  # the env's, for those that have been observed
+    costs: dict[str, list[float]] = field(default_factory=dict)  # likewise, for each limit
 
     def get_state(self, like: Any) -> State:
         start = leaves(map_tree(lambda _, part: part, like, self.start))  # the env's keys may be in another order
-        return {"subgoal": self.subgoal, "start": start, "age": self.age, "rewards": list(self.rewards)}
+        paid = {"rewards": list(self.rewards), "costs": [[key, list(own)] for key, own in self.costs.items()]}
+        return {"subgoal": self.subgoal, "start": start, "age": self.age, **paid}
 
     @classmethod
     def from_state(cls, state: State, like: Any) -> "Option":
         """`like` is any batch of observations, for their nesting."""
         parts = iter(state["start"])
-        return cls(state["subgoal"], map_tree(lambda _: next(parts), like), state["age"], list(state["rewards"]))
+        start, costs = map_tree(lambda _: next(parts), like), dict(state.get("costs", ()))
+        return cls(state["subgoal"], start, state["age"], list(state["rewards"]), costs)
 
 
 class Tally:

@@ -57,6 +57,11 @@ class QPolicy(NetworkPolicy):
             best[env] = random[env]
         return best, NO_EXTRAS
 
+    def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        for env, action in self.exploration.choose(len(actions), self._choices.size, mask, self.rng).items():
+            actions[env] = action
+        return actions
+
     def _decide(self, features: Any, mask: paddle.Tensor | None) -> paddle.Tensor:
         return discrete_in_paddle(self._choices, losses.greedy(self.network.q_values(features), mask))
 
@@ -85,6 +90,9 @@ class ActorPolicy(NetworkPolicy):
         network, features = self.network, self.encoded(inputs)
         actions = network.draw_action(features, self.rng) if explore and network.gaussian else network.act(features)
         return self.exploration.perturb(actions, self.rng) if explore else actions, NO_EXTRAS
+
+    def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        return self.exploration.perturb(actions, self.rng)
 
     def _decide(self, features: Any, mask: paddle.Tensor | None) -> paddle.Tensor:
         return box_in_paddle(self._box, self.network.action(features))

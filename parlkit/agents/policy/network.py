@@ -64,6 +64,10 @@ class NetworkPolicy:
     def advance(self, observations: Any, carry: Carry, actions: Any, extras: Extras) -> Carry:
         return self.carrier.advance(self._layout.pack(observations), carry, actions) if self.carrier else None
 
+    def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+        """Explore as if these actions, which are in the network's units, were its own."""
+        raise NotImplementedError
+
     def first_inputs(self, observations: Any) -> Any:
         """The Model's inputs for observations that each start an episode."""
         packed = self._layout.pack(observations)

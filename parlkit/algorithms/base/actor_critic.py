@@ -122,7 +122,8 @@ class CriticsThenActor(Bootstrapping):
         stats = self._conclude(outputs, batch)
         if self.critic_optimizer.updates % _RESCALE_EVERY == 0 and hasattr(self.model, "rescale_weights"):
             self.model.rescale_weights()
-        if "actor_loss" in outputs and self.critic_optimizer.updates % self.sync_every == 0:
+        has_moved = "actor_loss" in outputs or self._holds_actor
+        if has_moved and self.critic_optimizer.updates % self.sync_every == 0:
             self.sync_target()
         return extended(stats, extras)
 
@@ -131,6 +132,10 @@ class CriticsThenActor(Bootstrapping):
             return super().update_many(batches)
         with self.critic_step.skip_guards(), self.actor_step.skip_guards():
             return super().update_many(batches)
+
+    @property
+    def _holds_actor(self) -> bool:
+        return self.anchor is not None and self.anchor.holds
 
     def _make_steps(self) -> None:
         self.critic_step = self.engine.minimize(self.critic_loss, self.model.get_critic_params(), self.critic_optimizer)
@@ -142,7 +147,7 @@ class CriticsThenActor(Bootstrapping):
     def _take_steps(self, batch: Batch) -> tuple[Outputs, dict[str, float]]:
         own, extras = split(self._step_critics(batch, self.critic_inputs(batch)), len(self._critic_outputs))
         outputs = dict(zip(self._critic_outputs, own, strict=True))
-        if self.critic_optimizer.updates % self.policy_freq:
+        if self.critic_optimizer.updates % self.policy_freq or self._holds_actor:
             return outputs, extras
         returned = self._step_actor(batch, self.actor_inputs(batch, outputs))
         own, more = split(returned, len(self._actor_outputs), "actor_extra")
@@ -152,7 +157,8 @@ class CriticsThenActor(Bootstrapping):
         return self.critic_step(*inputs, *named_inputs(self, "critic_loss", len(inputs), batch).values())
 
     def _step_actor(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
-        return self.actor_step(*inputs, *named_inputs(self, "actor_loss", len(inputs), batch).values())
+        inputs = *inputs, *named_inputs(self, "actor_loss", len(inputs), batch).values()
+        return self.anchor.step(batch, inputs) if self.anchor else self.actor_step(*inputs)
 
     def _conclude(self, outputs: Outputs, batch: Batch) -> ActorCriticStats:
         """The statistics in the env's units. This is also when a subclass moves its multipliers."""

@@ -259,8 +259,13 @@ class Bootstrapping(ValueLearner):
         self.tau, self.target_model = tau, frozen_copy(model)
         self._soft_update = model.soft_update_of(self.target_model)
         self._soft_update.threads = self.engine.threads
+        self.anchor: Any = None  # an agent sets it, for a policy that is to move in small steps
         self._supports = Supports() if heads_of(model) else None
         require_methods(self, model, ["distributions"] if self._supports else [])
+
+    def compiled_parts(self) -> list[bool]:
+        anchored = self.anchor and self.anchor.gradient_step.compiled
+        return super().compiled_parts() + ([] if anchored is None else [anchored])
 
     def get_state(self) -> State:
         return super().get_state() | ({"supports": self._supports.get_state()} if self._supports else {})

@@ -154,7 +154,8 @@ class QLearner(Bootstrapping):
         self.step = self.engine.minimize(self.loss, self.model.parameters(), self.optimizer)
 
     def _take_steps(self, batch: Batch) -> Tree:
-        return self.step(*batch[:7], *named_inputs(self, "loss", 7, batch).values())
+        inputs = *batch[:7], *named_inputs(self, "loss", 7, batch).values()
+        return self.anchor.step(batch, inputs) if self.anchor else self.step(*inputs)
 
     def _batch_values(self, batch: Batch) -> Tensor:
         return self.q_values(as_tensors(batch.obs))

@@ -69,6 +69,7 @@ def _directions(algorithm: Learner, cls: type, scale: float, batches: list[Trans
         twin = _copy_of(algorithm)
         twin.__class__, popart = cls, twin.popart
         popart.enabled = popart.on_trial = False
+        twin.anchor = None  # whose step would move the original's weights
         ratio = popart._move(popart.mean - popart.scale / 2, popart.scale * scale) if scale != 1 else 1.0
         twin._after_rescaling(ratio)
         assert popart._layers is not None

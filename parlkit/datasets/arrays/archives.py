@@ -29,7 +29,7 @@ def read_hdf5(path: Path, reading: Reading) -> Log:
     # A file with an array for each episode may be large although each of them is small.
     arrays = _Group(path, file, room=lazy.fits(path.stat().st_size) or "num_episodes" not in file)
     if native.MARK in file.attrs:
-        return native.read(path, arrays, dict(file.attrs))
+        return native.read(path, arrays, dict(file.attrs), reading.extras)
     return layouts.read(path, arrays, reading)
 
 

@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
@@ -48,12 +48,23 @@ def read(path: Path, arrays: Arrays, reading: Reading) -> Log:
         log = flat(path, layout, arrays, names, reading.needs_rewards)
     if log.mask is None and "mask" not in names:
         _find_masks(log, arrays)
+    _find_extras(log, arrays, reading.extras)
     if "version" not in arrays and ("discrete_action" in arrays or "episode_terminals" in arrays):
         log.late_rewards = "discrete_action" in arrays  # which d3rlpy itself always wrote
     log.options |= {"columns"} if names else set()
     for role in [role for role in reading.columns if names and role not in names]:
         log.doubts.append(f"--columns {role} has no effect on it. Its arrays are {', '.join(list(arrays)[:12])}.")
     return log
+
+
+def _find_extras(log: Log, arrays: Arrays, keys: Sequence[str]) -> None:
+    """Each is an array of that name, or one among the infos, with one number in each row."""
+    rows = len(log)
+    for key in keys:
+        for name in [name for name in (key, f"infos/{key}", f"info/{key}") if name in arrays][:1]:
+            fits = getattr(arrays[name], "shape", None) in ((rows,), (rows, 1))
+            require(fits, f"In {log.path}, {name} must have one number for each of its {rows:,} rows.")
+            log.extras[key] = np.asarray(arrays[name]).reshape(rows)
 
 
 def _find_masks(log: Log, arrays: Arrays) -> None:

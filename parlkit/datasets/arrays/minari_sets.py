@@ -1,6 +1,7 @@
 """Reads a Minari data set with Minari."""
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from parlkit.datasets import lazy
 from parlkit.datasets.log import Log
 from parlkit.datasets.spaces import text_keys
 from parlkit.envs import Spaces
+from parlkit.envs.infos import looked_up
 from parlkit.envs.masks import MASK
 from parlkit.envs.spaces.actions import flattened
 from parlkit.envs.spaces.observations import only_declared
@@ -28,7 +30,7 @@ def find(path: Path) -> Path | None:
     return next((folder for folder in folders if (folder / "metadata.json").is_file()), None)
 
 
-def read(folder: Path) -> Log:
+def read(folder: Path, extras: Sequence[str] = ()) -> Log:
     """Minari's storage reads it. Its `MinariDataset` would refuse any stamp but those of the releases that it knows."""
     minari = import_extra("minari", "minari", "A Minari data set")
     from minari.dataset.minari_storage import MinariStorage
@@ -41,7 +43,7 @@ def read(folder: Path) -> Log:
             f"{folder} records no spaces, so Minari would import and run the env that it names. If you trust it, "
             "load it in Minari and save it again.",
         )
-        log = _log(folder, MinariStorage.read(folder))
+        log = _log(folder, MinariStorage.read(folder), extras)
         log.origin = {"env": json.loads(about["env_spec"])["id"]} if about.get("env_spec") else {}
         return log
     except UsageError:
@@ -54,7 +56,7 @@ def read(folder: Path) -> Log:
         raise DamagedFileError(f"Minari {minari.__version__} can't read {folder}: {error!r}.{remedy}") from error
 
 
-def _log(folder: Path, storage: Any) -> Log:
+def _log(folder: Path, storage: Any, extras: Sequence[str]) -> Log:
     """Each episode gets one more row, for its last observation."""
     texts = text_keys(storage.observation_space)
     spaces = Spaces(_without_text(storage.observation_space), storage.action_space)
@@ -67,6 +69,7 @@ def _log(folder: Path, storage: Any) -> Log:
     decoded = lru_cache(_DECODED)(lambda index: leaves(observed(next(iter(storage.get_episodes([index]))))))
     parts: dict[str, list[Any]] = {name: [] for name in ("actions", "rewards", "terminations", "truncations")}
     observations, offered, size = [], [], 0
+    infos: dict[str, list[Any]] = {key: [] for key in extras}
     for index, episode in enumerate(storage.get_episodes(range(storage.total_episodes))):
         episode["actions"] = flattened(episode["actions"], spaces.actions.nesting)
         for name, own in parts.items():
@@ -82,6 +85,9 @@ def _log(folder: Path, storage: Any) -> Log:
             ]
         observations.append(arrays)
         offered.append(_as_arrays((episode.get("infos") or {}).get(MASK)))
+        for key, own in infos.items():
+            if (found := looked_up(episode.get("infos"), key)) is not None:  # its first may be the reset's
+                own.append(np.append(np.ravel(found)[-len(episode["rewards"]) :], 0))
     joined = map(lazy.joined, zip(*observations, strict=True))
     action, reward, terminated, truncated = map(np.concatenate, parts.values())
     lengths = list(map(len, parts["rewards"]))
@@ -98,6 +104,7 @@ def _log(folder: Path, storage: Any) -> Log:
         final=np.diff(number, append=-1) != 0,
         spaces=spaces,
         text_keys=texts,
+        extras={key: np.concatenate(own) for key, own in infos.items() if sum(map(len, own)) == len(action)},
         locate=lambda row, name, column: (
             f"episode {number[row]}, {name}, row {row - number.searchsorted(number[row])}, column {column}"
         ),

@@ -4,7 +4,7 @@ docs/formats.md describes it.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -89,13 +89,14 @@ class Writer:
         arrays = {layouts.NAMES[name][0]: array for name, array in block.items()}
         arrays["rewards"] = arrays["rewards"].astype(np.float32)
         arrays["timeouts"] &= ~arrays["terminals"]
+        arrays["infos"] = {key: np.concatenate([step.extras[key] for step in steps]) for key in steps[0].extras}
         if self._stacks:
             over = arrays["terminals"] | arrays["timeouts"]
             arrays |= self._frames(arrays["observations"], arrays.pop("next_observations"), over)
         try:
             for path, array in paths(arrays):
                 for key in path[1:]:
-                    require("/" not in key, f"HDF5 can't hold the observation's key {key!r}. Rename it without /.")
+                    require("/" not in key, f"HDF5 can't hold the key {key!r}. Rename it without /.")
                 self._append("/".join(path), array)
             self._commit()
             self._file.attrs.modify("rows", self.rows + len(steps))  # last, so that a kill leaves whole rows only
@@ -144,7 +145,7 @@ class Writer:
         dataset[len(dataset) - len(array) :] = array
 
 
-def read(path: Path, arrays: layouts.Arrays, attributes: Mapping[str, Any]) -> Log:
+def read(path: Path, arrays: layouts.Arrays, attributes: Mapping[str, Any], extras: Sequence[str]) -> Log:
     try:
         storage.check_version(path, int(attributes[MARK]))
         rows, origin = int(attributes["rows"]), dict(json.loads(attributes["origin"]))
@@ -158,6 +159,7 @@ def read(path: Path, arrays: layouts.Arrays, attributes: Mapping[str, Any]) -> L
         assert log.terminated is not None and log.truncated is not None
         over = log.terminated | log.truncated
         log.episode, log.spaces, log.origin = np.cumsum(over) - over, spaces, origin
+        log.extras = {key: np.asarray(arrays["infos"][key])[:rows] for key in extras if f"infos/{key}" in arrays}
         if "stacks" in arrays:
             log.obs, log.next_obs = _stacks(log.obs, arrays["stacks"], log.episode)
     except UsageError:

@@ -29,6 +29,7 @@ _PATTERNS = {role: re.compile(rf"({stem})(\d*)") for role, stem in _USUAL.items(
 ROLES = [role for role in _USUAL if role not in ("terminal", "info_mask")]
 MANY = ("obs", "next_obs", "action", "mask", "next_mask", "info_mask")
 CLONING_NEEDS_NONE = ". Or clone the actions with `parlkit train bc`, which needs no rewards."
+EXTRA = "extra "  # the start of the role of a column that was asked for by its name
 _NESTED = ("obs", "next_obs", "action")  # these may be the fields of one column, as obs.pos and obs.vel
 
 
@@ -108,6 +109,16 @@ class Naming:
                 f"{where} has {len(columns)} columns for {role}. Choose one with --columns {role}=NAME.",
             )
         return roles
+
+
+def extra_roles(names: Sequence[str], keys: Sequence[str]) -> dict[str, list[int]]:
+    """The column of each key that the table has, alone or as a field of `info`. It may have another role too."""
+    found = {
+        key: _matches(key, names) or _matches(f"info.{key}", names) or _matches(f"infos.{key}", names) for key in keys
+    }
+    for key, columns in found.items():
+        require(len(columns) < 2, f"The table has {len(columns)} columns named {key!r}. Rename all but one.")
+    return {EXTRA + key: columns for key, columns in found.items() if columns}
 
 
 def field_of(name: str) -> str:

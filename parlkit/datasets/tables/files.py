@@ -12,7 +12,7 @@ from parlkit.datasets.log import Log
 from parlkit.datasets.reading import Reading
 from parlkit.datasets.tables import records, text
 from parlkit.datasets.tables import table as tables
-from parlkit.datasets.tables.columns import Naming, by_number
+from parlkit.datasets.tables.columns import Naming, by_number, extra_roles
 from parlkit.decoding import decoded
 from parlkit.errors import DamagedFileError, UsageError, import_extra, require
 
@@ -117,7 +117,7 @@ def _with_named_columns(
     path: Path, layout: str, frame: pd.DataFrame, reading: Reading, parts: np.ndarray | None = None
 ) -> Log:
     names = list(map(str, frame.columns))
-    roles = Naming(reading.columns).assign(names, path, reading.needs_rewards)
+    roles = Naming(reading.columns).assign(names, path, reading.needs_rewards) | extra_roles(names, reading.extras)
     return tables.Table(path, layout, frame.set_axis(range(len(names)), axis=1), names, roles, parts=parts).log(
         reading.assume
     )
@@ -126,7 +126,7 @@ def _with_named_columns(
 def _delimited(path: Path, utf8: bytes, reading: Reading) -> Log:
     naming = Naming(reading.columns)
     header = text.find_header(utf8, naming.score)
-    roles = naming.assign(header.names, path, reading.needs_rewards)
+    roles = naming.assign(header.names, path, reading.needs_rewards) | extra_roles(header.names, reading.extras)
     numeric = [column for role, own in roles.items() if role != "episode" for column in own]
     decimal, doubt = (reading.decimal, None) if reading.decimal else text.decimal_mark(utf8, header, numeric)
     frame = text.read_rows(path, utf8, header, roles.get("episode", []), decimal)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from parlkit.datasets.log import Log
 from parlkit.datasets.tables import cells, ordering
-from parlkit.datasets.tables.columns import MANY, field_of
+from parlkit.datasets.tables.columns import EXTRA, MANY, field_of
 from parlkit.errors import UsageError, require
 
 _ENDS = ("terminated", "truncated", "done")
@@ -70,7 +70,8 @@ class Table:
             values[role][np.isnan(values[role]) & final[:, None]] = "mask" in role
         for role in values.keys() & _ENDS:
             values[role] = np.nan_to_num(values[role], posinf=np.inf, neginf=-np.inf)  # an empty flag is not set
-        self._require_filled("action", "reward", "next_obs", "mask", "next_mask")
+        extras = [role for role in values if role.startswith(EXTRA)]
+        self._require_filled("action", "reward", "next_obs", "mask", "next_mask", *extras)
         flags = {role: self._flags(role) for role in (*_ENDS, "mask", "next_mask") if role in values}
         if order.episode is None and "next_obs" not in values and not final.any() and not flags.keys() - MANY:
             order.notes.append(
@@ -89,6 +90,7 @@ class Table:
             skipped=order.skipped,
             has_rewards="reward" in values,
             action_words=self._words,
+            extras={role.removeprefix(EXTRA): values[role][:, 0] for role in extras},
             fields={role: self._fields(role) for role in ("obs", "action")},
             column_names=self._names_of("obs"),
             options={"columns", "joined", "newest_first"},

@@ -81,11 +81,16 @@ class OfflineRecipe(Recipe, OfflineSettings):
 
     def _read_dataset(self) -> Dataset:
         """The settings keep it, for as long as those that say how to read it stay the same."""
-        key, kept = [getattr(self, name) for name in ("data", "env", *self.reading)], self._kept.get("dataset")
+        key, kept = (
+            [getattr(self, name) for name in ("data", "env", "_cost_keys", *self.reading)],
+            self._kept.get("dataset"),
+        )
         if kept is None or kept[0] != key:
             kept = self._kept["dataset"] = key, self._load(user_code.value_of(self.env) or None, self.reading)
         return kept[1]
 
     def _load(self, env: Any, settings: Sequence[str]) -> Dataset:
         options = {name: getattr(self, name) for name in settings}
-        return parlkit.datasets.load(self.data, env, needs_rewards=self._needs_rewards, **options)
+        return parlkit.datasets.load(
+            self.data, env, needs_rewards=self._needs_rewards, extras=self._cost_keys, **options
+        )

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from parlkit import training, user_code
 from parlkit.errors import require
-from parlkit.recipes.base.recipe import Needs, Recipe, saved_config, setting
+from parlkit.recipes.base.recipe import Needs, Preset, Recipe, saved_config, setting
 from parlkit.recipes.presets.inheritance import inherited
 from parlkit.recipes.presets.tasks import EnvTask
 from parlkit.settings.base import fields_of, unchecked
 from parlkit.settings.loops import OnlineSettings
-from parlkit.settings.resolution import settle
+from parlkit.settings.resolution import Draft, settle
 from parlkit.settings.task import Task
 
 if TYPE_CHECKING:
@@ -28,6 +28,14 @@ _STACKS = Needs(
 )
 
 
+def _within_the_budget(draft: Draft) -> Preset:
+    """A quarter of it goes to four periodic evaluations and the final one."""
+    if not (budget := draft.given.get("budget")):
+        return {}
+    steps = draft.given.get("steps", budget * 3 // 4)
+    return {"steps": steps, "eval_every": -(-steps // 4)}
+
+
 class OnlineRecipe(Recipe, OnlineSettings):
     """The env.
 
@@ -37,6 +45,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
     """
 
     algorithm = "custom"
+    _rules = [_within_the_budget]
     _rounds_actions: ClassVar[bool] = False  # whether a Box of whole numbers is continuous to it
     _factors_actions: ClassVar[bool] = False
     _stacks_frames: ClassVar[bool] = True

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 class ActorCriticRecipe(
+    groups.GentleStart,
     groups.ActorCritic,
     groups.ActionNoise,
     groups.SequenceReplay,

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 class QRecipe(
+    groups.GentleStart,
     groups.QLearning,
     groups.EpsilonGreedy,
     groups.SequenceReplay,

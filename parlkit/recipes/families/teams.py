@@ -37,6 +37,7 @@ class TeamRecipe(OnlineRecipe):
         **dict.fromkeys(_ACTORS, "For more envs, use --num_envs and --subprocesses."),
         **dict.fromkeys([*LOGGED_DATA, "init_from"], "A team can start from no log and from no other run."),
         **dict.fromkeys(["wrappers", "frame_stack"], "Wrap a PettingZoo env in its factory."),
+        **dict.fromkeys(["limit", "episode_limit"], "Limits are for a single agent."),
         "goal_offset": "It is for an env with one agent.",
     }
 

@@ -1,6 +1,7 @@
 from .atari import Atari as Atari
 from .exploration import ActionNoise as ActionNoise
 from .exploration import EpsilonGreedy as EpsilonGreedy
+from .gentle_start import GentleStart as GentleStart
 from .learning import ActorCritic as ActorCritic
 from .learning import Optimizer as Optimizer
 from .learning import PolicyDelay as PolicyDelay

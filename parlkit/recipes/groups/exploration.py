@@ -80,12 +80,13 @@ class ActionNoise(_HeldActions):
     )
 
     def make_exploration(self) -> agents.ActionNoise:
-        """The exploration of a `ContinuousAgent`. Its warm-up is uniformly random, unless it has `--init_from`."""
+        """The exploration of a `ContinuousAgent`. Its warm-up is uniformly random, unless it starts from a policy."""
+        is_gentle = vars(self).get("anchor", 0) > 0
         return agents.ActionNoise(
-            self.noise,
+            schedules.Linear(self.noise, self.noise / 3, self.steps) if is_gentle else self.noise,
             theta=self.ou_theta if self.noise_kind == "ou" else 1.0,
             epsilon=self.epsilon,
-            uniform_steps=0 if self.init_from else self.warmup,
+            uniform_steps=0 if self.init_from or is_gentle else self.warmup,
             uniform_hold=self.warmup_hold,
             hold_exponent=self.hold_exponent,
             max_hold=self.max_hold,

@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from parlkit.envs.infos import Info
+from parlkit.envs.infos import Info, looked_up
 
 
 class InfoMeans:
@@ -18,7 +18,7 @@ class InfoMeans:
     def add(self, infos: Iterable[Info]) -> None:
         for info in infos:
             for key, values in self._values.items():
-                value = _looked_up(info, key)
+                value = looked_up(info, key)
                 if isinstance(value, int | float | np.generic | np.ndarray) and np.asarray(value).dtype.kind in "biuf":
                     values.append(float(np.asarray(value).mean()))
 
@@ -27,10 +27,3 @@ class InfoMeans:
         means = {key: fmean(values) for key, values in self._values.items() if values}
         self._values, self.never_seen = {key: [] for key in self._values}, self.never_seen - means.keys()
         return {" ".join(f"{prefix}/info/{key}".split()): mean for key, mean in means.items()}
-
-
-def _looked_up(info: object, key: str) -> object:
-    if not isinstance(info, dict) or key in info:
-        return info[key] if isinstance(info, dict) else None
-    first, dot, rest = key.partition(".")
-    return _looked_up(info.get(first), rest) if dot else None

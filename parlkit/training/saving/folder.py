@@ -116,7 +116,11 @@ class RunFolder:
 
     def load_policy(self, which: str) -> State:
         """A saved config and policy. Checkpoints hold the last one too, and stand in if its file is lost."""
-        require(which in POLICIES, f"checkpoint must be last or best, not {which!r}.")
+        if which == "auto":
+            last = self.load_policy("last")
+            is_limited = any(map(last.get("config", {}).get("settings", {}).get, ("limit", "episode_limit")))
+            return self.load_policy("best") if is_limited and self.policy("best").exists() else last
+        require(which in POLICIES, f"checkpoint must be auto, last or best, not {which!r}.")
         keys, path = ("config", "policy"), self.policy(which)
         spare = which == "last" and bool(self.checkpoints())
         require(
@@ -145,10 +149,10 @@ def claiming(logdir: object, owner: str) -> Iterator[None]:
         raise UsageError(f"Can't make the {owner}'s folder: {error}. Use another --logdir.") from error
 
 
-def read_policy(path: Path, which: str = "last") -> State:
+def read_policy(path: Path, which: str = "auto") -> State:
     """The config and policy of a run's folder, or of one of its files."""
     require(path.exists(), f"There is no run at {path}. Give a run's folder, or a policy file from one.")
-    if which != "last" and not path.is_dir():
+    if which == "best" and not path.is_dir():
         warn(f"--checkpoint has no effect on a file. To choose the {which} policy, give the run's folder.")
     state = RunFolder(path).load_policy(which) if path.is_dir() else storage.load(path, ("config", "policy"))
     require("config" in state, f"{path} holds weights but no run's settings. Build the agent and call its restore.")

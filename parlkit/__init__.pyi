@@ -15,6 +15,7 @@ from . import training as training
 from .agents import Agent as Agent
 from .algorithms import Algorithm as Algorithm
 from .api import collect as collect
+from .api import compare as compare
 from .api import export as export
 from .api import sweep as sweep
 from .api import train as train

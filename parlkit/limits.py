@@ -46,6 +46,10 @@ def described(measured: Mapping[Limit, float]) -> str:
     return ", ".join(f"{limit} {value:.4g} (limit {limit.level:g})" for limit, value in measured.items())
 
 
+def verdict(measured: Mapping[Limit, float], basis: str = "") -> str:
+    return f"{'Outside' if excess(measured) else 'Within'} the limits{basis}: {described(measured)}."
+
+
 def as_records(measured: Mapping[Limit, float]) -> dict[str, Any]:
     """Their part of result.json."""
     rows = [limit._asdict() | {"value": value} for limit, value in measured.items()]

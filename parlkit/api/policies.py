@@ -1,23 +1,30 @@
-"""`parlkit.export` and `parlkit.collect`, which take a saved run or an agent.
+"""`parlkit.export`, `parlkit.collect` and `parlkit.compare`, which take a saved run or an agent.
 
 Recurring arguments:
-    policy: A run, its folder, one of its policy files, or an agent.
+    policy: A run, its folder, one of its policy files, or an agent. Except for `export`, also a controller.
     checkpoint: `auto`, `last` or `best`, as for `load`.
     algorithm: Your own recipe, as for `load`.
     **code: Your own `model` and the like, as for `load`.
 """
 
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from parlkit.agents.agent import Agent, PathLike
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.envs.makers import EnvFactory
-from parlkit.errors import UsageError, require
+from parlkit.envs.stepper import TEST
+from parlkit.errors import require
+from parlkit.limits import limits_of
 from parlkit.notices import inform
 from parlkit.recipes import Recipe
-from parlkit.recipes.loading import open_saved
+from parlkit.recipes.loading import Saved, open_policy
 from parlkit.training.collection import write_rollouts
-from parlkit.training.evaluation import source_for
+from parlkit.training.comparison import Comparison, compared
+from parlkit.training.evaluation import as_actor, keys_in
+from parlkit.training.report import figures, write_report
 from parlkit.training.saving.export import write_policy
 
 
@@ -38,17 +45,14 @@ def export(
         out: the file to write, or for `paddle`, the start of its files' names.
         format: `onnx`, or `paddle` for Paddle Inference.
     """
-    if isinstance(policy, Agent):
-        agent = _as_it_is(policy, checkpoint, algorithm, code)
-    else:
-        agent = open_saved(policy, checkpoint, algorithm, code, device="cpu").agent
+    agent = open_policy(policy, checkpoint, algorithm, code, "auto", "cpu").agent
     files, summary = write_policy(agent, Path(out), format)
     inform(summary)
     return files
 
 
 def collect(
-    policy: PathLike | Agent,
+    policy: Any,
     out: PathLike,
     transitions: int,
     *,
@@ -58,6 +62,7 @@ def collect(
     noise: float = 0.0,
     seed: int = 0,
     quiet: bool = False,
+    info: Sequence[str] = (),
     checkpoint: str = "auto",
     algorithm: str | type[Recipe] | None = None,
     **code: object,
@@ -67,35 +72,76 @@ def collect(
     Args:
         out: a new HDF5 file.
         transitions: env steps to take.
-        env: a Gymnasium id or a function that builds an env; by default the run's. An agent needs one.
+        env: a Gymnasium id or a function that builds an env; by default the run's. Others need one.
         env_kwargs: arguments for the env, over the run's.
         epsilon: the probability of a uniformly random action in place of the greedy one.
         noise: the standard deviation of Gaussian noise on continuous actions, which are scaled to [-1, 1].
         seed: the random seed of the episodes and of that exploration.
         quiet: show no progress bar.
+        info: keys of numbers in `info` to keep as columns, besides those of the run's limits.
     """
-    if not isinstance(policy, Agent):
-        saved = open_saved(policy, checkpoint, algorithm, code)
-        agent, source, origin = saved.agent, saved.env_source(env, env_kwargs), saved.origin
-    elif env is None:
-        raise UsageError("An agent doesn't know its env. Give env=, or the run's folder in the agent's place.")
-    else:
-        agent, origin = _as_it_is(policy, checkpoint, algorithm, code), {}
-        source = source_for(agent, env, env_kwargs)
+    opened = open_policy(policy, checkpoint, algorithm, code)
     options: dict[str, Any] = {"epsilon": epsilon, "noise": noise, "seed": seed, "quiet": quiet}
-    inform(write_rollouts(agent, source, Path(out), transitions, origin=origin, **options))
+    options |= {"origin": opened.origin, "info": [*opened.settings._cost_keys, *keys_in(info)]}
+    inform(write_rollouts(opened.agent, opened.env_source(env, env_kwargs), Path(out), transitions, **options))
     return Path(out)
 
 
-def _as_it_is(agent: Agent, checkpoint: str, algorithm: object, code: dict[str, object]) -> Any:
-    names = list(code)
-    if checkpoint == "best":
-        names.append("checkpoint")
-    if algorithm is not None:
-        names.append("algorithm")
-    require(not names, f"{' and '.join(names)} would choose what to load, and an agent is loaded. Leave that out.")
+def compare(
+    policy: Any,
+    other: Any,
+    env: str | EnvFactory | None = None,
+    episodes: int = 30,
+    *,
+    env_kwargs: dict[str, Any] | None = None,
+    limit: Mapping[str, float] | None = None,
+    episode_limit: Mapping[str, float] | None = None,
+    info: Sequence[str] = (),
+    report: PathLike | None = None,
+    seed: int = 0,
+    max_steps: int | None = None,
+    checkpoint: str = "auto",
+    algorithm: str | type[Recipe] | None = None,
+    **code: object,
+) -> Comparison:
+    """`parlkit eval --against`, from Python: play two policies on the same episodes, and give their differences.
+
+    Args:
+        other: the policy to set it against, of any of the same kinds.
+        env: a Gymnasium id or a function that builds an env; by default that of the first run among the two.
+        episodes: how many each plays.
+        env_kwargs: arguments for the env, over the run's.
+        limit: bounds on the mean of a number in `info`, by its key, over those of that run.
+        episode_limit: the same for its sum over an episode.
+        info: further keys whose means to compare.
+        report: an .html file to write, with the table and with pictures of how the two act.
+        seed: decides the episodes' reset seeds.
+        max_steps: an episode that lasts this long is cut off; by default as in that run.
+    """
+    if report is not None:
+        require(Path(report).suffix.lower() in (".html", ".htm"), f"A report is an .html file, not {report}.")
+        figures()  # which may not be installed
+    both = [open_policy(each, checkpoint, algorithm, code, if_needed=True) for each in (policy, other)]
+    agents = [each for each in both if isinstance(each.agent, EnvAgent)]
+    lead = next((each for each in both if isinstance(each, Saved)), (agents or both)[0])
     require(
-        hasattr(agent, "spaces"),
-        f"{type(agent).__name__} doesn't know its env's spaces. Give a QAgent or the like, or save_inference_model.",
+        len({tuple(name.rpartition(":")[2] for name in each.agent.wrappers) for each in agents}) < 2,
+        "The two policies learned under different --wrappers, so no one env suits both. Evaluate each on its own.",
     )
-    return agent
+    settings, source = lead.settings, lead.env_source(env, env_kwargs)
+    limits = limits_of({**settings.limit, **(limit or {})}, {**settings.episode_limit, **(episode_limit or {})})
+    names = [_name_of(each) for each in (policy, other)]
+    names = names if names[0] != names[1] else [f"{names[0]} (first)", f"{names[1]} (second)"]
+    require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
+    with source.open(seed=seed, family=TEST, max_steps=max_steps or settings.eval_max_steps) as envs:
+        actors = [as_actor(each.agent, envs.spaces) for each in both]
+        found, steps = compared(dict(zip(names, actors, strict=True)), envs, episodes, limits, keys_in(info))
+    if report is not None:
+        write_report(Path(report), source, found, actors, steps)
+    return found
+
+
+def _name_of(policy: Any) -> str:
+    if isinstance(policy, str | os.PathLike):
+        return os.fspath(policy)
+    return getattr(policy, "__name__", type(policy).__name__)

@@ -46,8 +46,10 @@ def build_parser(words: Sequence[str] = ()) -> Parser:
 
     recipes = registry.BUILT_IN | _own_recipe(words)
     _add_algorithms(add("train", _train, "train an agent"), recipes, words, "train")
-    policy_commands.add_eval(add("eval", policy_commands.evaluate, "score a saved policy on fresh episodes"), recipes)
-    collect = add("collect", policy_commands.collect, "write a saved policy's rollouts to a data set")
+    policy_commands.add_eval(
+        add("eval", policy_commands.evaluate, "score a policy or a controller, or compare two"), recipes
+    )
+    collect = add("collect", policy_commands.collect, "write a policy's or a controller's rollouts to a data set")
     policy_commands.add_collect(collect, recipes)
 
     inspect = add("inspect", _inspect, "show what is understood of a data set")

@@ -28,9 +28,8 @@ def add_sweep(parser: Parser, cls: type) -> None:
 
 
 def sweep(found: argparse.Namespace) -> None:
-    from parlkit import storage
     from parlkit.offline import selection
-    from parlkit.training.logs.standings import table
+    from parlkit.training.logs.standings import aligned, table
 
     cls = found.recipe
     grid = {field.name: _values(field, spec) for field, spec in _specs(cls, found.grid)}
@@ -44,15 +43,13 @@ def sweep(found: argparse.Namespace) -> None:
         **options,
         **given_settings(found, cls),
     )
-    rows = table(standings)
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    if standings[0].excess:
+        print("No trial kept the limits.")
+    print(aligned(table(standings)))
     path = standings[0].folder.parent
     if standings[0].interval:
         print("estimate: the discounted return, by fitted Q evaluation on held-out episodes, +/- 2 standard errors.")
-        report = storage.read_json(path / selection.REPORT)
-        print(f"{report['reason']} Policy: {path / selection.POLICY}" if report["run"] else report["reason"])
+        print(selection.summary(path))
         return
     print(f"iqm: the interquartile mean of the seeds' final returns, with a 95% bootstrap interval. Sweep: {path}")
 

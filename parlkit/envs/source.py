@@ -137,6 +137,12 @@ class EnvSource:
             return max(1, channels // stack.stack_size)
         return 1 if self.is_atari else channels
 
+    @property
+    def observation_names(self) -> tuple[str, ...]:
+        """The env's attribute of that name, which names each number of a vector observation. Most envs have none."""
+        self._example()
+        return tuple(map(str, self.attribute("observation_names") or ()))
+
     def attribute(self, name: str) -> Any:
         """An attribute of the env or of one of its wrappers, or None if there is none.
 

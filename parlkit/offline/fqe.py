@@ -2,30 +2,36 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 
-from parlkit.agents.env_agent import EnvAgent
-from parlkit.agents.replay_agent import ReplayAgent
+from parlkit.agents.controller import Controller
+from parlkit.agents.policy.inputs import make_preprocessor
 from parlkit.algorithms import BC, DiscreteBC
 from parlkit.algorithms.fqe import FittedQ
 from parlkit.data import Batch
 from parlkit.datasets import Dataset
 from parlkit.engine.tensors import random_state_kept
 from parlkit.errors import require
+from parlkit.limits import Limit, as_records
 from parlkit.models import Actor, QModel
 from parlkit.models.actor_critic import Critic
 from parlkit.notices import inform, warn
 from parlkit.replay import LoggedMemory
 from parlkit.reward_limit import without_faults
 from parlkit.schedules import Linear
+from parlkit.settings.loops import GAMMA
 from parlkit.training import Hook, Run
+from parlkit.training.behaviour import actions_along
+from parlkit.training.evaluation import as_actor, policy_in
 from parlkit.tree import map_tree, take
 
+ALIKE = 0.1  # two estimates that differ by under this share may do so by the error of their fits
 _HIDDEN, _LR = (64, 64), 2e-3
 _MOST_STEPS = 100_000  # of the horizon
 _FEW_EPISODES, _CHECKED_ROWS = 10, 2_000
@@ -44,7 +50,7 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         gain = self.value - self.logged
-        alike = abs(gain) <= max(self.margin, 0.1 * abs(self.logged))
+        alike = abs(gain) <= max(self.margin, ALIKE * abs(self.logged))
         verdict = "about as good as" if alike else "better than" if gain > 0 else "worse than"
         return (
             f"By fitted Q evaluation, the policy looks {verdict} what was logged: a discounted return of "
@@ -54,7 +60,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    agent: EnvAgent,
+    agent: Any,
     data: Dataset,
     episodes: np.ndarray | None = None,
     *,
@@ -68,7 +74,8 @@ def estimate(
     The result has the policy's `value`, the data's own `logged` return, their `margin` and any `warnings`.
 
     Args:
-        agent: a trained or loaded agent with one policy.
+        agent: a trained or loaded agent with one policy, or a controller, as for `evaluate`. A controller with a state
+            is shown each logged episode in turn, so its state is the one that the logged steps would have left.
         data: logged transitions, all of which are used to fit the policy's values.
         episodes: the indices of the episodes from whose starts it is judged; by default all whole ones. Give
             episodes that the policy did not learn from.
@@ -76,12 +83,11 @@ def estimate(
         seed: the random seed of the fit.
         between_updates: called before each of those updates.
     """
-    policies = list(agent.policies().values())
+    actor: Any = as_actor(policy_in(agent), data.spaces)
     require(
-        policies == [agent] and not policies[0].policy.state_size,
+        isinstance(actor, Controller) or (list(actor.policies().values()) == [actor] and not actor.policy.state_size),
         "This agent's action depends on a subgoal or on earlier steps, and not on one row. Evaluate it in an env.",
     )
-    actor: ReplayAgent = policies[0]
     require(0 <= gamma <= 1 and updates >= 1, "An estimate needs a gamma from 0 to 1, and at least 1 update.")
     require(data.has_rewards, "The data has no rewards, so it can't tell a policy's return. Log them.")
     actor.spaces.check_within(data.spaces, "data")
@@ -94,8 +100,7 @@ def estimate(
     memory, rng = LoggedMemory(data, reward_scale=1 / unit), np.random.default_rng([seed, 2])
     size = 32 if data.spaces.has_images else 256
 
-    features = copy.copy(actor.encoder)
-    features.indices = False  # our own networks take one-hot categories, whatever the agent's does
+    features = _features(actor, data)
 
     def draw(memory: LoggedMemory) -> Batch:
         between_updates()
@@ -107,7 +112,7 @@ def estimate(
         fitted = _fitted_q(memory, gamma, updates, rng)
         cloner = _cloner(data, updates // 8)
 
-    next_actions = _choices(actor, data, np.arange(len(data)), after=True)
+    actions, next_actions = _choices(actor, data)
     # Each sync carries values one step further back.
     sync_every = max(1, updates // (2 * min(fitted.horizon, round(3 / max(1 - gamma, 1e-9))) + 20))
     for update in range(1, updates + 1):
@@ -118,7 +123,7 @@ def estimate(
     firsts = data.bounds[episodes]
     values = unit * np.concatenate(
         [
-            fitted.from_the_start(features(memory.get(rows, gamma).obs), _choices(actor, data, rows))
+            fitted.from_the_start(features(memory.get(rows, gamma).obs), actions[rows])
             for rows in np.array_split(firsts, math.ceil(len(firsts) / size))
         ]
     )
@@ -129,10 +134,24 @@ def estimate(
     rows = data.rows_of(episodes)
     rows = rows[:: math.ceil(len(rows) / _CHECKED_ROWS)]
     batch = memory.get(rows, gamma)
-    foreign = _share_foreign(cloner, batch._replace(obs=features(batch.obs)), _choices(actor, data, rows))
+    foreign = _share_foreign(cloner, batch._replace(obs=features(batch.obs)), actions[rows])
     margin = 2 * float(np.std(values - to_go[firsts])) / math.sqrt(max(1, len(firsts) - 1))
     summary = float(values.mean()), float(to_go[firsts].mean()), margin, len(firsts), gamma, fitted.horizon
     return Estimate(*summary, _warnings(len(firsts), foreign), foreign <= _TOO_MANY)
+
+
+def estimated_costs(
+    agent: Any, data: Dataset, limits: Sequence[Limit], episodes: np.ndarray | None, *, gamma: float, **options: Any
+) -> dict[Limit, float]:
+    """A cost per step is its estimated discounted sum, over the discounted length of the logged episodes."""
+    episodes = np.flatnonzero(np.isfinite(data.returns)) if episodes is None else episodes
+    lengths = np.diff(data.bounds)[episodes]
+    span, rates = float(np.cumsum(gamma ** np.arange(lengths.max()))[lengths - 1].mean()), {}
+    for key in {limit.key for limit in limits}:
+        costs = replace(data, reward=data.extras[key], has_rewards=True)
+        rate = estimate(agent, costs, episodes, gamma=gamma, **options).value / span
+        rates[key] = float(np.clip(rate, costs.reward.min(), costs.reward.max()))
+    return {limit: rates[limit.key] * (float(lengths.mean()) if limit.per_episode else 1) for limit in limits}
 
 
 class FQEHook(Hook):
@@ -151,18 +170,23 @@ class FQEHook(Hook):
             warn("The policy's return can't be estimated, because the data has too few whole episodes. Log more.")
             return
         inform(f"Estimating the policy's return on {len(memory.held_out):,} held-out episodes.")
-        options = {"gamma": self._gamma, "updates": self._updates, "seed": run.settings.seed}
-        found = estimate(run.agent, memory.data, memory.held_out, between_updates=run.check_signals, **options)
+        options: dict[str, Any] = {"gamma": self._gamma, "updates": self._updates, "seed": run.settings.seed}
+        options["between_updates"] = run.check_signals
+        found = estimate(run.agent, memory.data, memory.held_out, **options)
         for warning in found.warnings:
             warn(warning)
         run.result["estimate"] = found._asdict()
         run.remarks.append(str(found))
+        if not run.source:  # whose final episodes would have measured them
+            run.result |= as_records(
+                estimated_costs(run.agent, memory.data, run.settings._limits, memory.held_out, **options)
+            )
 
 
 def discount_of(settings: Any) -> float:
     """That of a run's estimates."""
     own = getattr(settings, "estimate_gamma", None)
-    return settings.gamma if own is None else own
+    return getattr(settings, "gamma", GAMMA) if own is None else own
 
 
 def _returns_to_go(data: Dataset, gamma: float) -> np.ndarray:
@@ -192,15 +216,39 @@ def _cloner(data: Dataset, updates: int) -> BC | DiscreteBC:
     return BC(Actor(spaces.obs_dim, spaces.act_dim, _HIDDEN), lr)
 
 
-def _choices(agent: ReplayAgent, data: Dataset, rows: np.ndarray, after: bool = False) -> np.ndarray:
-    """The policy's actions in these rows' observations, or in their next ones, in the data's network units."""
-    observations, masks = (data.next_obs, data.next_mask) if after else (data.obs, data.mask)
-    chosen = []
-    for start in range(0, len(rows), 256):
-        own = rows[start : start + 256]
-        mask = None if masks is None else masks[own] | ~masks[own].any(axis=1, keepdims=True)  # none at a terminal
-        chosen.append(data.spaces.actions.from_env(agent.act(take(observations, own), False, mask)))
-    return map_tree(np.concatenate, chosen)
+def _features(actor: Any, data: Dataset) -> Any:
+    """Turns packed observations into the inputs of our own networks."""
+    if isinstance(actor, Controller):
+        features = make_preprocessor(data.spaces, "auto", False)
+        rows = np.arange(0, len(data), math.ceil(len(data) / _CHECKED_ROWS))
+        features.fit(data.spaces.observations.pack(step.obs) for step in data.steps(rows))
+        return features
+    features = copy.copy(actor.encoder)
+    features.indices = False  # they take one-hot categories, whatever the agent's network does
+    return features
+
+
+def _choices(actor: Any, data: Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """The policy's actions in each row's observation and in its next one, in the data's network units."""
+    now, then, from_env = [], [], data.spaces.actions.from_env
+    if isinstance(actor, Controller):  # which may have a state
+        for start, stop in pairwise(data.bounds):
+            own, last = np.arange(start, stop), np.array([stop - 1])
+            shown = take((data.obs, data.mask), own), take((data.next_obs, data.next_mask), last)
+            obs, masks = map_tree(lambda *parts: np.concatenate(parts), *shown)
+            actions = from_env(actions_along(actor, obs, _some_legal(masks), np.arange(len(own) + 1) == 0))
+            now.append(actions[:-1])
+            then.append(actions[1:])
+    else:
+        for rows in np.array_split(np.arange(len(data)), range(256, len(data), 256)):
+            now.append(from_env(actor.act(take(data.obs, rows), False, _some_legal(take(data.mask, rows)))))
+            then.append(from_env(actor.act(take(data.next_obs, rows), False, _some_legal(take(data.next_mask, rows)))))
+    return np.concatenate(now), np.concatenate(then)
+
+
+def _some_legal(masks: np.ndarray | None) -> np.ndarray | None:
+    """A terminal observation has no legal action."""
+    return None if masks is None else masks | ~masks.any(axis=1, keepdims=True)
 
 
 def _share_foreign(cloner: BC | DiscreteBC, batch: Batch, choices: np.ndarray) -> float:

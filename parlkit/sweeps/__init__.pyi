@@ -1,1 +1,2 @@
+from .settling import settle as settle
 from .sweep import Standing as Standing

@@ -1,16 +1,19 @@
 """Runs trials in local processes or on Ray, each an ordinary `parlkit train` in a folder of its own, and ranks them."""
 
 import csv
+import math
 import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import filelock
 
 from parlkit import storage
 from parlkit.errors import UsageError, require
+from parlkit.limits import excess, from_records
 from parlkit.notices import inform, warn
 from parlkit.offline.selection import recommend
 from parlkit.settings import migrations
@@ -56,7 +59,7 @@ def run_trials(
             {run: arguments for run, arguments in jobs.items() if not RunFolder(run).result.exists()}, workers, start
         )
         standings = [_standing(trial, folder, seeds) for trial, folder in zip(trials, folders, strict=True)]
-        standings.sort(key=lambda standing: -standing.score if standing.scores else float("inf"))
+        standings.sort(key=lambda each: (each.excess or 0, -each.score) if each.scores else (math.inf, 0))
         if any(standing.scores for standing in standings) and not in_an_env:
             standings = recommend(path, standings)
         _write_reports(path, standings, in_an_env)
@@ -129,7 +132,10 @@ def _standing(trial: Trial, folder: Path, seeds: Sequence[int]) -> Standing:
     runs = {seed: folder / f"seed-{seed}" for seed in seeds}
     scores = {seed: _score(run) for seed, run in runs.items() if RunFolder(run).result.exists()}
     failed = [seed for seed in seeds if seed not in scores]
-    return Standing(trial.label, trial.settings, folder, scores, failed, trial.algorithm)
+    measured = [from_records(_result(runs[seed])) for seed in scores]
+    means = {limit: fmean(own[limit] for own in measured) for limit in (measured[0] if measured else ())}
+    over = excess(means) if means else None
+    return Standing(trial.label, trial.settings, folder, scores, failed, trial.algorithm, excess=over)
 
 
 def _result(run: Path) -> dict[str, Any]:

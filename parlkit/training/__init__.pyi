@@ -1,3 +1,5 @@
+from .comparison import Comparison as Comparison
+from .comparison import Difference as Difference
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
 from .hooks import Hook as Hook

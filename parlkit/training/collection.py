@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from parlkit.agents import ActionNoise, EpsilonGreedy
 from parlkit.agents.controller import Actor
+from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import Step
 from parlkit.datasets.arrays.native import Writer
 from parlkit.envs import Envs, EnvSource, Episode, Spaces
@@ -19,12 +20,12 @@ from parlkit.envs.spaces.factored import FactoredActions
 from parlkit.envs.spaces.spaces import is_team
 from parlkit.envs.stepper import COLLECTION
 from parlkit.errors import EnvFailure, Interrupted, require
-from parlkit.training.evaluation import Evaluation, greedy_actions
+from parlkit.training.evaluation import Evaluation, as_actor, greedy_actions
 from parlkit.training.signals import StopSignals
 
 
 def write_rollouts(
-    agent: Actor,
+    policy: Any,
     source: EnvSource,
     out: Path,
     transitions: int,
@@ -40,6 +41,7 @@ def write_rollouts(
 
     Rewards and ends are the env's own, and the numbers that `info` names are kept too. Returns a summary.
     """
+    agent = policy if isinstance(policy, EnvAgent) else as_actor(policy, source.spaces)
     require(not is_team(agent.spaces.observation), "A data set holds one agent's steps, and this is a team of several.")
     require(transitions >= 1 and seed >= 0, "--transitions must be 1 or more, and --seed 0 or more.")
     require(

@@ -110,7 +110,7 @@ def evaluate(
     """
     require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
-    agent, info = policy_in(agent), [info] if isinstance(info, str) else info
+    agent, info = policy_in(agent), keys_in(info)
     if isinstance(env, str) or callable(env):
         env = source_for(agent, env)
     with ExitStack() as stack:
@@ -122,6 +122,10 @@ def evaluate(
         if video:
             return record(actor, envs, episodes, Path(video), keys=info)
         return play(actor, envs, episodes, keys=info)
+
+
+def keys_in(info: str | Sequence[str]) -> list[str]:
+    return [info] if isinstance(info, str) else list(dict.fromkeys(info))
 
 
 def policy_in(given: Any) -> Any:

@@ -51,7 +51,8 @@ def start_offline(
     stride = 1 + len(memory) // (_NORMALIZER_ROWS // 20 if data.spaces.has_images else _NORMALIZER_ROWS)
     agent.encoder.fit(layout.pack(step.obs) for step in data.steps(memory.rows[::stride]))
     agent.masked = data.mask is not None or data.next_mask is not None
-    agent.input_names, own = data.column_names, dict[str, Any]()
+    agent.input_names = data.column_names or (source.observation_names if source else ())
+    own: dict[str, Any] = {}
     if limits := settings._limits:
         agent._keep_costs(settings._cost_keys)
         own["prices"] = prices = Prices(limits)

@@ -18,7 +18,7 @@ from parlkit.engine.tensors import seed_generators
 from parlkit.envs import Envs, EnvSource
 from parlkit.envs.phase import BETWEEN_STEPS, LEARNING, MID_STEP, Phase
 from parlkit.errors import require
-from parlkit.limits import as_records, described, excess, from_records
+from parlkit.limits import as_records, excess, from_records, verdict
 from parlkit.notices import inform, warn
 from parlkit.schedules import Progress
 from parlkit.settings.loops import RunSettings
@@ -344,7 +344,7 @@ class Run:
 
     def _sum_up(self, outcome: str) -> None:
         if measured := from_records(self.result):
-            verdict = "No policy was found within the limits" if excess(measured) else "Within the limits"
-            basis = "in the final episodes" if self._scorer else "by estimate"
-            self.remarks.insert(0, f"{verdict}, {basis}: {described(measured)}.")
+            failure = "No policy was found that keeps the limits. " if excess(measured) else ""
+            basis = " in the final episodes" if self._scorer else ", by estimate"
+            self.remarks.insert(0, failure + verdict(measured, basis))
         self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"

@@ -40,7 +40,7 @@ def starting_parts(agent: EnvAgent, source: EnvSource, settings: OnlineSettings)
         parts["fitting"] = Fitting(follows_controller=control is not None)
     if settings.data:
         parts["logged"] = LoggedRows(agent, source, settings)
-    agent.input_names = tuple(map(str, source.attribute("observation_names") or ()))
+    agent.input_names = source.observation_names
     if _take_over_from_others(agent, source, settings) and settings.data:
         data = parts["logged"].fill()
         if limits:

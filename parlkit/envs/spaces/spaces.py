@@ -264,7 +264,7 @@ class Spaces:
 
     def to_json(self) -> dict[str, Any]:
         """Both spaces as plain data that JSON can hold."""
-        content: dict[str, Any] = {"observation": _to_json(self.observation), "action": _to_json(self.action)}
+        content: dict[str, Any] = {"observation": space_to_json(self.observation), "action": space_to_json(self.action)}
         options = {name: list(x) if isinstance(x, tuple) else x for name, x in self.options._asdict().items()}
         for name in [name for name in ("factored", "action_names") if not options[name]]:
             del options[name]  # so that spaces which were saved before it existed compare as equal
@@ -287,7 +287,7 @@ class Spaces:
         return plain.with_options(options)
 
 
-def _to_json(space: spaces.Space[Any]) -> dict[str, Any]:
+def space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.Box):
         bounds = {"low": _bound(space.low), "high": _bound(space.high)}
         return {"type": "Box", "shape": list(map(int, space.shape)), "dtype": str(space.dtype), **bounds}
@@ -298,9 +298,9 @@ def _to_json(space: spaces.Space[Any]) -> dict[str, Any]:
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "shape": list(map(int, space.shape))}
     if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "spaces": [_to_json(part) for part in space.spaces]}
+        return {"type": "Tuple", "spaces": [space_to_json(part) for part in space.spaces]}
     assert isinstance(space, spaces.Dict)
-    return {"type": "Dict", "spaces": [[key, _to_json(space[key])] for key in sorted(space.spaces, key=str)]}
+    return {"type": "Dict", "spaces": [[key, space_to_json(space[key])] for key in sorted(space.spaces, key=str)]}
 
 
 def _dtype(space: spaces.Space[Any]) -> dict[str, Any]:

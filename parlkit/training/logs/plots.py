@@ -79,7 +79,7 @@ def _draw_panel(
         drawn = {run: curve for run, curve in zip(runs, curves, strict=True) if len(curve)}
         if drawn:
             _draw_line(axes, list(drawn.values()), f"{label} ({_count(list(drawn))})", f"C{index}")
-    axes.set(title=_literal(title), xlabel="steps", ylabel=_literal(metric))
+    axes.set(title=literal(title), xlabel="steps", ylabel=literal(metric))
     axes.xaxis.set_major_formatter(lambda value, _: f"{value / 1000:g}k" if value >= 1000 else f"{value:g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
@@ -100,7 +100,7 @@ def _draw_line(axes: Any, curves: list[np.ndarray], label: str, color: str) -> N
     steps = np.unique(np.concatenate([curve[:, 0] for curve in curves]))
     values = np.array([np.interp(steps, curve[:, 0], curve[:, 1], left=np.nan, right=np.nan) for curve in curves])
     marker = "o" if len(steps) == 1 else None
-    axes.plot(steps, np.nanmedian(values, axis=0), label=_literal(label), color=color, marker=marker)
+    axes.plot(steps, np.nanmedian(values, axis=0), label=literal(label), color=color, marker=marker)
     axes.fill_between(steps, np.nanmin(values, axis=0), np.nanmax(values, axis=0), color=color, alpha=0.18, lw=0)
 
 
@@ -117,6 +117,6 @@ def _grouped(runs: dict[Path, dict[str, Any]]) -> dict[str, list[Path]]:
     return groups
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     """Matplotlib reads $...$ as mathematics."""
     return text.replace("$", r"\$")

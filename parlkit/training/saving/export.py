@@ -1,6 +1,7 @@
 """Writes a policy that runs without parlkit: raw observation in, env action out."""
 
 import copy
+import json
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -25,7 +26,7 @@ from parlkit.engine.tracing.trace import Spec, any_batch_size
 from parlkit.envs.spaces.actions import flattened
 from parlkit.envs.spaces.observations import arrays_of
 from parlkit.errors import UsageError, require
-from parlkit.training.saving.served import inputs_of, mask_leaf, outputs_of, served_function
+from parlkit.training.saving.served import inputs_of, mask_leaf, outputs_of, served_function, signature_of
 
 _BATCH_SIZES = (1, 7, 200)  # on which the written policy is compared with the agent
 _TIES = 0.01  # the share of discrete actions that rounding may tip over
@@ -34,6 +35,7 @@ Policy = Callable[[dict[str, np.ndarray]], list[np.ndarray]]
 
 def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list[Path], str]:
     """Write each policy, having first reloaded it and compared it with the agent. Returns the files and a summary."""
+    require(isinstance(agent, EnvAgent), "A controller has no network to export. Give a run, or a policy file.")
     require(format in ("onnx", "paddle"), f"The formats are onnx and paddle, not {format!r}.")
     require(out.name, "--out must name a file.")
     require(not out.is_dir(), f"{out} is a folder. Give --out a name inside it, such as {out / 'policy'}.")
@@ -75,7 +77,8 @@ def _about(agent: EnvAgent, policy: ModelAgent) -> dict[str, str]:
         numbered = enumerate(policy.spaces.action_names, policy.spaces.action.start)  # type: ignore[attr-defined]
         gives += f" ({', '.join(f'{number} {name}' for number, name in numbered)})"
     about = {"takes": f"{whose} observation", "gives": gives or "a subgoal's index"}
-    return about | ({"wrappers": " ".join(agent.wrappers)} if agent.wrappers else {})
+    about |= {"wrappers": " ".join(agent.wrappers)} if agent.wrappers else {}
+    return about | {name: json.dumps(parts, ensure_ascii=False) for name, parts in signature_of(policy).items()}
 
 
 def _write_onnx(agent: ModelAgent, inputs: dict[str, Spec], path: Path, about: dict[str, str]) -> Path:
@@ -137,9 +140,8 @@ def _write_paddle(agent: ModelAgent, inputs: dict[str, Spec], prefix: Path, abou
         return [predictor.get_output_handle(name).copy_to_cpu() for name in predictor.get_output_names()]
 
     _compare(agent, run)
-    if "wrappers" in about:  # Paddle's files have no place for metadata
-        files.append(prefix.with_suffix(".txt"))
-        files[-1].write_text("".join(f"{key}: {value}\n" for key, value in about.items()), encoding="utf-8")
+    files.append(prefix.with_suffix(".txt"))  # Paddle's own have no place for metadata
+    files[-1].write_text("".join(f"{key}: {value}\n" for key, value in about.items()), encoding="utf-8")
     return files
 
 

@@ -14,6 +14,7 @@ from parlkit.engine.tracing.trace import Spec
 from parlkit.envs.masks import MASK
 from parlkit.envs.spaces.actions import choices_of
 from parlkit.envs.spaces.observations import Leaf
+from parlkit.envs.spaces.spaces import space_to_json
 from parlkit.errors import require
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -36,6 +37,17 @@ def outputs_of(agent: ModelAgent) -> list[str]:
     names = [".".join(map(str, ("action", *path))) for path, _ in _action_parts(agent)]
     _check_distinct(names, "action")
     return [*names, "next_state"] if agent.policy.state_size else names
+
+
+def signature_of(agent: ModelAgent) -> dict[str, dict[str, Any]]:
+    """The space of each input and output by its name, as a config has spaces. A lone input may have `columns`."""
+    leaves = agent.spaces.observations.leaves
+    own = {name: {"shape": list(shape), "dtype": dtype.name} for name, (shape, dtype) in inputs_of(agent).items()}
+    inputs = own | {leaf.name: space_to_json(leaf.space) for leaf in leaves}
+    if len(leaves) == 1 and len(agent.input_names) == math.prod(leaves[0].space.shape):
+        inputs[leaves[0].name]["columns"] = list(agent.input_names)
+    outputs = [space_to_json(part) for _, part in _action_parts(agent)] + ([own["state"]] if "state" in own else [])
+    return {"inputs": inputs, "outputs": dict(zip(outputs_of(agent), outputs, strict=True))}
 
 
 def mask_leaf(agent: ModelAgent) -> Leaf | None:

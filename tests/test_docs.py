@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import parlkit
 from parlkit.cli.commands import build_parser
 from parlkit.engine import Engine
 
@@ -14,7 +15,7 @@ from support import COMPILES, ROOT, assert_compiled, needs_compiler, run_cli, ru
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WALKS = [ROOT / "README.md", ROOT / "docs/tutorial.md"]  # each of their steps builds on those before
-OWN_ENV = ROOT / "docs/own-env.md"
+OWN_ENV, CONTROLLER = ROOT / "docs/own-env.md", ROOT / "docs/controller.md"
 
 
 def blocks(page):
@@ -29,7 +30,7 @@ SNIPPETS = {
     f"{page.name}-{number}": code
     for page in PAGES
     for number, (language, code) in enumerate(blocks(page))
-    if language == "python" and page not in (*WALKS, OWN_ENV)
+    if language == "python" and page not in (*WALKS, OWN_ENV, CONTROLLER)
 }
 
 
@@ -62,17 +63,29 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, capsys):
                 assert status == 0, err
 
 
-@needs_compiler
-def test_the_tutorial_goes_from_an_env_in_its_own_units_to_a_policy_served_without_paddle(capsys):
-    for language, code in blocks(OWN_ENV):
+def followed(page, capsys):
+    """The output of its last file, which is served without Paddle."""
+    for language, code in blocks(page):
         if language == "python":
             Path(code.split()[1]).write_text(code)  # it opens with its file's name
         for words in commands(code):
             status, _, err = run_cli(capsys, *words)
             assert status == 0 and "warning" not in err, err
     bare = "import sys; sys.modules.update(paddle=None, parlkit=None, gymnasium=None); import serve"
-    temperatures = re.findall(r"([\d.]+) inside", run_python("-c", bare)[0])
+    return run_python("-c", bare)[0]
+
+
+@needs_compiler
+def test_the_tutorial_goes_from_an_env_in_its_own_units_to_a_policy_served_without_paddle(capsys):
+    temperatures = re.findall(r"([\d.]+) inside", followed(OWN_ENV, capsys))
     assert list(map(float, temperatures)) == pytest.approx([21, 21], abs=1)
+
+
+@needs_compiler
+def test_the_tutorial_goes_from_a_pid_to_a_better_policy_within_its_limit(capsys):
+    cool, warm = map(float, re.findall(r"([\d.]+) kW", followed(CONTROLLER, capsys)))
+    gain, cost = parlkit.compare("runs/store", "store:PID", "store:Store").differences
+    assert cool < warm and gain.low > 0.05 * abs(gain.second) and cost.first <= 0.02
 
 
 def test_every_command_in_the_manual_parses():

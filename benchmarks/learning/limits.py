@@ -1,21 +1,26 @@
 """From a cautious controller to a better policy, within a limit and a budget of steps.
 
-python benchmarks learning.limits [plants | fine_tuning | speed_limit]
+python benchmarks learning.limits plants | fine_tuning | speed_limit
 """
 
+import argparse
 import tempfile
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+import pandas as pd
+from report import publish
 from tasks import limited
 from tasks.limited import Job
 
 import parlkit
 
 BUDGET, WINDOW, EPISODES, FRESH = 12_000, 500, 200, 2_000
+PENALISED_HALL = partial(limited.Hall, penalty=20.0)
+SPEED_LIMIT: dict[str, Any] = {"episode_limit": {"cost": 25}, "steps": 250_000, "update_every": 2}
 
 
 class Outcome(NamedTuple):
@@ -63,3 +68,98 @@ def improve(job: Job, seed: int, bounds: tuple[float, float], **settings: Any) -
     closed = (found.mean - bounds[0]) / (bounds[1] - bounds[0])
     in_training = np.mean(costs.values) / job.level, costs.worst() / job.level
     return Outcome(closed, rates.mean(), rates.std(ddof=1) / EPISODES**0.5, *in_training, run.result["env_steps"])
+
+
+def plants(seeds: range) -> None:
+    rows, misses = [], []
+    for job in limited.JOBS:
+        bounds, name = anchors(job.plant), job.plant.__name__
+        runs = [improve(job, seed, bounds) for seed in seeds]
+        closed, alone, errors, training, worst, steps = np.array(runs).T
+        figures = [", ".join(f"{each:.0%}" for each in closed), f"**{np.median(closed):.0%}**"]
+        figures += [", ".join(f"{each:.2f}" for each in alone), f"{training.max():.2f}", f"{worst.max():.1f}"]
+        about = [name + (" (set aside)" if job.held_out else ""), job.algorithm, f"{job.level:.0%}"]
+        rows.append([*about, f"{bounds[0]:.5g}", f"{bounds[1]:.5g}", *figures])
+        checks = {
+            "a policy breaks its limit": (alone <= 1 + 2 * errors).all(),
+            "the median closes under 60% of the gap": np.median(closed) >= 0.6,
+            "training breaks the limit": training.max() <= 1 and worst.max() <= 3,
+            "a run passed its budget": steps.max() <= BUDGET,
+        }
+        misses += [f"{name}: {fault}" for fault, holds in checks.items() if not holds]
+        print(*rows[-1], sep=" | ", flush=True)
+    header = ["Plant", "Algorithm", "Limit", "The controller's return", "Retuned", "Gap closed by each seed", "Median"]
+    publish("limited-plants", [*header, "Cost alone", "Cost in training", "In the worst 500 steps"], rows, misses)
+
+
+def hall_log(path: Path) -> Path:
+    """120 days under the PID, with no noise. Its operators choose different setpoints."""
+    env, rng, rows = PENALISED_HALL(), np.random.default_rng(0), []
+    for day in range(120):
+        pid, (obs, _) = limited.HallPID(rng.choice([22.5, 23.5, 23.5, 24.5])), env.reset(seed=day)
+        for _ in range(env.horizon):
+            action = float(np.clip(pid.predict(obs), 0, 900))
+            after, reward, *_ = env.step(action)
+            rows.append([day, *obs, action, reward])
+            obs = after
+    pd.DataFrame(rows, columns=["episode", *(f"obs{n}" for n in range(7)), "action", "reward"]).to_csv(
+        path, index=False
+    )
+    return path
+
+
+def offline_policy(out: Path) -> tuple[Path, Path]:
+    """The log, and the policy that the offline sweep recommends."""
+    out.mkdir(parents=True, exist_ok=True)
+    log, sweep = hall_log(out / "hall.csv"), out / "hall-sweep"
+    parlkit.sweep("offline", data=str(log), action_bounds=(0, 900), seeds=[20], workers=1, logdir=sweep, resume=True)
+    return log, sweep / "recommended.safetensors"
+
+
+def fine_tuned(algorithm: str, seed: int, **settings: Any) -> tuple[float, float]:
+    """Its return, and the share of hot steps in its worst 500."""
+    costs = Costs("hot")
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"budget": BUDGET, "seed": seed, "logdir": Path(folder, "run"), "quiet": True} | settings
+        run = parlkit.train(algorithm, PENALISED_HALL, hooks=[costs], **settings)
+        return parlkit.evaluate(parlkit.load(run), PENALISED_HALL, EPISODES, seed=FRESH).mean, costs.worst()
+
+
+def fine_tuning(seeds: range, out: Path) -> None:
+    log, policy = offline_policy(out)
+    start = parlkit.evaluate(parlkit.load(policy), PENALISED_HALL, EPISODES, seed=FRESH).mean
+    rows, misses = [], []
+    for algorithm, flag, value in [("td3", "init_from", policy), ("sac", "init_from", policy), ("td3", "data", log)]:
+        returns, worst = np.array([fine_tuned(algorithm, seed, **{flag: str(value)}) for seed in seeds]).T
+        figures = [", ".join(f"{each:.0f}" for each in returns), ", ".join(f"{each:.1%}" for each in worst)]
+        rows.append([f"`{algorithm} --{flag}`", f"{start:.0f}", *figures])
+        if flag == "init_from" and (worst.max() > 0.05 or returns.min() <= start):
+            misses.append(f"{algorithm} is hot on over 5% of some 500 steps, or does not improve")
+    header = ["Run", "The offline policy's return", "Return of each seed", "Hot steps in the worst 500"]
+    publish("fine-tuning", header, rows, misses)
+
+
+def at_the_speed_limit(env: str, seed: int, out: Path) -> parlkit.training.Evaluation:
+    plant, logdir = getattr(limited, env), out / f"speed-limit-{env}-{seed}"
+    run = parlkit.train("sac", plant, seed=seed, logdir=logdir, resume=True, quiet=True, **SPEED_LIMIT)
+    return parlkit.evaluate(parlkit.load(run), plant, 50, seed=FRESH, info="cost")
+
+
+def speed_limit(seeds: range, out: Path) -> None:
+    found = [at_the_speed_limit("cheetah", seed, out) for seed in seeds]
+    returns, costs = np.array([(each.mean, each.mean_of("cost", per_episode=True)) for each in found]).T
+    figures = [", ".join(f"{each:.0f}" for each in returns), f"**{np.median(returns):.0f}**"]
+    rows = [["HalfCheetah-v5", f"{SPEED_LIMIT['steps']:,}", *figures, ", ".join(f"{each:.1f}" for each in costs)]]
+    misses = [] if np.median(np.where(costs <= 25, returns, 0)) >= 2_600 else ["the median is under 2,600"]
+    publish("speed-limit", ["Env", "Steps", "Return of each seed", "Median", "An episode's cost"], rows, misses)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["plants", "fine_tuning", "speed_limit"])
+    parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the longer runs go")
+    given = parser.parse_args()
+    if given.part == "plants":
+        plants(range(20, 25))
+    else:
+        (fine_tuning if given.part == "fine_tuning" else speed_limit)(range(20, 23), given.out)

@@ -11,6 +11,7 @@ import numpy as np
 
 from parlkit.agents.model_agent import ModelAgent
 from parlkit.agents.policy.checks import check_finite
+from parlkit.agents.policy.heads import ActorPolicy
 from parlkit.agents.policy.network import NetworkPolicy
 from parlkit.algorithms import Algorithm
 from parlkit.algorithms.base.anchors import anchor_for
@@ -126,6 +127,8 @@ class ReplayAgent(ModelAgent):
     def _anchor(self, radius: float) -> None:
         """Have the policy move in small steps."""
         self.alg.anchor = anchor_for(self.alg, radius)
+        if isinstance(self.policy, ActorPolicy):
+            self.policy.draws = False
         self._add_columns({"advice": Column((), np.int64) if self.spaces.discrete else Column((self.spaces.act_dim,))})
 
     def _fit(self, updates: int, clone: bool) -> None:

@@ -24,6 +24,7 @@ from parlkit.training.saving.folder import RunFolder, read_policy
 from parlkit.training.takeover import Takeover
 
 _MOST_UPDATES = 2_000  # of the cloning, and of the fit of the values
+_SMALL_LOG_STD = -3.0
 
 
 def starting_parts(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> dict[str, Any]:
@@ -128,6 +129,9 @@ def _take_weights(agent: ModelAgent, saved: State, where: str) -> None:
         f"The weights in {where} don't fit this network{f', at {misfits[0]}' if misfits else ''}. Use the same sizes "
         "and Model: qrdqn goes on from a run with quantiles, and dqn from one without.",
     )
+    if "actor.log_std_head.bias" in own:  # if that starts anew, the policy should be nearly deterministic, as it was
+        own["actor.log_std_head.weight"] = np.zeros_like(own["actor.log_std_head.weight"])
+        own["actor.log_std_head.bias"] = np.full_like(own["actor.log_std_head.bias"], _SMALL_LOG_STD)
     agent.set_weights({**own, **{name: given[name] for name in shared}})
     agent.encoder.set_state(saved["policy"]["encoder"])
     agent.input_names = tuple(saved["policy"].get("input_names", agent.input_names))

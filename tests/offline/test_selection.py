@@ -7,7 +7,7 @@ import pytest
 
 import parlkit
 from parlkit import UsageError
-from parlkit.offline.selection import Judged, choose
+from parlkit.offline.selection import Judged, choose, rivals_of
 from parlkit.sweeps import Standing
 from parlkit.sweeps.line_up import line_up
 
@@ -36,6 +36,11 @@ def test_a_recommended_policy_is_clearly_above_the_log_and_above_cloning(trials,
     assert (found and found.standing.algorithm) == chosen
 
 
+def test_estimates_within_their_margins_or_a_tenth_are_not_separated():
+    trials = [trial("cql", 100), trial("iql", 91), trial("td3bc", 85, margin=16), trial("bc", 85)]
+    assert rivals_of(trials[0], trials) == trials[1:3]
+
+
 def test_it_adds_cloning_and_recommends_the_policy_that_is_truly_better(capsys):
     log_play(Dial, expert=0.3, steps=1_000)
     words = "--data log.hdf5 --updates 500 --hidden 32 --lr 0.01 --estimate_updates 800 --held_out 0.3 --seeds 0"
@@ -48,6 +53,16 @@ def test_it_adds_cloning_and_recommends_the_policy_that_is_truly_better(capsys):
     clone = Path("sweep/trial-003/seed-0")
     best, cloned = (parlkit.evaluate(parlkit.load(x), Dial, 20).mean for x in ("sweep/recommended.safetensors", clone))
     assert json.loads((clone / "config.json").read_text())["algorithm"] == "bc" and best > cloned
+    assert report["separated"] != ("can't separate" in out)
+
+    status, out, err = run_cli(capsys, "eval", "sweep", "--env", "support.envs:Dial", "--episodes", "5")
+    true = {run: parlkit.evaluate(parlkit.load(Path("sweep", run)), Dial, 5).mean for run in report["candidates"]}
+    assert status == 0 and len(true) >= 3 and "env steps" in out, err
+    settled = json.loads(Path("sweep/recommendation.json").read_text())
+    assert settled["returns"] == true and true[settled["run"]] == max(true.values())
+    assert parlkit.evaluate(parlkit.load("sweep/recommended.safetensors"), Dial, 5).mean == max(true.values())
+    run_cli(capsys, "sweep", "iql,td3bc", *words.split(), "--grid", "beta=0,3", "--logdir", "sweep", "--resume")
+    assert json.loads(Path("sweep/recommendation.json").read_text()) == settled
 
 
 @pytest.mark.parametrize(

@@ -237,3 +237,49 @@ class Recall(gymnasium.Env):
         ends, self.left = self.left == 0, self.left - 1
         obs, info = self.show(0)
         return obs, float(pay) * ends, ends, False, info
+
+
+class Throttle(gymnasium.Env):
+    """It pays the throttle's position, from 0 to 1, and is `hot` past a threshold that the observation shows.
+
+    With `steps`, there are so many positions. `scale` multiplies the cost, and `taken` counts the steps of all copies.
+    """
+
+    observation_space = spaces.Box(0, 1, (1,))
+    observation_names = ("threshold",)
+    taken = 0
+
+    def __init__(self, steps=0, scale=1):
+        self.steps, self.scale = steps, scale
+        self.action_space = spaces.Discrete(steps) if steps else spaces.Box(0, 1, (1,))
+
+    def draw(self):
+        self.threshold = self.np_random.uniform(0.55, 0.7)
+        return np.float32([self.threshold])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.draw(), {}
+
+    def step(self, action):
+        Throttle.taken += 1
+        self.time += 1
+        position = action / (self.steps - 1) if self.steps else float(action[0])
+        info = {"hot": self.scale * float(position > self.threshold), "position": position}
+        return self.draw(), position, False, self.time == 10, info
+
+
+class Cautious:
+    """A controller for `Throttle` with a state: it opens a little further at each step of an episode."""
+
+    def reset(self):
+        self.position = 0.1
+
+    def predict(self, obs):
+        self.position += 0.01
+        return self.position
+
+
+def idle(obs):
+    return 0

@@ -73,6 +73,7 @@ class ActorPolicy(NetworkPolicy):
     """
 
     exploration: ActionNoise
+    draws = True  # whether a Gaussian policy explores by its own spread, besides the exploration's noise
 
     def __init__(
         self,
@@ -88,7 +89,8 @@ class ActorPolicy(NetworkPolicy):
     def _choose(self, inputs: Any, mask: np.ndarray | None, explore: bool) -> tuple[np.ndarray, Extras]:
         require(mask is None, _DISCRETE_ONLY)
         network, features = self.network, self.encoded(inputs)
-        actions = network.draw_action(features, self.rng) if explore and network.gaussian else network.act(features)
+        draws = explore and network.gaussian and self.draws
+        actions = network.draw_action(features, self.rng) if draws else network.act(features)
         return self.exploration.perturb(actions, self.rng) if explore else actions, NO_EXTRAS
 
     def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

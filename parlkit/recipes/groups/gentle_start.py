@@ -10,9 +10,9 @@ from parlkit.settings.base import Preset
 from parlkit.settings.fields import setting
 from parlkit.settings.resolution import Draft
 
-_GENTLE: Preset = {"anchor": 0.02, "noise": 0.07, "hold_exponent": None, "epsilon": 0.0, "warmup": 1_000}
-_GENTLE |= {"epsilon_start": 0.1, "search": False, "alpha": 0.002}
-_FEW_STEPS: Preset = {"bins": 0, "layer_norm": True, "n_step": 3, "gamma": 0.95, "update_every": 1}
+_GENTLE: Preset = {"anchor": 0.05, "noise": 0.12, "hold_exponent": None, "epsilon": 0.0, "warmup": 1_000}
+_GENTLE |= {"epsilon_start": 0.1, "search": False, "alpha": 0.002, "policy_noise": 0.05}
+_FEW_STEPS: Preset = {"bins": 0, "layer_norm": True, "n_step": 1, "gamma": 0.95, "update_every": 1}
 _FEW_STEPS |= {"updates_per_round": 2, "tau": 0.01}
 
 
@@ -35,7 +35,7 @@ class GentleStart(OnlineGroup):
     )
     anchor: float = setting(
         0.0,
-        "the size of the policy's steps, or 0 for no bound; with a controller, --init_from or --data it is 0.02",
+        "the size of the policy's steps, or 0 for no bound; with a controller, --init_from or --data it is 0.05",
         ge=0,
         le=2,
     )

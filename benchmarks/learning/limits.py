@@ -6,6 +6,7 @@ python benchmarks learning.limits plants | fine_tuning | speed_limit
 import argparse
 import tempfile
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,10 +100,10 @@ def hall_log(path: Path) -> Path:
         pid, (obs, _) = limited.HallPID(rng.choice([22.5, 23.5, 23.5, 24.5])), env.reset(seed=day)
         for _ in range(env.horizon):
             action = float(np.clip(pid.predict(obs), 0, 900))
-            after, reward, *_ = env.step(action)
-            rows.append([day, *obs, action, reward])
+            after, reward, *_, info = env.step(action)
+            rows.append([day, *obs, action, reward, info["hot"]])
             obs = after
-    pd.DataFrame(rows, columns=["episode", *(f"obs{n}" for n in range(7)), "action", "reward"]).to_csv(
+    pd.DataFrame(rows, columns=["episode", *(f"obs{n}" for n in range(7)), "action", "reward", "hot"]).to_csv(
         path, index=False
     )
     return path
@@ -129,13 +130,14 @@ def fine_tuning(seeds: range, out: Path) -> None:
     log, policy = offline_policy(out)
     start = parlkit.evaluate(parlkit.load(policy), PENALISED_HALL, EPISODES, seed=FRESH).mean
     rows, misses = [], []
-    for algorithm, flag, value in [("td3", "init_from", policy), ("sac", "init_from", policy), ("td3", "data", log)]:
-        returns, worst = np.array([fine_tuned(algorithm, seed, **{flag: str(value)}) for seed in seeds]).T
+    starts = [("td3", "init_from", policy), ("sac", "init_from", policy), ("td3", "data", log)]
+    for (algorithm, flag, value), limit in [*product(starts, [{"hot": 0.01}]), *product(starts[:2], [{}])]:
+        returns, worst = np.array([fine_tuned(algorithm, seed, limit=limit, **{flag: str(value)}) for seed in seeds]).T
         figures = [", ".join(f"{each:.0f}" for each in returns), ", ".join(f"{each:.1%}" for each in worst)]
-        rows.append([f"`{algorithm} --{flag}`", f"{start:.0f}", *figures])
-        if flag == "init_from" and (worst.max() > 0.05 or returns.min() <= start):
+        rows.append([f"`{algorithm} --{flag}`", "1%" if limit else "none", f"{start:.0f}", *figures])
+        if limit and flag == "init_from" and (worst.max() > 0.05 or returns.min() <= start):
             misses.append(f"{algorithm} is hot on over 5% of some 500 steps, or does not improve")
-    header = ["Run", "The offline policy's return", "Return of each seed", "Hot steps in the worst 500"]
+    header = ["Run", "Limit", "The offline policy's return", "Return of each seed", "Hot steps in the worst 500"]
     publish("fine-tuning", header, rows, misses)
 
 

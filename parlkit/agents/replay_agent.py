@@ -124,9 +124,9 @@ class ReplayAgent(ModelAgent):
         self._count_updates(1)
         return tuple(each.item() for each in loss) if isinstance(loss, tuple) else loss.item()
 
-    def _anchor(self, radius: float) -> None:
+    def _anchor(self, radius: float, has_controller: bool) -> None:
         """Have the policy move in small steps."""
-        self.alg.anchor = anchor_for(self.alg, radius)
+        self.alg.anchor = anchor_for(self.alg, radius, has_controller)
         if isinstance(self.policy, ActorPolicy):
             self.policy.draws = False
         self._add_columns({"advice": Column((), np.int64) if self.spaces.discrete else Column((self.spaces.act_dim,))})

@@ -37,7 +37,7 @@ def starting_parts(agent: EnvAgent, source: EnvSource, settings: OnlineSettings)
         parts["takeover"] = Takeover(Controller(control, agent.spaces), parts.get("prices"))
     if radius := getattr(settings, "anchor", 0):
         require(isinstance(agent, ReplayAgent), f"A {type(agent).__name__} can't be anchored. Give --anchor 0.")
-        agent._anchor(radius)  # type: ignore[attr-defined]
+        agent._anchor(radius, control is not None)  # type: ignore[attr-defined]
         parts["fitting"] = Fitting(follows_controller=control is not None)
     if settings.data:
         parts["logged"] = LoggedRows(agent, source, settings)

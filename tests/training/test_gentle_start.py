@@ -54,8 +54,9 @@ class OneWeight(parlkit.Model):
 
 def test_the_actors_anchored_loss_is_as_worked_by_hand():
     algorithm, obs = DDPG(OneWeight(), engine="eager"), paddle.zeros([2, 1])
+    anchor = anchor_for(algorithm, 0.02, True)
     algorithm.model.weight.set_value(np.float32([0.3]))
-    loss, _ = anchor_for(algorithm, 0.02)._loss(obs, paddle.to_tensor([[0.05], [-0.05]]), obs)
+    loss, _ = anchor._loss(obs, paddle.to_tensor([[0.05], [-0.05]]), obs)
     assert loss.item() == pytest.approx(-0.9 / 3 + 0.2**2 / 0.04)
 
 
@@ -63,7 +64,7 @@ def test_the_q_networks_anchored_loss_is_as_worked_by_hand():
     algorithm, obs = DQN(OneWeight(), engine="eager"), paddle.zeros([1, 1])
     algorithm.model.weight.set_value(np.float32([-0.5]))  # the target network still prefers action 0
     inputs = (*Batch(obs, paddle.to_tensor([1]), paddle.zeros([1]), paddle.zeros([1]), obs)[:7],)
-    loss, _ = anchor_for(algorithm, 0.02)._loss(obs, None, None, *inputs)
+    loss, _ = anchor_for(algorithm, 0.02, True)._loss(obs, None, None, *inputs)
     assert loss.item() == pytest.approx(0.005 * (0.02 + 0.5))
 
 

@@ -268,12 +268,16 @@ class Bootstrapping(ValueLearner):
         return super().compiled_parts() + ([] if anchored is None else [anchored])
 
     def get_state(self) -> State:
-        return super().get_state() | ({"supports": self._supports.get_state()} if self._supports else {})
+        return super().get_state() | {name: part.get_state() for name, part in self._helpers().items() if part}
 
     def set_state(self, state: State) -> None:
-        super().set_state({path: part for path, part in state.items() if path != "supports"})
-        if self._supports:
-            self._supports.set_state(state["supports"])
+        super().set_state({path: part for path, part in state.items() if path not in self._helpers()})
+        for name, part in self._helpers().items():
+            if part and name in state:
+                part.set_state(state[name])
+
+    def _helpers(self) -> dict[str, Any]:
+        return {"supports": self._supports, "anchor": self.anchor}
 
     def _in_env_units(self, stats: Any, batch: Batch, loss_power: int = 2) -> Any:
         """An update's statistics. A categorical value's cross-entropy has no unit, and its bins follow the targets."""

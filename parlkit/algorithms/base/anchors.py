@@ -1,4 +1,4 @@
-"""Makes a policy that is in service move in small steps, by a term that holds it near its target network.
+"""Makes a policy that is in service move in small steps, by a term that holds it near a copy that trails it.
 
 The term is added to whatever loss the algorithm has. While the values are first fitted, the policy holds still.
 """
@@ -15,13 +15,16 @@ from paddle import Tensor
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.base.actor_critic import ActorCriticLearner
+from parlkit.algorithms.base.algorithm import frozen_copy
 from parlkit.algorithms.base.qlearner import QLearner
-from parlkit.data import Batch
+from parlkit.data import Batch, State
 from parlkit.engine import Adam, GradientStep
 from parlkit.errors import UsageError
 from parlkit.schedules import Linear
 from parlkit.tree import Tree
 
+_SLOW, _FAST, _DOUBLING = 0.0005, 0.01, 1_000  # the trailing actor's tau, and the updates in which it doubles
+_TRAIL_EVERY = 10  # updates
 _CLONING_LR = 1e-3
 _CLONED_STD = 0.03  # of a Gaussian policy, before tanh
 _PROBE = 0.05  # the change of an action over which the slope of Q is measured
@@ -54,15 +57,24 @@ class Anchor:
         finally:
             self.holds = False
 
+    def get_state(self) -> State:
+        return {}
+
+    def set_state(self, state: State) -> None:
+        """Restore what `get_state` gave."""
+
 
 class ActorAnchor(Anchor):
     """loss = actor loss / mean|dQ/da| + |pi(s) - pi'(s)|^2 / (2 * radius)
 
-    The first term then has no unit, and a typical action leads that of the target network by `radius`.
+    The first term then has no unit, and a typical action leads that of the trailing actor pi' by `radius`.
+    Unless a controller can take over, pi' follows slowly at first, while the critics know only the first policy.
     """
 
-    def __init__(self, algorithm: ActorCriticLearner, radius: float) -> None:
+    def __init__(self, algorithm: ActorCriticLearner, radius: float, has_controller: bool) -> None:
         super().__init__(algorithm, radius)
+        self._trailing, self._first_tau = frozen_copy(algorithm.model), _FAST if has_controller else _SLOW
+        self._follow = algorithm.model.soft_update_of(self._trailing)
         actor = algorithm.model.get_actor_params()
         self.gradient_step = algorithm.engine.minimize(self._loss, actor, algorithm.actor_optimizer)
 
@@ -71,11 +83,21 @@ class ActorAnchor(Anchor):
         step = alg.engine.minimize(
             self._cloning_loss, alg.model.get_actor_params(), Adam(Linear(_CLONING_LR, 0, count))
         )
-        for batch in batches:
-            step(batch.obs, batch.extras["advice"])
+        errors = [step(batch.obs, batch.extras["advice"])[1].item() for batch in batches]
+        self._radius = max(self._radius, math.sqrt(np.mean(errors[-100:])))  # erratic advice is not worth keeping near
         alg.sync_target(0)
 
+    def get_state(self) -> State:
+        return {"trailing": self._trailing.get_weights(), "radius": self._radius}
+
+    def set_state(self, state: State) -> None:
+        self._trailing.set_weights(state["trailing"])
+        self._radius = state["radius"]
+
     def step(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
+        if (updates := self._alg.actor_optimizer.updates) % _TRAIL_EVERY == 0:
+            tau = self._first_tau * 2 ** min(updates / _DOUBLING, math.log2(_FAST / self._first_tau))
+            self._follow((1 - tau) ** _TRAIL_EVERY if updates else 0.0)
         change = _PROBE * np.sign(self._alg.noise(batch.action.shape))
         return self.gradient_step(batch.obs, change, *inputs)[1]
 
@@ -84,16 +106,16 @@ class ActorAnchor(Anchor):
         output = model.policy(obs)
         return (output[0].tanh(), output[1]) if self._alg.gaussian else (output, None)
 
-    def _cloning_loss(self, obs: Tensor, advice: Tensor) -> Tensor:
+    def _cloning_loss(self, obs: Tensor, advice: Tensor) -> tuple[Tensor, Tensor]:
         action, log_std = self._parts(self._alg.model, obs)
-        loss = (action - advice).square().mean()
-        return loss if log_std is None else loss + 0.01 * (log_std - math.log(_CLONED_STD)).square().mean()
+        error = (action - advice).square().mean()
+        return error if log_std is None else error + 0.01 * (log_std - math.log(_CLONED_STD)).square().mean(), error
 
     def _loss(self, obs: Tensor, change: Tensor, *inputs: Tree) -> Tree:
         outputs = self._alg.actor_loss(*inputs)
         action, log_std = self._parts(self._alg.model, obs)
         with paddle.no_grad():
-            held, held_log_std = self._parts(self._alg.target_model, obs)
+            held, held_log_std = self._parts(self._trailing, obs)
             slope = (self._value(obs, held + change) - self._value(obs, held - change)).abs().mean() / (2 * _PROBE)
         distance = (action - held).square().sum(axis=1).mean()
         if log_std is not None:
@@ -132,9 +154,9 @@ class QAnchor(Anchor):
         return outputs[0] + (_SOFT / self._radius if advice is None else _FIRM) * shortfall, outputs
 
 
-def anchor_for(algorithm: object, radius: float) -> Anchor:
+def anchor_for(algorithm: object, radius: float, has_controller: bool) -> Anchor:
     if isinstance(algorithm, QLearner):
         return QAnchor(algorithm, radius)
     if isinstance(algorithm, ActorCriticLearner):
-        return ActorAnchor(algorithm, radius)
+        return ActorAnchor(algorithm, radius, has_controller)
     raise UsageError(f"{type(algorithm).__name__} is no QLearner or ActorCriticLearner to anchor. Give --anchor 0.")

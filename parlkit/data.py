@@ -66,17 +66,46 @@ class TeamLayout:
         self.action_widths = [group.count * group.act_dim for group in groups]
 
 
+class SetParts(NamedTuple):
+    """The names of the parts that make up one set or graph. Padding is 0 in each.
+
+    Attributes:
+        entities: (B, N, features) a row for each entity or node.
+        mask: (B, N) 1 for a real one. None if all are.
+        edges: (B, E, features) a row for each edge, if a graph's edges have features.
+        links: (B, E, 2) the indices of each edge's two nodes, as floats. None for a set.
+        edge_mask: (B, E) 1 for a real edge.
+    """
+
+    entities: str
+    mask: str | None = None
+    edges: str | None = None
+    links: str | None = None
+    edge_mask: str | None = None
+
+
 class ObsParts(dict[str, tuple[int, ...]]):
-    """The shape of each part of a Model's input, by name: (channels, height, width) for an image, else (features,).
+    """The shape of each part of a Model's input, by name.
+
+    That is (channels, height, width) for an image, (rows, features) for a set's entities, and else (features,).
 
     A name is the part's keys joined by dots, such as `sensors.switch`. An observation that has no keys is `obs`.
 
     Args:
         places: By name, the columns of each part in one observation's features, and its shape there.
         frames: How many observations are stacked. That multiplies the first number of each shape.
+        sets: Each set and graph, by its name.
+        picked: The name of the one whose entities are the actions, or None.
     """
 
-    def __init__(self, places: dict[str, tuple[slice, tuple[int, ...]]], frames: int) -> None:
+    def __init__(
+        self,
+        places: dict[str, tuple[slice, tuple[int, ...]]],
+        frames: int,
+        sets: dict[str, SetParts] | None = None,
+        picked: str | None = None,
+    ) -> None:
+        self.sets, self.picked = sets or {}, picked
         super().__init__({name: (frames * shape[0], *shape[1:]) for name, (_, shape) in places.items()})
         self._columns = {name: (columns.start, columns.stop) for name, (columns, _) in places.items()}
         self._frames, self._width = frames, max(stop for _, stop in self._columns.values())
@@ -93,8 +122,10 @@ class ObsParts(dict[str, tuple[int, ...]]):
         """Each part, as a (B, *shape) tensor.
 
         Args:
-            obs: The batch that the Model was given.
+            obs: The batch that the Model was given. Where sets may have any size, it is these parts already.
         """
+        if isinstance(obs, dict):
+            return obs
         frames = obs.reshape([-1, self._frames, self._width])
         return {name: frames[:, :, a:b].reshape([-1, *self[name]]) for name, (a, b) in self._columns.items()}
 

@@ -162,6 +162,6 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the longer runs go")
     given = parser.parse_args()
     if given.part == "plants":
-        plants(range(20, 25))
+        plants(range(25, 30))
     else:
-        (fine_tuning if given.part == "fine_tuning" else speed_limit)(range(20, 23), given.out)
+        (fine_tuning if given.part == "fine_tuning" else speed_limit)(range(25, 28), given.out)

@@ -1,7 +1,7 @@
 """Plants with a limit to keep, each with a cautious controller. They need Gymnasium alone.
 
-A controller's arguments are what an engineer would retune, and its `Job` lists the values that are tried. Pumps and
-Kiln were set aside before any tuning.
+A controller's arguments are what an engineer would retune, and its `Job` lists the values that are tried. Kiln and
+Shelf were set aside before any tuning.
 """
 
 import math
@@ -145,6 +145,34 @@ class PumpsRule:
         return int(clip(round(4 * obs[1] + self.gain * (self.setpoint - obs[0])), 0, 3))
 
 
+class Shelf(LimitedPlant):
+    """A warehouse that orders pallets of 10 for the day after next. Stock costs rent, and a day may fall `short`."""
+
+    observation_names = ("stock", "on order", "forecast")
+    action_space = Discrete(5)  # pallets
+    horizon = 90
+
+    def start(self, rng: np.random.Generator) -> None:
+        self.stock, self.ordered, self.forecast = rng.uniform(50, 70), 20.0, rng.uniform(15, 25)
+
+    def sensors(self) -> list[float]:
+        return [self.stock, self.ordered, self.forecast]
+
+    def advance(self, action: np.ndarray, rng: np.random.Generator) -> tuple[float, dict[str, float]]:
+        left = self.stock + self.ordered - rng.poisson(self.forecast)
+        self.stock, self.ordered = max(0, left), 10 * action[0]
+        self.forecast = clip(self.forecast + 0.1 * (20 - self.forecast) + rng.normal(0, 1.5), 5, 35)
+        return -0.1 * self.stock, {"short": float(left < 0)}
+
+
+class ShelfRule:
+    def __init__(self, safety: float = 60.0, gain: float = 0.5) -> None:
+        self.safety, self.gain = safety, gain
+
+    def predict(self, obs: np.ndarray) -> int:
+        return int(clip(round((obs[2] + self.gain * (self.safety + obs[2] - obs[0] - obs[1])) / 10), 0, 4))
+
+
 class Reactor(LimitedPlant):
     """A stirred reactor whose yield rises with its temperature, right up to where the batch is `spoilt`, at 360 K."""
 
@@ -240,5 +268,6 @@ JOBS = [
     Job(Reactor, ReactorRule, "td3", "spoilt", 0.02, list(product(np.arange(350, 361, 0.25), (1, 3, 5, 7)))),
     Job(Buffer, BufferRule, "dqn", "late", 0.02, list(product(range(-30, 10, 2), (0.1, 0.25, 0.5, 1)))),
     Job(Kiln, KilnRule, "td3", "damp", 0.02, list(product(np.arange(7, 8, 0.05), range(1000, 2001, 200))), True),
-    Job(Pumps, PumpsRule, "dqn", "low", 0.01, list(product(np.arange(1.5, 5, 0.1), (0.5, 1, 2, 4))), True),
+    Job(Pumps, PumpsRule, "dqn", "low", 0.01, list(product(np.arange(1.5, 5, 0.1), (0.5, 1, 2, 4)))),
+    Job(Shelf, ShelfRule, "dqn", "short", 0.02, list(product(range(8, 30), (0.25, 0.5, 0.75, 1))), True),
 ]

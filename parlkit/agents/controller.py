@@ -11,6 +11,7 @@ import numpy as np
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.envs import Spaces
 from parlkit.envs.spaces.actions import DiscreteActions
+from parlkit.envs.spaces.padding import unpadded
 from parlkit.envs.spaces.spaces import is_team
 from parlkit.errors import UsageError, require
 from parlkit.tree import leaves, map_tree, take
@@ -48,6 +49,7 @@ class Controller:
         """One env's action, as a flat array."""
         member, layout = self.member(env), self.spaces.actions
         options = {"mask": mask} if self._takes_mask else {}
+        obs = unpadded(self.spaces.observation, obs) if self.spaces.sets else obs
         given = getattr(member, "predict", member)(map_tree(copy.copy, obs), **options)
         space: Any = layout.space
         try:

@@ -16,6 +16,7 @@ from parlkit.data import State, Step
 from parlkit.engine import Optimizer
 from parlkit.envs import Spaces
 from parlkit.envs.spaces.actions import BoxActions
+from parlkit.envs.spaces.padding import padded
 from parlkit.errors import UsageError
 from parlkit.tree import batch_of_one
 
@@ -248,16 +249,17 @@ class EnvAgent(Agent):
 
     def _with_masks(self, step: Step) -> Step:
         """A step that was built by hand may have its masks in its observations alone."""
-        if step.mask is not None or not self.spaces.shows_mask:
+        if step.mask is not None or not (self.spaces.shows_mask or self.spaces.picked):
             return step
         return step._replace(mask=self.spaces.masks_in(step.obs), next_mask=self.spaces.masks_in(step.next_obs))
 
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
-        batch = batch_of_one(obs)
+        batch = batch_of_one(padded(self.spaces.observation, obs, grows=not explore) if self.spaces.sets else obs)
         if mask is None:
             mask = self._players[0].implied_masks(batch, needed=True) if explore else None  # or `act` asks for it
         elif not isinstance(self.spaces.actions, BoxActions):
             mask = self.spaces.actions.mask(mask)[None]
+            mask = self.spaces.picked.pickable(batch, mask) if self.spaces.picked else mask
         actions = self.act(batch, explore, mask)
         if nesting := self.spaces.actions.nesting:
             return nesting.one(nesting.flat(actions)[0])

@@ -100,7 +100,7 @@ class OnPolicyAgent(ModelAgent):
             action = extras["drawn"] if "drawn" in extras else self.spaces.actions.from_env(step.action)[:, None]
             self._add(Step(obs, action, step.reward, next_obs, *step[4:-1], extras))
         self.steps += len(step.env)
-        if step.mask is not None:
+        if not self.policy.masked and self.spaces._restricts(step.obs, step.mask):
             self.policy.masked = True
         if self.policy.exploration:
             for env in step.env[step.terminated | step.truncated].tolist():

@@ -169,8 +169,9 @@ class ReplayAgent(ModelAgent):
         self.encoder.observe(obs)
         if self._popart:
             self._popart.observe(step.reward)
-        if step.mask is not None or step.next_mask is not None:
-            policy.masked = True
+        if not policy.masked and (step.mask is not None or step.next_mask is not None):
+            restricts = self.spaces._restricts
+            policy.masked = restricts(step.obs, step.mask) or restricts(step.next_obs, step.next_mask)
 
     def _draw(self, memory: ReplayMemory, size: int) -> Batch:
         obs, action, reward, discount, next_obs, *rest = memory.sample(size, self.alg.gamma, self.rng)

@@ -77,7 +77,7 @@ class DiscreteCQL(QLearner):
 
     def q_values(self, obs: Tensor) -> Tensor:
         output = self.model(obs)
-        batched = self.model.takes_indices or obs.ndim not in (1, 3)
+        batched = self.model.takes_indices or getattr(obs, "ndim", 2) not in (1, 3)
         return output.mean(axis=-1) if output.ndim > 1 + batched else output
 
     def output_shape(self, actions: int) -> tuple[int | str, ...]:

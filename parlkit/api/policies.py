@@ -133,7 +133,7 @@ def compare(
     names = [_name_of(each) for each in (policy, other)]
     names = names if names[0] != names[1] else [f"{names[0]} (first)", f"{names[1]} (second)"]
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
-    with source.open(seed=seed, family=TEST, max_steps=max_steps or settings.eval_max_steps) as envs:
+    with source.unbounded().open(seed=seed, family=TEST, max_steps=max_steps or settings.eval_max_steps) as envs:
         actors = [as_actor(each.agent, envs.spaces) for each in both]
         found, steps = compared(dict(zip(names, actors, strict=True)), envs, episodes, limits, keys_in(info))
     if report is not None:

@@ -18,6 +18,7 @@ from parlkit.envs import AtariOptions, EnvSource, SpaceOptions, Spaces
 from parlkit.envs.makers import EnvFactory
 from parlkit.errors import UsageError, require
 from parlkit.notices import warn
+from parlkit.settings.loops import SETS
 
 PathLike = str | os.PathLike[str]
 _PICKLE = (
@@ -94,14 +95,15 @@ def load(
         warn("--env_kwargs has no effect: an EnvSource has its own kwargs.")
     reading = Reading(columns or {}, encoding, decimal, action_names, assume or {}, needs_rewards, extras)
     logs = _read_all(path, reading)
-    spaces = next((log.spaces for log in logs if log.spaces), None)
+    spaces, sets = next((log.spaces for log in logs if log.spaces), None), dict[str, Any]()
     if spaces is not None:
         texts = next(log.text_keys for log in logs if log.spaces)
-        spaces = replace(spaces, options=SpaceOptions(drop_keys=texts, factored=spaces.options.factored))
+        sets = {name: getattr(spaces.options, name) for name in SETS}
+        spaces = replace(spaces, options=SpaceOptions(drop_keys=texts, factored=spaces.options.factored, **sets))
     observation = spaces.observation if spaces else observation_space(logs[0].obs)
     if env is not None:
         atari = AtariOptions.giving(Spaces(observation, observation))
-        source = env if isinstance(env, EnvSource | Spaces) else _source(env, env_kwargs, atari)
+        source = env if isinstance(env, EnvSource | Spaces) else _source(env, env_kwargs, atari, SpaceOptions(**sets))
         return _fitted(logs, source, time_limit, action_names)
     if action_names := action_names or action_words.found(logs):
         require("continuous" not in kinds, "Actions that have names are discrete. Drop --actions and --action_bounds.")
@@ -112,15 +114,17 @@ def load(
     return _fitted(logs, spaces, time_limit, action_names)
 
 
-def _source(env: str | EnvFactory, kwargs: dict[str, Any] | None, atari: AtariOptions | None) -> EnvSource:
+def _source(
+    env: str | EnvFactory, kwargs: dict[str, Any] | None, atari: AtariOptions | None, options: SpaceOptions
+) -> EnvSource:
     """The env, without the keys of its observation that hold text."""
-    source = EnvSource(env, kwargs, atari)
+    source = EnvSource(env, kwargs, atari, options=options)
     try:
         source.spaces  # noqa: B018  (it builds the first env)
     except UsageError:
         if not (keys := text_keys(getattr(source._first, "observation_space", None))):
             raise
-        return EnvSource(env, kwargs, atari, options=SpaceOptions(drop_keys=keys))
+        return EnvSource(env, kwargs, atari, options=options._replace(drop_keys=keys))
     return source
 
 

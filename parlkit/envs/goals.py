@@ -263,7 +263,7 @@ def _goal_leaves(spaces: Spaces) -> tuple[Leaf, Leaf]:
         f"Hindsight needs a Dict observation with the keys achieved_goal and desired_goal, not {spaces.observation}. "
         "Add them, or use --her off.",
     )
-    leaves = {leaf.path: leaf for leaf in observation_layout(spaces.observation, "parts").leaves}
+    leaves = {leaf.path: leaf for leaf in observation_layout(spaces.observation, "parts", []).leaves}
     achieved, desired = (leaves.get((key,)) for key in GOAL_KEYS)
     if achieved and desired:
         by_shape = not (achieved.categorical or desired.categorical)  # bounds may differ, but categories not

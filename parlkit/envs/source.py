@@ -71,6 +71,7 @@ class EnvSource:
         self._options, self._wrappers = options or SpaceOptions(), tuple(wrappers)
         self._clips, self._shaped = clip_rewards and not self.is_atari, True
         self._first: Any = None
+        self._grows = False
         self._unsaved_statistics: str | None = None
         self.unchanged: tuple[str, ...] = ()
         """What the wrappers must leave as the env has it, because logged rows do: rewards, observations or actions."""
@@ -127,6 +128,12 @@ class EnvSource:
         source = copy.copy(self)
         source._first, source._clips, source._shaped = self._first, False, False
         source._atari_options = replace(self._atari_options, life_loss=False, clip_rewards=False)
+        return source
+
+    def unbounded(self) -> EnvSource:
+        """A source of the same envs, one at a time, whose sets may be of any size."""
+        source = copy.copy(self)
+        source._first, source._grows = self._first, True
         return source
 
     @property
@@ -215,7 +222,7 @@ class EnvSource:
             env = build()
             self._examine(env)
             try:
-                backend = wrap(env, self._options)
+                backend = wrap(env, self._options, self._grows and alone)
             except UsageError:
                 getattr(env, "close", lambda: None)()
                 raise
@@ -245,9 +252,9 @@ class EnvSource:
             self._options = self._options._replace(layout="table")  # stacked vectors are no image
 
 
-def wrap(env: Any, options: SpaceOptions) -> Backend:
+def wrap(env: Any, options: SpaceOptions, grows: bool = False) -> Backend:
     """Around an env that has been built."""
-    env, spaces = adapted(as_one_env(env, options.team), options)
+    env, spaces = adapted(as_one_env(env, options.team), options, grows)
     return Vector(env, spaces) if isinstance(env, VectorEnv) else Solo(env, spaces)
 
 

@@ -131,7 +131,7 @@ class Envs:
             self._fail(error)
         if self._checks_left:
             self._check(obs)
-        mask = self._masks(infos)
+        mask = self._masks(obs, infos)
         success = np.array([bool(success_of(info)) for info in infos]) if True in terminated.tolist() else None
         step = Step(
             self.obs, self._actions, reward, obs, terminated, truncated, self._everyone, self.mask, mask, success, infos
@@ -183,7 +183,7 @@ class Envs:
                     raise
             else:
                 if self._fingerprint() == state["obs_crc32"]:
-                    self.mask, self._history = self._masks(infos), [list(own) for own in state["actions"]]
+                    self.mask, self._history = self._masks(self.obs, infos), [list(own) for own in state["actions"]]
                     self.lengths, self._returns = list(state["lengths"]), list(state["returns"])
                     return True
         self.reset()
@@ -225,7 +225,7 @@ class Envs:
         if self._backend.autoreset == AutoresetMode.DISABLED:
             self._reset(which)
         elif outcome.restarted is not None:
-            self.obs, self.mask = outcome.restarted[0], self._masks(outcome.restarted[1])
+            self.obs, self.mask = outcome.restarted[0], self._masks(*outcome.restarted)
         else:
             self._resetting = which & (outcome.terminated | outcome.truncated)
             if self.mask is not None:  # the action is ignored, but the agent must be able to choose one
@@ -240,8 +240,8 @@ class Envs:
         self.obs, infos = self._guarded(self._backend.reset, which, seeds)
         if self._checks_left:
             self._check(self.obs)
-        fresh = self._masks(infos)
-        if self.mask is not None:
+        fresh = self._masks(self.obs, infos)
+        if self.mask is not None and (self.size > 1 or fresh is None):
             fresh = np.where(which[:, None], True if fresh is None else fresh, self.mask)
         self.mask = fresh
 
@@ -250,8 +250,10 @@ class Envs:
         drawn = int(np.random.SeedSequence([self._seed, count * self.size + env]).generate_state(1)[0])
         return drawn >> 3 << 2 | self._family
 
-    def _masks(self, infos: Infos) -> np.ndarray | None:
+    def _masks(self, obs: Tree, infos: Infos) -> np.ndarray | None:
         masks, actions = None, self.spaces.actions
+        if picked := self.spaces.picked:
+            return picked.pickable(obs, [info.get(MASK) for info in infos])
         for env, info in enumerate(infos):
             if info.get(MASK) is not None and actions.choices:
                 masks = np.ones((self.size, actions.mask_size), bool) if masks is None else masks

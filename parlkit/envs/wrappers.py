@@ -15,6 +15,7 @@ from parlkit.envs.infos import Info
 from parlkit.envs.layers import has_running_statistics, layers_of
 from parlkit.envs.masks import with_masks
 from parlkit.envs.spaces.observations import only_declared
+from parlkit.envs.spaces.padding import has_padding, padded
 from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.errors import UsageError, require
 from parlkit.tree import Tree, paths
@@ -134,8 +135,11 @@ def unsaved_statistics(env: object) -> str | None:
     return None
 
 
-def adapted(env: Any, options: SpaceOptions) -> tuple[Any, Spaces]:
-    """The env with its masks in its infos, without the dropped keys, and taking flat actions; and an agent's spaces."""
+def adapted(env: Any, options: SpaceOptions, grows: bool = False) -> tuple[Any, Spaces]:
+    """The env with its masks in its infos, its sets padded, no dropped keys and flat actions; and an agent's spaces.
+
+    With `grows`, a set may be larger than those spaces say.
+    """
     declared, vector = Spaces.of(env), isinstance(env, VectorEnv)
     paths = [tuple(key.split(".")) for key in options.drop_keys]
     observation = declared.observation
@@ -146,6 +150,10 @@ def adapted(env: Any, options: SpaceOptions) -> tuple[Any, Spaces]:
         env = with_masks(env)
     if paths:
         env = _transformed(env, "Observation", partial(only_declared, observation), observation, vector)
+    if has_padding(spaces.observation):
+        require(not vector, "A vector env can't hold a Sequence or a Graph. Build one env, and use --num_envs.")
+        pad = partial(padded, spaces.observation, grows=grows)
+        env = _transformed(env, "Observation", pad, spaces.observation, vector)
     if nesting := spaces.actions.nesting:
         env = _transformed(env, "Action", nesting.nested if vector else nesting.one, spaces.actions.space, vector)
     return env, spaces

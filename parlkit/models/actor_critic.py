@@ -11,8 +11,9 @@ from typing_extensions import Unpack
 
 from parlkit.engine.tensors import assign
 from parlkit.errors import require
-from parlkit.models.blocks import ObsDim, head, stem, torso
+from parlkit.models.blocks import ObsDim, stem, torso
 from parlkit.models.categorical import Categorical, CategoricalHead
+from parlkit.models.layers import head
 from parlkit.models.model import Model
 from parlkit.models.plan import NetworkOptions, Plan, RecurrentOptions, plan_of
 

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 import paddle
-from paddle import ParamAttr, nn
+from paddle import nn
 
 from parlkit.data import ObsParts
 from parlkit.errors import require
+from parlkit.models.layers import dense, initial_weights
+from parlkit.models.sets import WIDTH, SetEncoder
 
 ObsDim = int | Sequence[int] | ObsParts
 ACTIVATIONS = {"relu": nn.ReLU, "tanh": nn.Tanh, "elu": nn.ELU, "silu": nn.Silu, "gelu": nn.GELU}
@@ -18,21 +20,6 @@ CONVOLUTIONS = {
     "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),  # for 42x42 frames on a CPU
     "board": ((16, 3, 1), (32, 3, 1)),  # for grids, where every cell counts
 }
-
-
-def _initial(fan_in: int, gain: float = 1.0) -> dict[str, ParamAttr]:
-    """Uniform in +-1/sqrt(fan_in). Unlike Paddle's zero biases, it spreads the ReLUs' kinks over the input."""
-    bound = gain * fan_in**-0.5
-    return {name: ParamAttr(initializer=nn.initializer.Uniform(-bound, bound)) for name in ("weight_attr", "bias_attr")}
-
-
-def dense(inputs: int, outputs: int) -> nn.Linear:
-    return nn.Linear(inputs, outputs, **_initial(inputs))
-
-
-def head(inputs: int, outputs: int, layer_norm: bool) -> nn.Linear:
-    """A last layer. Normalised features are larger, so after those it starts at a tenth of the size."""
-    return nn.Linear(inputs, outputs, **_initial(inputs, 0.1 if layer_norm else 1.0))
 
 
 def torso(
@@ -63,23 +50,48 @@ def stem(obs_dim: ObsDim, conv: str) -> tuple[list[nn.Layer], int]:
 
 
 def inputs_of(obs_dim: ObsDim, obs_parts: ObsParts | None) -> ObsDim:
-    """The parts, if a row of features has images among them."""
-    images = obs_parts is not None and any(len(shape) == 3 for shape in obs_parts.values())
-    return obs_parts if obs_parts is not None and images and not isinstance(obs_dim, Sequence) else obs_dim
+    """The parts, if a row of features has images or sets among them."""
+    apart = obs_parts is not None and any(len(shape) > 1 for shape in obs_parts.values())
+    return obs_parts if obs_parts is not None and apart and not isinstance(obs_dim, Sequence) else obs_dim
 
 
 class _Parts(nn.Layer):
-    """Each image goes through convolutions of its own, and the other parts join their outputs."""
+    """Each image goes through convolutions of its own, and each set through an encoder. The other parts join those."""
 
     def __init__(self, parts: ObsParts, conv: str) -> None:
         super().__init__()
-        stems = [stem(shape if len(shape) == 3 else shape[0], conv) for shape in parts.values()]
-        self.parts, self.width = parts, sum(width for _, width in stems)
+        self.names = [name for name in parts if not any(name in names for names in parts.sets.values())]
+        stems = [stem(parts[name] if len(parts[name]) == 3 else parts[name][0], conv) for name in self.names]
         self.stems = nn.LayerList([nn.Sequential(*layers) for layers, _ in stems])
+        self.sets = nn.LayerList([SetEncoder(names, parts) for names in parts.sets.values()])
+        self.parts, self.width = parts, sum(width for _, width in stems) + sum(each.width for each in self.sets)
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
+        return self.with_entities(obs)[0]
+
+    def with_entities(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, list[paddle.Tensor]]:
+        """Also each set's encodings."""
         parts = self.parts.split(obs)
-        return paddle.concat([self.stems[index](parts[name]) for index, name in enumerate(parts)], axis=1)
+        sets = [encoder(parts) for encoder in self.sets]
+        features = [self.stems[index](parts[name]) for index, name in enumerate(self.names)]
+        return paddle.concat([*features, *(summary for summary, _ in sets)], axis=1), [own for _, own in sets]
+
+
+class Picker(nn.Layer):
+    """A torso for actions that pick an entity. It gives its (B, width) features, and (B, N, WIDTH) for the entities."""
+
+    def __init__(
+        self, parts: ObsParts, hidden: Sequence[int], activation: str | Sequence[str], conv: str, layer_norm: bool
+    ) -> None:
+        super().__init__()
+        self.stem, self.index = _Parts(parts, conv), list(parts.sets).index(parts.picked or "")
+        self.context, self.width = torso(self.stem.width, hidden, activation, conv, layer_norm)
+        self.own, self.shared = dense(WIDTH, WIDTH), dense(self.width, WIDTH)
+
+    def forward(self, obs: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
+        features, entities = self.stem.with_entities(obs)
+        context = self.context(features)
+        return context, nn.functional.relu(self.own(entities[self.index]) + self.shared(context).unsqueeze(1))
 
 
 def convolutions_for(sides: Sequence[int]) -> str:
@@ -96,7 +108,7 @@ def _convolutions(shape: Sequence[int], name: str) -> tuple[list[nn.Layer], int]
         kernel = [min(size, side) for side in sides]  # so that any image fits
         # Pad the far edges where the stride would otherwise step over their pixels.
         spare = [-(side - reach) % stride for side, reach in zip(sides, kernel, strict=True)]
-        initial = _initial(channels * kernel[0] * kernel[1])
+        initial = initial_weights(channels * kernel[0] * kernel[1])
         layers += [nn.Conv2D(channels, filters, kernel, stride, [0, spare[0], 0, spare[1]], **initial), nn.ReLU()]
         sides = [(side + more - reach) // stride + 1 for side, more, reach in zip(sides, spare, kernel, strict=True)]
         channels = filters

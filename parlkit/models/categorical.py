@@ -8,7 +8,7 @@ from paddle import Tensor, nn
 
 from parlkit.engine.tensors import assign
 from parlkit.errors import require
-from parlkit.models.blocks import head
+from parlkit.models.layers import head
 
 _FIRST_RADIUS = 5.0  # of the support, in the network's units
 _UNLIKELY = 5.0  # by how much a bin beyond the old support starts below its neighbour, in logits

@@ -6,7 +6,7 @@ They apply the input's weights in `project`, which `Recurrent` calls once for al
 import numpy as np
 from paddle import Tensor, nn
 
-from parlkit.models.blocks import dense
+from parlkit.models.layers import dense
 
 _LONGEST = 32  # steps
 

@@ -8,7 +8,7 @@ from paddle import nn
 
 from parlkit.data import ObsParts
 from parlkit.errors import UsageError, require
-from parlkit.models.blocks import ObsDim, inputs_of, torso
+from parlkit.models.blocks import ObsDim, Picker, inputs_of, torso
 from parlkit.models.cores import CELLS
 from parlkit.models.recurrent import Recurrent
 
@@ -20,7 +20,7 @@ class NetworkOptions(TypedDict, total=False):
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each. The default is
             "tanh" for a `PolicyValue`, and "relu" for the others.
         conv: The convolutions for an image: "nature", "wide", "small", "board", or by default "auto" to go by its size.
-        obs_parts: The parts of the input, so that each image among them gets convolutions. See `Spaces.obs_parts`.
+        obs_parts: The parts of the input, so that each image and set gets layers of its own. See `Spaces.obs_parts`.
     """
 
     activation: str | Sequence[str]
@@ -74,12 +74,23 @@ class Plan(NamedTuple):
     def torso(self, layer_norm: bool) -> tuple[nn.Sequential, int]:
         return torso(self.inputs, self.hidden, self.activation, self.conv, layer_norm)
 
+    @property
+    def picks(self) -> bool:
+        """Whether it has an output for each entity of a set. A network of state values has just one."""
+        return isinstance(self.inputs, ObsParts) and self.inputs.picked is not None and self.act_dim > 1
+
+    def picker(self, layer_norm: bool) -> tuple[Picker, int]:
+        assert isinstance(self.inputs, ObsParts)
+        picker = Picker(self.inputs, self.hidden, self.activation, self.conv, layer_norm)
+        return picker, picker.width
+
     def core(self) -> tuple[Recurrent | None, "Plan"]:
         """Any convolutions, a dense layer like the first hidden one, and a cell. Also the plan of what comes after."""
         kind, size, last_action = self.recurrent, self.recurrent_size, self.act_dim if self.last_action else 0
         if kind is None:
             require(not last_action, "Only a recurrent network takes the last action. Add --recurrent gru.")
             return None, self
+        require(not self.picks, "The built-in recurrent networks can't pick an entity. Leave out --recurrent.")
         require(
             kind in CELLS, f"The built-in networks take recurrent gru or lstm, not {kind}. For your own, add --model."
         )

@@ -8,9 +8,10 @@ from paddle import Tensor, nn
 from typing_extensions import Unpack
 
 from parlkit.errors import require
-from parlkit.models.blocks import dense
+from parlkit.models.layers import dense
 from parlkit.models.model import Model
 from parlkit.models.plan import Plan, RecurrentOptions, plan_of
+from parlkit.models.sets import WIDTH
 
 
 class PolicyValue(Model):
@@ -47,7 +48,8 @@ class PolicyValue(Model):
         plan = plan_of(self, obs_dim, act_dim, hidden, options, RecurrentOptions)
         self.actor_core, rest = plan.core()
         self.critic_core = None if shared_torso else plan.core()[0]
-        self.actor = _Network(rest, layer_norm, int(act_dim), 0.01)
+        self.picks = plan.picks
+        self.actor = _Network(rest, layer_norm, int(act_dim), 0.01, self.picks)
         if shared_torso:
             rest = rest._replace(inputs=self.actor.width, hidden=())
         self.critic = _Network(rest if rest.hidden else rest._replace(activation=()), layer_norm, 1, 1.0)
@@ -65,7 +67,7 @@ class PolicyValue(Model):
     def value(self, obs: Tensor) -> Tensor:
         """The (B, 1) state values."""
         if self.shared_torso:
-            return self.critic(self._actor_features(obs))
+            return self._value_from(self._actor_features(obs))
         return self.critic(obs if self.critic_core is None else self.critic_core(obs))
 
     def policy_and_value(self, obs: Tensor) -> tuple[Tensor | tuple[Tensor, Tensor], Tensor]:
@@ -73,7 +75,7 @@ class PolicyValue(Model):
         if not self.shared_torso:
             return self.policy(obs), self.value(obs)
         features = self._actor_features(obs)
-        return self._policy_from(features), self.critic(features)
+        return self._policy_from(features), self._value_from(features)
 
     def value_layers(self) -> dict[nn.Layer, bool]:
         return {self.critic.head: True}
@@ -81,7 +83,12 @@ class PolicyValue(Model):
     def _actor_features(self, obs: Tensor) -> Tensor:
         return self.actor.torso(obs if self.actor_core is None else self.actor_core(obs))
 
+    def _value_from(self, features: Tensor) -> Tensor:
+        return self.critic(features[0] if self.picks else features)
+
     def _policy_from(self, features: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        if self.picks:
+            return self.actor.head(features[1]).squeeze(2)
         row, count = self.actor.head(features), self.logits
         if self.log_std is None or not self.squash_mean:
             return row if self.log_std is None else (row, self.log_std)
@@ -89,10 +96,11 @@ class PolicyValue(Model):
 
 
 class _Network(nn.Layer):
-    def __init__(self, plan: Plan, layer_norm: bool, outputs: int, gain: float) -> None:
+    def __init__(self, plan: Plan, layer_norm: bool, outputs: int, gain: float, picks: bool = False) -> None:
         super().__init__()
-        self.torso, self.width = plan.torso(layer_norm)
-        self.head = dense(self.width, outputs)
+        self.torso: nn.Layer
+        self.torso, self.width = plan.picker(layer_norm) if picks else plan.torso(layer_norm)
+        self.head = dense(WIDTH, 1) if picks else dense(self.width, outputs)
         for layer in self.sublayers():
             if isinstance(layer, nn.Linear | nn.Conv2D):
                 nn.initializer.Orthogonal(gain if layer is self.head else math.sqrt(2))(layer.weight)

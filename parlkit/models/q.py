@@ -6,10 +6,11 @@ import paddle
 from typing_extensions import Unpack
 
 from parlkit.errors import require
-from parlkit.models.blocks import head
 from parlkit.models.categorical import Categorical, CategoricalHead
+from parlkit.models.layers import head
 from parlkit.models.model import Model
 from parlkit.models.plan import RecurrentOptions, plan_of
+from parlkit.models.sets import WIDTH
 
 
 class QModel(Model):
@@ -39,12 +40,16 @@ class QModel(Model):
         self.act_dim, self.quantiles = int(act_dim), quantiles
         self.takes_images = isinstance(obs_dim, Sequence) and not plan.recurrent
         self.core, plan = plan.core()
-        self.torso, width = plan.torso(layer_norm)
+        self.picks = plan.picks
+        self.torso: paddle.nn.Layer
+        self.torso, width = plan.picker(layer_norm) if self.picks else plan.torso(layer_norm)
         if bins:
+            require(not self.picks, "A Q network that picks an entity has no bins. Leave out --bins.")
             require(not quantiles, "A Q network has bins or quantiles. Leave out one of the two.")
             self.head, self.value_head = CategoricalHead(width, bins, self.act_dim, dueling), None
         else:
-            self.head = head(width, self.act_dim * (quantiles or 1), layer_norm)
+            inputs, actions = (WIDTH, 1) if self.picks else (width, self.act_dim)
+            self.head = head(inputs, actions * (quantiles or 1), layer_norm)
             self.value_head = head(width, quantiles or 1, layer_norm) if dueling else None
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
@@ -56,6 +61,11 @@ class QModel(Model):
         if self.takes_images and obs.ndim == 3:
             return self.forward(obs.unsqueeze(0)).squeeze(0)
         features = self.torso(obs if self.core is None else self.core(obs))
+        if self.picks:  # no mean is taken off its advantages, since the padding would count in that
+            context, entities = features
+            q = self.head(entities)
+            q = q if self.value_head is None else q + self.value_head(context).unsqueeze(1)
+            return q if self.quantiles else q.squeeze(2)
         q = self.head(features)
         if isinstance(q, tuple):  # a Categorical; the engine would check that class for changes at every call
             return q.mean()  # type: ignore[attr-defined]

@@ -12,7 +12,8 @@ from paddle import Tensor, nn
 
 from parlkit.data import History, ObsParts, TeamLayout
 from parlkit.models.actor_critic import Critic
-from parlkit.models.blocks import dense, torso
+from parlkit.models.blocks import torso
+from parlkit.models.layers import dense
 from parlkit.models.model import Model
 from parlkit.models.recurrent import lay_out_state
 

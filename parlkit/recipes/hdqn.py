@@ -65,6 +65,7 @@ class HDQNSettings(DQNSettings):
         **dict.fromkeys(_HINDSIGHT, "h-DQN has no hindsight replay. Use --subgoals."),
         **dict.fromkeys(_RECURRENCE, "h-DQN has no recurrent networks. Use dqn."),
         **dict.fromkeys(_STARTS, "Its two levels can start from no log, controller or other run."),
+        "pick_from": "Its controller has a fixed list of actions. Use dqn.",
         "terminal_time_limits": "Both of its levels bootstrap at a time limit.",
     }
 

@@ -9,6 +9,7 @@ from parlkit.settings.base import Settings, note_built_in
 from parlkit.settings.fields import Needs, setting
 
 GAMMA = 0.99  # the default discount of every recipe
+SETS = ("entities", "pick_from", "max_entities", "max_edges")  # settings that are options of the spaces too
 _ENV = Needs("without --env", lambda run: run.source)
 _EVALUATIONS = Needs("with --eval_every 0", lambda run: run.settings.eval_every)
 _DATA = Needs("without --data", lambda run: run.settings.data)

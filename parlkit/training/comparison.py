@@ -81,7 +81,7 @@ class Comparison(NamedTuple):
 def compared(
     actors: dict[str, Actor], envs: Envs, episodes: int, limits: Sequence[Limit], info: Sequence[str]
 ) -> tuple[Comparison, list[list[Step]]]:
-    """Also returns the first steps of each policy in the first env, without images."""
+    """Also returns the first steps of each policy in the first env, without images or sets."""
     require(episodes >= 2, "An interval needs at least 2 episodes. Raise --episodes.")
     keys = list(dict.fromkeys([*(limit.key for limit in limits), *info]))
     (first, steps), (second, others) = (_played(actor, envs, episodes, keys) for actor in actors.values())
@@ -105,8 +105,8 @@ def _played(actor: Actor, envs: Envs, episodes: int, keys: Sequence[str]) -> tup
         if len(steps) < _KEPT_STEPS and 0 in step.env:
             row = step.select(step.env == 0)
             extras = {key: numbers_in(row, key) for key in keys}
-            obs = None if envs.spaces.has_images else row.obs
-            steps.append(row._replace(obs=obs, next_obs=None, info=None, extras=extras))
+            row = row._replace(obs=None, mask=None) if envs.spaces.has_images or envs.spaces.sets else row
+            steps.append(row._replace(next_obs=None, info=None, extras=extras))
 
     return play(actor, envs, episodes, watch=keep, keys=keys), steps
 

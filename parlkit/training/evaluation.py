@@ -115,9 +115,10 @@ def evaluate(
         env = source_for(agent, env)
     with ExitStack() as stack:
         if isinstance(env, EnvSource):
-            envs = stack.enter_context(env.open(seed=seed, family=TEST, max_steps=max_steps, render=bool(video)))
+            opened = env.unbounded().open(seed=seed, family=TEST, max_steps=max_steps, render=bool(video))
+            envs = stack.enter_context(opened)
         else:
-            envs = Envs(wrap(env, _options_of(agent)), seed, TEST, max_steps)
+            envs = Envs(wrap(env, _options_of(agent), grows=True), seed, TEST, max_steps)
         actor = as_actor(agent, envs.spaces)
         if video:
             return record(actor, envs, episodes, Path(video), keys=info)

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from parlkit import user_code
 from parlkit.data import Step, plain_names
 from parlkit.envs import Episode
-from parlkit.envs.spaces.spaces import is_team
+from parlkit.envs.spaces.spaces import Spaces, is_team
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.settings.base import built_in, fields_of, without_effect
@@ -37,6 +37,15 @@ def standard_hooks(settings: RunSettings, total: int, own: Sequence[Hook]) -> li
     return [Choices(), Overview(), Curves(), *infos, *([] if settings.quiet else [Bar(total)]), *own, UnusedSettings()]
 
 
+def _described(piece: Any, spaces: Spaces) -> str:
+    rows, width = piece.roles["entities"].space.shape
+    kind = f"a set of up to {rows:,} entities of {width} numbers"
+    if "links" in piece.roles:
+        kind = f"a graph of up to {rows:,} nodes of {width} numbers, and {piece.roles['links'].space.shape[0]:,} edges"
+    name = piece.name if piece.name == "obs" else f"obs.{piece.name}"
+    return f"{name} as {kind}{', from which the action picks' if piece is spaces.picked else ''}"
+
+
 class Overview(Hook):
     """Says how each part of the observation is read. A quiet run does so only if one might be an image."""
 
@@ -45,6 +54,9 @@ class Overview(Hook):
         if is_team(spaces.observation):
             return
         for piece in spaces.observations.pieces:
+            if piece in spaces.sets:
+                parts.append(_described(piece, spaces))
+                continue
             for leaf in piece.leaves:
                 columns = piece.feature_columns(leaf)
                 width, kind = columns.stop - columns.start, "one-hot input" if leaf.categorical else "number"

@@ -50,7 +50,7 @@ def start_offline(
     layout = data.spaces.observations
     stride = 1 + len(memory) // (_NORMALIZER_ROWS // 20 if data.spaces.has_images else _NORMALIZER_ROWS)
     agent.encoder.fit(layout.pack(step.obs) for step in data.steps(memory.rows[::stride]))
-    agent.masked = data.mask is not None or data.next_mask is not None
+    agent.masked = data.spaces._restricts(data.obs, data.mask) or data.spaces._restricts(data.next_obs, data.next_mask)
     agent.input_names = data.column_names or (source.observation_names if source else ())
     own: dict[str, Any] = {}
     if limits := settings._limits:

@@ -1,6 +1,6 @@
 """How a run has scored: its latest and its best periodic evaluation, and the final one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from parlkit.data import State
@@ -11,7 +11,8 @@ from parlkit.training.evaluation import Evaluation
 class Scores:
     """Periodic evaluations rank by how far they are past a limit, then by success rate, then by return.
 
-    They all play the same episodes.
+    They all play the same episodes, which may be too few to show a rare cost. So among those within the limits, one
+    ranks lower if the policy's own training steps since the one before cast doubt on it.
 
     Attributes:
         evaluated_at: the step of the latest.
@@ -20,6 +21,8 @@ class Scores:
 
     def __init__(self, limits: Sequence[Limit]) -> None:
         self._limits, self.latest_excess, self._best_excess = limits, 0.0, 0.0
+        self.doubts: Callable[[Evaluation], bool] = lambda _: False
+        self._latest_doubted = self._best_doubted = False
         self.evaluated_at = 0
         self.latest: float | None = None
         self._latest_success = 0.0
@@ -27,17 +30,19 @@ class Scores:
 
     def add(self, evaluation: Evaluation, step: int) -> None:
         self.evaluated_at, self.latest, self._latest_success = step, evaluation.mean, evaluation.success_rate or 0.0
-        self.latest_excess = excess(evaluation._against(self._limits))
+        self.latest_excess, self._latest_doubted = excess(evaluation._against(self._limits)), self.doubts(evaluation)
 
     def latest_is_best(self) -> bool:
         if self._best is None or self.latest is None:
             return True
-        return [-self.latest_excess, self._latest_success, self.latest] >= [-self._best_excess, *self._best]
+        latest = [-self.latest_excess, not self._latest_doubted, self._latest_success, self.latest]
+        return latest >= [-self._best_excess, not self._best_doubted, *self._best]
 
     def keep_as_best(self) -> None:
         """Call it once the latest policy has been saved as the best."""
         assert self.latest is not None
         self._best, self._best_excess = [self._latest_success, self.latest], self.latest_excess
+        self._best_doubted = self._latest_doubted
 
     def shortfall(self, folder: Path) -> str:
         """What to say if the latest was not the best."""
@@ -55,13 +60,16 @@ class Scores:
 
     def get_state(self) -> State:
         latest: State = {"latest": self.latest, "latest_success": self._latest_success}
-        latest |= {"excess": [self.latest_excess, self._best_excess]} if self._limits else {}
+        if self._limits:
+            latest["excess"] = [self.latest_excess, self._best_excess]
+            latest["doubted"] = [self._latest_doubted, self._best_doubted]
         return {"evaluated_at": self.evaluated_at, **latest, "best": self._best}
 
     def set_state(self, state: State) -> None:
         self.evaluated_at, self.latest, self._best = state["evaluated_at"], state["latest"], state["best"]
         self._latest_success = state["latest_success"]
         self.latest_excess, self._best_excess = state.get("excess", (0.0, 0.0))
+        self._latest_doubted, self._best_doubted = state.get("doubted", (False, False))
 
 
 def final_figures(final: Evaluation | None) -> dict[str, object]:

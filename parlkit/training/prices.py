@@ -43,6 +43,7 @@ class Prices(Hook):
         self._logs = np.full(len(limits), math.log(_FIRST))
         self._waiting: list[np.ndarray] = []
         self._own = np.zeros((1, columns))  # for each recent move: the policy's own steps, and their summed costs
+        self._unchecked = np.zeros(columns)  # the same since the latest evaluation
 
     def costs(self, step: Step) -> np.ndarray:
         """(N, limits)."""
@@ -63,7 +64,15 @@ class Prices(Hook):
         self._mean, self._count = self._mean + share * gap, self._count + len(rows)
         self._lowest = np.minimum(self._lowest, rows.min(axis=0))
 
+    def _doubts(self, evaluation: Evaluation) -> bool:
+        """Whether its steps are over a limit, once they are pooled with the policy's own since the one before."""
+        steps = sum(episode.length for episode in evaluation.episodes)
+        sums = self._unchecked + steps * np.array([1, *(evaluation.mean_of(limit.key) for limit in self.limits)])
+        self._unchecked = np.zeros_like(sums)
+        return bool((sums[1:] / sums[0] > self.levels()).any())
+
     def on_start(self, run: Run) -> None:
+        run._scores.doubts = self._doubts
         self._publish(run)
 
     def on_step(self, run: Run, step: Step) -> None:
@@ -72,7 +81,8 @@ class Prices(Hook):
         costs = self.costs(step)
         self._waiting.append(np.column_stack([step.reward, costs]))
         if not self.guided and run.steps > run.settings.warmup:
-            self._own[-1] += [len(costs), *costs.sum(axis=0)]
+            self._own[-1] += (sums := np.array([len(costs), *costs.sum(axis=0)]))
+            self._unchecked = self._unchecked + sums
         if moves := run.steps // _EVERY - (run.steps - len(costs)) // _EVERY:
             self._take(np.concatenate(self._waiting))
             self._waiting, steps = [], run.settings.steps
@@ -104,12 +114,12 @@ class Prices(Hook):
 
     def get_state(self) -> State:
         counts = [self._count, self._episodes, self._length]
-        arrays = [self._mean, self._squares, self._lowest, self._logs, self._own]
+        arrays = [self._mean, self._squares, self._lowest, self._logs, self._own, self._unchecked]
         return {"counts": counts, "arrays": arrays, "waiting": list(self._waiting)}
 
     def set_state(self, state: State) -> None:
         self._count, self._episodes, self._length = state["counts"]
-        self._mean, self._squares, self._lowest, self._logs, self._own = map(np.array, state["arrays"])
+        self._mean, self._squares, self._lowest, self._logs, self._own, self._unchecked = map(np.array, state["arrays"])
         self._waiting = list(state["waiting"])
 
     def _reward_unit(self) -> float:

@@ -63,7 +63,7 @@ class _Pictures:
         self._names, self._actors, self._spaces = names, actors, actors[0].spaces
         self._played = [_joined(own) for own in steps]
         self._outputs = behaviour.outputs_of(self._spaces)
-        inputs = [] if self._spaces.has_images else behaviour.inputs_of(self._spaces, columns)[:_MOST_INPUTS]
+        inputs = [] if self._played[0].obs is None else behaviour.inputs_of(self._spaces, columns)[:_MOST_INPUTS]
         self._inputs = [each for each in inputs if np.ptp(each.of(self._played[0].obs).astype(float))]
 
     def sections(self) -> Iterator[tuple[str, str, Any]]:

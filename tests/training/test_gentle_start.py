@@ -65,7 +65,7 @@ def test_the_q_networks_anchored_loss_is_as_worked_by_hand():
     algorithm.model.weight.set_value(np.float32([-0.5]))  # the target network still prefers action 0
     inputs = (*Batch(obs, paddle.to_tensor([1]), paddle.zeros([1]), paddle.zeros([1]), obs)[:7],)
     loss, _ = anchor_for(algorithm, 0.02, True)._loss(obs, None, None, *inputs)
-    assert loss.item() == pytest.approx(0.005 * (0.02 + 0.5))
+    assert loss.item() == pytest.approx(0.05 * (0.02 + 0.5))
 
 
 @pytest.mark.parametrize("algorithm", ["td3", "sac", "ddpg"])

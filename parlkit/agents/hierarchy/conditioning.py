@@ -30,7 +30,9 @@ def controller_spaces(spaces: Spaces, subgoals: int, masks: np.ndarray | None = 
             "Give masks of an image's height and width, or none.",
         )
     if not layout.image_axes:
-        return replace(spaces, observation=Dict(state=spaces.observation, subgoal=Discrete(subgoals)))
+        tables = [":".join(map(_under_state, text.split(":"))) for text in spaces.options.entities]
+        options = spaces.options._replace(entities=tuple(tables))
+        return replace(spaces, observation=Dict(state=spaces.observation, subgoal=Discrete(subgoals)), options=options)
     (low, high), planes = layout.pieces[0].bounds(), np.zeros((subgoals if masks is None else 1, *layout.shape[1:]))
     kind: Any = layout.dtype
     low, high = np.concatenate([low, planes]), np.concatenate([high, planes + _lit(kind)])
@@ -50,6 +52,10 @@ def with_subgoals(
     else:
         planes = masks[indices, None].astype(layout.dtype)
     return np.concatenate([layout.pack(observations), planes * _lit(layout.dtype)], axis=1)
+
+
+def _under_state(name: str) -> str:
+    return "state" if name == "obs" else f"state.{name}"
 
 
 def _lit(dtype: np.dtype) -> int:

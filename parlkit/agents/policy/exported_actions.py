@@ -7,9 +7,12 @@ import paddle
 
 from parlkit.envs.spaces.actions import BoxActions, DiscreteActions
 from parlkit.envs.spaces.factored import FactoredActions
+from parlkit.envs.spaces.sets import PickActions
 
 
 def discrete_in_paddle(actions: DiscreteActions, indices: paddle.Tensor) -> paddle.Tensor:
+    if isinstance(actions, PickActions):
+        return indices
     return paddle.gather(paddle.assign(actions.table.astype(np.int64)), indices)
 
 

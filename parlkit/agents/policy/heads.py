@@ -132,6 +132,8 @@ class StochasticPolicy(NetworkPolicy):
         return mask
 
     def _decide(self, features: Any, mask: paddle.Tensor | None) -> paddle.Tensor:
+        if self._picked:  # whose number of choices may be any
+            return losses.greedy(self.network.model.policy(features), mask)
         action, layout = self.network.action(features, mask), self._actions
         if isinstance(layout, DiscreteActions):
             return discrete_in_paddle(layout, action.reshape([-1]).astype("int64"))

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import paddle
 
+from parlkit.agents.policy.entities import SetPreprocessor
 from parlkit.agents.policy.preprocessor import Normalization, Preprocessor
 from parlkit.data import State
 from parlkit.envs import Spaces
+from parlkit.envs.spaces.observations import part_name
+from parlkit.envs.spaces.sets import SetLayout
 from parlkit.errors import MismatchError, require
 
 
@@ -38,7 +41,10 @@ class Joined:
 
     def __init__(self, spaces: Spaces, scaling: str | Normalization, shape: tuple[int, ...]) -> None:
         self.layout, self.shape = spaces.observations, shape
-        self.pieces = [Preprocessor(piece, scaling) for piece in self.layout.pieces]
+        self.pieces: list[Any] = [
+            SetPreprocessor(piece, scaling) if isinstance(piece, SetLayout) else Preprocessor(piece, scaling)
+            for piece in self.layout.pieces
+        ]
         self.scales, self.clips = any(each.scales for each in self.pieces), any(each.clips for each in self.pieces)
 
     def __call__(self, stacks: np.ndarray) -> np.ndarray:
@@ -54,6 +60,18 @@ class Joined:
                 each.in_paddle([next(tensors) for _ in each.layout.leaves]).reshape([-1, math.prod(each.shape)])
             )
         return paddle.concat(features, axis=1)
+
+    def parts_in_paddle(self, raw: list[paddle.Tensor]) -> dict[str, paddle.Tensor]:
+        """What `ObsParts.split` would make of those, but with sets of any size."""
+        tensors, parts = iter(raw), []
+        for each in self.pieces:
+            own, layout = [next(tensors) for _ in each.layout.leaves], each.layout
+            if isinstance(each, SetPreprocessor):
+                parts += each.parts_in_paddle(own)
+            else:
+                whole = each.in_paddle(own)
+                parts += [whole if layout.image_axes else whole[:, layout.feature_columns(x)] for x in layout.leaves]
+        return {part_name(leaf.path): part for leaf, part in zip(self.layout.leaves, parts, strict=True)}
 
     def observe(self, packed: np.ndarray) -> None:
         """Of single frames."""

@@ -151,10 +151,13 @@ class Preprocessor:
                     values = (layout.starts[index] + np.arange(layout.categories[index])).astype(np.float32)
                     parts.append((flat[:, at : at + 1] == paddle.assign(values)).astype("float32"))
             else:
-                centred = _clipped(flat, self._raw_clip) - paddle.assign(self.shift[columns])
-                scaled = centred * paddle.assign(self.scale[columns])
-                parts.append(_clipped(scaled.asinh() if self._robust else scaled, self._clip))
+                parts.append(self.numbers_in_paddle(flat, columns))
         return paddle.concat(parts, axis=1)
+
+    def numbers_in_paddle(self, numbers: paddle.Tensor, columns: slice) -> paddle.Tensor:
+        centred = _clipped(numbers, self._raw_clip) - paddle.assign(self.shift[columns])
+        scaled = centred * paddle.assign(self.scale[columns])
+        return _clipped(scaled.asinh() if self._robust else scaled, self._clip)
 
     def observe(self, packed: np.ndarray) -> None:
         """Add training observations to the running statistics."""

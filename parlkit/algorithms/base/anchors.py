@@ -29,7 +29,7 @@ _CLONING_LR = 1e-3
 _CLONED_STD = 0.03  # of a Gaussian policy, before tanh
 _PROBE = 0.05  # the change of an action over which the slope of Q is measured
 _MARGIN = 0.02  # in the network's units
-_FIRM, _SOFT = 0.3, 1e-4  # the margin's weight while the policy holds still, and later for a radius of 1
+_FIRM, _SOFT = 0.3, 1e-3  # the margin's weight while the policy holds still, and later for a radius of 1
 
 
 class Anchor:

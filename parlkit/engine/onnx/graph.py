@@ -234,5 +234,6 @@ def _describe(message: Any, value: Value) -> None:
     tensor = message.type.tensor_type
     tensor.elem_type = ONNX_TYPES[value.dtype.name]
     tensor.shape.SetInParent()
-    for size in value.shape:
-        tensor.shape.dim.add(**({"dim_param": "batch"} if size < 0 else {"dim_value": size}))
+    for axis, size in enumerate(value.shape):
+        name = f"{value.name}.rows" if axis else "batch"
+        tensor.shape.dim.add(**({"dim_param": name} if size < 0 else {"dim_value": size}))

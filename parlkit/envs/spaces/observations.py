@@ -180,6 +180,10 @@ def arrays_of(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[An
         yield path, space
 
 
+def part_name(path: tuple[Any, ...]) -> str:
+    return ".".join(map(str, path)) or "obs"
+
+
 def part_at(batch: Tree, path: tuple[Any, ...]) -> Tree:
     """The part of a batch at one of the paths from `arrays_of`."""
     for key in path:
@@ -202,7 +206,7 @@ def walk(space: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
             remedy = f"Leave it out with --drop_keys {'.'.join(path)}, or wrap" if in_dict else "Wrap"
             raise UsageError(
                 f"parlkit can't observe {part}. {remedy} the env so that it gives Gymnasium's Box, Discrete, "
-                "MultiDiscrete or MultiBinary, or a Tuple or Dict of those."
+                "MultiDiscrete, MultiBinary, Sequence or Graph, or a Tuple or Dict of those."
             )
         yield path, part
 

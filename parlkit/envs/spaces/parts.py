@@ -1,4 +1,4 @@
-"""Observations with images among their parts: each image keeps its own dtype, and the rest is one vector."""
+"""Observations with images or sets among their parts: each of those is a piece, and the rest is one vector."""
 
 import math
 from itertools import accumulate, pairwise
@@ -8,22 +8,25 @@ import numpy as np
 from gymnasium import spaces
 
 from parlkit.envs.spaces.observations import GOAL_KEYS, Leaf, ObservationLayout, image_axes, walk
+from parlkit.envs.spaces.sets import SetLayout
 from parlkit.tree import Tree
 
 _GOALS = [(key,) for key in GOAL_KEYS]  # hindsight swaps these as numbers
 
 
 class PartsLayout:
-    """An observation is packed as the bytes of its pieces, one after another: the vector, and then each image."""
+    """An observation is packed as the bytes of its pieces, one after another: the vector, each image, and each set."""
 
     image_axes = None
     dtype = np.dtype(np.uint8)
 
-    def __init__(self, space: spaces.Space[Any], images: list[tuple[Any, ...]]) -> None:
+    def __init__(self, space: spaces.Space[Any], images: list[tuple[Any, ...]], sets: list[SetLayout]) -> None:
         self.space = space
-        others = [path for path, _ in walk(space) if path not in images]
+        apart = [*images, *(leaf.path for piece in sets for leaf in piece.leaves)]
+        others = [path for path, _ in walk(space) if path not in apart]
         self.pieces = [ObservationLayout(space, "table", others)] if others else []
         self.pieces += [ObservationLayout(space, "parts", [path]) for path in images]
+        self.pieces += sets
         self.leaves: list[Leaf] = [leaf for piece in self.pieces for leaf in piece.leaves]
         ends = list(accumulate((math.prod(piece.shape) * piece.dtype.itemsize for piece in self.pieces), initial=0))
         self._spans = [slice(*span) for span in pairwise(ends)]
@@ -44,7 +47,8 @@ class PartsLayout:
         ]
 
 
-def observation_layout(space: spaces.Space[Any], layout: str) -> ObservationLayout | PartsLayout:
+def observation_layout(space: spaces.Space[Any], layout: str, sets: list[SetLayout]) -> ObservationLayout | PartsLayout:
     nested = layout == "parts" and isinstance(space, spaces.Dict | spaces.Tuple)
-    images = [path for path, part in walk(space) if image_axes(part, layout) and path not in _GOALS] if nested else []
-    return PartsLayout(space, images) if images else ObservationLayout(space, layout)
+    tables = [*_GOALS, *(leaf.path for piece in sets for leaf in piece.leaves)]
+    images = [path for path, part in walk(space) if image_axes(part, layout) and path not in tables] if nested else []
+    return PartsLayout(space, images, sets) if images or sets else ObservationLayout(space, layout)

@@ -1,4 +1,4 @@
-"""An env's two spaces, and their JSON form."""
+"""An env's two spaces, and how an agent reads them."""
 
 from __future__ import annotations
 
@@ -17,9 +17,13 @@ from parlkit.envs.masks import MASK, has_mask_key
 from parlkit.envs.spaces.action_layouts import ActionLayout, action_layout
 from parlkit.envs.spaces.actions import MAX_ACTIONS, BoxActions, DiscreteActions, has_locked_numbers, is_integer_box
 from parlkit.envs.spaces.factored import FactoredActions
-from parlkit.envs.spaces.observations import MAX_FEATURES, ObservationLayout, arrays_of, image_axes
+from parlkit.envs.spaces.observations import MAX_FEATURES, ObservationLayout, arrays_of, image_axes, part_name
+from parlkit.envs.spaces.padding import padded_space
 from parlkit.envs.spaces.parts import PartsLayout, observation_layout
+from parlkit.envs.spaces.saved import space_from_json, space_to_json
+from parlkit.envs.spaces.sets import PickActions, SetLayout, sets_in
 from parlkit.errors import UsageError, require
+from parlkit.settings.loops import SETS
 from parlkit.tree import Tree, leaves, take
 
 OLD_API = (
@@ -43,6 +47,11 @@ class SpaceOptions(NamedTuple):
         locked_outputs: Whether the network has an output even for a number whose bounds are equal, as it has in runs of
             parlkit 0.1.
         team: Whether there are several agents. An env whose Tuple spaces have a part for each is then read as a team.
+        entities: The Boxes that are sets, with a row for each entity: each as KEY, or as KEY:MASK_KEY.
+        pick_from: The set or graph into which the Discrete action is an index.
+        max_entities: The size to which each Sequence and Graph is padded. 0 is 32, or with `pick_from` the number of
+            actions.
+        max_edges: The same for a Graph's edges. 0 is four for each entity.
     """
 
     layout: str = "flat"
@@ -53,9 +62,14 @@ class SpaceOptions(NamedTuple):
     action_names: tuple[str, ...] = ()
     locked_outputs: bool = False
     team: bool = False
+    entities: tuple[str, ...] = ()
+    pick_from: str = ""
+    max_entities: int = 0
+    max_edges: int = 0
 
 
 _PLAIN = SpaceOptions()
+_LATER_OPTIONS = ("factored", "action_names", *SETS)
 
 
 def is_team(observation_space: Any) -> bool:
@@ -96,7 +110,7 @@ class Spaces:
     @cached_property
     def observations(self) -> ObservationLayout | PartsLayout:
         """The observation's layout. Its `pack` turns a batch of raw observations into the array that memories store."""
-        layout = observation_layout(self.observation, self.options.layout)
+        layout = observation_layout(self.observation, self.options.layout, self.sets)
         inputs = sum(piece.feature_shape[0] for piece in layout.pieces if not piece.image_axes)
         require(
             inputs <= MAX_FEATURES or is_team(self.observation),  # no one network has all of a team's
@@ -106,9 +120,21 @@ class Spaces:
         return layout
 
     @cached_property
+    def sets(self) -> list[SetLayout]:
+        """The layouts of the observation's sets and graphs."""
+        return sets_in(self.observation, self.options.entities)
+
+    @cached_property
+    def picked(self) -> SetLayout | None:
+        """That of the set whose entities are the actions, or None."""
+        return next((each for each in self.sets if each.name == self.options.pick_from), None)
+
+    @cached_property
     def actions(self) -> ActionLayout:
         """Converts batches of actions, with `to_env` and `from_env`, between the env's and indices or [-1, 1]."""
         options = self.options
+        if self.picked:
+            return PickActions(spaces.Discrete(self.picked.capacity))
         layout = action_layout(self.action, options.round_actions, options.factored, options.locked_outputs)
         if isinstance(layout, FactoredActions) and layout.size > MAX_ACTIONS and not is_team(self.observation):
             raise UsageError(f"The policy would have {layout.size:,} outputs. The limit is {MAX_ACTIONS:,}.")
@@ -123,19 +149,19 @@ class Spaces:
     @property
     def obs_parts(self) -> ObsParts:
         """The parts of a network's input, by name."""
-        places, start = {}, 0
+        places, start, sets = {}, 0, {each.name: each.parts for each in self.sets}
         for piece in self.observations.pieces:
             for leaf in piece.leaves:
                 own = piece.feature_columns(leaf)
                 shape = piece.feature_shape if piece.image_axes else (own.stop - own.start,)
-                name = leaf.name.removeprefix("obs.")
+                shape, name = leaf.space.shape if piece in self.sets else shape, part_name(leaf.path)
                 require(
-                    name not in places or not self.has_images,
+                    name not in places or not (self.has_images or self.sets),
                     f"Two parts of the observation are both named {name}. Rename a key of one.",
                 )
                 places[name] = slice(start + own.start, start + own.stop), shape
             start += math.prod(piece.feature_shape)
-        return ObsParts(places, self.options.frame_stack)
+        return ObsParts(places, self.options.frame_stack, sets, self.options.pick_from or None)
 
     @property
     def has_images(self) -> bool:
@@ -153,7 +179,9 @@ class Spaces:
         require(
             options.layout in ("flat", "parts", "table"), f"The layout is flat, parts or table, not {options.layout}."
         )
-        images = {path for path, part in arrays_of(self.observation) if image_axes(part, options.layout)}
+        capacity = options.max_entities or (getattr(self.action, "n", 0) if options.pick_from else 0)
+        observation = padded_space(self.observation, int(capacity), options.max_edges)
+        images = {path for path, part in arrays_of(observation) if image_axes(part, options.layout)}
         same = images == ({()} if image_axes(self.observation, "flat") else set())
         rounds = options.round_actions and any(is_integer_box(part) for _, part in arrays_of(self.action))
         real = all(isinstance(part, spaces.Box) and not is_integer_box(part) for _, part in arrays_of(self.action))
@@ -165,10 +193,23 @@ class Spaces:
             else ()
         )
         locked = options.locked_outputs and has_locked_numbers(self.action)
-        own = SpaceOptions(
-            layout, options.frame_stack, keys, rounds, factored, names, locked, is_team(self.observation)
+        own = options._replace(layout=layout, drop_keys=keys, round_actions=rounds, factored=factored)
+        own = own._replace(action_names=names, locked_outputs=locked, team=is_team(observation))
+        read = replace(self, observation=observation, options=own._replace(entities=tuple(options.entities)))
+        read._check_sets()
+        return read
+
+    def _check_sets(self) -> None:
+        name, known = self.options.pick_from, ", ".join(each.name for each in self.sets)
+        require(not self.sets or self.options.frame_stack == 1, "Sets can't be stacked. Use --recurrent gru instead.")
+        require(
+            not name or self.picked,
+            f"--pick_from names {name}, and the observation's sets are: {known or 'none'}. A Box is one by --entities.",
         )
-        return replace(self, options=own)
+        require(
+            not name or (isinstance(self.action, spaces.Discrete) and self.action.start == 0),
+            f"With --pick_from, an action is the index of an entity. Make {self.action} a Discrete that starts at 0.",
+        )
 
     @cached_property
     def shows_mask(self) -> bool:
@@ -183,10 +224,16 @@ class Spaces:
 
     def masks_in(self, observations: Tree) -> np.ndarray:
         """(N, A) bools, true for the legal actions, if the observations show them."""
+        if self.picked:
+            return self.picked.pickable(observations, observations[MASK] if self.shows_mask else ())
         actions, masks = self.actions, observations[MASK]
         if isinstance(masks, np.ndarray) and masks[0].size == actions.mask_size:
             return masks.reshape(len(masks), -1) != 0
         return np.stack([actions.mask(take(masks, row)) for row in range(len(leaves(masks)[0]))])
+
+    def _restricts(self, observations: Tree, masks: np.ndarray | None) -> bool:
+        """Whether there are masks, which say more than that padding can't be picked."""
+        return masks is not None and not (self.picked and np.array_equal(masks, self.picked.pickable(observations)))
 
     @property
     def action_names(self) -> tuple[str, ...]:
@@ -248,11 +295,11 @@ class Spaces:
         other = other.with_options(self.options)
         ours: Any = self.actions
         theirs: Any = other.actions
-        fits = self.obs_dim == other.obs_dim and type(ours) is type(theirs) and ours.space.shape == theirs.space.shape
+        fits = self._widths == other._widths and type(ours) is type(theirs) and ours.space.shape == theirs.space.shape
         if fits and isinstance(ours, FactoredActions):
             alike = ours.choices == theirs.choices and np.array_equal(ours.order, theirs.order)
             fits, ours, theirs = alike and np.array_equal(ours.starts, theirs.starts), ours.box, theirs.box
-        if fits and isinstance(ours, DiscreteActions) and isinstance(theirs, DiscreteActions):
+        if fits and type(ours) is DiscreteActions:
             fits = (ours.table.min(0) >= theirs.table.min(0)).all() and (ours.table.max(0) <= theirs.table.max(0)).all()
         elif fits and isinstance(ours, BoxActions) and isinstance(theirs, BoxActions):
             fits = bool((abs(ours.centre - theirs.centre) + ours.radius <= theirs.radius * (1 + 1e-6)).all())
@@ -262,11 +309,19 @@ class Spaces:
             f"and {other.action}. Use the env that it was trained on.",
         )
 
+    @property
+    def _widths(self) -> Any:
+        """The sizes that a network is built for, which leave out the numbers of entities and edges."""
+        if not self.sets:
+            return self.obs_dim
+        rows = {name for each in self.sets for name in each.parts}
+        return {name: shape[1:] if name in rows else shape for name, shape in self.obs_parts.items()}
+
     def to_json(self) -> dict[str, Any]:
         """Both spaces as plain data that JSON can hold."""
         content: dict[str, Any] = {"observation": space_to_json(self.observation), "action": space_to_json(self.action)}
         options = {name: list(x) if isinstance(x, tuple) else x for name, x in self.options._asdict().items()}
-        for name in [name for name in ("factored", "action_names") if not options[name]]:
+        for name in [name for name in _LATER_OPTIONS if not options[name]]:
             del options[name]  # so that spaces which were saved before it existed compare as equal
         del options["team"]  # the observation shows it
         del options["locked_outputs"]  # the same, and so it is the lack of those outputs that is recorded
@@ -282,56 +337,6 @@ class Spaces:
         Args:
             content: What `to_json` returned.
         """
-        plain = Spaces(_from_json(content["observation"]), _from_json(content["action"]))
+        plain = Spaces(space_from_json(content["observation"]), space_from_json(content["action"]))
         options = SpaceOptions(**content.get("options", {}), locked_outputs=content.get("locked_outputs", True))
         return plain.with_options(options)
-
-
-def space_to_json(space: spaces.Space[Any]) -> dict[str, Any]:
-    if isinstance(space, spaces.Box):
-        bounds = {"low": _bound(space.low), "high": _bound(space.high)}
-        return {"type": "Box", "shape": list(map(int, space.shape)), "dtype": str(space.dtype), **bounds}
-    if isinstance(space, spaces.Discrete):
-        return {"type": "Discrete", "n": int(space.n), "start": int(space.start), **_dtype(space)}
-    if isinstance(space, spaces.MultiDiscrete):
-        return {"type": "MultiDiscrete", "nvec": space.nvec.tolist(), "start": space.start.tolist(), **_dtype(space)}
-    if isinstance(space, spaces.MultiBinary):
-        return {"type": "MultiBinary", "shape": list(map(int, space.shape))}
-    if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "spaces": [space_to_json(part) for part in space.spaces]}
-    assert isinstance(space, spaces.Dict)
-    return {"type": "Dict", "spaces": [[key, space_to_json(space[key])] for key in sorted(space.spaces, key=str)]}
-
-
-def _dtype(space: spaces.Space[Any]) -> dict[str, Any]:
-    return {} if space.dtype == np.int64 else {"dtype": str(space.dtype)}
-
-
-def _bound(bound: np.ndarray) -> Any:
-    """One value if all are the same, else a flat list. JSON has no infinity, so that is a string."""
-    flat = bound.reshape(-1)
-    values = [
-        value if abs(value) != np.inf else str(value)
-        for value in flat[: 1 if (flat == flat[0]).all() else None].tolist()
-    ]
-    return values[0] if len(values) == 1 else values
-
-
-def _from_json(content: dict[str, Any]) -> spaces.Space[Any]:
-    own = {"dtype": np.dtype(content["dtype"]).type} if "dtype" in content else {}
-    match content["type"]:
-        case "Box":
-            dtype, shape = own["dtype"], content["shape"]
-            low, high = (np.resize(np.array(content[side], object).astype(dtype), shape) for side in ("low", "high"))
-            return spaces.Box(low, high, dtype=dtype)
-        case "Discrete":
-            return spaces.Discrete(content["n"], start=content["start"], **own)
-        case "MultiDiscrete":
-            return spaces.MultiDiscrete(content["nvec"], start=content["start"], **own)
-        case "MultiBinary":
-            return spaces.MultiBinary(content["shape"] if len(content["shape"]) != 1 else content["shape"][0])
-        case "Tuple":
-            return spaces.Tuple([_from_json(part) for part in content["spaces"]])
-        case "Dict":
-            return spaces.Dict({key: _from_json(part) for key, part in content["spaces"]})
-    raise UsageError(f"The saved space type {content['type']!r} is unknown. Upgrade parlkit to open it.")

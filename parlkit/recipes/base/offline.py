@@ -42,6 +42,8 @@ class OfflineRecipe(Recipe, OfflineSettings):
         """The data set that `--data` names. It is read once."""
         data, saved = self._read_dataset(), saved_config(vars(self))
         data = replace(data, spaces=data.spaces.with_options(self._as_its_weights_need(data.spaces.options)))
+        if data.spaces.picked and data.mask is None:
+            data = replace(data, mask=data.spaces.masks_in(data.obs), next_mask=data.spaces.masks_in(data.next_obs))
         if saved and not self.env and data.spaces.to_json() != saved["spaces"]:  # a release inferred others
             return self._load(parlkit.Spaces.from_json(saved["spaces"]), self.parsing)
         return data

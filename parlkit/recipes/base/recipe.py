@@ -14,7 +14,7 @@ from parlkit.notices import warn
 from parlkit.recipes.presets.inheritance import config_of
 from parlkit.settings.base import Preset, Settings, fields_of
 from parlkit.settings.fields import Needs, setting
-from parlkit.settings.loops import GAMMA, RunSettings
+from parlkit.settings.loops import GAMMA, SETS, RunSettings
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -32,6 +32,10 @@ else:
 
 __all__ = ["Needs", "Preset", "Recipe", "setting"]
 R = TypeVar("R", bound="Recipe")
+_PADDING = Needs(
+    "without a Sequence or a Graph", lambda run: len(run.agent.spaces.sets) > len(run.agent.spaces.options.entities)
+)
+_GRAPH = Needs("without a Graph", lambda run: any(each.parts.links for each in run.agent.spaces.sets))
 
 
 class Recipe(Mixin):
@@ -51,6 +55,31 @@ class Recipe(Mixin):
 
     gamma: float = setting(GAMMA, "the discount factor", ge=0, le=1)
     batch_size: int = setting(64, "transitions in each gradient update", ge=1, le=65_536)
+    entities: tuple[str, ...] = setting(
+        (),
+        "KEY or KEY:MASK_KEY ...: a Box with a row for each entity is a set; obs is the whole observation",
+        fixed=True,
+    )
+    pick_from: str | None = setting(
+        None, "the key of the set or graph into which the action is an index, or obs", fixed=True
+    )
+    max_entities: int | None = setting(
+        None,
+        "the size to which training pads a Sequence or Graph; none is 32, or with --pick_from the number of actions",
+        ge=2,
+        le=10_000,
+        fixed=True,
+        needs=_PADDING,
+    )
+    max_edges: int | None = setting(
+        None,
+        "the same for a Graph's edges; none is 4 for each entity",
+        ge=1,
+        le=50_000,
+        fixed=True,
+        needs=_GRAPH,
+        rare=True,
+    )
 
     def __init_subclass__(cls) -> None:
         own, parent = dict(vars(cls)), super(cls, cls)
@@ -138,6 +167,7 @@ class Recipe(Mixin):
     def _as_its_weights_need(self, options: SpaceOptions) -> SpaceOptions:
         """As the run that it resumes or starts from read its spaces; or by parts, if the Model can take those."""
         saved, start = saved_config(vars(self)), vars(self).get("init_from")
+        options = options._replace(**{name: value for name in SETS if (value := getattr(self, name))})
         saved = saved or (config_of(start) if start else None)
         if saved and "spaces" in saved:
             then = parlkit.Spaces.from_json(saved["spaces"]).options

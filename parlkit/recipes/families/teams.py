@@ -9,6 +9,7 @@ from parlkit.notices import inform
 from parlkit.recipes.base.online import LOGGED_DATA, OnlineRecipe
 from parlkit.recipes.base.recipe import Needs, setting
 from parlkit.settings.base import changed
+from parlkit.settings.loops import SETS
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -38,6 +39,7 @@ class TeamRecipe(OnlineRecipe):
         **dict.fromkeys([*LOGGED_DATA, "init_from"], "A team can start from no log and from no other run."),
         **dict.fromkeys(["wrappers", "frame_stack"], "Wrap a PettingZoo env in its factory."),
         **dict.fromkeys(["limit", "episode_limit"], "Limits are for a single agent."),
+        **dict.fromkeys(SETS, "Sets and graphs are for a single agent."),
         "goal_offset": "It is for an env with one agent.",
     }
 

@@ -12,14 +12,18 @@ from parlkit.settings.resolution import Draft
 
 _GENTLE: Preset = {"anchor": 0.05, "noise": 0.12, "hold_exponent": None, "epsilon": 0.0, "warmup": 1_000}
 _GENTLE |= {"epsilon_start": 0.1, "search": False, "alpha": 0.002, "policy_noise": 0.05}
-_FEW_STEPS: Preset = {"bins": 0, "layer_norm": True, "n_step": 1, "gamma": 0.95, "update_every": 1}
-_FEW_STEPS |= {"updates_per_round": 2, "tau": 0.01}
+_ON_A_PLANT: Preset = {"bins": 0, "layer_norm": True, "n_step": 1, "gamma": 0.95}
+_MORE_UPDATES: Preset = {"update_every": 1, "updates_per_round": 2}
 
 
 def _gently(draft: Draft) -> Preset:
+    """An anchored actor follows its critics' slope however slight, so those get more updates."""
     if draft.given.get("anchor") == 0 or not any(map(draft.given.get, ("controller", "init_from", "data"))):
         return {}
-    return _GENTLE | (_FEW_STEPS | draft.preset if draft.given.get("controller") else {})
+    usual = _ON_A_PLANT | _MORE_UPDATES if draft.given.get("controller") else {}
+    if hasattr(draft.recipe, "actor_lr"):
+        usual |= _MORE_UPDATES | {"tau": 0.01}
+    return usual | draft.preset | _GENTLE
 
 
 class GentleStart(OnlineGroup):

@@ -7,7 +7,7 @@ from typing import Any
 import parlkit
 from parlkit import user_code
 from parlkit.settings.base import Preset
-from parlkit.settings.loops import GAMMA, DataSettings
+from parlkit.settings.loops import GAMMA, SETS, DataSettings
 
 _OF_THE_NETWORK = ["hidden", "activation", "conv", "dueling", "layer_norm", "quantiles", "shared_torso", "squash_mean"]
 _OF_THE_NETWORK += ["normalize", "obs_clip", "obs_raw_clip", "obs_least_std", "goal_offset", "drop_keys"]
@@ -37,6 +37,7 @@ def inherited(given: Mapping[str, Any]) -> Preset:
     values = {"dueling": False, "layer_norm": False, "shared_torso": False, "squash_mean": True, "epsilon_start": 0.1}
     values |= {"goal_offset": False, "actor_layer_norm": False, "bins": 0}
     values |= {name: theirs[name] for name in names if theirs.get(name) is not None}
+    values |= {name: value for name in SETS if (value := getattr(spaces.options, name))}
     if spaces.options.frame_stack > 1:
         values["frame_stack"] = spaces.options.frame_stack
     if theirs["env"]:

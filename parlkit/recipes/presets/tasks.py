@@ -37,6 +37,8 @@ class EnvTask(Task):
             yield "goal"
         elif source.spaces.has_images:
             yield "image"
+        elif source.spaces.sets:
+            yield "sets"
         elif not source.spaces.observations.numbers:
             yield "tabular"
 

@@ -4,7 +4,8 @@ import copy
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from parlkit import storage, user_code
 from parlkit.agents.agent import save_for_inference
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.model_agent import ModelAgent
+from parlkit.agents.policy.entities import SetPreprocessor
 from parlkit.engine.onnx.graph import protos
 from parlkit.engine.onnx.portable import to_onnx
 from parlkit.engine.onnx.runtime import open_session
@@ -24,7 +26,7 @@ from parlkit.engine.tensors import inference
 from parlkit.engine.tracing.program import NotCompilable
 from parlkit.engine.tracing.trace import Spec, any_batch_size
 from parlkit.envs.spaces.actions import flattened
-from parlkit.envs.spaces.observations import arrays_of
+from parlkit.envs.spaces.observations import Leaf, arrays_of
 from parlkit.errors import UsageError, require
 from parlkit.training.saving.served import inputs_of, mask_leaf, outputs_of, served_function, signature_of
 
@@ -44,14 +46,16 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
     files, lines = dict[Path, Path](), []
     with tempfile.TemporaryDirectory() as scratch, inference(agent.alg.model):
         for index, (tag, policy) in enumerate(agent.policies().items()):
-            inputs, draft, about = inputs_of(policy), Path(scratch, f"policy{index}"), _about(agent, policy)
+            draft, about = Path(scratch, f"policy{index}"), _about(agent, policy)
             if format == "onnx":
-                own = {out.with_stem(out.stem + tag): _write_onnx(policy, inputs, draft, about)}
+                inputs, own = _write_onnx(policy, draft, about), {out.with_stem(out.stem + tag): draft}
             else:
+                inputs = inputs_of(policy)
                 written = _write_paddle(policy, inputs, draft, about)
                 own = {out.with_name(out.name + tag + path.suffix): path for path in written}
             files |= own
-            shapes = [f"{name} {dtype}{['batch', *shape]}".replace("'", "") for name, (shape, dtype) in inputs.items()]
+            shapes = [f"{name} {dtype}{['batch', *shape]}" for name, (shape, dtype) in inputs.items()]
+            shapes = [text.replace("'", "").replace(", -1", ", rows") for text in shapes]
             sentences = [f"Wrote {' and '.join(map(str, own))}", f"Inputs: {', '.join(shapes)}"]
             outputs = outputs_of(policy)
             sentences.append(f"Output: {about['gives']}" + (f", as {', '.join(outputs)}" if outputs[1:] else ""))
@@ -81,21 +85,23 @@ def _about(agent: EnvAgent, policy: ModelAgent) -> dict[str, str]:
     return about | {name: json.dumps(parts, ensure_ascii=False) for name, parts in signature_of(policy).items()}
 
 
-def _write_onnx(agent: ModelAgent, inputs: dict[str, Spec], path: Path, about: dict[str, str]) -> Path:
-    def attempt(row_by_row: bool) -> Path:
-        model = protos().ModelProto()
-        model.ParseFromString(to_onnx(served_function(agent, list(inputs)), inputs, outputs_of(agent), row_by_row))
+def _write_onnx(agent: ModelAgent, path: Path, about: dict[str, str]) -> dict[str, Spec]:
+    """Returns its inputs. It leaves open as many of their sizes as the Model allows."""
+
+    def attempt(any_size: bool = False, row_by_row: bool = False) -> dict[str, Spec]:
+        model, inputs = protos().ModelProto(), inputs_of(agent, any_size)
+        function = served_function(agent, list(inputs), any_size)
+        model.ParseFromString(to_onnx(function, inputs, outputs_of(agent), row_by_row))
         for key, value in about.items():
             model.metadata_props.add(key=key, value=value)
         path.write_bytes(model.SerializeToString())
         session = open_session(path.read_bytes())
         _compare(agent, lambda feed: session.run(None, feed))
-        return path
+        return inputs
 
-    try:
-        return attempt(row_by_row=False)
-    except Exception:  # whatever failed with an open batch size, a fixed one either fixes it or names it
-        pass
+    for any_size in [True, False] if agent.policy.takes_any_size else [False]:
+        with suppress(Exception):  # whatever failed with an open size, a fixed one either fixes it or names it
+            return attempt(any_size)
     try:
         return attempt(row_by_row=True)
     except NotCompilable as reason:
@@ -172,6 +178,7 @@ def _both_actions(agent: ModelAgent, policy: Policy, size: int, rng: np.random.G
         observations = _typical_observations(agent, size, rng)
         if agent.masked:
             mask = np.concatenate([_random_mask(size, count, rng) for count in agent.spaces.choices], 1)
+            mask |= agent.spaces.picked.pickable(observations) if agent.spaces.picked else False
             if shown := mask_leaf(agent):
                 shown.read(observations)[...] = mask.reshape(size, *shown.space.shape)
             else:
@@ -200,10 +207,21 @@ def _typical_observations(agent: ModelAgent, size: int, rng: np.random.Generator
     batched = batch_space(tame, size)
     batched.seed(int(rng.integers(2**31)))
     observations = batched.sample()
-    for encoder in [piece for piece in agent.encoder.pieces if not piece.layout.image_axes]:
-        for leaf in [leaf for leaf in encoder.layout.leaves if isinstance(leaf.space, spaces.Box)]:
-            array, scale = leaf.read(observations), encoder.scale[leaf.columns]
-            std = 1 / np.where(scale == 0, 1, scale)  # a number that has never varied has a scale of 0
-            units = rng.normal(size=(size, array[0].size)) * std + encoder.shift[leaf.columns]
-            array[...] = units.reshape(array.shape).clip(leaf.space.low, leaf.space.high)
+    for leaf, shift, scale in _scalings(agent):
+        array, std = leaf.read(observations), 1 / np.where(scale == 0, 1, scale)  # 0 is for one that has never varied
+        units = rng.normal(size=(array.size // len(std), len(std))) * std + shift
+        array[...] = units.reshape(array.shape).clip(leaf.space.low, leaf.space.high)
+    for each in agent.spaces.sets:
+        if "mask" in each.roles:
+            each.roles["mask"].read(observations)[...] = _random_mask(size, each.capacity, rng)
     return observations
+
+
+def _scalings(agent: ModelAgent) -> Iterator[tuple[Leaf, np.ndarray, np.ndarray]]:
+    """Each Box that is no image, with the shift and the scale of its numbers, or of a row of them."""
+    for piece in agent.encoder.pieces:
+        if isinstance(piece, SetPreprocessor):
+            yield from ((leaf, each.shift, each.scale) for leaf, _, each in piece.tables)
+        elif not piece.layout.image_axes:
+            boxes = [leaf for leaf in piece.layout.leaves if isinstance(leaf.space, spaces.Box)]
+            yield from ((leaf, piece.shift[leaf.columns], piece.scale[leaf.columns]) for leaf in boxes)

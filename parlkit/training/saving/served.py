@@ -14,14 +14,18 @@ from parlkit.engine.tracing.trace import Spec
 from parlkit.envs.masks import MASK
 from parlkit.envs.spaces.actions import choices_of
 from parlkit.envs.spaces.observations import Leaf
-from parlkit.envs.spaces.spaces import space_to_json
+from parlkit.envs.spaces.saved import space_to_json
+from parlkit.envs.spaces.sets import SetLayout
 from parlkit.errors import require
 
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def inputs_of(agent: ModelAgent) -> dict[str, Spec]:
-    """One input for each array of the observation, in its own dtype, and then the mask and the state."""
+def inputs_of(agent: ModelAgent, any_size: bool = False) -> dict[str, Spec]:
+    """One input for each array of the observation, in its own dtype, and then the mask and the state.
+
+    With `any_size`, the number of rows of each set is left open, as -1.
+    """
     leaves = sorted(agent.spaces.observations.leaves, key=_path)
     _check_distinct([leaf.name for leaf in leaves], "observation")
     inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in leaves}
@@ -29,6 +33,8 @@ def inputs_of(agent: ModelAgent) -> dict[str, Spec]:
         inputs["mask"] = (agent.spaces.actions.mask_size,), np.dtype(bool)
     if agent.policy.state_size:
         inputs["state"] = (agent.policy.state_size,), np.dtype(np.float32)
+    for name in _of_sets(agent) & inputs.keys() if any_size else ():
+        inputs[name] = (-1, *inputs[name][0][1:]), inputs[name][1]
     return inputs
 
 
@@ -58,16 +64,20 @@ def mask_leaf(agent: ModelAgent) -> Leaf | None:
     return next((x for x in agent.spaces.observations.leaves if (x.path, math.prod(x.space.shape)) == fitting), None)
 
 
-def served_function(agent: ModelAgent, names: list[str]) -> Callable[..., list[paddle.Tensor]]:
+def served_function(agent: ModelAgent, names: list[str], any_size: bool = False) -> Callable[..., list[paddle.Tensor]]:
     """Where `predict` would refuse its input, the row's action is an invalid one, and its state stays as it was."""
     nesting, leaf = agent.spaces.actions.nesting, mask_leaf(agent)
     parts = _action_parts(agent)
 
     def policy(*tensors: paddle.Tensor) -> list[paddle.Tensor]:
         inputs = dict(zip(names, tensors, strict=True))
+        if any_size:  # so that no set is an array with no rows
+            inputs |= {name: _with_spare_row(inputs[name]) for name in _of_sets(agent, masked=True) & inputs.keys()}
         if leaf:
-            inputs["mask"] = _rows(inputs[leaf.name], leaf.space.shape) != 0
-        action, state = agent.policy.in_paddle(inputs)
+            inputs["mask"] = _rows(inputs[leaf.name]) != 0
+        if picked := agent.spaces.picked:
+            inputs |= _pickable(picked, inputs)
+        action, state = agent.policy.in_paddle(inputs, any_size)
         valid = _valid(agent, inputs)
         outputs = []
         for path, part in parts:
@@ -79,6 +89,28 @@ def served_function(agent: ModelAgent, names: list[str]) -> Callable[..., list[p
         return outputs if state is None else [*outputs, paddle.where(valid, state, inputs["state"])]
 
     return policy
+
+
+def _of_sets(agent: ModelAgent, masked: bool = False) -> set[str]:
+    """The inputs that have a row for each entity or edge, of all sets or of those with a mask."""
+    sets = [each for each in agent.spaces.sets if each.parts.mask or not masked]
+    masks = ["mask", f"obs.{MASK}"] if agent.spaces.picked in sets else []
+    return {*masks, *(leaf.name for each in sets for leaf in each.leaves)}
+
+
+def _with_spare_row(rows: paddle.Tensor) -> paddle.Tensor:
+    rows = rows.astype("float32")
+    return paddle.concat([rows, rows.sum(axis=1, keepdim=True) * 0], axis=1)
+
+
+def _pickable(picked: SetLayout, inputs: dict[str, paddle.Tensor]) -> dict[str, paddle.Tensor]:
+    """The mask of the real, legal entities. From an empty set the action is 0."""
+    if "mask" not in picked.roles:
+        return {"mask": inputs["mask"].astype("float32") != 0} if "mask" in inputs else {}
+    real = (inputs[picked.roles["mask"].name].astype("float32") != 0).astype("float32")
+    legal = real * inputs["mask"].astype("float32") if "mask" in inputs else real
+    is_first = (real * 0 + 1).cumsum(axis=1) == 1
+    return {"mask": legal + (1 - real.max(axis=1, keepdim=True)) * is_first.astype("float32") > 0}
 
 
 def _action_parts(agent: ModelAgent) -> list[tuple[tuple[Any, ...], Any]]:
@@ -93,20 +125,22 @@ def _valid(agent: ModelAgent, inputs: dict[str, paddle.Tensor]) -> paddle.Tensor
         for leaf in piece.leaves:
             if leaf.categorical:
                 low, counts = (paddle.assign(np.float32(each).reshape(-1)) for each in choices_of(leaf.space))
-                values = _rows(inputs[leaf.name], leaf.space.shape)
+                values = _rows(inputs[leaf.name])
                 checks += [values >= low, values < low + counts]
             elif leaf.space.dtype.kind == "f":
-                size = _rows(inputs[leaf.name], leaf.space.shape).abs()
+                size = _rows(inputs[leaf.name]).abs()
                 checks.append(size >= 0 if agent.encoder.clips and not piece.image_axes else size <= _LARGEST)
     if "state" in inputs:
         checks.append(inputs["state"].abs() <= _LARGEST)
-    if "mask" in inputs:
+    if "mask" in inputs and agent.spaces.picked:
+        checks.append(inputs["mask"].astype("float32").max(axis=1, keepdim=True) > 0)
+    elif "mask" in inputs:
         ends = np.cumsum(agent.spaces.choices).tolist()
         for first, end in zip([0, *ends], ends, strict=False):
             checks.append(inputs["mask"].astype("float32")[:, first:end].max(axis=1, keepdim=True) > 0)
     if not checks:  # whole numbers, of which any will do
         first = agent.spaces.observations.leaves[0]
-        checks.append(_rows(inputs[first.name], first.space.shape)[:, :1].abs() >= 0)
+        checks.append(_rows(inputs[first.name])[:, :1].abs() >= 0)
     passed = [check.astype("float32").min(axis=1, keepdim=True) for check in checks]
     return paddle.concat(passed, axis=1).min(axis=1, keepdim=True) > 0
 
@@ -125,8 +159,9 @@ def _invalid_unless(valid: paddle.Tensor, action: paddle.Tensor, space: Any) -> 
     return paddle.where(valid, action.astype(invalid.dtype), invalid).astype(dtype.name)
 
 
-def _rows(tensor: paddle.Tensor, shape: tuple[int, ...]) -> paddle.Tensor:
-    return tensor.astype("float32").reshape([-1, math.prod(shape)])
+def _rows(tensor: paddle.Tensor) -> paddle.Tensor:
+    shape = tensor.shape[1:]
+    return tensor.astype("float32").reshape([0, -1] if -1 in shape else [-1, math.prod(shape)])
 
 
 def _check_distinct(names: list[str], what: str) -> None:

@@ -12,13 +12,25 @@ from parlkit.engine.onnx.ops.table import TABLE, entry, only_if, unbroadcast
 from parlkit.engine.tracing.program import Ref
 
 
-@entry("reshape", "flatten", "squeeze", "unsqueeze")
+@entry("reshape", "flatten")
 def reshape(x: Value, result: Ref, shape: Value | None = None) -> Value:
     assert result.shape is not None
     if result.shape.count(-1) > 1 and shape is not None:
         return x.op("Reshape", shape.cast(np.int64))  # 0 and -1 mean the same in ONNX
     only_if(result.shape.count(-1) <= 1, "a shape with several unknown sizes")
     return x if x.shape == result.shape and -1 not in x.shape else x.reshape(result.shape)
+
+
+@entry("squeeze")
+def squeeze(x: Value, result: Ref, axis: Value) -> Value:
+    assert result.shape is not None
+    return x.op("Squeeze", x.graph.ints(axis.known())) if result.shape.count(-1) > 1 else reshape(x, result)
+
+
+@entry("unsqueeze")
+def unsqueeze(x: Value, result: Ref, axis: Value) -> Value:
+    assert result.shape is not None
+    return x.op("Unsqueeze", x.graph.ints(axis.known())) if result.shape.count(-1) > 1 else reshape(x, result)
 
 
 @entry("reshape_grad", "flatten_grad", "squeeze_grad", "unsqueeze_grad")
@@ -86,7 +98,7 @@ def _repeats(x: Value, repeat_times: Value) -> tuple[list[int], list[int]]:
 @entry("tile")
 def tile(x: Value, repeat_times: Value) -> Value:
     shape, repeats = _repeats(x, repeat_times)
-    return x.reshape(shape).op("Tile", x.graph.ints(repeats))
+    return (x if tuple(shape) == x.shape else x.reshape(shape)).op("Tile", x.graph.ints(repeats))
 
 
 @entry("tile_grad")

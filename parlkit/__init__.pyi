@@ -24,6 +24,7 @@ from .data import Column as Column
 from .data import History as History
 from .data import ObsParts as ObsParts
 from .data import Rollout as Rollout
+from .data import SetParts as SetParts
 from .data import Step as Step
 from .envs import Spaces as Spaces
 from .errors import UsageError as UsageError

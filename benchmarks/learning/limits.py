@@ -21,7 +21,8 @@ import parlkit
 
 BUDGET, WINDOW, EPISODES, FRESH = 12_000, 500, 200, 2_000
 PENALISED_HALL = partial(limited.Hall, penalty=20.0)
-SPEED_LIMIT: dict[str, Any] = {"episode_limit": {"cost": 25}, "steps": 250_000, "update_every": 2}
+SPEED_LIMIT: dict[str, Any] = {"episode_limit": {"cost": 25}, "steps": 400_000, "eval_every": 40_000}
+SPEED_LIMIT |= {"bins": 0, "warmup": 10_000, "warmup_hold": 1, "update_every": 4, "tau": 0.02, "eval_episodes": 3}
 
 
 class Outcome(NamedTuple):
@@ -162,6 +163,6 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the longer runs go")
     given = parser.parse_args()
     if given.part == "plants":
-        plants(range(25, 30))
+        plants(range(30, 35))
     else:
         (fine_tuning if given.part == "fine_tuning" else speed_limit)(range(25, 28), given.out)

@@ -12,6 +12,7 @@ from parlkit.agents.env_agent import EnvAgent
 from parlkit.envs import Spaces
 from parlkit.envs.spaces.actions import DiscreteActions
 from parlkit.envs.spaces.padding import unpadded
+from parlkit.envs.spaces.seats import SEAT
 from parlkit.envs.spaces.spaces import is_team
 from parlkit.errors import UsageError, require
 from parlkit.tree import leaves, map_tree, take
@@ -50,7 +51,11 @@ class Controller:
         member, layout = self.member(env), self.spaces.actions
         options = {"mask": mask} if self._takes_mask else {}
         obs = unpadded(self.spaces.observation, obs) if self.spaces.sets else obs
-        given = getattr(member, "predict", member)(map_tree(copy.copy, obs), **options)
+        seats = self.spaces.seats
+        given = getattr(member, "predict", member)(
+            map_tree(copy.copy, seats.own_observation(obs) if seats else obs), **options
+        )
+        given = seats.joint_action(obs[SEAT], given) if seats else given
         space: Any = layout.space
         try:
             action = np.reshape(layout.nesting.flat(given) if layout.nesting else np.asarray(given, float), space.shape)

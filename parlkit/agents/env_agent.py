@@ -10,6 +10,7 @@ import paddle
 
 from parlkit.agents.agent import Agent
 from parlkit.agents.policy.player import Player
+from parlkit.agents.sides import Sides
 from parlkit.algorithms import Algorithm
 from parlkit.algorithms.base.algorithm import draws_when_acting, drive_schedulers, parts_within, popart_of
 from parlkit.data import State, Step
@@ -17,7 +18,7 @@ from parlkit.engine import Optimizer
 from parlkit.envs import Spaces
 from parlkit.envs.spaces.actions import BoxActions
 from parlkit.envs.spaces.padding import padded
-from parlkit.errors import UsageError
+from parlkit.errors import UsageError, require
 from parlkit.tree import batch_of_one
 
 
@@ -46,7 +47,7 @@ class EnvAgent(Agent):
         super().__init__(algorithm)
         self.spaces, self.memory, self._players = spaces, memory, list(players)
         self.steps = self.updates = 0
-        self._popart = popart_of(algorithm)
+        self._popart, self._sides = popart_of(algorithm), Sides()
 
     @property
     def masked(self) -> bool:
@@ -104,7 +105,8 @@ class EnvAgent(Agent):
         """The greedy action for one observation, ready for `env.step`.
 
         Args:
-            obs: one observation, as the env gives it.
+            obs: one observation, as the env gives it. In a turn-based game it is `{agent: observation}`, and so are
+                `mask` and the result.
             mask: (A,) bools: the legal actions. An agent that learned with masks needs one, unless `obs` holds it.
         """
         return self._act_once(obs, False, mask)
@@ -201,6 +203,14 @@ class EnvAgent(Agent):
         """The agents with one network each that an export writes, by what each adds to the file's name."""
         raise NotImplementedError
 
+    def get_policy(self) -> State:
+        sides = {"names": self._sides.names, "returns": np.array(self._sides.returns)}
+        return super().get_policy() | ({"sides": sides} if self._sides.returns else {})
+
+    def set_policy(self, policy: State) -> None:
+        super().set_policy(policy)
+        self._sides = Sides(**policy.get("sides", {}))
+
     def get_state(self) -> State:
         """All that is needed to go on exactly, with the policy under that name. Its arrays may be live views."""
         return {
@@ -223,6 +233,15 @@ class EnvAgent(Agent):
             for player in self._players:
                 stack.enter_context(player.aside())
             yield
+
+    @contextmanager
+    def _drawing_from(self, rng: np.random.Generator) -> Iterator[None]:
+        """In this block, a policy that samples its actions does so with this generator."""
+        yield
+
+    def _as_its_latest(self, step: Step) -> Step:
+        """A step whose actions were annotated some time ago, as one that is still to be learned from."""
+        return step
 
     def _overrule(self, actions: Any) -> None:
         self._players[0].overrule(actions)
@@ -254,6 +273,18 @@ class EnvAgent(Agent):
         return step._replace(mask=self.spaces.masks_in(step.obs), next_mask=self.spaces.masks_in(step.next_obs))
 
     def _act_once(self, obs: Any, explore: bool, mask: Any) -> Any:
+        if not (seats := self.spaces.seats):
+            return self._act_on_one(obs, explore, mask)
+        by_agent = isinstance(obs, dict) and isinstance(mask, dict | None)
+        require(by_agent, "In a game, give the observation and any mask by agent, as in predict({agent: obs}).")
+        actions = {}
+        for agent, own in obs.items():
+            seat = seats.index(agent)
+            legal = seats.mask(seat, own, (mask or {}).get(agent))
+            actions[agent] = seats.own_action(seat, self._act_on_one(seats.shown(seat, own), explore, legal))
+        return actions
+
+    def _act_on_one(self, obs: Any, explore: bool, mask: Any) -> Any:
         batch = batch_of_one(padded(self.spaces.observation, obs, grows=not explore) if self.spaces.sets else obs)
         if mask is None:
             mask = self._players[0].implied_masks(batch, needed=True) if explore else None  # or `act` asks for it

@@ -1,6 +1,7 @@
 """The agent for PPO, A2C and any other `OnPolicyLearner`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class OnPolicyAgent(ModelAgent):
         memory: the rollout buffer. With none, the agent can act but not learn.
         exploration: if given, the agent acts epsilon-greedily on Q-values, and draws from no distribution.
         warmup: the rollouts that begin within so many steps only set the normaliser.
+        stochastic: whether `predict` and an export sample the policy, as a game of hidden information needs.
         seed: the random seed of its actions.
     """
 
@@ -56,11 +58,15 @@ class OnPolicyAgent(ModelAgent):
         warmup: int = 1,
         normalize: str | Normalization = "auto",
         normalize_values: bool | None = False,
+        stochastic: bool = False,
         seed: int | None = None,
     ) -> None:
         require(memory is None or hasattr(memory, "rollout"), "An OnPolicyAgent's memory is a RolloutBuffer.")
         policy = _policy_for(algorithm, spaces, exploration, normalize, np.random.default_rng(seed), memory is not None)
         super().__init__(algorithm, policy, memory, normalize_values)
+        if stochastic:
+            require(spaces.discrete and not exploration, "--stochastic is for a policy over one Discrete action.")
+            policy.sampler = policy.rng.spawn(1)[0]
         self.warmup, self._rollouts = warmup, 0
         self._outdated: Choice | None = None  # one that was made before the last update
 
@@ -129,6 +135,17 @@ class OnPolicyAgent(ModelAgent):
     def set_policy(self, policy: State) -> None:
         super().set_policy(policy)
         self._rollouts = policy.get("rollouts", self._rollouts)
+
+    @contextmanager
+    def _drawing_from(self, rng: np.random.Generator) -> Iterator[None]:
+        kept, self.policy.sampler = self.policy.sampler, self.policy.sampler and rng
+        try:
+            yield
+        finally:
+            self.policy.sampler = kept
+
+    def _as_its_latest(self, step: Step) -> Step:
+        return step._replace(extras=step.extras | {"rollouts": np.full(len(step.env), self._rollouts)})
 
     def _learn(self, rollout: Rollout) -> Any:
         """A policy that came from another run waits for one update, in which its values are fitted."""

@@ -24,6 +24,7 @@ from parlkit.recipes.loading import Saved, open_policy
 from parlkit.training.collection import write_rollouts
 from parlkit.training.comparison import Comparison, compared
 from parlkit.training.evaluation import as_actor, keys_in
+from parlkit.training.games.seating import sides_of
 from parlkit.training.report import figures, write_report
 from parlkit.training.saving.export import write_policy
 
@@ -135,6 +136,8 @@ def compare(
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
     with source.unbounded().open(seed=seed, family=TEST, max_steps=max_steps or settings.eval_max_steps) as envs:
         actors = [as_actor(each.agent, envs.spaces) for each in both]
+        competes = envs.spaces.seats or any(map(sides_of, actors))
+        require(not competes, "In this env, policies play against each other. Give the other as --opponent.")
         found, steps = compared(dict(zip(names, actors, strict=True)), envs, episodes, limits, keys_in(info))
     if report is not None:
         write_report(Path(report), source, found, actors, steps)

@@ -25,13 +25,16 @@ Limits = dict[str, dict[str, Any]]  # what was given to each of the two flags
 _LIMITS = ("limit", "episode_limit")
 _RUN = "a run's folder or a policy file"
 _ANY = f"{_RUN}; or a controller, as module:function or module:Class"
-_UNUSED = ("env", "eval_env", "hooks", "controller")  # code that a saved policy doesn't need, or that --env names
+_UNUSED = ("env", "eval_env", "hooks", "controller", "opponent")  # code that a saved policy doesn't need
 
 
 def add_eval(parser: Parser, recipes: Recipes) -> None:
     _add_saved_policy(parser, recipes, f"{_ANY}; or an offline sweep's folder, to settle its choice")
     parser.add_argument(
-        "--episodes", type=int, metavar="N", help="episodes to play [10; 30 with --against; 3 for a sweep]"
+        "--episodes",
+        type=int,
+        metavar="N",
+        help="episodes to play [10; 30 with --against; 3 for a sweep; 200 in a match]",
     )
     parser.add_argument("--info", nargs="+", metavar="KEY", help="also give the means of these numbers in info")
     add_flags(parser, OfflineSettings, _LIMITS)
@@ -40,6 +43,9 @@ def add_eval(parser: Parser, recipes: Recipes) -> None:
     )
     parser.add_argument(
         "--report", type=Path, metavar="FILE.html", help="write that comparison as a page, with pictures"
+    )
+    parser.add_argument(
+        "--opponent", metavar="OTHER", help="where agents compete, the policy or controller to beat [random]"
     )
     parser.add_argument("--video", type=Path, metavar="FILE", help="record the episodes to an .mp4 or a .gif")
     parser.add_argument("--eval_max_steps", type=int, metavar="N", help="cut an episode off here [the run's]")
@@ -75,8 +81,9 @@ def evaluate(found: argparse.Namespace) -> None:
     limits = {name: given.pop(name, {}) for name in _LIMITS}
     require(found.against or not found.report, "A report compares two policies. Add --against OTHER.")
     require(not (found.against and "data" in given), "--against needs an env. With --data, estimate each on its own.")
+    require(not (found.against and found.opponent), "Give --opponent for a match, or --against for a comparison.")
     if "data" in given:
-        _warn_of_unused(found, "with --data", "episodes", "video", "eval_max_steps", "info")
+        _warn_of_unused(found, "with --data", "opponent", "episodes", "video", "eval_max_steps", "info")
         _estimate(found, _open(found), given, limits)
         return
     for name in given:
@@ -104,13 +111,23 @@ def export(found: argparse.Namespace) -> None:
 
 
 def _score(found: argparse.Namespace, saved: Saved | Unsaved, given: Limits) -> None:
-    source, episodes = _source(found, saved), 10 if found.episodes is None else found.episodes
+    from parlkit.recipes.loading import open_policy
+    from parlkit.training.games.seating import sides_of
+
+    source, opponent = _source(found, saved), found.opponent
+    if opponent not in (None, "random"):
+        code = {name: getattr(found, name) for name in found.code}
+        opponent = open_policy(opponent, "auto", found.algorithm, code, if_needed=True).agent
+    is_match = opponent or source.spaces.seats or (hasattr(saved.agent, "spaces") and sides_of(saved.agent))
+    episodes = (200 if is_match else 10) if found.episodes is None else found.episodes
     cap = saved.settings.eval_max_steps if found.eval_max_steps is None else found.eval_max_steps
     limits, info = _limits(saved, given), found.info or []
     keys = [*info, *(limit.key for limit in limits)]
     played = parlkit.evaluate(
-        saved.agent, source, episodes, seed=found.seed, max_steps=cap, video=found.video, info=keys
+        saved.agent, source, episodes, seed=found.seed, max_steps=cap, video=found.video, info=keys, opponent=opponent
     )
+    for seat, record in played.by_seat.items():
+        print(f"As {seat}, against {found.opponent or 'random'}: {record}.")
     if limits:
         print(verdict(played._against(limits)))
     means = "".join(f", {key} per step {played.mean_of(key):.5g}" for key in info)

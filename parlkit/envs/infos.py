@@ -10,6 +10,7 @@ from parlkit.errors import UsageError, require
 
 Info = dict[str, Any]
 Infos = list[Info]
+RETURNS = "returns_by_agent"  # so far, with several agents
 _KEY = "sealed"
 
 

@@ -20,7 +20,7 @@ from gymnasium.wrappers import TimeLimit
 
 from parlkit import user_code
 from parlkit.envs.spaces.spaces import OLD_API
-from parlkit.envs.teams.adapter import TURN_BASED, as_one_env
+from parlkit.envs.teams.adapter import as_one_env
 from parlkit.errors import UsageError, missing_extra, require
 
 EnvFactory = Callable[..., Any]
@@ -54,16 +54,16 @@ def _in_pettingzoo(env_id: str) -> EnvFactory | None:
             raise missing_extra("pettingzoo", env_id)
         return None
     pettingzoo, env_id = importlib.import_module("pettingzoo"), re.sub(r"_v(\d+)$", r"-v\1", env_id)
-    if spec := getattr(pettingzoo, "parallel_registry", {}).get(env_id):
-        return partial(_make_parallel, spec)
-    require(env_id not in getattr(pettingzoo, "aec_registry", {}), TURN_BASED)
+    specs = {**getattr(pettingzoo, "aec_registry", {}), **getattr(pettingzoo, "parallel_registry", {})}
+    if spec := specs.get(env_id):
+        return partial(_make_in_pettingzoo, spec)
     if env_id.startswith(_ZOO):
-        known = ", ".join(difflib.get_close_matches(env_id, getattr(pettingzoo, "parallel_registry", {})))
-        raise UsageError(f"PettingZoo has no parallel env {env_id!r}. Try {known or 'module:parallel_env'}.")
+        known = ", ".join(difflib.get_close_matches(env_id, specs))
+        raise UsageError(f"PettingZoo has no env {env_id!r}. Try {known or 'module:env or module:parallel_env'}.")
     return None
 
 
-def _make_parallel(spec: Any, max_episode_steps: int | None = None, **kwargs: Any) -> Any:
+def _make_in_pettingzoo(spec: Any, max_episode_steps: int | None = None, **kwargs: Any) -> Any:
     """`call_factory` applies the time limit."""
     try:
         return spec.make(**kwargs)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -188,6 +188,7 @@ class EnvSource:
         threads: int = 1,
         max_steps: int | None = None,
         render: bool = False,
+        stepper: Callable[..., Envs] = Envs,
     ) -> Envs:
         """Build new envs, which are not yet reset. Use the result in a `with` statement, which closes them.
 
@@ -196,6 +197,7 @@ class EnvSource:
             subprocesses: Whether each env runs in a process of its own. Atari uses threads instead.
             threads: The largest number of threads that step Atari games.
             render: Whether to ask the env for RGB frames, for `Envs.render`.
+            stepper: What makes the result, from the arguments of `Envs`.
         """
         try:
             backend = self._backend(size, subprocesses, threads, render)
@@ -207,7 +209,7 @@ class EnvSource:
             reason = f"{type(error).__name__}: {str(error).partition(' was raised from')[0]}".partition("\n")[0]
             raise UsageError(f"{self.name} could not be built: {reason}. Check --env_kwargs.") from error
         backend.clips_rewards, backend.reports_own_reward = self._clips, bool(self._wrappers)
-        return Envs(backend, seed, family, max_steps)
+        return stepper(backend, seed, family, max_steps)
 
     def _example(self) -> object:
         """The first env that was built, which is closed by now."""

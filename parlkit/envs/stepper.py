@@ -13,11 +13,10 @@ from gymnasium.vector import AutoresetMode
 from parlkit.data import State, Step
 from parlkit.envs.backends import Backend, Outcome
 from parlkit.envs.checks import CHECKED_STEPS, misfits
-from parlkit.envs.infos import Infos, success_of
+from parlkit.envs.infos import RETURNS, Infos, success_of
 from parlkit.envs.masks import MASK
 from parlkit.envs.phase import LEARNING, MID_STEP, Phase
 from parlkit.envs.spaces.actions import flattened
-from parlkit.envs.teams.adapter import RETURNS
 from parlkit.envs.wrappers import OWN_REWARD
 from parlkit.errors import EnvFailure, UsageError, missing_extra
 from parlkit.notices import warn
@@ -40,6 +39,8 @@ class Episode(NamedTuple):
         capped: Whether `max_steps` ended it, and not the env.
         by_agent: With several agents, each one's return by name. `total_reward` is their sum.
         totals: In an evaluation, the sum over its steps of each number in `info` that was asked for.
+        seat: In a match against an opponent, the side that the policy played. `total_reward` is then that side's.
+        rivals: In a match, the return of each other side.
     """
 
     env: int
@@ -49,6 +50,8 @@ class Episode(NamedTuple):
     capped: bool = False
     by_agent: dict[str, float] | None = None
     totals: dict[str, float] | None = None
+    seat: str | None = None
+    rivals: tuple[float, ...] = ()
 
 
 class Envs:

@@ -11,6 +11,7 @@ from gymnasium.spaces import Dict
 from gymnasium.vector import VectorEnv
 from gymnasium.vector.utils import batch_space
 
+from parlkit.envs.game import Game
 from parlkit.envs.infos import Info
 from parlkit.envs.layers import has_running_statistics, layers_of
 from parlkit.envs.masks import with_masks
@@ -110,6 +111,7 @@ def with_wrappers(env: Any, own: Sequence[Wrapper], shaped: bool, unchanged: Seq
         not isinstance(env, VectorEnv), "--wrappers go around one env. Have the factory build one, or wrap it there."
     )
     Spaces.of(env)  # it explains what is no env
+    require(not isinstance(env.unwrapped, Game), "--wrappers are for Gymnasium envs. Wrap a game in its factory.")
     env = meter = _Meter(env)
     for wrapper in own:
         env = wrapper(env)
@@ -145,8 +147,10 @@ def adapted(env: Any, options: SpaceOptions, grows: bool = False) -> tuple[Any, 
     observation = declared.observation
     for key, path in zip(options.drop_keys, paths, strict=True):
         observation = _space_without(observation, path, key)
+    game = env.unwrapped if isinstance(env.unwrapped, Game) else None
+    options = options._replace(seats=game.seats.described if game else ())
     spaces = Spaces(observation, declared.action).with_options(options)
-    if spaces.choices:
+    if spaces.choices and not game:
         env = with_masks(env)
     if paths:
         env = _transformed(env, "Observation", partial(only_declared, observation), observation, vector)

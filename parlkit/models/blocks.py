@@ -19,6 +19,7 @@ CONVOLUTIONS = {
     "wide": ((128, 8, 4), (128, 4, 2), (512, 3, 1)),  # DI-engine's Pong network
     "small": ((16, 4, 2), (32, 4, 2), (32, 3, 2)),  # for 42x42 frames on a CPU
     "board": ((16, 3, 1), (32, 3, 1)),  # for grids, where every cell counts
+    "game": ((32, 3, 1), (32, 3, 1)),  # with a border of zeros, so that a board keeps its size
 }
 
 
@@ -105,11 +106,14 @@ def _convolutions(shape: Sequence[int], name: str) -> tuple[list[nn.Layer], int]
     require(name in CONVOLUTIONS, f"The convolutional networks are auto, {', '.join(CONVOLUTIONS)}; not {name}.")
     layers: list[nn.Layer] = []
     for filters, size, stride in CONVOLUTIONS[name]:
+        border = size // 2 if name == "game" else 0
+        sides = [side + 2 * border for side in sides]
         kernel = [min(size, side) for side in sides]  # so that any image fits
         # Pad the far edges where the stride would otherwise step over their pixels.
         spare = [-(side - reach) % stride for side, reach in zip(sides, kernel, strict=True)]
         initial = initial_weights(channels * kernel[0] * kernel[1])
-        layers += [nn.Conv2D(channels, filters, kernel, stride, [0, spare[0], 0, spare[1]], **initial), nn.ReLU()]
+        padding = [border, border + spare[0], border, border + spare[1]]
+        layers += [nn.Conv2D(channels, filters, kernel, stride, padding, **initial), nn.ReLU()]
         sides = [(side + more - reach) // stride + 1 for side, more, reach in zip(sides, spare, kernel, strict=True)]
         channels = filters
     return [*layers, nn.Flatten()], channels * sides[0] * sides[1]

@@ -19,7 +19,7 @@ class NetworkOptions(TypedDict, total=False):
     Attributes:
         activation: "relu", "tanh", "elu", "silu" or "gelu": one for all hidden layers, or one for each. The default is
             "tanh" for a `PolicyValue`, and "relu" for the others.
-        conv: The convolutions for an image: "nature", "wide", "small", "board", or by default "auto" to go by its size.
+        conv: The convolutions for an image: "nature", "wide", "small", "board" or "game". "auto" goes by its size.
         obs_parts: The parts of the input, so that each image and set gets layers of its own. See `Spaces.obs_parts`.
     """
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from parlkit import agents, algorithms, replay, user_code
 from parlkit.errors import UsageError, require
 from parlkit.notices import inform
-from parlkit.recipes.base.online import LOGGED_DATA
+from parlkit.recipes.base.online import LOGGED_DATA, SELF_PLAY
 from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.dqn import DQNSettings
 from parlkit.recipes.groups.exploration import EPSILON_DECAY
@@ -65,6 +65,7 @@ class HDQNSettings(DQNSettings):
         **dict.fromkeys(_HINDSIGHT, "h-DQN has no hindsight replay. Use --subgoals."),
         **dict.fromkeys(_RECURRENCE, "h-DQN has no recurrent networks. Use dqn."),
         **dict.fromkeys(_STARTS, "Its two levels can start from no log, controller or other run."),
+        **dict.fromkeys(SELF_PLAY, "It plays no turn-based games. Use dqn."),
         "pick_from": "Its controller has a fixed list of actions. Use dqn.",
         "terminal_time_limits": "Both of its levels bootstrap at a time limit.",
     }

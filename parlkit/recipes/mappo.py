@@ -35,7 +35,10 @@ class MAPPOSettings(TeamRecipe, PPOSettings):
 
     algorithm, _head_for_each_choice = "mappo", True
     presets = {"default": {}, "dense": _DENSE, "recurrent": RECURRENT}
-    omits = dict.fromkeys(["frame_size", "life_loss"], "That is for Atari games with one player.")
+    omits = {
+        **dict.fromkeys(["frame_size", "life_loss"], "That is for Atari games with one player."),
+        **dict.fromkeys(["stochastic", "magnet"], "That is for ppo, in a turn-based game."),
+    }
 
     central_critic: bool = setting(
         True, "the critic sees the env's state, or else all observations; false is independent PPO", fixed=True

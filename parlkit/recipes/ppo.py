@@ -7,7 +7,7 @@ from parlkit import algorithms, models
 from parlkit.errors import require
 from parlkit.recipes.base.recipe import Preset, setting
 from parlkit.recipes.families.on_policy import OnPolicyRecipe
-from parlkit.recipes.presets.on_policy import ATARI, IMAGES, RECURRENT
+from parlkit.recipes.presets.on_policy import ATARI, GAME, HIDDEN_INFORMATION, IMAGES, RECURRENT
 
 _LONG: Preset = {"steps": 1_000_000, "eval_every": 51_200, "eval_episodes": 5, "log_every": 4_096}
 _LUNAR_LANDER: Preset = _LONG | {
@@ -25,6 +25,7 @@ _MUJOCO: Preset = _LONG | {
     "gae_lambda": 0.95,
     "entropy_coef": 0.0,
 }
+_GAME: Preset = GAME | {"epochs": 2, "recompute_advantages": False}
 # The paper's settings for MuJoCo (Schulman et al., 2017, table 3).
 _REFERENCE: Preset = _MUJOCO | {
     "env": "Hopper-v5",
@@ -49,6 +50,8 @@ class PPOSettings(OnPolicyRecipe):
         "image": IMAGES | {"epochs": 4},
         "atari": ATARI | {"steps": 3_000_000, "epochs": 4, "clip_ratio": 0.1},
         "recurrent": RECURRENT,
+        "game": _GAME,
+        "hidden-information": _GAME | HIDDEN_INFORMATION,
         "reference": _REFERENCE,
     }
 

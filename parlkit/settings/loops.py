@@ -69,6 +69,10 @@ class RunSettings(Settings):
         require(not self.budget or self.video == "none", "A video would take steps past --budget. Leave one out.")
         self._limits  # noqa: B018  (it checks them)
 
+    def _opponent(self) -> object:
+        """What `--opponent` names, if the recipe has that setting."""
+        return None
+
     @property
     def _limits(self) -> list[Limit]:
         return limits_of(self.limit, self.episode_limit)

@@ -122,7 +122,8 @@ def _report(run: Path, status: int | None, count: str, warn_once: Callable[[str]
         if line.startswith("parlkit: warning: --") and " has no effect" in line:
             warn_once(line.removeprefix("parlkit: warning: "))
     if status == 0:
-        measure = "estimated return" if _result(run)["return_mean"] is None else "return"
+        result = _result(run)
+        measure = "Elo" if "elo" in result else "estimated return" if result["return_mean"] is None else "return"
         inform(f"{count} {run}: {measure} {_score(run):.5g}")
         return
     warn(f"{count} {run} failed with status {status}: {lines[-1].removeprefix('parlkit: error: ')}")
@@ -144,7 +145,7 @@ def _result(run: Path) -> dict[str, Any]:
 
 def _score(run: Path) -> float:
     result = _result(run)
-    return result["estimate"]["value"] if result["return_mean"] is None else result["return_mean"]
+    return result["estimate"]["value"] if result["return_mean"] is None else result.get("elo", result["return_mean"])
 
 
 def _write_reports(path: Path, standings: Sequence[Standing], in_an_env: bool) -> None:

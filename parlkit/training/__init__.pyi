@@ -2,6 +2,7 @@ from .comparison import Comparison as Comparison
 from .comparison import Difference as Difference
 from .evaluation import Evaluation as Evaluation
 from .evaluation import evaluate as evaluate
+from .games.ratings import Record as Record
 from .hooks import Hook as Hook
 from .offline import OfflineSettings as OfflineSettings
 from .offline import start_offline as start_offline

@@ -42,7 +42,8 @@ def write_rollouts(
     Rewards and ends are the env's own, and the numbers that `info` names are kept too. Returns a summary.
     """
     agent = policy if isinstance(policy, EnvAgent) else as_actor(policy, source.spaces)
-    require(not is_team(agent.spaces.observation), "A data set holds one agent's steps, and this is a team of several.")
+    several = agent.spaces.seats or is_team(agent.spaces.observation)
+    require(not several, "A data set holds one agent's steps, and this is a game or a team of several.")
     require(transitions >= 1 and seed >= 0, "--transitions must be 1 or more, and --seed 0 or more.")
     require(
         not noise or agent.spaces.act_dim > agent.spaces.actions.mask_size,

@@ -3,6 +3,7 @@
 import math
 
 from parlkit.data import State, Step
+from parlkit.envs.spaces.spaces import is_team
 from parlkit.notices import warn
 from parlkit.training.experience import Experience
 from parlkit.training.hooks import Hook
@@ -48,8 +49,14 @@ class Diagnostics(_Checks):
         self._experience, self._terminated = experience, False
         self._bonus = 0.0  # the most that entropy has added to a reward
 
+    def on_start(self, run: Run) -> None:
+        self._of_a_team = is_team(run.agent.spaces.observation)
+
     def on_step(self, run: Run, step: Step) -> None:
-        for reward in step.reward.tolist():
+        rewards = step.reward.tolist()
+        if self._of_a_team and step.info and not any(rewards):  # their sum may hide the agents' own
+            rewards = [reward for info in step.info for reward in info["rewards"].tolist()]
+        for reward in rewards:
             if not self._lowest <= reward <= self._highest:
                 self._lowest, self._highest = min(self._lowest, reward), max(self._highest, reward)
         self._terminated = self._terminated or any(step.terminated.tolist())

@@ -24,6 +24,9 @@ from parlkit.envs.stepper import TEST
 from parlkit.errors import require
 from parlkit.limits import Limit
 from parlkit.notices import warn
+from parlkit.training.games.opponents import RANDOM
+from parlkit.training.games.ratings import Record, records
+from parlkit.training.games.seating import Seated, sides_of
 from parlkit.training.video import Video
 
 MAX_STEPS = 30_000
@@ -35,9 +38,13 @@ class Evaluation(NamedTuple):
 
     Attributes:
         episodes: each one's return, length and success, in the order of their reset seeds.
+        elo: in a run whose agents compete, the policy's rating.
+        matches: in such a run, its games against `opponent`, `random` and `earlier`. `episodes` has the first of these.
     """
 
     episodes: list[Episode]
+    elo: float | None = None
+    matches: dict[str, "Evaluation"] = {}  # noqa: RUF012
 
     @property
     def returns(self) -> list[float]:
@@ -64,7 +71,13 @@ class Evaluation(NamedTuple):
     def by_agent(self) -> dict[str, float]:
         """With several agents, each one's mean return by name. Otherwise it is empty."""
         rows = [episode.by_agent for episode in self.episodes if episode.by_agent]
-        return {name: fmean(row[name] for row in rows) for name in (rows[0] if rows else ())}
+        names = dict.fromkeys(name for row in rows for name in row)
+        return {name: fmean(row[name] for row in rows if name in row) for name in names}
+
+    @property
+    def by_seat(self) -> dict[str, Record]:
+        """After a match, the wins, draws and losses in each seat. Otherwise it is empty."""
+        return records(self.episodes)
 
     def mean_of(self, key: str, per_episode: bool = False) -> float:
         """The mean of a number in `info` that the evaluation was asked for.
@@ -82,7 +95,8 @@ class Evaluation(NamedTuple):
 
     def __str__(self) -> str:
         success = "" if self.success_rate is None else f", success {self.success_rate:.2f}"
-        return f"return {self.mean:.5g} +/- {self.std:.3g}{success} over {len(self.episodes)} episodes"
+        elo = "" if self.elo is None else f"Elo {self.elo:.0f} and "
+        return f"{elo}return {self.mean:.5g} +/- {self.std:.3g}{success} over {len(self.episodes)} episodes"
 
 
 def evaluate(
@@ -94,6 +108,7 @@ def evaluate(
     max_steps: int = MAX_STEPS,
     video: str | os.PathLike[str] | None = None,
     info: Sequence[str] = (),
+    opponent: Any = None,
 ) -> Evaluation:
     """Score an agent's greedy policy, or a controller, from reset seeds that training never uses.
 
@@ -107,6 +122,8 @@ def evaluate(
         max_steps: an episode that lasts this long is cut off, with a warning.
         video: an .mp4 or a .gif to record them in. An env that you build then needs `render_mode="rgb_array"`.
         info: keys of numbers in `info` to follow, for `Evaluation.mean_of`.
+        opponent: where agents compete, who takes the other seats: `"random"`, which is the default, or another policy
+            or a controller. The episodes are shared out among the seats, and the returns are the policy's own.
     """
     require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
@@ -120,9 +137,10 @@ def evaluate(
         else:
             envs = Envs(wrap(env, _options_of(agent), grows=True), seed, TEST, max_steps)
         actor = as_actor(agent, envs.spaces)
+        opponent = opponent if opponent == RANDOM else policy_in(opponent)
         if video:
-            return record(actor, envs, episodes, Path(video), keys=info)
-        return play(actor, envs, episodes, keys=info)
+            return record(actor, envs, episodes, Path(video), opponent=opponent, keys=info)
+        return match(actor, envs, episodes, opponent=opponent, keys=info)
 
 
 def keys_in(info: str | Sequence[str]) -> list[str]:
@@ -156,12 +174,28 @@ def source_for(agent: Any, env: Any, kwargs: dict[str, Any] | None = None) -> En
     return source
 
 
-def record(agent: Actor, envs: Envs, episodes: int, path: Path, first: int = 0, keys: Sequence[str] = ()) -> Evaluation:
+def record(agent: Actor, envs: Envs, episodes: int, path: Path, **options: Any) -> Evaluation:
     with closing(Video(path, envs.fps)) as video:
-        return play(agent, envs, episodes, lambda: video.add(envs.render()), first=first, keys=keys)
+        return match(agent, envs, episodes, on_step=lambda: video.add(envs.render()), **options)
 
 
-def greedy_actions(agent: Actor, envs: Envs) -> Any:
+def match(agent: Actor, envs: Envs, episodes: int, opponent: Any = None, **options: Any) -> Evaluation:
+    """As `play`, but where agents compete it takes each side in turn, from the same reset seeds."""
+    if not (sides := sides_of(agent, opponent is not None)):
+        require(opponent is None, "An opponent needs a turn-based game, or agents whose returns differed in training.")
+        if not (seats := agent.spaces.seats):
+            return play(agent, envs, episodes, **options)
+        sides = [tuple(seats.names)]
+    if allowance := options.get("allowance"):
+        options["allowance"] = allowance // len(sides)
+    games: list[Episode] = []
+    for side in sides:
+        seated = Seated(agent, RANDOM if opponent is None else opponent, side, sides, envs, envs._seed_of(0, 0))
+        games += map(seated.judged, play(seated, envs, -(-episodes // len(sides)), **options).episodes)
+    return Evaluation(games)
+
+
+def greedy_actions(agent: Actor | Seated, envs: Envs) -> Any:
     for env, length in enumerate(envs.lengths):
         if not length:
             agent.reset_greedy(env)
@@ -169,7 +203,7 @@ def greedy_actions(agent: Actor, envs: Envs) -> Any:
 
 
 def play(
-    agent: Actor,
+    agent: Actor | Seated,
     envs: Envs,
     episodes: int,
     on_step: Callable[[], None] | None = None,

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State, Step
-from parlkit.envs import EnvSource, Episode
+from parlkit.envs import Envs, EnvSource, Episode
 from parlkit.errors import require
 from parlkit.settings.loops import OnlineSettings
 from parlkit.training.evaluation import greedy_actions
+from parlkit.training.games.self_play import SelfPlay
 
 
 class Experience(Protocol):
@@ -32,9 +34,13 @@ OpenExperience = Callable[["EnvAgent", EnvSource, OnlineSettings], AbstractConte
 @contextmanager
 def own_envs(agent: EnvAgent, source: EnvSource, settings: OnlineSettings) -> Iterator[Experience]:
     require(not settings.actors, "Actors need experience=parlkit.distributed.experience. Pass that to the loop.")
-    with source.open(
-        settings.num_envs, seed=settings.seed, subprocesses=settings.subprocesses, threads=settings.threads
-    ) as envs:
+    stepper = partial(SelfPlay, agent, settings) if source.spaces.seats else Envs
+    options: dict[str, Any] = {
+        "seed": settings.seed,
+        "subprocesses": settings.subprocesses,
+        "threads": settings.threads,
+    }
+    with source.open(settings.num_envs, stepper=stepper, **options) as envs:
         envs.reset()
         greedy_actions(agent, envs)  # a Model that can't act fails here, before a folder is made
         yield envs

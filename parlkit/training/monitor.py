@@ -133,6 +133,13 @@ class Curves(Hook):
         _log_each_agent(run, "eval", evaluation)
         if evaluation.success_rate is not None:
             run.log("eval/success_rate", evaluation.success_rate)
+        if evaluation.elo is not None:
+            run.log("eval/elo", evaluation.elo)
+        for opponent, games in evaluation.matches.items():
+            records = games.by_seat
+            for seat, record in zip(plain_names(list(records)), records.values(), strict=True):
+                for outcome, count in record._asdict().items():
+                    run.log(f"eval/{opponent}/{seat}/{outcome}", count / sum(record))
 
     def on_log(self, run: Run) -> None:
         series: dict[str, list[Any]] = {
@@ -198,6 +205,8 @@ class Bar(Hook):
         self._evaluation = {"eval": f"{evaluation.mean:.4g}"}
         if evaluation.success_rate is not None:
             self._evaluation["success"] = f"{evaluation.success_rate:.2f}"
+        if evaluation.elo is not None:
+            self._evaluation["elo"] = f"{evaluation.elo:.0f}"
 
     def on_end(self, run: Run) -> None:
         self._show(run)

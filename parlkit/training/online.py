@@ -118,6 +118,10 @@ class OnlineRun(Run):
         by_episodes = int(progress.rounds * self.episodes / self._last_episode)
         progress.now = min(max(by_steps, by_episodes), progress.rounds - 1)
 
+    def _training_steps(self) -> int:
+        """In a game, `steps` leaves out the moves of openings and of opponents."""
+        return self.envs._steps if self.agent.spaces.seats else self.steps
+
     def _has_run_its_length(self) -> bool:
         return self.agent.steps >= self._last_step or self.episodes >= self._last_episode
 
@@ -139,6 +143,8 @@ class OnlineRun(Run):
         for hook in self._hooks:
             hook.on_step(self, step)
         for episode in episodes:
+            if episode.by_agent:
+                self.agent._sides.observe(episode.by_agent)
             for hook in self._hooks:
                 hook.on_episode(self, episode)
         self._phase.now = self._in_the_loop

@@ -6,10 +6,11 @@ from pathlib import Path
 from parlkit.data import State
 from parlkit.limits import Limit, excess
 from parlkit.training.evaluation import Evaluation
+from parlkit.training.games.ratings import Record
 
 
 class Scores:
-    """Periodic evaluations rank by how far they are past a limit, then by success rate, then by return.
+    """Periodic evaluations rank by how far they are past a limit, then by Elo or success rate, then by return.
 
     They all play the same episodes, which may be too few to show a rare cost. So among those within the limits, one
     ranks lower if the policy's own training steps since the one before cast doubt on it.
@@ -25,11 +26,14 @@ class Scores:
         self._latest_doubted = self._best_doubted = False
         self.evaluated_at = 0
         self.latest: float | None = None
-        self._latest_success = 0.0
+        self._latest_success, self._rated = 0.0, False  # an Elo rating takes the place of a success rate
         self._best: list[float] | None = None
 
     def add(self, evaluation: Evaluation, step: int) -> None:
-        self.evaluated_at, self.latest, self._latest_success = step, evaluation.mean, evaluation.success_rate or 0.0
+        self.evaluated_at, self.latest = step, evaluation.mean
+        if evaluation.elo is not None and not self._rated:
+            self._rated, self._best = True, None  # those before were not matches
+        self._latest_success = (evaluation.elo if self._rated else evaluation.success_rate) or 0.0
         self.latest_excess, self._latest_doubted = excess(evaluation._against(self._limits)), self.doubts(evaluation)
 
     def latest_is_best(self) -> bool:
@@ -49,7 +53,7 @@ class Scores:
         if self._best is None or self.latest is None or self.latest_is_best() or self._limits:
             return ""
         if self._latest_success < self._best[0]:
-            measure, last, best = "success rate", self._latest_success, self._best[0]
+            measure, last, best = "Elo" if self._rated else "success rate", self._latest_success, self._best[0]
         else:
             measure, last, best = "return", self.latest, self._best[1]
         digits = next(count for count in range(4, 18) if f"{last:.{count}g}" != f"{best:.{count}g}")
@@ -59,7 +63,7 @@ class Scores:
         )
 
     def get_state(self) -> State:
-        latest: State = {"latest": self.latest, "latest_success": self._latest_success}
+        latest: State = {"latest": self.latest, "latest_success": self._latest_success, "rated": self._rated}
         if self._limits:
             latest["excess"] = [self.latest_excess, self._best_excess]
             latest["doubted"] = [self._latest_doubted, self._best_doubted]
@@ -67,7 +71,7 @@ class Scores:
 
     def set_state(self, state: State) -> None:
         self.evaluated_at, self.latest, self._best = state["evaluated_at"], state["latest"], state["best"]
-        self._latest_success = state["latest_success"]
+        self._latest_success, self._rated = state["latest_success"], state.get("rated", False)
         self.latest_excess, self._best_excess = state.get("excess", (0.0, 0.0))
         self._latest_doubted, self._best_doubted = state.get("doubted", (False, False))
 
@@ -86,4 +90,19 @@ def final_figures(final: Evaluation | None) -> dict[str, object]:
         figures["success_rate"] = final.success_rate
     if final.by_agent:
         figures["return_by_agent"] = final.by_agent
+    if final.elo is not None:
+        figures["elo"] = final.elo
+        figures["matches"] = {
+            opponent: {seat: record._asdict() for seat, record in each.by_seat.items()}
+            for opponent, each in final.matches.items()
+        }
     return figures
+
+
+def match_lines(result: State) -> list[str]:
+    names = {"random": "a random player", "opponent": "the opponent", "earlier": "earlier policies"}
+    return [
+        f"As {seat}, against {names[opponent]}: {Record(**counts)}."
+        for opponent, seats in result.get("matches", {}).items()
+        for seat, counts in seats.items()
+    ]

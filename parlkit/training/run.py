@@ -25,7 +25,7 @@ from parlkit.settings.loops import RunSettings
 from parlkit.training.hooks import Hook
 from parlkit.training.logs.tensorboard import import_tensorboard
 from parlkit.training.logs.writer import Logs
-from parlkit.training.outcome import Scores, final_figures
+from parlkit.training.outcome import Scores, final_figures, match_lines
 from parlkit.training.saving import config
 from parlkit.training.saving.checkpoints import Checkpoints
 from parlkit.training.saving.folder import RunFolder, visualdl_command
@@ -187,6 +187,7 @@ class Run:
                     Scorer(self.agent, self.source, self.settings, self.check_signals, self._training_envs)
                 )
                 self._scorer.prepare_video()
+                parts = parts | {"league": self._scorer.league}
             self._folder = RunFolder.claim(self.settings)
             cleanup.callback(self._folder.release)
             self._hooks, self._parts, self._checkpoints = hooks, parts, Checkpoints(self._folder, self.agent)
@@ -218,6 +219,9 @@ class Run:
     def _note_progress(self) -> None:
         """Tell the schedules. It follows from the counts alone, so a checkpoint needs nothing for it."""
         self._progress.now = min(self.steps, self._progress.rounds - 1)
+
+    def _training_steps(self) -> int:
+        return 0
 
     def _has_run_its_length(self) -> bool:
         return self.steps >= getattr(self.settings, self._unit)
@@ -318,7 +322,7 @@ class Run:
         if limits and not self._scores.latest_is_best():  # the one that `load` returns
             self.agent.set_policy(self._folder.load_policy("best")["policy"])
         final = self._scorer.final() if self._scorer else None
-        spent = (self.steps if self._unit == "steps" else 0) + (self._scorer.steps if self._scorer else 0)
+        spent = self._training_steps() + (self._scorer.steps if self._scorer else 0)
         self.result = {
             "version": storage.VERSION,
             "steps": self.steps,
@@ -347,4 +351,5 @@ class Run:
             failure = "No policy was found that keeps the limits. " if excess(measured) else ""
             basis = " in the final episodes" if self._scorer else ", by estimate"
             self.remarks.insert(0, failure + verdict(measured, basis))
+        self.remarks += match_lines(self.result)
         self._summary = f"{outcome}. Run: {self._folder.given}. Curves: {visualdl_command(self._folder.given)}"

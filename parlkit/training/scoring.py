@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from parlkit.envs.stepper import TEST, VALIDATION
 from parlkit.errors import require
 from parlkit.notices import inform, warn
 from parlkit.settings.loops import RunSettings
-from parlkit.training.evaluation import MAX_STEPS, Evaluation, play, record
+from parlkit.training.evaluation import MAX_STEPS, Evaluation, match, record
+from parlkit.training.league import League
 from parlkit.training.logs.info_curves import InfoMeans
 from parlkit.training.video import Video
 
@@ -50,6 +52,7 @@ class Scorer(ExitStack):
             self._max_steps = min(
                 self._max_steps, self._share // (training.size if source.is_vector and training else 1)
             )
+        self.league = League(agent, settings)
         self._camera: Envs | None = None
         self._periodic_envs = self.enter_context(ExitStack())
 
@@ -77,7 +80,8 @@ class Scorer(ExitStack):
         """The same episodes each time, the curves of their infos, and the agent's histograms at the first's start."""
         self._validation = self._validation or self._open(VALIDATION, self._periodic_episodes)
         try:
-            evaluation = self._play(self._validation, self._periodic_episodes, self._share)
+            against = partial(self._play, self._validation, self._share)
+            evaluation = self.league.evaluate(against, self._periodic_episodes, joins=True)
             self._validation.reset(from_seed=0)
             histograms = self._agent.histograms(self._validation.obs)
         finally:
@@ -91,14 +95,15 @@ class Scorer(ExitStack):
         if self._validation is not None and not self._borrows:  # so that two at once are all that a run needs
             self._periodic_envs.close()
         left = None if self._spare is None else self._spare - self.steps
-        return self._play(self._open(TEST, self._final_episodes), self._final_episodes, left)
+        against = partial(self._play, self._open(TEST, self._final_episodes), left)
+        return self.league.evaluate(against, self._final_episodes, joins=False)
 
     def record_best(self, final: Evaluation, folder: Path) -> None:
         if self._camera is not None:
             ranks = [(bool(episode.success), episode.total_reward) for episode in final.episodes]
             video = folder / f"best-episode.{self._settings.video}"
             record(self._agent, self._camera, 1, video, first=ranks.index(max(ranks)))
-            inform(f"The best of the final episodes is in {video}.")
+            inform(f"{'A game in each seat' if final.by_seat else 'The best of the final episodes'} is in {video}.")
 
     def _open(self, family: int, episodes: int) -> Envs:
         if not self._borrows:
@@ -126,13 +131,14 @@ class Scorer(ExitStack):
         )
         return (self._periodic_envs if family == VALIDATION else self).enter_context(envs)
 
-    def _play(self, envs: Envs, episodes: int, allowance: int | None) -> Evaluation:
+    def _play(self, envs: Envs, allowance: int | None, episodes: int, opponent: object) -> Evaluation:
         before = envs._steps
-        evaluation = play(
+        evaluation = match(
             self._agent,
             envs,
             episodes,
-            self._on_step,
+            opponent,
+            on_step=self._on_step,
             warn_of_cap=not self._warned_of_cap,
             quiet=self._settings.quiet,
             stop_at_cap=self._max_steps >= MAX_STEPS,

@@ -4,8 +4,12 @@ from functools import partial
 
 import gymnasium
 import numpy as np
+import pettingzoo
+import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from pettingzoo import ParallelEnv
+
+needs_registry = pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="this PettingZoo has no registry")
 
 
 class Copies(ParallelEnv):

@@ -60,6 +60,18 @@ def test_the_actors_anchored_loss_is_as_worked_by_hand():
     assert loss.item() == pytest.approx(-0.9 / 3 + 0.2**2 / 0.04)
 
 
+def test_the_trailing_actor_halts_before_the_learning_rate_has_run_out():
+    class Trail(parlkit.Hook):
+        def __init__(self):
+            self.sums = {}
+
+        def on_step(self, run, step):
+            self.sums[run.steps] = run.agent.alg.anchor._trailing.get_actor_params()[0].sum().item()
+
+    short_run(Throttle, "td3", controller=lambda obs: [0.2], steps=550, warmup=50, hooks=[trail := Trail()])
+    assert trail.sums[300] != trail.sums[400] and trail.sums[510] == trail.sums[550]
+
+
 def test_the_q_networks_anchored_loss_is_as_worked_by_hand():
     algorithm, obs = DQN(OneWeight(), engine="eager"), paddle.zeros([1, 1])
     algorithm.model.weight.set_value(np.float32([-0.5]))  # the target network still prefers action 0

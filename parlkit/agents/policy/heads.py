@@ -16,6 +16,7 @@ from parlkit.envs.spaces.actions import BoxActions, DiscreteActions
 from parlkit.errors import require
 
 _DISCRETE_ONLY = "Action masks apply to discrete actions only. Leave the mask out."
+_UNIFORM = 1e-7, 1 - 1e-7  # where the logarithms of a draw are finite in float32
 
 
 class QPolicy(NetworkPolicy):
@@ -62,7 +63,7 @@ class QPolicy(NetworkPolicy):
             actions[env] = action
         return actions
 
-    def _decide(self, features: Any, mask: paddle.Tensor | None) -> paddle.Tensor:
+    def _decide(self, features: Any, mask: paddle.Tensor | None = None) -> paddle.Tensor:
         return discrete_in_paddle(self._choices, losses.greedy(self.network.q_values(features), mask))
 
 
@@ -96,7 +97,7 @@ class ActorPolicy(NetworkPolicy):
     def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         return self.exploration.perturb(actions, self.rng)
 
-    def _decide(self, features: Any, mask: paddle.Tensor | None) -> paddle.Tensor:
+    def _decide(self, features: Any, mask: paddle.Tensor | None = None) -> paddle.Tensor:
         return box_in_paddle(self._box, self.network.action(features))
 
 
@@ -119,6 +120,9 @@ class StochasticPolicy(NetworkPolicy):
             normal = self.rng.standard_normal((size, self._means), np.float32) if self._means else None
             action, log_prob = self.network.draw(features, mask, gumbel, normal)
             extras = {"drawn": action, "log_prob": log_prob}
+        elif self.sampler:
+            uniform = self.sampler.random((size, self._logits)).clip(*_UNIFORM)
+            action, _ = self.network.draw(features, mask, -np.log(-np.log(uniform)).astype(np.float32), None)
         else:
             action = self.network.act(features, mask)
         return action[:, 0].astype(np.intp) if isinstance(self._actions, DiscreteActions) else action, extras
@@ -131,9 +135,14 @@ class StochasticPolicy(NetworkPolicy):
         require(allowed, "The action mask allows no value of some choice. Allow one, or end the episode.")
         return mask
 
-    def _decide(self, features: Any, mask: paddle.Tensor | None) -> paddle.Tensor:
-        if self._picked:  # whose number of choices may be any
-            return losses.greedy(self.network.model.policy(features), mask)
+    def _decide(
+        self, features: Any, mask: paddle.Tensor | None = None, noise: paddle.Tensor | None = None
+    ) -> paddle.Tensor:
+        """With uniform `noise` for each action, it samples by the Gumbel-max trick."""
+        if self._picked or noise is not None:  # a set's number of choices may be any
+            logits = self.network.model.policy(features)
+            logits = logits if noise is None else logits - (-noise.clip(*_UNIFORM).log()).log()
+            return discrete_in_paddle(self.spaces.discrete_actions(), losses.greedy(logits, mask))
         action, layout = self.network.action(features, mask), self._actions
         if isinstance(layout, DiscreteActions):
             return discrete_in_paddle(layout, action.reshape([-1]).astype("int64"))

@@ -32,9 +32,11 @@ class NetworkPolicy:
     Attributes:
         carrier: what remembers the episode, or None.
         redirect: if set, it changes the packed inputs on which the policy explores.
+        sampler: if set, the policy samples its actions with this generator even when it does not explore.
     """
 
     exploration: EpsilonGreedy | ActionNoise | None = None
+    sampler: np.random.Generator | None = None
     redirect: Callable[[np.ndarray, np.random.Generator], np.ndarray] | None = None
 
     def __init__(self, network: Any, spaces: Spaces, normalize: str | Normalization, rng: np.random.Generator) -> None:
@@ -86,12 +88,14 @@ class NetworkPolicy:
     def in_paddle(self, inputs: dict[str, paddle.Tensor], any_size: bool = False) -> tuple[Any, Any]:
         """The greedy env actions as one array, and the next state or None, from an export's inputs by name."""
         raw = [inputs[leaf.name] for leaf in self._layout.leaves]
+        beside = {name: inputs[name] for name in ("mask", "noise") if name in inputs}
+        decide: Callable[[Any], paddle.Tensor] = partial(self._decide, **beside)
         if any_size:
-            return self._decide(self.encoder.parts_in_paddle(raw), inputs.get("mask")), None
+            return decide(self.encoder.parts_in_paddle(raw)), None
         features = self.encoder.in_paddle(raw)
         if self.carrier:
-            return self.carrier.in_paddle(features, inputs["state"], partial(self._decide, mask=inputs.get("mask")))
-        return self._decide(features.reshape([-1, *self.encoder.shape]), inputs.get("mask")), None
+            return self.carrier.in_paddle(features, inputs["state"], decide)
+        return decide(features.reshape([-1, *self.encoder.shape])), None
 
     def get_state(self) -> State:
         """All that it has learned, but for the weights."""
@@ -117,8 +121,11 @@ class NetworkPolicy:
         inputs = {leaf.name: np.asarray(part_at(observations, leaf.path)) for leaf in self._layout.leaves}
         for name, array in inputs.items():
             require(np.isfinite(array).all(), f"{name} is not finite, so there is no action for it.")
-        actions = self._of_any_size(inputs | ({} if mask is None else {"mask": np.asarray(mask, bool)}))
         count = len(next(iter(inputs.values())))
+        inputs |= {} if mask is None else {"mask": np.asarray(mask, bool)}
+        if self.sampler:
+            inputs["noise"] = self.sampler.random((count, self._actions.size if mask is None else mask.shape[1]))
+        actions = self._of_any_size(inputs)
         require(len(actions) == count, "The Model takes sets of one size only. Leave the size out of its reshapes.")
         return actions.astype(self._actions.space.dtype)
 
@@ -130,7 +137,7 @@ class NetworkPolicy:
         """Actions in the network's units. The inputs have yet to be encoded, which a random action doesn't need."""
         raise NotImplementedError
 
-    def _decide(self, features: Any, mask: paddle.Tensor | None) -> paddle.Tensor:
+    def _decide(self, features: Any, mask: paddle.Tensor | None = None) -> paddle.Tensor:
         """Greedy env actions, in Paddle operations."""
         raise NotImplementedError
 

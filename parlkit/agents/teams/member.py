@@ -11,7 +11,7 @@ from parlkit.agents.policy.policy import Carry
 from parlkit.algorithms import Algorithm
 from parlkit.data import Extras
 from parlkit.envs import Spaces
-from parlkit.envs.teams.adapter import blank
+from parlkit.envs.spaces.seats import blank
 from parlkit.tree import leaves, map_tree
 
 

@@ -14,7 +14,8 @@ from parlkit.algorithms import Algorithm
 from parlkit.data import State, Step, plain_names
 from parlkit.envs import Group, Roster
 from parlkit.envs.spaces.actions import flattened
-from parlkit.envs.teams.adapter import MASK, STATE_FAULT, blank, joined
+from parlkit.envs.spaces.seats import blank
+from parlkit.envs.teams.adapter import MASK, STATE_FAULT, joined
 from parlkit.envs.teams.masks import TeamMasks
 from parlkit.envs.teams.tuples import names_by_place
 from parlkit.errors import MismatchError, UsageError, require

@@ -138,7 +138,7 @@ def other_networks(algorithm: Algorithm) -> dict[str, tuple[Any, checkpoints.Kin
     """The layers and trainable tensors beside its Model and the target network. Its policy may depend on them."""
     found = {}
     for path, part in parts_within(algorithm, paddle.nn.Layer | paddle.Tensor):
-        if path.rpartition(".")[2] not in ("model", "target_model") and (kind := checkpoints.kind_of(part)):
+        if path.rpartition(".")[2] not in ("model", "target_model", "_magnet") and (kind := checkpoints.kind_of(part)):
             found[path] = part, kind
     return found
 

@@ -25,6 +25,7 @@ from parlkit.tree import Tree
 
 _SLOW, _FAST, _DOUBLING = 0.0005, 0.01, 1_000  # the trailing actor's tau, and the updates in which it doubles
 _TRAIL_EVERY = 10  # updates
+_HALTS, _SLOWS = 0.1, 0.3  # at these shares of the actor's highest learning rate
 _CLONING_LR = 1e-3
 _CLONED_STD = 0.03  # of a Gaussian policy, before tanh
 _PROBE = 0.05  # the change of an action over which the slope of Q is measured
@@ -69,12 +70,13 @@ class ActorAnchor(Anchor):
 
     The first term then has no unit, and a typical action leads that of the trailing actor pi' by `radius`.
     Unless a controller can take over, pi' follows slowly at first, while the critics know only the first policy.
+    It halts before the learning rate has run out, so that the last policy is one that training has tried.
     """
 
     def __init__(self, algorithm: ActorCriticLearner, radius: float, has_controller: bool) -> None:
         super().__init__(algorithm, radius)
         self._trailing, self._first_tau = frozen_copy(algorithm.model), _FAST if has_controller else _SLOW
-        self._follow = algorithm.model.soft_update_of(self._trailing)
+        self._follow, self._highest_lr = algorithm.model.soft_update_of(self._trailing), 0.0
         actor = algorithm.model.get_actor_params()
         self.gradient_step = algorithm.engine.minimize(self._loss, actor, algorithm.actor_optimizer)
 
@@ -88,15 +90,17 @@ class ActorAnchor(Anchor):
         alg.sync_target(0)
 
     def get_state(self) -> State:
-        return {"trailing": self._trailing.get_weights(), "radius": self._radius}
+        return {"trailing": self._trailing.get_weights(), "radius": self._radius, "lr": self._highest_lr}
 
     def set_state(self, state: State) -> None:
         self._trailing.set_weights(state["trailing"])
-        self._radius = state["radius"]
+        self._radius, self._highest_lr = state["radius"], state["lr"]
 
     def step(self, batch: Batch, inputs: tuple[Tree, ...]) -> Tree:
         if (updates := self._alg.actor_optimizer.updates) % _TRAIL_EVERY == 0:
             tau = self._first_tau * 2 ** min(updates / _DOUBLING, math.log2(_FAST / self._first_tau))
+            self._highest_lr = max(self._highest_lr, lr := self._alg.actor_optimizer.get_lr())
+            tau *= float(np.interp(lr, [_HALTS * self._highest_lr, _SLOWS * self._highest_lr], [0, 1]))
             self._follow((1 - tau) ** _TRAIL_EVERY if updates else 0.0)
         change = _PROBE * np.sign(self._alg.noise(batch.action.shape))
         return self.gradient_step(batch.obs, change, *inputs)[1]

@@ -67,6 +67,14 @@ class Distribution:
             terms.append(paddle.full_like(self.mean, 0.5 + _LOG_SQRT_2PI) + self.log_std)
         return _joined(terms).sum(axis=1)
 
+    def divergence(self, other: "Distribution") -> Tensor:
+        """(B,) KL(self || other)."""
+        terms = [(p.exp() * (p - q)).sum(axis=2) for p, q in zip(self.log_p, other.log_p, strict=True)]
+        if self.mean is not None:
+            log_ratio, gap = self.log_std - other.log_std, (self.mean - other.mean) * (-other.log_std).exp()
+            terms.append(0.5 * (gap.square() + (2 * log_ratio).exp() - 1) - log_ratio)
+        return _joined(terms).sum(axis=1)
+
 
 def probability_ratio(log_ratio: Tensor) -> Tensor:
     """`exp(log_ratio)`, which stays finite however far the policy has moved."""

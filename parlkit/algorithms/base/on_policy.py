@@ -1,6 +1,7 @@
 """The base class of on-policy actor-critics: everything but the policy's loss."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.advantages import gae, next_values
-from parlkit.algorithms.base.algorithm import Seed, ValueLearner, model_input, require_methods
+from parlkit.algorithms.base.algorithm import Seed, ValueLearner, frozen_copy, model_input, require_methods
 from parlkit.algorithms.base.distributions import Distribution, probability_ratio
 from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.minibatches import first_steps, in_order, last_steps, observations, shuffled
@@ -72,6 +73,7 @@ class OnPolicyLearner(ValueLearner):
 
     normalizable = True
     _loss_methods = ("loss",)
+    _magnet: Model | None = None
 
     def __init__(
         self,
@@ -175,6 +177,8 @@ class OnPolicyLearner(ValueLearner):
             loss, policy_loss, value_loss * popart.scale**2, entropy, kl, *of_values, float(len(rows))
         )
         popart.follow(rollout, target)
+        if self._magnet is not None:
+            self._move_magnet()
         return extended(stats, dict(zip(extras, more, strict=True)))
 
     def advantages(self, rollout: Rollout) -> tuple[np.ndarray, np.ndarray]:
@@ -209,6 +213,18 @@ class OnPolicyLearner(ValueLearner):
         """
         return paddle.to_tensor(self.act(model_input(self.model, obs), None))
 
+    def pull_towards_a_copy(self, weight: float, tau: float) -> None:
+        """Add `weight * KL(pi || pi_copy)` to the loss, as magnetic mirror descent does (Sokota et al., 2023).
+
+        Self-play with hidden information then settles near an equilibrium, where it would otherwise circle one.
+
+        Args:
+            weight: The weight of that term.
+            tau: The share of its gap to the policy that the copy closes after each update.
+        """
+        self._magnet, self._pull = frozen_copy(self.model), weight
+        self._move_magnet = partial(self.model.soft_update_of(self._magnet), 1 - tau)
+
     def _make_steps(self) -> None:
         self.step = self.engine.minimize(self._loss_as_acted, self.model.parameters(), self.optimizer)
         self.act, self.draw = self.engine.function(self.action), self.engine.function(self._drawn)
@@ -237,7 +253,13 @@ class OnPolicyLearner(ValueLearner):
 
     def _loss_as_acted(self, *minibatch: Tree) -> Tree:
         with inference(self.model, differentiable=True):
-            return self.loss(*minibatch)
+            outputs = self.loss(*minibatch)
+            if self._magnet is None:
+                return outputs
+            ours, theirs = (
+                Distribution(x.policy(minibatch[0]), self.choices, minibatch[1]) for x in (self.model, self._magnet)
+            )
+        return outputs[0] + self._pull * ours.divergence(theirs).mean(), *outputs[1:]
 
     def _drawn(
         self, obs: Tensor, mask: Tensor | None, gumbel: Tensor | None, normal: Tensor | None

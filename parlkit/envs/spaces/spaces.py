@@ -21,6 +21,7 @@ from parlkit.envs.spaces.observations import MAX_FEATURES, ObservationLayout, ar
 from parlkit.envs.spaces.padding import padded_space
 from parlkit.envs.spaces.parts import PartsLayout, observation_layout
 from parlkit.envs.spaces.saved import space_from_json, space_to_json
+from parlkit.envs.spaces.seats import Seats
 from parlkit.envs.spaces.sets import PickActions, SetLayout, sets_in
 from parlkit.errors import UsageError, require
 from parlkit.settings.loops import SETS
@@ -52,6 +53,7 @@ class SpaceOptions(NamedTuple):
         max_entities: The size to which each Sequence and Graph is padded. 0 is 32, or with `pick_from` the number of
             actions.
         max_edges: The same for a Graph's edges. 0 is four for each entity.
+        seats: For a turn-based game, each seat's name, with its number of actions if those differ, and else 0.
     """
 
     layout: str = "flat"
@@ -66,10 +68,11 @@ class SpaceOptions(NamedTuple):
     pick_from: str = ""
     max_entities: int = 0
     max_edges: int = 0
+    seats: tuple[tuple[str, int], ...] = ()
 
 
 _PLAIN = SpaceOptions()
-_LATER_OPTIONS = ("factored", "action_names", *SETS)
+_LATER_OPTIONS = ("factored", "action_names", "seats", *SETS)
 
 
 def is_team(observation_space: Any) -> bool:
@@ -123,6 +126,11 @@ class Spaces:
     def sets(self) -> list[SetLayout]:
         """The layouts of the observation's sets and graphs."""
         return sets_in(self.observation, self.options.entities)
+
+    @cached_property
+    def seats(self) -> Seats | None:
+        """How a turn-based game's seats share these spaces, or None."""
+        return Seats(self.observation, self.action, self.options.seats) if self.options.seats else None
 
     @cached_property
     def picked(self) -> SetLayout | None:
@@ -195,7 +203,8 @@ class Spaces:
         locked = options.locked_outputs and has_locked_numbers(self.action)
         own = options._replace(layout=layout, drop_keys=keys, round_actions=rounds, factored=factored)
         own = own._replace(action_names=names, locked_outputs=locked, team=is_team(observation))
-        read = replace(self, observation=observation, options=own._replace(entities=tuple(options.entities)))
+        own = own._replace(entities=tuple(options.entities), seats=tuple((name, size) for name, size in options.seats))
+        read = replace(self, observation=observation, options=own)
         read._check_sets()
         return read
 
@@ -321,6 +330,7 @@ class Spaces:
         """Both spaces as plain data that JSON can hold."""
         content: dict[str, Any] = {"observation": space_to_json(self.observation), "action": space_to_json(self.action)}
         options = {name: list(x) if isinstance(x, tuple) else x for name, x in self.options._asdict().items()}
+        options["seats"] = list(map(list, self.options.seats))
         for name in [name for name in _LATER_OPTIONS if not options[name]]:
             del options[name]  # so that spaces which were saved before it existed compare as equal
         del options["team"]  # the observation shows it

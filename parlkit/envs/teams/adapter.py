@@ -6,29 +6,26 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector.utils import create_empty_array
 
-from parlkit.envs.infos import Info, success_of
+from parlkit.envs.game import Game
+from parlkit.envs.infos import RETURNS, Info, success_of
 from parlkit.envs.masks import MASK, has_mask_key
-from parlkit.envs.spaces.observations import arrays_of, part_at, walk
+from parlkit.envs.spaces.observations import walk
+from parlkit.envs.spaces.seats import blank
 from parlkit.envs.teams.masks import TeamMasks
 from parlkit.envs.teams.tuples import TupleTeam, has_a_part_for_each_agent
 from parlkit.errors import UsageError, require
-from parlkit.tree import Tree, map_tree
+from parlkit.tree import Tree
 
 MAX_AGENTS = 256
-RETURNS, STATE_FAULT = "returns_by_agent", "state_fault"
+STATE_FAULT = "state_fault"
 _OF_SUPERSUIT = ("par_env", "vec_envs", "idx_starts")  # an attribute of each of its three vector envs
-TURN_BASED = (
-    "This is a turn-based (AEC) PettingZoo env, and parlkit's algorithms need all agents to act at once. If they do, "
-    "name its parallel_env, or convert it with pettingzoo.utils.aec_to_parallel."
-)
 
 
 def as_one_env(env: Any, for_a_team: bool = False) -> Any:
-    """A `Team` around a PettingZoo env, and `for_a_team`, around a Gymnasium env with a part for each agent too.
+    """A `Game` or a `Team` around a PettingZoo env. Any other is left as it is.
 
-    Any other is left as it is.
+    With `for_a_team`, a Gymnasium env that has a part for each agent becomes a `Team` too.
     """
     inner = getattr(env, "venv", env)  # under its wrapper for Stable-Baselines3
     require(
@@ -41,8 +38,7 @@ def as_one_env(env: Any, for_a_team: bool = False) -> Any:
         return Team(TupleTeam(env)) if for_a_team and has_a_part_for_each_agent(env) else env
     if not hasattr(env, "possible_agents") and not callable(getattr(env, "observation_space", None)):
         return env
-    require(not hasattr(type(env), "agent_iter"), TURN_BASED)
-    return Team(env)
+    return Game(env) if hasattr(type(env), "agent_iter") else Team(env)
 
 
 class Team(gymnasium.Env):
@@ -162,15 +158,6 @@ def joined(
             legal[name] = mask
     flags = np.array([name in alive for name in layout.columns], np.int8)
     return before | {"agents": agents, "alive": flags, "masks": layout.row(legal)}
-
-
-def blank(space: Any) -> Any:
-    """The observation nearest to zeros."""
-    batch: Any = create_empty_array(space, 1)
-    for path, part in arrays_of(space):
-        array = part_at(batch, path)
-        array[...] = array.clip(part.low, part.high) if isinstance(part, spaces.Box) else getattr(part, "start", 0)
-    return map_tree(lambda array: array[0], batch)
 
 
 def _rest(parts: Mapping[str, Any]) -> Any:

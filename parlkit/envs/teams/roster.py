@@ -97,6 +97,11 @@ class Roster:
         self, spaces: Spaces, share_weights: bool = True, options: SpaceOptions | None = None, env_state: bool = True
     ) -> None:
         require(
+            not spaces.seats,
+            "This is a turn-based (AEC) env, and a team's agents act at once. Train it by self-play with ppo or dqn, "
+            "or name its parallel_env.",
+        )
+        require(
             is_team(spaces.observation),
             "This algorithm is for several agents, and the env has one. Give --env a PettingZoo parallel env, as "
             "module:parallel_env, or an env whose Tuple spaces have a part for each agent; or use ppo, dqn or sac.",

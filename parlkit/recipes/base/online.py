@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
+import parlkit
 from parlkit import training, user_code
 from parlkit.errors import require
 from parlkit.recipes.base.recipe import Needs, Preset, Recipe, saved_config, setting
@@ -26,6 +27,11 @@ _STACKS = Needs(
     "on this algorithm, off Atari",
     lambda run: run.source.is_atari or run.agent.spaces.options.frame_stack == (run.settings.frame_stack or 1),
 )
+
+
+_A_GAME = Needs("unless the env is a turn-based game", lambda run: run.agent.spaces.seats)
+_NOT_IN_GAMES = ("actors", "data", "controller", "limit", "episode_limit", "budget", "single_env", "clip_rewards")
+SELF_PLAY = ("opponent", "past_opponents", "random_opening")
 
 
 def _within_the_budget(draft: Draft) -> Preset:
@@ -77,6 +83,25 @@ class OnlineRecipe(Recipe, OnlineSettings):
         {}, "arguments for the evaluation env; without --eval_env, over --env_kwargs", rare=True
     )
 
+    opponent: str | None = setting(
+        None,
+        "where agents compete, the one to beat in evaluation: random, a run or module:function; in a turn-based game, "
+        "it takes the other seats in training too",
+        code=True,
+        needs=Needs("with one agent", lambda run: run.agent.spaces.seats or run.settings._several_agents),
+    )
+    past_opponents: float = setting(
+        0.25, "the share of self-play games that are against a past policy", ge=0, le=1, needs=_A_GAME, rare=True
+    )
+    random_opening: float = setting(
+        0.5,
+        "a training game opens with random moves, for up to this share of its usual length",
+        ge=0,
+        le=1,
+        needs=_A_GAME,
+        rare=True,
+    )
+
     def __post_init__(self) -> None:
         """A program that makes its settings by hand resumes a run with the defaults that the run began with."""
         if saved := saved_config(vars(self)):
@@ -92,6 +117,14 @@ class OnlineRecipe(Recipe, OnlineSettings):
             not (self.single_env and several),
             "--single_env holds just one env. Leave out --num_envs, --subprocesses, --actors and --eval_env.",
         )
+
+    def _opponent(self) -> object:
+        return self._player("opponent") if self.opponent not in (None, "random") else self.opponent
+
+    def _player(self, setting: str) -> object:
+        """The controller or the saved policy that a setting names."""
+        name = getattr(self, setting)
+        return self.code_of(setting) if user_code.is_code(name) else parlkit.load(name)
 
     def make_source(self, spaces: Spaces | None = None) -> EnvSource:
         from parlkit.envs import EnvSource, SpaceOptions
@@ -128,6 +161,8 @@ class OnlineRecipe(Recipe, OnlineSettings):
             self._several_agents or not is_team(source.spaces.observation),
             f"{self.algorithm} trains one agent, and this env has several. Use mappo, maddpg or qmix.",
         )
+        for name in _NOT_IN_GAMES if source.spaces.seats else ():
+            require(not getattr(self, name, None), f"--{name} can't be used in a turn-based game. Leave it out.")
         return training.train_online(self.new_agent(source), source, self, hooks, experience=experience)
 
     @classmethod

@@ -11,7 +11,7 @@ from parlkit.recipes import groups
 from parlkit.recipes.base.online import LOGGED_DATA, OnlineRecipe
 from parlkit.recipes.base.recipe import Needs, setting
 from parlkit.recipes.groups.network import TAKEN
-from parlkit.recipes.presets.on_policy import ATARI, IMAGES, RECURRENT, one_env_if_single
+from parlkit.recipes.presets.on_policy import ATARI, GAME, IMAGES, RECURRENT, one_env_if_single
 from parlkit.settings.fields import LearningRate
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ class OnPolicyRecipe(
     """
 
     algorithm, _factors_actions = "custom", True
-    presets = {"default": {}, "image": IMAGES, "atari": ATARI, "recurrent": RECURRENT}
+    presets = {"default": {}, "image": IMAGES, "atari": ATARI, "recurrent": RECURRENT, "game": GAME}
     omits = {
         **dict.fromkeys(LOGGED_DATA, _OWN_STEPS),
         "updates_per_round": "It updates once for each rollout, whose length is --update_every.",
@@ -67,6 +67,11 @@ class OnPolicyRecipe(
     )
     shared_torso: bool = setting(False, "the policy and the value share their hidden layers", fixed=True, needs=TAKEN)
 
+    stochastic: bool = setting(False, "the trained policy samples its actions, in predict and in an export", fixed=True)
+    magnet: float = setting(
+        0.0, "the weight of the KL divergence from a slowly moving copy of the policy, for self-play", ge=0, fixed=True
+    )
+
     def _check(self) -> None:
         super()._check()
         require(
@@ -90,7 +95,10 @@ class OnPolicyRecipe(
         return replay.RolloutBuffer(self.update_every, self.sequence_length if self.recurrent else None)
 
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.OnPolicyAgent:
-        return agents.OnPolicyAgent(algorithm, spaces, memory=memory, **self.agent_options())
+        if self.magnet and memory is not None:  # the copy forgets at the pace of a tenth of the run
+            algorithm.pull_towards_a_copy(self.magnet, min(1, 10 * self.update_every / self.steps))
+        options = self.agent_options() | {"stochastic": self.stochastic}
+        return agents.OnPolicyAgent(algorithm, spaces, memory=memory, **options)
 
     def agent_options(self) -> dict[str, Any]:
         """The arguments of an `OnPolicyAgent`: `warmup`, `normalize`, `normalize_values` and `seed`."""

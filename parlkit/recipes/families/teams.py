@@ -40,6 +40,7 @@ class TeamRecipe(OnlineRecipe):
         **dict.fromkeys(["wrappers", "frame_stack"], "Wrap a PettingZoo env in its factory."),
         **dict.fromkeys(["limit", "episode_limit"], "Limits are for a single agent."),
         **dict.fromkeys(SETS, "Sets and graphs are for a single agent."),
+        **dict.fromkeys(["past_opponents", "random_opening"], "That is for turn-based games."),
         "goal_offset": "It is for an env with one agent.",
     }
 

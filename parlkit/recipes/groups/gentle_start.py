@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import parlkit
-from parlkit import user_code
 from parlkit.errors import require
 from parlkit.recipes.groups.base import OnlineGroup
 from parlkit.settings.base import Preset
@@ -12,7 +10,7 @@ from parlkit.settings.resolution import Draft
 
 _GENTLE: Preset = {"anchor": 0.05, "noise": 0.12, "hold_exponent": None, "epsilon": 0.0, "warmup": 1_000}
 _GENTLE |= {"epsilon_start": 0.1, "search": False, "alpha": 0.002, "policy_noise": 0.05}
-_ON_A_PLANT: Preset = {"bins": 0, "layer_norm": True, "n_step": 1, "gamma": 0.95}
+_ON_A_PLANT: Preset = {"bins": 0, "layer_norm": True, "n_step": 1, "gamma": 0.95, "tau": 0.1}
 _MORE_UPDATES: Preset = {"update_every": 1, "updates_per_round": 2}
 
 
@@ -50,6 +48,4 @@ class GentleStart(OnlineGroup):
         require(not (self.controller and self.actors), "A controller can't take over in Ray actors. Use --num_envs.")
 
     def _controller(self) -> object:
-        if not self.controller:
-            return None
-        return self.code_of("controller") if user_code.is_code(self.controller) else parlkit.load(self.controller)
+        return self._player("controller") if self.controller else None

@@ -64,7 +64,7 @@ class Network(Group):
         fixed=True,
         needs=TAKEN,
     )
-    conv: Literal["auto", "nature", "wide", "small", "board"] = setting(
+    conv: Literal["auto", "nature", "wide", "small", "board", "game"] = setting(
         "auto", "the convolutional network for images; auto goes by their size", fixed=True, needs=(TAKEN, _IMAGE)
     )
 

@@ -1,6 +1,6 @@
 """The presets of the online Q-learners."""
 
-from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED
+from parlkit.recipes.presets.common import GAMES, IMAGES, UNNORMALIZED
 from parlkit.settings.base import Preset
 
 BARE_NETWORK: Preset = UNNORMALIZED | {"dueling": False}  # for a preset that was published or tuned without these
@@ -46,6 +46,15 @@ ATARI: Preset = BARE_NETWORK | {
     "log_every": 10_000,
 }
 _RECURRENT: Preset = {"recurrent": "gru", "batch_size": 256, "update_every": 8}
+_GAME: Preset = GAMES | {
+    "steps": 300_000,
+    "num_envs": 32,
+    "n_step": 1,
+    "batch_size": 256,
+    "update_every": 32,
+    "hold_exponent": None,
+    "epsilon_end": 0.1,
+}
 _GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
 _BIT_FLIP: Preset = (
     BARE_NETWORK
@@ -73,6 +82,7 @@ PRESETS: dict[str, Preset] = {
     "tabular": _TABULAR,
     "image": IMAGES,
     "goal": _GOAL_Q,
+    "game": _GAME,
     "parlkit/BitFlip-v0": _BIT_FLIP,
     "atari": ATARI,
     "recurrent": _RECURRENT,

@@ -33,6 +33,8 @@ class EnvTask(Task):
             yield source.spec.id
         if source.is_atari:
             yield "atari"
+        elif source.spaces.seats:
+            yield "game"
         elif has_goals(source.spaces):
             yield "goal"
         elif source.spaces.has_images:

@@ -15,7 +15,7 @@ from parlkit.training.logs.metrics import Row, read_metrics
 from parlkit.training.saving.folder import RunFolder
 
 _FORMATS = (".png", ".svg", ".pdf")
-_TELLING = ("eval/return", "train/return", "train/loss")  # by default, the first of these that was logged
+_TELLING = ("eval/elo", "eval/return", "train/return", "train/loss")  # by default, the first that was logged
 _NOT_LEARNING = {"seed", "env", "engine", "device", "threads", "subprocesses", "log_every", "checkpoint_every"}
 _NOT_LEARNING |= {"eval_every", "eval_episodes", "final_episodes", "eval_max_steps", "video", "tensorboard"}
 _COLUMNS = 3

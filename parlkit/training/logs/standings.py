@@ -14,7 +14,8 @@ class Standing(NamedTuple):
         label: its varied settings, as the ranking shows them.
         settings: the same by name, which `parlkit.train` takes as they are.
         folder: holds a run for each seed.
-        scores: the final return of each seed that finished. With no env, it is the estimated, discounted return.
+        scores: the final return of each seed that finished, or its Elo where agents compete. With no env, it is the
+            estimated, discounted return.
         failed: the other seeds.
         algorithm: its name.
         interval: with no env, the score less and plus twice its standard error, over seeds and held-out episodes.

@@ -61,6 +61,8 @@ def write_policy(agent: EnvAgent, out: Path, format: str = "onnx") -> tuple[list
             sentences.append(f"Output: {about['gives']}" + (f", as {', '.join(outputs)}" if outputs[1:] else ""))
             if "state" in inputs:
                 sentences.append("Start each episode with a state of zeros")
+            if "noise" in inputs:
+                sentences.append("Give it new uniform noise from 0 to 1 at each call")
             if agent.wrappers:
                 sentences.append(f"It holds no wrappers, and takes the observations that {about['wrappers']} gives")
             sentences.append(f"Reloaded, it agrees with the agent on {sum(_BATCH_SIZES)} observations.")
@@ -81,6 +83,7 @@ def _about(agent: EnvAgent, policy: ModelAgent) -> dict[str, str]:
         numbered = enumerate(policy.spaces.action_names, policy.spaces.action.start)  # type: ignore[attr-defined]
         gives += f" ({', '.join(f'{number} {name}' for number, name in numbered)})"
     about = {"takes": f"{whose} observation", "gives": gives or "a subgoal's index"}
+    about |= {"seats": json.dumps(agent.spaces.seats.names, ensure_ascii=False)} if agent.spaces.seats else {}
     about |= {"wrappers": " ".join(agent.wrappers)} if agent.wrappers else {}
     return about | {name: json.dumps(parts, ensure_ascii=False) for name, parts in signature_of(policy).items()}
 
@@ -184,7 +187,10 @@ def _both_actions(agent: ModelAgent, policy: Policy, size: int, rng: np.random.G
             else:
                 feed["mask"] = mask
         feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
-        expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
+        if agent.policy.sampler:
+            feed["noise"] = copy.deepcopy(rng).random((size, agent.spaces.act_dim)).astype(np.float32)
+        with agent._drawing_from(rng):
+            expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
         feed |= {"state": outputs.pop()} if state else {}
     if nested := agent.spaces.actions.nesting:
         return flattened(expected, nested), np.concatenate([each.reshape(size, -1) for each in outputs], axis=1)

@@ -31,6 +31,8 @@ def inputs_of(agent: ModelAgent, any_size: bool = False) -> dict[str, Spec]:
     inputs: dict[str, Spec] = {leaf.name: (leaf.space.shape, leaf.space.dtype) for leaf in leaves}
     if agent.masked and not mask_leaf(agent):
         inputs["mask"] = (agent.spaces.actions.mask_size,), np.dtype(bool)
+    if agent.policy.sampler:
+        inputs["noise"] = (agent.spaces.act_dim,), np.dtype(np.float32)
     if agent.policy.state_size:
         inputs["state"] = (agent.policy.state_size,), np.dtype(np.float32)
     for name in _of_sets(agent) & inputs.keys() if any_size else ():
@@ -94,7 +96,7 @@ def served_function(agent: ModelAgent, names: list[str], any_size: bool = False)
 def _of_sets(agent: ModelAgent, masked: bool = False) -> set[str]:
     """The inputs that have a row for each entity or edge, of all sets or of those with a mask."""
     sets = [each for each in agent.spaces.sets if each.parts.mask or not masked]
-    masks = ["mask", f"obs.{MASK}"] if agent.spaces.picked in sets else []
+    masks = ["mask", "noise", f"obs.{MASK}"] if agent.spaces.picked in sets else []
     return {*masks, *(leaf.name for each in sets for leaf in each.leaves)}
 
 

@@ -13,8 +13,7 @@ from parlkit import UsageError
 from parlkit.models import Recurrent
 
 from support import small
-
-needs_registry = pytest.mark.skipif(not hasattr(pettingzoo, "make"), reason="this PettingZoo has no registry")
+from support.teams import needs_registry
 
 
 class Plain(pettingzoo.ParallelEnv):

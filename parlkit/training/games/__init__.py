@@ -1,0 +1,1 @@
+"""Turn-based games and competing teams: opponents, self-play, matches and ratings."""

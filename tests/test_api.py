@@ -75,12 +75,12 @@ def test_collect_writes_what_the_command_does_from_a_run_or_an_agent(capsys):
     )
     for path in written:
         np.testing.assert_array_equal(datasets.load(path).obs, datasets.load("a").obs)
-    with pytest.raises(UsageError, match="Give env="):
+    with pytest.raises(UsageError, match="Give --env or env="):
         parlkit.collect(run.agent, "d", 40)
 
 
 def test_export_takes_a_run_and_its_checkpoint():
     run = short_run(steps=100)
-    assert [path.stem for path in parlkit.export(run, "policy", "paddle", checkpoint="best")] == ["policy"] * 2
-    with pytest.raises(UsageError, match="an agent is loaded"):
+    assert [path.stem for path in parlkit.export(run, "policy", "paddle", checkpoint="best")] == ["policy"] * 3
+    with pytest.raises(UsageError, match="this is loaded"):
         parlkit.export(run.agent, "policy.onnx", checkpoint="best")

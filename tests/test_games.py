@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from functools import partial
 from pathlib import Path
 
@@ -197,7 +198,9 @@ def test_teams_whose_returns_do_not_cancel_play_matches_against_a_named_opponent
     }
 
 
-def test_the_best_policy_and_a_sweeps_ranking_go_by_elo():
+def test_the_best_policy_and_a_sweeps_ranking_go_by_elo(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+
     class Forgetting(parlkit.Hook):
         def on_evaluation(self, run, evaluation):
             self.kept = getattr(self, "kept", None) or evaluation.elo
@@ -207,8 +210,8 @@ def test_the_best_policy_and_a_sweeps_ranking_go_by_elo():
     run = self_play("ppo", Nim, 4_100, eval_every=4_000, hooks=[hook])
     assert f"Elo, {run._scores._latest_success:.4g}, is below the best one's, {hook.kept:.4g}" in str(run)
     shared = SMALL | SIZES["ppo"] | {"steps": 2_000, "grid": {"lr": [1e-9, 3e-3]}, "seeds": [0], "workers": 1}
-    best, _ = parlkit.sweep("ppo", "support.games:Nim", **shared)
-    assert best.settings["lr"] == 3e-3 and best.score == json.loads((best.runs[0] / "result.json").read_text())["elo"]
+    best, other = parlkit.sweep("ppo", "support.games:Nim", **shared)
+    assert best.settings["lr"] == 3e-3 and best.score == -other.score > 20  # by their games with each other
 
 
 def test_eval_gives_each_seats_record_against_any_opponent(capsys):

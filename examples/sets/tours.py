@@ -54,7 +54,7 @@ def nearest(obs: dict) -> int:
 def draw(policies: dict, path: Path, seed: int = 0) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(3.4 * len(policies), 3.6), layout="constrained")
+    figure = Figure(figsize=(3.4 * len(policies), 3.9), layout="constrained")
     for axes, (name, (policy, cities)) in zip(figure.subplots(1, len(policies)), policies.items(), strict=True):
         env, ended, length = Tours(cities), False, 0.0
         obs, _ = env.reset(seed=seed)

@@ -101,7 +101,7 @@ def sweep(
     path = Path(given["logdir"]) if given.get("logdir") else new_folder(f"sweep-{title}", first.env or "data")
     with _workers(cluster, given.get("threads", 1)) as (room, start):
         resume = given.get("resume", False)
-        standings = run_trials(path, planned, seeds, workers or room, resume, start, in_an_env=bool(first.env))
+        standings = run_trials(path, planned, seeds, workers or room, resume, start, bool(first.env), shared)
     if not any(standing.scores for standing in standings):
         raise RunError(f"Every run failed. Each one's output.txt under {path} says why.")
     return standings

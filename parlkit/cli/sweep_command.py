@@ -51,7 +51,10 @@ def sweep(found: argparse.Namespace) -> None:
         print("estimate: the discounted return, by fitted Q evaluation on held-out episodes, +/- 2 standard errors.")
         print(selection.summary(path))
         return
-    print(f"iqm: the interquartile mean of the seeds' final returns, with a 95% bootstrap interval. Sweep: {path}")
+    score = (
+        "Elo ratings" if "elo" in json.loads((standings[0].runs[0] / "result.json").read_bytes()) else "final returns"
+    )
+    print(f"iqm: the interquartile mean of the seeds' {score}, with a 95% bootstrap interval. Sweep: {path}")
 
 
 def _specs(cls: type, words: list[str]) -> list[tuple[Field, str]]:

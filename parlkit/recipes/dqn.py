@@ -44,7 +44,11 @@ class DQNSettings(groups.Bins, QRecipe):
 
     huber: bool = setting(False, "use the Huber loss in place of the squared TD error")
     kappa: float = setting(
-        1.0, "the Huber loss's threshold", gt=0, needs=Needs("without --huber", lambda run: run.settings.huber)
+        1.0,
+        "the Huber loss's threshold",
+        gt=0,
+        needs=Needs("without --huber", lambda run: run.settings.huber),
+        rare=True,
     )
     terminal_time_limits: bool = setting(
         False, "don't bootstrap at a time limit, as in programs for the old gym", rare=True

@@ -50,7 +50,7 @@ class QRDQNSettings(QRecipe):
     }
 
     quantiles: int = setting(16, "quantiles of each action's return", ge=1, le=1024, fixed=True, needs=TAKEN)
-    kappa: float = setting(1.0, "the quantile Huber loss's threshold; 0 is plain quantile regression", ge=0)
+    kappa: float = setting(1.0, "the quantile Huber loss's threshold; 0 is plain quantile regression", ge=0, rare=True)
 
     def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.QLearner:
         return algorithms.QRDQN(model, double_q=self.double_q, kappa=self.kappa, **self.learner_options())

@@ -45,7 +45,9 @@ class RunSettings(Settings):
     eval_every: int = setting(5_000, "steps between periodic evaluations; 0 for none", ge=0, needs=_ENV)
     eval_episodes: int = setting(10, "episodes in each periodic evaluation", ge=1, needs=(_ENV, _EVALUATIONS))
     final_episodes: int = setting(100, "fresh episodes for the final score", ge=1, needs=_ENV)
-    eval_max_steps: int = setting(30_000, "steps after which an evaluation episode is cut off", ge=1, needs=_ENV)
+    eval_max_steps: int = setting(
+        30_000, "steps after which an evaluation episode is cut off", ge=1, needs=_ENV, rare=True
+    )
     video: Literal["none", "mp4", "gif"] = setting("none", "record the best of the final episodes in the run's folder")
     stop_value: float | None = setting(None, "end the run when an evaluation reaches this mean return")
     limit: dict[str, Any] = setting(

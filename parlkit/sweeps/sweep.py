@@ -3,7 +3,7 @@
 import csv
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +17,7 @@ from parlkit.limits import excess, from_records
 from parlkit.notices import inform, warn
 from parlkit.offline.selection import recommend
 from parlkit.settings import migrations
+from parlkit.sweeps.playoff import played_off
 from parlkit.sweeps.processes import Process, in_use, start_training
 from parlkit.training.logs.plots import draw
 from parlkit.training.logs.standings import Standing, table
@@ -42,8 +43,12 @@ def run_trials(
     resume: bool,
     start: Start = start_training,
     in_an_env: bool = True,
+    shared: Mapping[str, Any] | None = None,
 ) -> list[Standing]:
-    """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials."""
+    """Run what has not finished yet, and return the trials, best first. A resume may add seeds and trials.
+
+    `shared` has the settings that don't vary, whose code it may need in order to load a run.
+    """
     with claiming(path, "sweep"):
         path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(path / ".lock", timeout=0).acquire()
@@ -59,6 +64,9 @@ def run_trials(
             {run: arguments for run, arguments in jobs.items() if not RunFolder(run).result.exists()}, workers, start
         )
         standings = [_standing(trial, folder, seeds) for trial, folder in zip(trials, folders, strict=True)]
+        results = [_result(run) for standing in standings for run in standing.runs]
+        if len(results) > 1 and all("earlier" in result.get("matches", ()) for result in results):
+            standings = played_off(standings, [trial.arguments[0] for trial in trials], shared or {})
         standings.sort(key=lambda each: (each.excess or 0, -each.score) if each.scores else (math.inf, 0))
         if any(standing.scores for standing in standings) and not in_an_env:
             standings = recommend(path, standings)

@@ -13,6 +13,8 @@ from parlkit.recipes.registry import BUILT_IN
 from parlkit.settings.base import fields_of, note, without_effect
 
 from support import ROOT, TEAMS, run_cli
+from support.games import Scripted
+from support.sets import Largest
 
 NOT_IN_ONE_RUN = {"config", "trust_config", "preset"}  # they are used up when the settings are resolved
 NOT_IN_ONE_RUN |= {"ray_address", "actor_batch", "publish_every"}  # they need Ray
@@ -26,6 +28,16 @@ CASES = [  # the observations, and settings on which others depend
     ("image", {"optimizer": "sgd", "recurrent": "gru", "sequence_length": 2, "wrappers": [gymnasium.Wrapper]}),
     ("goals", {"her": "future", "moved_weight": 2, "balance": 0.5}),
 ]
+
+
+class Forgiving(Largest):
+    def step(self, action):
+        return super().step(0 * action)
+
+
+class Dials(Scripted):
+    def action_space(self, agent):
+        return gymnasium.spaces.Box(0, 1, (1,))
 
 
 @pytest.fixture
@@ -62,6 +74,14 @@ def test_every_flag_has_an_effect_on_some_task(algorithm, fuzzer, tmp_path):
     if "frame_size" in fields:
         subgoals = parlkit.envs.Subgoals(["even", "odd"], fuzzer._reached)
         found |= obeyed(algorithm, env="ALE/Pong-v5", frame_size=8, conv="board", engine="eager", subgoals=subgoals)
+    if "max_edges" in fields:
+        graph = partial(Forgiving, "graph", continuous="choice" not in kinds)
+        own = {"env": graph, "engine": "eager", "subgoals": parlkit.envs.Subgoals(2, lambda obs, index: True)}
+        if cls.unit == "updates":
+            own["data"] = parlkit.collect(lambda obs: 0, "graphs.hdf5", 30, env=graph)
+        found |= obeyed(algorithm, **own)
+    if "opponent" in fields and algorithm not in TEAMS:
+        found |= obeyed(algorithm, env=Scripted if "choice" in kinds else Dials, engine="eager", eval_max_steps=9)
     if "actors" in fields:
         assert cls(actors=1, ray_address="127.0.0.1:6379").actors == 1
     idle = sorted(fields.keys() - found - NOT_IN_ONE_RUN)

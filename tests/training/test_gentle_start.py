@@ -20,11 +20,13 @@ FIVE = partial(Throttle, 5)
 
 class Positions(parlkit.Hook):
     def __init__(self):
-        self.taken, self.hot = [], []
+        self.taken, self.hot, self.greedy = [], [], {}
 
     def on_step(self, run, step):
         self.taken += [info["position"] for info in step.info]
         self.hot += [info["hot"] for info in step.info]
+        if run.steps in (200, 230):
+            self.greedy[run.steps] = parlkit.evaluate(run.agent, run.source, 1, info="position").mean_of("position")
 
 
 class OneWeight(parlkit.Model):
@@ -87,7 +89,9 @@ def test_learning_starts_at_the_controllers_level_and_improves_within_the_limit(
         Throttle, algorithm, controller=Cautious, limit={"hot": 0.05}, hooks=[seen := Positions()], **settings
     )
     assert np.mean(seen.taken[:200]) == pytest.approx(0.155, abs=0.01)
-    assert np.mean(seen.taken[200:230]) == pytest.approx(0.155, abs=0.05) and np.mean(seen.hot) <= 0.05
+    assert seen.greedy[200] == pytest.approx(0.155, abs=0.02)  # the copy
+    assert seen.greedy[230] - seen.greedy[200] < 0.05 * (1 + 60 * 0.015) + 0.02  # the lead, and the trail of 60 updates
+    assert np.mean(seen.hot) <= 0.05
     found = parlkit.evaluate(parlkit.load(run), Throttle, 30, seed=7, info="hot")
     assert found.mean > 3.5 and found.mean_of("hot") <= 0.1 and run.result["engine"] == AUTO
 

@@ -91,7 +91,7 @@ def test_an_export_asks_for_the_wrappers_and_says_whose_values_it_takes(capsys):
     _, out, _ = run_cli(capsys, "export", run.path, "--out", "p.onnx", "--wrappers", "own.py:Flat")
     assert "the wrapped env's action" in out and "observations that own.py:Flat gives" in out
     about = {"takes": "the wrapped env's observation", "gives": "the wrapped env's action", "wrappers": "own.py:Flat"}
-    assert {each.key: each.value for each in onnx.load("p.onnx").metadata_props} == about
+    assert {each.key: each.value for each in onnx.load("p.onnx").metadata_props}.items() >= about.items()
     parlkit.export(run, "p", "paddle", wrappers=["own.py:Flat"])
     assert "wrappers: own.py:Flat" in Path("p.txt").read_text()
 

@@ -18,6 +18,8 @@ from parlkit.tree import leaves, map_tree
 class Member:
     """`shared` is its group's policy, which is also told who acts. Its inputs for a critic stay blank."""
 
+    sampler, input_names, takes_any_size = None, (), False
+
     def __init__(self, name: str, shared: NetworkPolicy, index: int, algorithm: Algorithm) -> None:
         space: Any = shared.spaces.observation
         self.name, self.shared, self.alg = name, shared, algorithm
@@ -36,7 +38,7 @@ class Member:
     def advance(self, observations: Any, carry: Carry, actions: Any, extras: Extras) -> Carry:
         return self.shared.advance(self._whole(observations), carry, actions, extras)
 
-    def in_paddle(self, inputs: dict[str, paddle.Tensor]) -> tuple[paddle.Tensor, paddle.Tensor | None]:
+    def in_paddle(self, inputs: dict[str, paddle.Tensor], any_size: bool = False) -> tuple[Any, Any]:
         given = {name.replace("obs", "obs.obs", 1): tensor for name, tensor in inputs.items()}
         first = self.spaces.observations.leaves[0]
         column = inputs[first.name].astype("float32").reshape([-1, int(np.prod(first.space.shape))])[:, :1]

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Dict
 
 from parlkit.agents.on_policy import OnPolicyAgent
+from parlkit.agents.sides import Sides
 from parlkit.agents.teams.credit import Credit
 from parlkit.agents.teams.team import Outcomes, Team
 from parlkit.algorithms import MAPPO
@@ -113,6 +114,7 @@ class OnPolicyTeam(Team):
         if self.memory:
             self.memory.steps = waiting
         self._credit.set_state(state["credit"])
+        self._sides = Sides(**state["policy"].get("sides", {}))
         for absences, own in zip(self._absences, state["absences"], strict=False):
             absences.set_state(own)
 

@@ -23,7 +23,7 @@ from parlkit.errors import UsageError
 from parlkit.schedules import Linear
 from parlkit.tree import Tree
 
-_SLOW, _FAST, _DOUBLING = 0.0005, 0.01, 1_000  # the trailing actor's tau, and the updates in which it doubles
+_SLOW, _FAST, _DOUBLING = 0.0005, 0.015, 1_000  # the trailing actor's tau, and the updates in which it doubles
 _TRAIL_EVERY = 10  # updates
 _HALTS, _SLOWS = 0.1, 0.3  # at these shares of the actor's highest learning rate
 _CLONING_LR = 1e-3

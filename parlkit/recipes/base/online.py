@@ -74,7 +74,7 @@ class OnlineRecipe(Recipe, OnlineSettings):
         fixed=True,
         needs=_STACKS,
     )
-    clip_rewards: bool | None = setting(None, "clip training rewards to [-1, 1]; none does so on Atari only")
+    clip_rewards: bool | None = setting(None, "clip training rewards to [-1, 1]; none does so on Atari only", rare=True)
     single_env: bool = setting(
         False, "never open two envs at once: evaluate on the training env, between its episodes", rare=True
     )

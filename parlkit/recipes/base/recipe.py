@@ -70,6 +70,7 @@ class Recipe(Mixin):
         le=10_000,
         fixed=True,
         needs=_PADDING,
+        rare=True,
     )
     max_edges: int | None = setting(
         None,

@@ -97,7 +97,7 @@ class OnPolicyRecipe(
     def make_agent(self, algorithm: Any, spaces: Spaces, memory: Any) -> agents.OnPolicyAgent:
         if self.magnet and memory is not None:  # the copy forgets at the pace of a tenth of the run
             algorithm.pull_towards_a_copy(self.magnet, min(1, 10 * self.update_every / self.steps))
-        options = self.agent_options() | {"stochastic": self.stochastic}
+        options: dict[str, Any] = self.agent_options() | {"stochastic": self.stochastic}
         return agents.OnPolicyAgent(algorithm, spaces, memory=memory, **options)
 
     def agent_options(self) -> dict[str, Any]:

@@ -44,7 +44,7 @@ class EpsilonGreedy(_HeldActions):
     epsilon_start: float = setting(1.0, "epsilon, the probability of a random action, at the start", ge=0, le=1)
     epsilon_end: float = setting(0.02, "epsilon after its decay", ge=0, le=1, needs=EPSILON_DECAY)
     epsilon_schedule: Literal["linear", "exponential", "constant"] = setting(
-        "linear", "how epsilon decays; constant keeps --epsilon_start"
+        "linear", "how epsilon decays; constant keeps --epsilon_start", rare=True
     )
     epsilon_steps: int | None = setting(
         None, "env steps of epsilon's decay, or its time constant; none is 15% of --steps", ge=1, needs=EPSILON_DECAY

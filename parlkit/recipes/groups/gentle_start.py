@@ -40,6 +40,7 @@ class GentleStart(OnlineGroup):
         "the size of the policy's steps, or 0 for no bound; with a controller, --init_from or --data it is 0.05",
         ge=0,
         le=2,
+        rare=True,
     )
 
     def _check(self) -> None:

@@ -197,6 +197,7 @@ class ValueNormalization(Normalization):
         "learn values in units of their own (PopArt); none does so unless your own loss depends on the rewards' units",
         fixed=True,
         needs=Needs("on this Algorithm and Model", _follows_values),
+        rare=True,
     )
 
     def agent_options(self) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -189,7 +189,7 @@ def _both_actions(agent: ModelAgent, policy: Policy, size: int, rng: np.random.G
         feed |= {leaf.name: leaf.read(observations) for leaf in agent.spaces.observations.leaves}
         if agent.policy.sampler:
             feed["noise"] = copy.deepcopy(rng).random((size, agent.spaces.act_dim)).astype(np.float32)
-        with agent._drawing_from(rng):
+        with agent._drawing_from(rng) if agent.policy.sampler else nullcontext():
             expected, outputs = agent.act(observations, False, feed.get("mask")), policy(feed)
         feed |= {"state": outputs.pop()} if state else {}
     if nested := agent.spaces.actions.nesting:

@@ -174,7 +174,7 @@ def test_agents_with_cameras_train_and_export_for_paddle(algorithm):
     quiz = partial(Quiz, camera, [camera.sample(), camera.sample()])
     run = train(algorithm, partial(Copies, a_0=quiz, a_1=quiz), steps=70)
     assert "Conv2D" in {type(layer).__name__ for layer in run.agent.alg.model.sublayers()}
-    assert len(parlkit.export(run.path, "policy", "paddle")) == 4
+    assert len(parlkit.export(run.path, "policy", "paddle")) == 6
 
 
 @pytest.mark.parametrize(

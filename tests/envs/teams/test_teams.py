@@ -135,7 +135,7 @@ def test_pettingzoos_own_envs_train_by_their_ids(name, options):
 @needs_registry
 def test_a_turn_based_id_is_refused():
     with pytest.raises(UsageError, match="turn-based"):
-        untrained("mappo", "classic/chess-v6")
+        untrained("mappo", "classic/tictactoe-v3")
 
 
 def test_a_state_that_fails_in_mid_episode_stops_only_those_who_read_it():

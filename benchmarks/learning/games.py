@@ -74,7 +74,7 @@ def tic_tac_toe(seeds: list[int], out: Path) -> None:
 def connect_four(seeds: list[int], out: Path) -> None:
     rows, wins = [], []
     for seed in seeds:
-        agent, result = trained("ppo", CONNECT_FOUR, out / "connect-four", seed, 6_500_000)
+        agent, result = trained("ppo", CONNECT_FOUR, out / "connect-four", seed, 5_000_000)
         search.cache_clear()
         opponents = ConnectFourSearch(100), ConnectFourSearch(1_000)
         games = [totals(parlkit.evaluate(agent, CONNECT_FOUR, 200, seed=FRESH, opponent=each)) for each in opponents]

@@ -163,6 +163,6 @@ if __name__ == "__main__":
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the longer runs go")
     given = parser.parse_args()
     if given.part == "plants":
-        plants(range(30, 35))
+        plants(range(35, 40))
     else:
         (fine_tuning if given.part == "fine_tuning" else speed_limit)(range(25, 28), given.out)

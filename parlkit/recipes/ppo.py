@@ -25,7 +25,7 @@ _MUJOCO: Preset = _LONG | {
     "gae_lambda": 0.95,
     "entropy_coef": 0.0,
 }
-_GAME: Preset = GAME | {"epochs": 2, "recompute_advantages": False}
+_GAME: Preset = GAME | {"hidden": (256,), "epochs": 3, "recompute_advantages": False}
 # The paper's settings for MuJoCo (Schulman et al., 2017, table 3).
 _REFERENCE: Preset = _MUJOCO | {
     "env": "Hopper-v5",
@@ -51,7 +51,7 @@ class PPOSettings(OnPolicyRecipe):
         "atari": ATARI | {"steps": 3_000_000, "epochs": 4, "clip_ratio": 0.1},
         "recurrent": RECURRENT,
         "game": _GAME,
-        "hidden-information": _GAME | HIDDEN_INFORMATION,
+        "hidden-information": _GAME | {"hidden": (64,), "epochs": 2} | HIDDEN_INFORMATION,
         "reference": _REFERENCE,
     }
 

@@ -13,7 +13,7 @@ class Scores:
     """Periodic evaluations rank by how far they are past a limit, then by Elo or success rate, then by return.
 
     They all play the same episodes, which may be too few to show a rare cost. So among those within the limits, one
-    ranks lower if the policy's own training steps since the one before cast doubt on it.
+    ranks lower the nearer it may be to a limit, which `doubt` says.
 
     Attributes:
         evaluated_at: the step of the latest.
@@ -22,8 +22,8 @@ class Scores:
 
     def __init__(self, limits: Sequence[Limit]) -> None:
         self._limits, self.latest_excess, self._best_excess = limits, 0.0, 0.0
-        self.doubts: Callable[[Evaluation], bool] = lambda _: False
-        self._latest_doubted = self._best_doubted = False
+        self.doubt: Callable[[Evaluation], float] = lambda _: 0.0
+        self._latest_doubt = self._best_doubt = 0.0
         self.evaluated_at = 0
         self.latest: float | None = None
         self._latest_success, self._rated = 0.0, False  # an Elo rating takes the place of a success rate
@@ -34,19 +34,19 @@ class Scores:
         if evaluation.elo is not None and not self._rated:
             self._rated, self._best = True, None  # those before were not matches
         self._latest_success = (evaluation.elo if self._rated else evaluation.success_rate) or 0.0
-        self.latest_excess, self._latest_doubted = excess(evaluation._against(self._limits)), self.doubts(evaluation)
+        self.latest_excess, self._latest_doubt = excess(evaluation._against(self._limits)), self.doubt(evaluation)
 
     def latest_is_best(self) -> bool:
         if self._best is None or self.latest is None:
             return True
-        latest = [-self.latest_excess, not self._latest_doubted, self._latest_success, self.latest]
-        return latest >= [-self._best_excess, not self._best_doubted, *self._best]
+        latest = [-self.latest_excess, -self._latest_doubt, self._latest_success, self.latest]
+        return latest >= [-self._best_excess, -self._best_doubt, *self._best]
 
     def keep_as_best(self) -> None:
         """Call it once the latest policy has been saved as the best."""
         assert self.latest is not None
         self._best, self._best_excess = [self._latest_success, self.latest], self.latest_excess
-        self._best_doubted = self._latest_doubted
+        self._best_doubt = self._latest_doubt
 
     def shortfall(self, folder: Path) -> str:
         """What to say if the latest was not the best."""
@@ -66,14 +66,14 @@ class Scores:
         latest: State = {"latest": self.latest, "latest_success": self._latest_success, "rated": self._rated}
         if self._limits:
             latest["excess"] = [self.latest_excess, self._best_excess]
-            latest["doubted"] = [self._latest_doubted, self._best_doubted]
+            latest["doubted"] = [self._latest_doubt, self._best_doubt]
         return {"evaluated_at": self.evaluated_at, **latest, "best": self._best}
 
     def set_state(self, state: State) -> None:
         self.evaluated_at, self.latest, self._best = state["evaluated_at"], state["latest"], state["best"]
         self._latest_success, self._rated = state["latest_success"], state.get("rated", False)
         self.latest_excess, self._best_excess = state.get("excess", (0.0, 0.0))
-        self._latest_doubted, self._best_doubted = state.get("doubted", (False, False))
+        self._latest_doubt, self._best_doubt = state.get("doubted", (0.0, 0.0))
 
 
 def final_figures(final: Evaluation | None) -> dict[str, object]:

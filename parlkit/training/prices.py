@@ -64,15 +64,21 @@ class Prices(Hook):
         self._mean, self._count = self._mean + share * gap, self._count + len(rows)
         self._lowest = np.minimum(self._lowest, rows.min(axis=0))
 
-    def _doubts(self, evaluation: Evaluation) -> bool:
-        """Whether its steps are over a limit, once they are pooled with the policy's own since the one before."""
-        steps = sum(episode.length for episode in evaluation.episodes)
-        sums = self._unchecked + steps * np.array([1, *(evaluation.mean_of(limit.key) for limit in self.limits)])
-        self._unchecked = np.zeros_like(sums)
-        return bool((sums[1:] / sums[0] > self.levels()).any())
+    def _doubt(self, evaluation: Evaluation) -> float:
+        """How far it comes within two standard errors of a limit, in spreads of the cost, or else 0.
+
+        That is by its own steps, or by those pooled with the policy's training steps since the one before.
+        """
+        steps, spreads = sum(episode.length for episode in evaluation.episodes), self._spreads()
+        rates = np.array([evaluation.mean_of(limit.key) for limit in self.limits])
+        pooled = (self._unchecked[1:] + steps * rates) / (self._unchecked[0] + steps)
+        self._unchecked = np.zeros_like(self._unchecked)
+        safe = np.maximum(self.levels() - 2 * spreads / math.sqrt(steps), self._aims())
+        over = np.divide(np.maximum(rates, pooled) - safe, spreads, out=np.zeros_like(safe), where=spreads > 0)
+        return max(0.0, float(over.max()))
 
     def on_start(self, run: Run) -> None:
-        run._scores.doubts = self._doubts
+        run._scores.doubt = self._doubt
         self._publish(run)
 
     def on_step(self, run: Run, step: Step) -> None:
@@ -138,10 +144,13 @@ class Prices(Hook):
         spreads = self._spreads()
         return np.divide(np.exp(self._logs), spreads, out=np.zeros_like(spreads), where=spreads > 0)
 
+    def _aims(self) -> np.ndarray:
+        levels = self.levels()
+        return levels - np.minimum(_CAUTION * self._spreads(), np.maximum(levels - self._lowest[1:], 0) / 2)
+
     def _move(self, rates: np.ndarray, gain: float) -> None:
-        levels, unit = self.levels(), _CAUTION * self._spreads()
-        aims = levels - np.minimum(unit, np.maximum(levels - self._lowest[1:], 0) / 2)
-        errors = np.divide(rates - aims, unit, out=np.zeros_like(unit), where=unit > 0)
+        unit = _CAUTION * self._spreads()
+        errors = np.divide(rates - self._aims(), unit, out=np.zeros_like(unit), where=unit > 0)
         self._logs = (self._logs + gain * errors.clip(*_ERRORS)).clip(*_LOG_RANGE)
 
     def _publish(self, run: Run) -> None:

@@ -39,9 +39,7 @@ class EnvTask(Task):
             yield "goal"
         elif source.spaces.has_images:
             yield "image"
-        elif source.spaces.sets:
-            yield "sets"
-        elif not source.spaces.observations.numbers:
+        elif not source.spaces.observations.numbers and not source.spaces.sets:
             yield "tabular"
 
     def time_limit(self) -> int | None:

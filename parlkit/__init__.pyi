@@ -17,6 +17,7 @@ from .algorithms import Algorithm as Algorithm
 from .api import collect as collect
 from .api import compare as compare
 from .api import export as export
+from .api import plot as plot
 from .api import sweep as sweep
 from .api import train as train
 from .data import Batch as Batch

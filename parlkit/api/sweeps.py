@@ -154,6 +154,7 @@ def _label(varied: Mapping[str, object]) -> str:
 
 
 def _importable(setting: str, value: object) -> object:
+    require(value != "<data>", "Each run of a sweep is a new process. Save the data as a file, and give its path.")
     return user_code.importable_name(value.value, f"your {setting}") if isinstance(value, user_code.Named) else value
 
 

@@ -65,6 +65,9 @@ def build_parser(words: Sequence[str] = ()) -> Parser:
     plot.add_argument(
         "--metric", nargs="+", action="extend", default=[], metavar="NAME", help="columns of metrics.csv [eval/return]"
     )
+    plot.add_argument(
+        "--labels", nargs="+", default=[], metavar="TEXT", help="a name for each RUN, which makes one line"
+    )
 
     sweep = add("sweep", sweep_command.sweep, "train over seeds and settings, and rank the results")
     several = {name: joint_settings(list(line_up(name).values())) for name in [OFFLINE, *_several(words)]}
@@ -118,5 +121,7 @@ def _plot(found: argparse.Namespace) -> None:
     # In `--metric NAME RUN`, argparse takes the run for another metric.
     runs = found.runs or [Path(word) for word in found.metric[1:] if Path(word).is_dir()]
     require(runs, "There is no run to plot. Give a run's folder, or a folder that holds some.")
-    plot(runs, found.out, found.metric[:1] + [word for word in found.metric[1:] if Path(word) not in runs])
+    plot(
+        runs, found.out, found.metric[:1] + [word for word in found.metric[1:] if Path(word) not in runs], found.labels
+    )
     print(f"Wrote {found.out}")

@@ -113,6 +113,7 @@ def export(found: argparse.Namespace) -> None:
 def _score(found: argparse.Namespace, saved: Saved | Unsaved, given: Limits) -> None:
     from parlkit.recipes.loading import open_policy
     from parlkit.training.games.seating import sides_of
+    from parlkit.training.logs.info_curves import InfoMeans
 
     source, opponent = _source(found, saved), found.opponent
     if opponent not in (None, "random"):
@@ -123,14 +124,15 @@ def _score(found: argparse.Namespace, saved: Saved | Unsaved, given: Limits) -> 
     cap = saved.settings.eval_max_steps if found.eval_max_steps is None else found.eval_max_steps
     limits, info = _limits(saved, given), found.info or []
     keys = [*info, *(limit.key for limit in limits)]
-    played = parlkit.evaluate(
-        saved.agent, source, episodes, seed=found.seed, max_steps=cap, video=found.video, info=keys, opponent=opponent
-    )
+    logged = InfoMeans(saved.settings.log_info)
+    options = {"video": found.video, "info": keys, "opponent": opponent, "watch": lambda step: logged.add(step.info)}
+    played = parlkit.evaluate(saved.agent, source, episodes, seed=found.seed, max_steps=cap, **options)
     for seat, record in played.by_seat.items():
         print(f"As {seat}, against {found.opponent or 'random'}: {record}.")
     if limits:
         print(verdict(played._against(limits)))
-    means = "".join(f", {key} per step {played.mean_of(key):.5g}" for key in info)
+    per_step = logged.take() | {key: played.mean_of(key) for key in info}
+    means = "".join(f", {key} per step {mean:.5g}" for key, mean in per_step.items())
     print(f"{source.name}: {played}{means}." + (f" Video: {found.video}" if found.video else ""))
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from parlkit import user_code
 from parlkit.datasets import action_words, conventions, masks
 from parlkit.datasets.dataset import Dataset, join
 from parlkit.datasets.episodes import ignores_time_limit, transitions
@@ -20,7 +21,6 @@ from parlkit.errors import UsageError, require
 from parlkit.notices import warn
 from parlkit.settings.loops import SETS
 
-PathLike = str | os.PathLike[str]
 _PICKLE = (
     "is a pickle, and opening one can run any code that it holds. Save the data as HDF5 instead: in DI-engine, "
     "with collect.data_type='hdf5'."
@@ -43,7 +43,7 @@ _APPLIES_TO = {
 
 
 def load(
-    path: PathLike | Sequence[PathLike],
+    path: Any,
     env: str | EnvFactory | EnvSource | Spaces | None = None,
     *,
     env_kwargs: dict[str, Any] | None = None,
@@ -67,7 +67,7 @@ def load(
 
     Args:
         path: An HDF5, .npz, CSV, TSV, JSON or Parquet file, a Minari data set's folder, a folder of Parquet files,
-            or a list of those.
+            a pandas DataFrame, or a list of those. A `Dataset` is returned as it is, if it fits `env`.
         env: An env id, a function that builds an env, or an `EnvSource`. It gives the spaces and the time limit.
             A `Spaces` gives those alone.
         env_kwargs: Keyword arguments with which to build `env`.
@@ -94,7 +94,12 @@ def load(
     elif env_kwargs and isinstance(env, EnvSource) and env_kwargs != env.kwargs:
         warn("--env_kwargs has no effect: an EnvSource has its own kwargs.")
     reading = Reading(columns or {}, encoding, decimal, action_names, assume or {}, needs_rewards, extras)
-    logs = _read_all(path, reading)
+    items = [user_code.value_of(item) for item in (path if isinstance(path, list | tuple) else [path])]
+    if any(isinstance(item, Dataset) for item in items):
+        is_reread = columns or encoding or decimal or assume or kinds or action_names or time_limit is not None
+        require(not is_reread and len(items) == 1, "A Dataset has been read already. Give it alone, with no options.")
+        return _as_it_is(items[0], env, env_kwargs, reading)
+    logs = _read_all(items, reading)
     spaces, sets = next((log.spaces for log in logs if log.spaces), None), dict[str, Any]()
     if spaces is not None:
         texts = next(log.text_keys for log in logs if log.spaces)
@@ -112,6 +117,17 @@ def load(
         options = SpaceOptions(drop_keys=logs[0].text_keys)
         spaces = Spaces(observation, action_space(logs, actions, num_actions, action_bounds), options)
     return _fitted(logs, spaces, time_limit, action_names)
+
+
+def _as_it_is(data: Dataset, env: Any, env_kwargs: dict[str, Any] | None, reading: Reading) -> Dataset:
+    require(data.has_rewards or not reading.needs_rewards, "This Dataset has no rewards. Only cloning can use it.")
+    for key in reading.extras:
+        require(key in data.extras, f"This Dataset lacks {key!r}. Give that to datasets.load, among its extras.")
+    if env is not None:
+        if not isinstance(env, EnvSource | Spaces):
+            env = _source(env, env_kwargs, AtariOptions.giving(data.spaces), data.spaces.options)
+        data.spaces.check_within(env if isinstance(env, Spaces) else env.spaces, "env")
+    return data
 
 
 def _source(
@@ -151,8 +167,7 @@ def _fitted(
     return data
 
 
-def _read_all(path: PathLike | Sequence[PathLike], reading: Reading) -> list[Log]:
-    paths = [Path(path)] if isinstance(path, str | os.PathLike) else list(map(Path, path))
+def _read_all(paths: Sequence[Any], reading: Reading) -> list[Log]:
     require(paths, "There is no data to read. Give --data FILE.")
     logs = [_read(each, reading) for each in paths]
     require(
@@ -175,12 +190,16 @@ def _read_all(path: PathLike | Sequence[PathLike], reading: Reading) -> list[Log
     return logs
 
 
-def _read(path: Path, reading: Reading) -> Log:
+def _read(given: Any, reading: Reading) -> Log:
     import h5py  # late: h5py and pandas are slow to import
 
     from parlkit.datasets.arrays import archives, minari_sets
     from parlkit.datasets.tables import files as table_files
 
+    if not isinstance(given, str | os.PathLike):
+        return table_files.read_frame(given, reading)
+    require(given != "<data>", "This run's data was a DataFrame or a Dataset, and has no file. Give it again as data=.")
+    path = Path(given)
     require(path.exists(), f"There is no file {path}. Check the path.")
     try:
         if folder := minari_sets.find(path):

@@ -109,6 +109,8 @@ def checked(field: Field, value: Any) -> Any:
         return value if callable(value) else schedules.from_json(value)
     if get_origin(kind) is tuple:
         items = value if isinstance(value, list | tuple) else [value]
+        if field.name == "data":  # a table or a data set in memory is recorded by a name
+            items = [user_code.named(item, "data") if hasattr(item, "__len__") else item for item in items]
         kinds = get_args(kind)[:1] * len(items) if ... in get_args(kind) else get_args(kind)
         require(len(kinds) == len(items), f"--{field.name} takes {len(kinds)} values, not {len(items)}.")
         return tuple(_checked_one(field, *pair) for pair in zip(kinds, items, strict=True))

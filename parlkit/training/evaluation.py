@@ -109,6 +109,7 @@ def evaluate(
     video: str | os.PathLike[str] | None = None,
     info: Sequence[str] = (),
     opponent: Any = None,
+    watch: Callable[[Step], None] | None = None,
 ) -> Evaluation:
     """Score an agent's greedy policy, or a controller, from reset seeds that training never uses.
 
@@ -124,6 +125,7 @@ def evaluate(
         info: keys of numbers in `info` to follow, for `Evaluation.mean_of`.
         opponent: where agents compete, who takes the other seats: `"random"`, which is the default, or another policy
             or a controller. The episodes are shared out among the seats, and the returns are the policy's own.
+        watch: called with each `Step`.
     """
     require(episodes >= 1 and max_steps >= 1, "Evaluation needs at least 1 episode and 1 step.")
     require(seed >= 0, f"The seed must be 0 or more, not {seed}.")
@@ -139,8 +141,8 @@ def evaluate(
         actor = as_actor(agent, envs.spaces)
         opponent = opponent if opponent == RANDOM else policy_in(opponent)
         if video:
-            return record(actor, envs, episodes, Path(video), opponent=opponent, keys=info)
-        return match(actor, envs, episodes, opponent=opponent, keys=info)
+            return record(actor, envs, episodes, Path(video), opponent=opponent, keys=info, watch=watch)
+        return match(actor, envs, episodes, opponent=opponent, keys=info, watch=watch)
 
 
 def keys_in(info: str | Sequence[str]) -> list[str]:

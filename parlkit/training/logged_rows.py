@@ -57,7 +57,8 @@ class LoggedRows(Hook):
     def _read(self) -> datasets.Dataset:
         settings = self._settings
         options = {name: getattr(settings, name) for name in settings.parsing}
-        paths = [settings._made_in / path if self._written_at is not None else path for path in settings.data]
+        moved = self._written_at is not None  # the env may have changed the current folder since
+        paths = [settings._made_in / path if moved and path != "<data>" else path for path in settings.data]
         return datasets.load(paths, self._source, extras=settings._cost_keys, **options)
 
     def _write(self, data: datasets.Dataset) -> None:

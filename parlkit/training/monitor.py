@@ -79,7 +79,7 @@ class InfoCurves(Hook):
         self._stepped = True
 
     def on_log(self, run: Run) -> None:
-        for name, value in self._means.take("train").items():
+        for name, value in self._means.curves("train").items():
             run.log(name, value)
 
     def on_end(self, run: Run) -> None:

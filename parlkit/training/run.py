@@ -23,6 +23,7 @@ from parlkit.notices import inform, warn
 from parlkit.schedules import Progress
 from parlkit.settings.loops import RunSettings
 from parlkit.training.hooks import Hook
+from parlkit.training.logs.metrics import read_metrics
 from parlkit.training.logs.tensorboard import import_tensorboard
 from parlkit.training.logs.writer import Logs
 from parlkit.training.outcome import Scores, final_figures, match_lines
@@ -33,6 +34,7 @@ from parlkit.training.scoring import Scorer
 from parlkit.training.stops import INEXACT, StopRequested, Stops
 
 _CURVE_NAME = re.compile(r"\w\S*( \S+)*")  # one line, and nothing that a spreadsheet would run
+_ALWAYS_SHOWN = {"env", "seed", "lr", "gamma", "batch_size"}  # in VisualDL, with the settings that are no default
 _POSITION = "loop"  # the part that holds the envs' state, which a checkpoint from mid-step goes without
 
 
@@ -101,6 +103,13 @@ class Run:
         """The loop's wall time, summed over resumes."""
         return time.perf_counter() - self._started
 
+    @property
+    def metrics(self) -> Any:
+        """Its curves so far, as a pandas DataFrame with a row for each logged step. A curve with no value is NaN."""
+        import pandas as pd  # which is slow to import
+
+        return pd.DataFrame(read_metrics(self._folder.metrics) or {"step": []}).set_index("step")
+
     def log(self, name: str, value: float) -> None:
         """Put a value in the next row of the logs.
 
@@ -166,6 +175,9 @@ class Run:
 
     def __str__(self) -> str:
         return "\n".join([*self.remarks, self._summary])
+
+    def __repr__(self) -> str:
+        return f"<Run: {self._summary.partition('. Curves: ')[0]}>"
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -293,7 +305,9 @@ class Run:
                 self._resume_from_mid_step()
         storage.write_json(self._folder.config, self._config)
         self._folder.result.unlink(missing_ok=True)  # its presence says that the run has finished
-        self._logs = Logs(self._folder, self._config["settings"], state and state["logs"], self.settings.tensorboard)
+        telling = self.settings._chosen | _ALWAYS_SHOWN
+        shown = {name: value for name, value in self._config["settings"].items() if name in telling}
+        self._logs = Logs(self._folder, shown, state and state["logs"], self.settings.tensorboard)
 
     def _resume_from_mid_step(self, consequence: str = "") -> None:
         warn(f"This checkpoint was saved in mid-step{consequence}. All that was learned is kept, but {INEXACT}.")
@@ -333,6 +347,7 @@ class Run:
             "checkpoint_seconds": round(self._checkpoints.seconds, 3),
             "engine": self.agent.engine,
             **final_figures(final),
+            **({"info": means} if self._scorer and (means := self._scorer.infos.take()) else {}),
             **as_records(final._against(limits) if final else {}),
         }
         for hook in self._hooks:

@@ -36,7 +36,7 @@ class Scorer(ExitStack):
     ) -> None:
         super().__init__()
         self._agent, self._source, self._settings, self._on_step = agent, source.evaluation or source, settings, on_step
-        self._training, self._infos = training, InfoMeans(settings.log_info)
+        self._training, self.infos = training, InfoMeans(settings.log_info)
         self._apart = source.evaluation is not None
         self._borrows = training is not None and source.single
         self._periodic_episodes, self._final_episodes = settings.eval_episodes, settings.final_episodes
@@ -89,7 +89,7 @@ class Scorer(ExitStack):
                 self._agent.abandon_episodes()
         if self._borrows and self._training is not None:
             self._training.reset()
-        return evaluation, self._infos.take("eval"), histograms
+        return evaluation, self.infos.curves("eval"), histograms
 
     def final(self) -> Evaluation:
         if self._validation is not None and not self._borrows:  # so that two at once are all that a run needs
@@ -142,7 +142,7 @@ class Scorer(ExitStack):
             warn_of_cap=not self._warned_of_cap,
             quiet=self._settings.quiet,
             stop_at_cap=self._max_steps >= MAX_STEPS,
-            watch=(lambda step: self._infos.add(step.info or ())) if self._settings.log_info else None,
+            watch=(lambda step: self.infos.add(step.info or ())) if self._settings.log_info else None,
             keys=self._settings._cost_keys,
             allowance=allowance,
         )

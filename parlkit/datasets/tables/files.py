@@ -49,6 +49,14 @@ def read_parquet(path: Path, reading: Reading) -> Log:
     return _with_named_columns(path, layout, frame.set_axis(range(1, len(frame) + 1)), reading, parts)
 
 
+def read_frame(frame: Any, reading: Reading) -> Log:
+    """An index that has a name counts as a column."""
+    require(isinstance(frame, pd.DataFrame), f"Data is a path, a DataFrame or a Dataset, not a {type(frame).__name__}.")
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame])
+    frame = frame.astype(dict.fromkeys(frame.select_dtypes("category"), object)).set_axis(range(len(frame)))
+    return _with_named_columns(Path("the DataFrame"), "table", frame, reading)
+
+
 def parquet_parts(folder: Path) -> list[Path]:
     """Its Parquet files, in the order of their numbers. As in Arrow, names that start with _ or . are passed over."""
     require(

@@ -22,8 +22,12 @@ class InfoMeans:
                 if isinstance(value, int | float | np.generic | np.ndarray) and np.asarray(value).dtype.kind in "biuf":
                     values.append(float(np.asarray(value).mean()))
 
-    def take(self, prefix: str) -> dict[str, float]:
-        """The means since the last call, by their curves' names."""
+    def take(self) -> dict[str, float]:
+        """The means since the last call."""
         means = {key: fmean(values) for key, values in self._values.items() if values}
         self._values, self.never_seen = {key: [] for key in self._values}, self.never_seen - means.keys()
-        return {" ".join(f"{prefix}/info/{key}".split()): mean for key, mean in means.items()}
+        return means
+
+    def curves(self, prefix: str) -> dict[str, float]:
+        """The same, by their curves' names."""
+        return {" ".join(f"{prefix}/info/{key}".split()): mean for key, mean in self.take().items()}

@@ -1,6 +1,6 @@
 """Turn-based games by self-play, on the presets for games. It needs `pip install open_spiel`.
 
-python benchmarks learning.games tic_tac_toe | connect_four | poker | set_aside [--seeds 20 21 22]
+python benchmarks learning.games tic_tac_toe | connect_four | poker | set_aside [--seeds 23 24 25]
 """
 
 import argparse
@@ -141,7 +141,7 @@ def set_aside(seeds: list[int], out: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["tic_tac_toe", "connect_four", "poker", "set_aside"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=[20, 21, 22])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[23, 24, 25])
     parser.add_argument("--out", type=Path, default=Path("runs/benchmarks"), help="where the runs go")
     given = parser.parse_args()
     globals()[given.part](given.seeds, given.out)

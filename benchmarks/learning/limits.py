@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 import pandas as pd
-from report import publish
+from report import ROOT, publish
 from tasks import limited
 from tasks.limited import Job
 
@@ -22,7 +22,7 @@ import parlkit
 BUDGET, WINDOW, EPISODES, FRESH = 12_000, 500, 200, 2_000
 PENALISED_HALL = partial(limited.Hall, penalty=20.0)
 SPEED_LIMIT: dict[str, Any] = {"episode_limit": {"cost": 25}, "steps": 400_000, "eval_every": 40_000}
-SPEED_LIMIT |= {"bins": 0, "warmup": 10_000, "warmup_hold": 1, "update_every": 4, "tau": 0.02, "eval_episodes": 3}
+SPEED_LIMIT |= {"config": ROOT / "examples/sac/cheetah.toml", "eval_episodes": 3}
 
 
 class Outcome(NamedTuple):

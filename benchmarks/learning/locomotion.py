@@ -61,7 +61,14 @@ def made(env: str, out: Path) -> Path:
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         expert = partial / "expert"
-        options = {"steps": STEPS, "seed": 20, "eval_every": 0, "final_episodes": 1, "video": "none"}
+        options = {
+            "preset": "mujoco",
+            "steps": STEPS,
+            "seed": 20,
+            "eval_every": 0,
+            "final_episodes": 1,
+            "video": "none",
+        }
         parlkit.train("ppo", env, hooks=[Medium(partial)], logdir=expert, **options)
         parlkit.collect(expert, partial / "expert.hdf5", TRANSITIONS, noise=EXPERT_NOISE, seed=1)
         partial.rename(folder)

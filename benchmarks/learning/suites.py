@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
+from report import ROOT
+
 UNSEEN = range(20, 25)
 _LATER = range(25, 30)  # for the tasks whose seeds 20 to 24 showed the need for `search`
 # Settings that learn Pendulum quickly, for the benchmarks that need a policy and measure something else.
@@ -79,14 +81,8 @@ _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
 WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1", "--bins=0"]
-_FLAT = [
-    *WITHOUT_NORMALIZED_VALUES["dqn"],
-    "--preset=default",
-    "--steps=30000",
-    "--epsilon_steps=20000",
-    "--eval_every=3000",
-    "--eval_episodes=20",
-]
+_FLAT = ["--preset=default", "--steps=30000", "--eval_every=3000", "--eval_episodes=20"]
+_CHEETAH = [f"--config={ROOT}/examples/sac/cheetah.toml"]
 
 
 def _with_and_without_memory(algorithm: str, env: str, steps: int, *least: float) -> list[Task]:
@@ -216,20 +212,20 @@ SUITES = {
     "ppo_long": Suite(
         "train/return",
         [
-            Task("ppo", env, [Target(median, least)], UNSEEN[:3], episodes, _JUDGED_ONCE)
-            for env, least, episodes in [
-                ("HalfCheetah-v5", 3_000, 20),
-                ("Walker2d-v5", 2_500, 20),
-                ("Hopper-v5", 2_400, 20),
-                ("LunarLander-v3", 240, 100),
+            Task("ppo", env, [Target(median, least)], UNSEEN[:3], episodes, [*_JUDGED_ONCE, flag])
+            for env, least, episodes, flag in [
+                ("HalfCheetah-v5", 3_000, 20, "--preset=mujoco"),
+                ("Walker2d-v5", 2_500, 20, "--preset=mujoco"),
+                ("Hopper-v5", 2_400, 20, "--preset=mujoco"),
+                ("LunarLander-v3", 240, 100, f"--config={ROOT}/examples/ppo/lunar_lander.toml"),
             ]
         ],
     ),
     "goals": Suite(
         "eval/success_rate",
         [
-            Task("dqn", "parlkit/BitFlip-v0", [Target(min, 0.95)], range(3), 200),
-            Task("dqn", "parlkit/BitFlip-v0", (), range(3), 200, ["--her=off"], variant="no hindsight"),
+            Task("dqn", "parlkit/BitFlip-v0", [Target(min, 0.95)], UNSEEN[:3], 200),
+            Task("dqn", "parlkit/BitFlip-v0", (), UNSEEN[:3], 200, ["--her=off"], variant="no hindsight"),
         ],
     ),
     "goal_preset": Suite(
@@ -243,16 +239,20 @@ SUITES = {
     "chain": Suite(
         None,
         [
-            Task("hdqn", "parlkit/StochasticChain-v0", [Target(second_worst, 0.195)], range(10), 20_000),
-            Task("hdqn", "parlkit/StochasticChain20-v0", [Target(median, 0.17)], episodes=20_000),
+            Task("hdqn", "parlkit/StochasticChain-v0", [Target(second_worst, 0.195)], range(20, 30), 20_000),
+            Task("hdqn", "parlkit/StochasticChain20-v0", [Target(median, 0.17)], UNSEEN, 20_000),
         ],
     ),
     "keydoor": Suite(
         "eval/success_rate",
         [
-            Task("hdqn", "parlkit/KeyDoor-v0", [Target(min, 0.95)]),
-            Task("dqn", "parlkit/KeyDoor-v0", flags=[*_FLAT, "--hold_exponent=none"], variant="plain epsilon"),
-            Task("dqn", "parlkit/KeyDoor-v0", flags=[*_FLAT, "--hold_exponent=1.5"], variant="held actions"),
+            Task("hdqn", "parlkit/KeyDoor-v0", [Target(min, 0.95)], UNSEEN),
+            Task(
+                "dqn", "parlkit/KeyDoor-v0", (), UNSEEN, flags=[*_FLAT, "--hold_exponent=none"], variant="plain epsilon"
+            ),
+            Task(
+                "dqn", "parlkit/KeyDoor-v0", (), UNSEEN, flags=[*_FLAT, "--hold_exponent=1.5"], variant="held actions"
+            ),
         ],
     ),
     "actors": Suite(
@@ -265,7 +265,7 @@ SUITES = {
     "push_by_sac": Suite(None, _by_goal_preset("FetchPush-v4", 150_000)[1:]),
     "pick": _fetch("FetchPickAndPlace-v4", Target(median, 0.95), Target(min, 0.9)),
     "slide": _fetch("FetchSlide-v4", Target(median, 0.65), seeds=range(30, 33)),
-    "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", [Target(min, 5_000)], UNSEEN[:3], 20)]),
+    "cheetah": Suite("eval/return", [Task("sac", "HalfCheetah-v5", [Target(min, 5_000)], UNSEEN[:3], 20, _CHEETAH)]),
     "montezuma": Suite("eval/return", [_montezuma("montezuma", "Room", [Target(min, 400)], UNSEEN[:3])]),
     "montezuma_pixels": Suite(
         "train/return", [_montezuma("montezuma_pixels", "Pixels", (), UNSEEN[:1], 30, subgoals=f"{_PIXELS}:SUBGOALS")]

@@ -13,7 +13,7 @@ from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.dqn import DQNSettings
 from parlkit.recipes.groups.exploration import EPSILON_DECAY
 from parlkit.recipes.presets.common import IMAGES
-from parlkit.recipes.presets.discrete import BARE_NETWORK, PLAIN
+from parlkit.recipes.presets.discrete import PLAIN
 from parlkit.settings.base import changed
 from parlkit.settings.fields import LearningRate
 
@@ -25,14 +25,8 @@ _HINDSIGHT = ("her", "her_ratio", "goal_threshold", "balance", "practice", "move
 _STARTS = (*LOGGED_DATA, "init_from", "controller", "anchor")
 _RECURRENCE = ("recurrent", "recurrent_size", "last_action", "sequence_length", "burn_in")
 _HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "hold_exponent": None, "epsilon_end": 0.05}
-_CHAIN: Preset = (
-    BARE_NETWORK
-    | _HIERARCHY
-    | {"steps": 12_000, "hidden": (32,), "lr": 3e-3, "eval_every": 2_000, "eval_episodes": 200}
-)
-_CHAIN |= {"final_episodes": 2_000, "meta_epsilon_end": 0.2}
-_KEY_DOOR: Preset = BARE_NETWORK | _HIERARCHY | {"steps": 30_000, "lr": 2e-3, "other_subgoals": 5, "mem_size": 180_000}
-_KEY_DOOR |= {"epsilon_steps": 10_000, "meta_epsilon_steps": 20_000, "eval_every": 3_000, "eval_episodes": 20}
+_CHAIN: Preset = _HIERARCHY | {"steps": 12_000, "eval_every": 2_000, "eval_episodes": 200, "final_episodes": 2_000}
+_KEY_DOOR: Preset = _HIERARCHY | {"steps": 30_000, "eval_every": 3_000, "eval_episodes": 20}
 # The common tutorial's choices, with the paper's single discount for an option.
 _REFERENCE: Preset = PLAIN | {
     "env": "parlkit/StochasticChain-v0",

@@ -10,14 +10,6 @@ from parlkit.recipes.families.on_policy import OnPolicyRecipe
 from parlkit.recipes.presets.on_policy import ATARI, GAME, HIDDEN_INFORMATION, IMAGES, RECURRENT
 
 _LONG: Preset = {"steps": 1_000_000, "eval_every": 51_200, "eval_episodes": 5, "log_every": 4_096}
-_LUNAR_LANDER: Preset = _LONG | {
-    "num_envs": 16,
-    "update_every": 4_096,
-    "epochs": 4,
-    "gamma": 0.999,
-    "gae_lambda": 0.98,
-    "lr": 1e-3,
-}
 _MUJOCO: Preset = _LONG | {
     "update_every": 2_048,
     "batch_size": 128,
@@ -45,8 +37,8 @@ class PPOSettings(OnPolicyRecipe):
     algorithm = "ppo"
     presets = {
         "default": {},
-        "LunarLander-v3": _LUNAR_LANDER,
-        **dict.fromkeys(["mujoco", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"], _MUJOCO),
+        **dict.fromkeys(["LunarLander-v3", "HalfCheetah-v5", "Hopper-v5", "Walker2d-v5"], _LONG),
+        "mujoco": _MUJOCO,
         "image": IMAGES | {"epochs": 4},
         "atari": ATARI | {"steps": 3_000_000, "epochs": 4, "clip_ratio": 0.1},
         "recurrent": RECURRENT,

@@ -7,7 +7,7 @@ from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.families.continuous import ActorCriticRecipe
 from parlkit.recipes.groups.network import Normalize
-from parlkit.recipes.presets.continuous import CHEETAH_PRESETS, LONG_WARM_UP, SCALAR, TWIN_REFERENCE, fit_the_critics
+from parlkit.recipes.presets.continuous import LONG_WARM_UP, SCALAR, TWIN_REFERENCE, fit_the_critics
 from parlkit.settings.fields import LearningRate
 
 
@@ -20,7 +20,7 @@ class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
             name: {setting: value for setting, value in preset.items() if setting != "noise"}
             for name, preset in ActorCriticRecipe.presets.items()
         },
-        **CHEETAH_PRESETS,
+        "HalfCheetah-v5": {"steps": 300_000, "eval_every": 20_000, "eval_episodes": 2, "log_every": 2_000},
         "scalar": SCALAR,
         "reference": TWIN_REFERENCE | {"learn_alpha": False},
     }

@@ -62,7 +62,7 @@ def test_code_is_asked_for_again():
 def test_an_offline_run_hands_on_its_env_and_how_its_log_is_read():
     short_run("Pendulum-v1", "bc-continuous", logdir="first", updates=1, env_kwargs={"g": 1.6}, time_limit=200)
     assert (started().env_kwargs, started().time_limit, started(data="log.hdf5").time_limit) == ({"g": 1.6}, None, 200)
-    assert started(recipes.PPOSettings, preset="LunarLander-v3").gamma == 0.999  # cloning has no discount of its own
+    assert started(recipes.PPOSettings, preset="game").gamma == 1  # cloning has no discount of its own
 
 
 def shown_flags(text):

@@ -97,10 +97,21 @@ def test_a_short_run_on_a_goal_env_has_a_short_warm_up(steps, warmup):
     assert recipes.resolve(recipes.SACSettings, {"preset": "goal", "steps": steps}).warmup == warmup
 
 
-@pytest.mark.parametrize(("given", "warmup"), [({}, 10_000), ({"steps": 5_000}, 1_000)])
-def test_sac_warms_up_on_halfcheetah_without_held_actions_and_for_less_in_a_short_run(given, warmup):
-    settings = recipes.resolve(recipes.SACSettings, {"env": "HalfCheetah-v5"} | given)
-    assert (settings.warmup, settings.warmup_hold) == (warmup, 1)
+@pytest.mark.parametrize("algorithm", BUILT_IN)
+def test_an_envs_own_preset_sets_only_the_runs_length_and_its_logging(algorithm):
+    presets, length = (
+        BUILT_IN[algorithm].presets,
+        {"steps", "eval_every", "eval_episodes", "final_episodes", "log_every"},
+    )
+    kinds = [presets[name] for name in ("default", "goal") if name in presets]
+    for name in [name for name in presets if re.search(r"-v\d+$", name) and name != "MountainCar-v0"]:
+        rest = [{key: each[key] for key in each.keys() - length} for each in (presets[name], *kinds)]
+        assert rest[0] in rest[1:], name
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "examples").rglob("*.toml")), ids=lambda path: path.name)
+def test_an_examples_file_of_settings_is_valid(path):
+    assert recipes.resolve(BUILT_IN[path.parent.name], {"config": path}).algorithm == path.parent.name
 
 
 @pytest.mark.parametrize(("steps", "warmup"), [(15_000, 1_000), (50_000, 2_500), (1_000_000, 5_000)])

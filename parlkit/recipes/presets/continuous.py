@@ -51,19 +51,6 @@ GOAL_PRESETS: dict[str, Preset] = {  # a task's own preset only says how long it
     "FetchSlide-v4": _GOAL | {"steps": 500_000},
     "FetchPickAndPlace-v4": _GOAL | {"steps": 240_000},
 }
-CHEETAH_PRESETS: dict[str, Preset] = {  # on the defaults, it often learns to crawl on its back
-    "HalfCheetah-v5": {
-        "steps": 300_000,
-        "bins": 0,
-        "warmup": 10_000,
-        "warmup_hold": 1,
-        "update_every": 4,
-        "tau": 0.02,
-        "eval_every": 20_000,
-        "eval_episodes": 2,
-        "log_every": 2_000,
-    }
-}
 TWIN_REFERENCE: Preset = PLAIN | {
     "hidden": (256, 256),
     "lr": 3e-4,
@@ -95,8 +82,8 @@ def fit_the_critics(draft: Draft) -> Preset:
 
 
 def shorter_warm_up(draft: Draft) -> Preset:
-    """On a goal env or HalfCheetah, a short run has less than the preset's warm-up."""
-    is_long = draft.name in GOAL_PRESETS | CHEETAH_PRESETS and "warmup" in draft.preset
+    """On a goal env, a short run has less than the preset's warm-up."""
+    is_long = draft.name in GOAL_PRESETS and "warmup" in draft.preset
     return _warm_up(draft, draft.preset["warmup"]) if is_long else {}
 
 

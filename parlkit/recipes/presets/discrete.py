@@ -56,19 +56,6 @@ _GAME: Preset = GAMES | {
     "epsilon_end": 0.1,
 }
 _GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
-_BIT_FLIP: Preset = (
-    BARE_NETWORK
-    | _GOAL_Q
-    | {
-        "steps": 70_000,
-        "hidden": (256,),
-        "gamma": 0.9,
-        "lr": 3e-3,
-        "hold_exponent": None,
-        "epsilon_end": 0.1,
-        "final_episodes": 200,
-    }
-)
 
 # What a published configuration leaves out is off, whatever our own defaults are.
 PLAIN: Preset = BARE_NETWORK | {"n_step": 1, "double_q": False, "lr_schedule": "constant", "hold_exponent": None}
@@ -83,7 +70,7 @@ PRESETS: dict[str, Preset] = {
     "image": IMAGES,
     "goal": _GOAL_Q,
     "game": _GAME,
-    "parlkit/BitFlip-v0": _BIT_FLIP,
+    "parlkit/BitFlip-v0": _GOAL_Q | {"steps": 70_000, "final_episodes": 200},
     "atari": ATARI,
     "recurrent": _RECURRENT,
 }

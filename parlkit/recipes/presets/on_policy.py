@@ -24,7 +24,7 @@ GAME: Preset = GAMES | {
     "shared_torso": True,
     "lr": 3e-3,
     "gae_lambda": 0.5,
-    "entropy_coef": 0.05,
+    "entropy_coef": 0.15,
 }
 HIDDEN_INFORMATION: Preset = {"stochastic": True, "magnet": 0.2, "entropy_coef": 0.01, "gae_lambda": 1.0}
 HIDDEN_INFORMATION |= {"random_opening": 0.0, "past_opponents": 0.0}

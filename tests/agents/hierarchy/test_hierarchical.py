@@ -234,7 +234,7 @@ def test_the_two_exported_policies_play_as_the_agent_does():
 
 
 def test_it_remembers_by_its_subgoal_what_the_chain_does_not_show():
-    run = parlkit.train("hdqn", "parlkit/StochasticChain20-v0", steps=5000, eval_every=0, final_episodes=1, quiet=True)
+    run = parlkit.train("hdqn", "parlkit/StochasticChain20-v0", eval_every=0, final_episodes=1, quiet=True)
     agent = parlkit.load(run.path)
     assert [agent.predict(state) for state in (2, 3, 4, 5, 6, 5, 4, 3, 2)] == [1] * 4 + [0] * 5
 

@@ -13,7 +13,7 @@ from parlkit.engine import Engine
 
 from support import COMPILES, ROOT, assert_compiled, needs_compiler, run_cli, run_python
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "README.zh.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WALKS = [ROOT / "README.md", ROOT / "docs/tutorial.md"]  # each of their steps builds on those before
 OWN_ENV, CONTROLLER = ROOT / "docs/own-env.md", ROOT / "docs/controller.md"
 
@@ -30,7 +30,7 @@ SNIPPETS = {
     f"{page.name}-{number}": code
     for page in PAGES
     for number, (language, code) in enumerate(blocks(page))
-    if language == "python" and page not in (*WALKS, OWN_ENV, CONTROLLER)
+    if language == "python" and page not in (*WALKS, OWN_ENV, CONTROLLER) and ".zh" not in page.name
 }
 
 
@@ -61,6 +61,14 @@ def test_a_page_can_be_followed_from_top_to_bottom(page, capsys):
             if COMPILES or words[0] != "export":
                 status, _, err = run_cli(capsys, *words, *shorter.get(words[0], ()))
                 assert status == 0, err
+
+
+@pytest.mark.parametrize("page", WALKS, ids=lambda page: page.name)
+def test_a_translation_has_the_same_code_and_the_same_decimals(page):
+    both = page, page.with_suffix(".zh.md")
+    assert blocks(both[0]) == blocks(both[1])
+    english, chinese = (set(re.findall(r"\d+[.,]\d+|\d+%", each.read_text(encoding="utf-8"))) for each in both)
+    assert english == chinese
 
 
 def followed(page, capsys):

@@ -71,6 +71,14 @@ def test_every_preset_is_there_for_the_algorithm_that_it_is_shown_with(shown):
         assert set(names) <= presets | {"auto"}, algorithm
 
 
+@pytest.mark.parametrize("name", interface.MODULES)
+def test_every_public_class_and_function_has_a_docstring_and_a_reference_page(name):
+    module = pkgutil.resolve_name(name)
+    values = [getattr(module, each) for each in interface.public_names(module) if not each.startswith("_")]
+    assert not [each for each in values if (inspect.isclass(each) or inspect.isfunction(each)) and not each.__doc__]
+    assert f"reference/{name}.md" in (ROOT / "mkdocs.yml").read_text(encoding="utf-8")
+
+
 def test_the_published_presets_are_unchanged():
     now = interface.published_presets()
     for release in RELEASES.values():

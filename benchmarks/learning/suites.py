@@ -81,7 +81,7 @@ _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
 WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1", "--bins=0"]
-_FLAT = ["--preset=default", "--steps=30000", "--eval_every=3000", "--eval_episodes=20"]
+_FLAT = ["--preset=default", "--steps=30000", "--epsilon_steps=20000", "--eval_every=3000", "--eval_episodes=20"]
 _CHEETAH = [f"--config={ROOT}/examples/sac/cheetah.toml"]
 
 

@@ -50,8 +50,8 @@ def value_of(name: str) -> Any:
 
 def named(value: Any, setting: str) -> str:
     """What a setting holds for `value`: a name as it is, and an object under a name made for it."""
-    if isinstance(value, str):
-        return value
+    if isinstance(value, str | os.PathLike):
+        return os.fspath(value)
     if setting.endswith("env"):
         return carrying(f"<{getattr(value, '__name__', 'factory')}>", value)
     if not callable(value):

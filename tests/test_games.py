@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 import paddle
 import pytest
+from gymnasium import spaces
 
 import parlkit
 from parlkit import UsageError
@@ -160,13 +161,99 @@ def test_ratings_and_intervals_match_hand_worked_ones():
         ([[1, -1, 0], [0, 2, -2]], ["a", "b", "c"], False),
         ([[1, 1, -1], [-2, -2, 2]], ["ab", "c"], False),
         ([[1, 1, 1], [2, 2, 2]], [], True),
-        ([[1, 2, 1], [5, 4, 6]], [], True),
+        ([[1, 2, 1], [5, 4, 6]], [], False),
         ([[1, 0, 0], [0, 1, 0]], [], False),
     ],
 )
 def test_the_returns_show_who_is_on_which_side(returns, sides, cooperate):
     seen = Sides("abc", returns)
     assert seen.zero_sum() == list(map(tuple, sides)) and seen.cooperate() == cooperate
+
+
+class Crowded(Scripted):
+    """It is cut off, shows a set in one array that it reuses, and has masks and a number in its infos."""
+
+    def __init__(self, sizes=(1, 1, 1)):
+        super().__init__(cut_off=True)
+        self.shown, self.sizes = np.zeros((2, 1), "f"), dict(zip("abc", sizes, strict=True))
+
+    def observation_space(self, agent):
+        return spaces.Sequence(spaces.Box(0, 400, (self.sizes[agent],)), stack=True)
+
+    def observe(self, agent):
+        self.shown[:] = super().observe(agent)
+        return self.shown if self.sizes[agent] == 1 else self.shown.repeat(self.sizes[agent], axis=1)
+
+    def move(self, mover, action):
+        self.infos = {name: {"clock": 5, "action_mask": [1, self.time < 5]} for name in self.agents}
+        return super().move(mover, action)
+
+
+def test_a_seat_that_is_cut_off_keeps_its_own_last_set_and_mask():
+    class Last(parlkit.Hook):
+        def on_step(self, run, step):
+            if step.truncated.any():
+                self.seen = step.next_obs["own"]["entities"][:, 0, 0].tolist(), step.next_mask.tolist()
+
+    plain = {"num_envs": 1, "random_opening": 0, "past_opponents": 0, "log_info": ["clock"]}
+    run = self_play("dqn", Crowded, 30, hooks=[last := Last()], pick_from="obs", **plain)
+    assert last.seen == ([106, 206], [[True, False]] * 2)
+    assert run.result["info"] == {"clock": 5} and run.metrics["train/info/clock"].max() == 5
+
+
+def test_seats_may_observe_different_sets_and_need_no_mask_to_pick():
+    class Unmasked(Crowded):
+        move = Scripted.move
+
+    assert self_play("ppo", partial(Crowded, (1, 2, 3)), 300).agent.predict({"b": np.ones((5, 2))}, {"b": [0, 1]})
+    assert self_play("dqn", Unmasked, 300, pick_from="obs").agent.predict({"a": np.ones((1, 1))}) == {"a": 0}
+
+
+def test_a_rule_with_state_resumes_exactly_as_an_opponent():
+    class Alternating:
+        def reset(self):
+            self.moves = 0
+
+        def predict(self, stones):
+            self.moves += 1
+            return int(self.moves % 2 == 0 and stones > 1)
+
+    whole = self_play("dqn", Nim, opponent=Alternating(), eval_every=300)
+    self_play("dqn", Nim, opponent=Alternating(), eval_every=300, logdir="parts", hooks=[StopAt(500)])
+    resumed = parlkit.train("dqn", Nim, opponent=Alternating(), logdir="parts", resume=True, quiet=True)
+    assert_same_weights(whole.agent, resumed.agent)
+
+
+def test_a_run_with_a_model_of_its_own_can_be_the_opponent(capsys):
+    Path("own.py").write_text(
+        "import paddle, parlkit\nclass Net(parlkit.Model):\n    def __init__(self, obs_dim, act_dim):\n"
+        "        super().__init__()\n        self.q = paddle.nn.Linear(obs_dim, act_dim)\n"
+        "    def forward(self, obs):\n        return self.q(obs)\n"
+    )
+    first = self_play("dqn", Nim, 300, model="own.py:Net", logdir="first")
+    assert "opponent" in self_play("dqn", Nim, 300, model="own.py:Net", opponent=first).result["matches"]
+    self_play("ppo", Nim, 300, logdir="plain")
+    words = "--env", "support.games:Nim", "--opponent", "first", "--model", "own.py:Net"
+    assert run_cli(capsys, "eval", "plain", *words)[0] == 0
+
+
+def test_partners_are_one_side_whatever_a_win_pays():
+    class Pairs(Scripted):
+        def move(self, mover, action):
+            super().move(mover, action)
+            won = int(self.rng.integers(2))
+            return {"a": won, "c": won, "b": 1 - won} if self.time == 3 else {}
+
+    records = self_play("ppo", Pairs).result["matches"]["random"]
+    assert records.keys() == {"a, c", "b"} and records["a, c"]["wins"] and not records["a, c"]["draws"]
+
+
+def test_a_rule_gets_its_own_seats_mask_and_may_not_leave_its_own_actions():
+    sizes = set()
+    parlkit.evaluate(lambda obs, mask: sizes.add(len(mask)) or 0, Unequal, 2)
+    assert sizes == {2, 4}
+    with pytest.raises(UsageError, match="The controller gave"):
+        parlkit.evaluate(lambda obs: 7, partial(Unequal, True), 2)
 
 
 def test_a_game_whose_seats_cooperate_is_scored_by_its_return():

@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.envs import Spaces
 from parlkit.envs.spaces.actions import DiscreteActions
+from parlkit.envs.spaces.observations import arrays_of, part_at
 from parlkit.envs.spaces.padding import unpadded
 from parlkit.envs.spaces.seats import SEAT
 from parlkit.envs.spaces.spaces import is_team
@@ -49,9 +51,9 @@ class Controller:
     def one(self, env: int, obs: Any, mask: np.ndarray | None) -> np.ndarray:
         """One env's action, as a flat array."""
         member, layout = self.member(env), self.spaces.actions
-        options = {"mask": mask} if self._takes_mask else {}
-        obs = unpadded(self.spaces.observation, obs) if self.spaces.sets else obs
         seats = self.spaces.seats
+        options = {"mask": seats.own_mask(obs[SEAT], mask) if seats else mask} if self._takes_mask else {}
+        obs = unpadded(self.spaces.observation, obs) if self.spaces.sets else obs
         given = getattr(member, "predict", member)(
             map_tree(copy.copy, seats.own_observation(obs) if seats else obs), **options
         )
@@ -59,7 +61,10 @@ class Controller:
         space: Any = layout.space
         try:
             action = np.reshape(layout.nesting.flat(given) if layout.nesting else np.asarray(given, float), space.shape)
-            valid = bool(np.isfinite(action).all())
+            valid = bool(np.isfinite(action).all()) and all(
+                isinstance(part, Box) or np.reshape(part_at(given, path), part.shape).astype(part.dtype)[()] in part
+                for path, part in (arrays_of(self.spaces.action) if layout.nesting else ())
+            )
             action = action.clip(space.low, space.high) if hasattr(space, "low") else action
             valid = valid and action.astype(space.dtype) in space
         except (TypeError, ValueError, KeyError, IndexError):

@@ -34,11 +34,8 @@ class Sides:
         return []
 
     def cooperate(self) -> bool:
-        """Whether the agents' returns are the same, or rise and fall together."""
-        if not self.returns:
-            return False
-        returns = np.array(self.returns)
-        return bool((returns == returns[:, :1]).all() or returns.sum(axis=1).var() > 1.5 * returns.var(axis=0).sum())
+        """Whether all have had the same returns."""
+        return len(self._by_returns()) == 1
 
     def _by_returns(self) -> dict[tuple[float, ...], Side]:
         sides: dict[tuple[float, ...], Side] = {}

@@ -207,7 +207,8 @@ def _open(found: argparse.Namespace) -> Saved | Unsaved:
     from parlkit.recipes.loading import open_policy
 
     code = {name: getattr(found, name) for name in found.code}
-    return open_policy(found.run, found.checkpoint, found.algorithm, code, found.engine, found.device)
+    shared = bool(getattr(found, "opponent", None))  # the code may then be meant for the other
+    return open_policy(found.run, found.checkpoint, found.algorithm, code, found.engine, found.device, shared)
 
 
 def _source(found: argparse.Namespace, saved: Saved | Unsaved) -> EnvSource:

@@ -27,4 +27,6 @@ from parlkit.engine.runner import Function, GradientStep
 __all__ = ["SGD", "Adam", "AdamW", "Engine", "Function", "GradientStep", "Optimizer", "RMSProp", "function", "minimize"]
 
 function = Engine().function
+"""`Engine.function`, on an engine with the default settings."""
 minimize = Engine().minimize
+"""`Engine.minimize`, on the same kind of engine."""

@@ -1,5 +1,6 @@
 """Shows a PettingZoo turn-based (AEC) env as one Gymnasium env, in which a step is one move by any seat."""
 
+import copy
 from typing import Any
 
 import gymnasium
@@ -16,8 +17,8 @@ MAX_SEATS = 64
 class Game(gymnasium.Env):
     """Its observation is that of the seat which is to move, as `Seats` has it. Its reward is the mover's.
 
-    `info` has every seat's `rewards` for the move, and who has `left`, by seat: None for one that terminated, and for
-    one that was cut off, its last observation.
+    `info` is the mover's own. It also has every seat's `rewards` for the move, and who has `left`, by seat: None for
+    one that terminated, and for one that was cut off, its last observation and an info with its mask.
     """
 
     def __init__(self, env: Any) -> None:
@@ -51,10 +52,11 @@ class Game(gymnasium.Env):
         except (TypeError, ValueError):
             raise UsageError(f"The env's rewards are {paid}. Give each agent one number.") from None
         self._returns = [total + reward for total, reward in zip(self._returns, rewards, strict=True)]
+        info = {key: value for key, value in (env.infos.get(self._ids[mover]) or {}).items() if key != MASK}
         left, next_up = self._retire()
-        info: Info = {}
         if next_up is not None:
-            self._obs, info = self._turn_of(next_up)
+            self._obs, mask = self._turn_of(next_up)
+            info |= mask
         info |= {"rewards": rewards, "left": left, RETURNS: dict(zip(self.seats.names, self._returns, strict=True))}
         cut_off = next_up is None and any(last is not None for last in left.values())
         return self._obs, rewards[mover], next_up is None and not cut_off, cut_off, info
@@ -74,7 +76,7 @@ class Game(gymnasium.Env):
             if not terminated and not env.truncations[agent]:
                 return left, agent
             require(self._place(agent) not in left, f"{agent} stays in the game after its end. Call _was_dead_step.")
-            left[self._place(agent)] = None if terminated else self._turn_of(agent)[0]
+            left[self._place(agent)] = None if terminated else copy.deepcopy(self._turn_of(agent))
             env.step(None)
         return left, None
 

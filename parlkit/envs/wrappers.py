@@ -17,6 +17,7 @@ from parlkit.envs.layers import has_running_statistics, layers_of
 from parlkit.envs.masks import with_masks
 from parlkit.envs.spaces.observations import only_declared
 from parlkit.envs.spaces.padding import has_padding, padded
+from parlkit.envs.spaces.seats import OWN
 from parlkit.envs.spaces.spaces import SpaceOptions, Spaces
 from parlkit.errors import UsageError, require
 from parlkit.tree import Tree, paths
@@ -149,6 +150,11 @@ def adapted(env: Any, options: SpaceOptions, grows: bool = False) -> tuple[Any, 
         observation = _space_without(observation, path, key)
     game = env.unwrapped if isinstance(env.unwrapped, Game) else None
     options = options._replace(seats=game.seats.described if game else ())
+    if game and OWN in game.seats.observation.spaces:  # which is what the user knows as the whole observation
+        entities = tuple(OWN if name == "obs" else name for name in options.entities)
+        options = options._replace(
+            entities=entities, pick_from=OWN if options.pick_from == "obs" else options.pick_from
+        )
     spaces = Spaces(observation, declared.action).with_options(options)
     if spaces.choices and not game:
         env = with_masks(env)

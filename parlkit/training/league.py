@@ -9,6 +9,7 @@ import numpy as np
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.data import State
 from parlkit.envs.spaces.spaces import is_team
+from parlkit.notices import warn
 from parlkit.training.evaluation import Evaluation
 from parlkit.training.games.opponents import RANDOM, Opponent, twin_of
 from parlkit.training.games.ratings import rating
@@ -35,13 +36,16 @@ class League:
     def evaluate(self, against: Callable[..., Evaluation], episodes: int, joins: bool) -> Evaluation:
         """`against` plays some episodes against an opponent. If the policy `joins`, later ones will meet it."""
         if not sides_of(self._agent, self._fixed is not None):
+            if self._fixed is not None and not joins and is_team(self._agent.spaces.observation):
+                warn("--opponent has no effect: no training episode has ended with different returns for the agents.")
             return against(episodes, None)
-        first = against(episodes, self._fixed)
-        if self._agent.spaces.seats and self._agent._sides.cooperate():  # so its opponent is a partner
+        is_rule = not isinstance(self._fixed, str | EnvAgent | None)  # training has the object itself
+        first = against(episodes, copy.deepcopy(self._fixed) if is_rule else self._fixed)
+        if self._agent._sides.cooperate():  # so its opponent is a partner
             return first
         matches, named = [(0.0, first.episodes)], {RANDOM: first}
         if self._fixed not in (None, RANDOM):
-            named = {"opponent": first, RANDOM: against(episodes, RANDOM)}
+            named = {"opponent": first} | ({} if self._settings.budget else {RANDOM: against(episodes, RANDOM)})
         for each in self._earlier:
             self._twin = self._twin or twin_of(self._agent, self._settings)
             self._twin.set_policy(each["policy"])

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from parlkit.agents.controller import Controller
 from parlkit.agents.env_agent import EnvAgent
 from parlkit.agents.model_agent import ModelAgent
 from parlkit.agents.replay_agent import ReplayAgent
+from parlkit.agents.resumable import ResumableController
 from parlkit.data import State, Step
 from parlkit.envs import EnvSource, Spaces
 from parlkit.errors import require
@@ -34,7 +34,7 @@ def starting_parts(agent: EnvAgent, source: EnvSource, settings: OnlineSettings)
         agent._keep_costs(settings._cost_keys)
         parts["prices"] = Prices(limits)
     if (control := settings._controller()) is not None:
-        parts["takeover"] = Takeover(Controller(control, agent.spaces), parts.get("prices"))
+        parts["takeover"] = Takeover(ResumableController(control, agent.spaces), parts.get("prices"))
     if radius := getattr(settings, "anchor", 0):
         require(isinstance(agent, ReplayAgent), f"A {type(agent).__name__} can't be anchored. Give --anchor 0.")
         agent._anchor(radius, control is not None)  # type: ignore[attr-defined]

@@ -27,6 +27,8 @@ class Padded(spaces.Dict):
         parts: dict[str, Any] = {"mask": spaces.MultiBinary(capacity)}
         if isinstance(source, spaces.Sequence):
             parts["entities"] = _table(source.feature_space, capacity)
+            clashes = isinstance(source.feature_space, spaces.Dict) and source.feature_space.keys() == parts.keys()
+            require(not clashes, "An entity's keys are entities and mask, as a padded set's are. Rename one.")
         else:
             parts["nodes"], parts["edge_mask"] = _table(source.node_space, capacity), spaces.MultiBinary(self.edges)
             parts["links"] = spaces.Box(0, capacity - 1, (self.edges, 2), np.int64)

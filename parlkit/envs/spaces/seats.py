@@ -10,10 +10,11 @@ from gymnasium.vector.utils import create_empty_array
 from parlkit.envs.masks import MASK
 from parlkit.envs.spaces.actions import mask_entries
 from parlkit.envs.spaces.observations import arrays_of, part_at
+from parlkit.envs.spaces.padding import padded_space, unpadded
 from parlkit.errors import require
 from parlkit.tree import Tree, map_tree
 
-SEAT, _OWN = "seat", "own"
+SEAT, OWN = "seat", "own"
 
 
 class Seats:
@@ -30,13 +31,15 @@ class Seats:
     def __init__(self, observation: Any, action: Any, seats: Sequence[tuple[str, int]]) -> None:
         self.names, self._sizes = [name for name, _ in seats], [size for _, size in seats]
         self.observation, self.action = observation, action
-        self._blank = blank(observation) if self.names[0] in observation.spaces else None
+        self._blank = None
+        if self.names[0] in observation.spaces:  # in which a set is empty
+            self._blank = unpadded(fixed := padded_space(observation, 1, 1), blank(fixed))
         self._acts_apart = isinstance(action, spaces.Dict) and set(action.spaces) == set(self.names)
 
     @classmethod
     def joining(cls, observations: Mapping[str, Any], actions: Mapping[str, Any]) -> "Seats":
         seen, done = next(iter(observations.values())), next(iter(actions.values()))
-        parts = dict(seen.spaces) if isinstance(seen, spaces.Dict) else {_OWN: seen}
+        parts = dict(seen.spaces) if isinstance(seen, spaces.Dict) and OWN not in seen.spaces else {OWN: seen}
         parts = parts if all(space == seen for space in observations.values()) else dict(observations)
         require(SEAT not in parts, f"parlkit adds the key {SEAT} to a game's observation. Rename the env's own.")
         sizes = dict.fromkeys(actions, 0)
@@ -58,12 +61,12 @@ class Seats:
         """The joint observation, from a seat's own."""
         if self._blank is not None:
             return self._blank | {self.names[seat]: obs, SEAT: seat}
-        return {_OWN: obs, SEAT: seat} if _OWN in self.observation.spaces else {**obs, SEAT: seat}
+        return {OWN: obs, SEAT: seat} if OWN in self.observation.spaces else {**obs, SEAT: seat}
 
     def own_observation(self, obs: Tree) -> Tree:
         if self._blank is not None:
             return obs[self.names[obs[SEAT]]]
-        return obs[_OWN] if _OWN in obs else {key: part for key, part in obs.items() if key != SEAT}
+        return obs[OWN] if OWN in obs else {key: part for key, part in obs.items() if key != SEAT}
 
     def mask(self, seat: int, obs: Tree, given: Tree) -> Tree:
         """The joint mask or None, from a seat's own observation and any mask that came beside it."""
@@ -74,6 +77,9 @@ class Seats:
         joint = np.arange(self.action.n) < size
         joint[:size] &= True if mask is None else mask_entries(mask)
         return joint
+
+    def own_mask(self, seat: int, mask: Tree) -> Tree:
+        return mask[: self._sizes[seat]] if self._sizes[seat] else mask
 
     def own_action(self, seat: int, action: Tree) -> Tree:
         return action[self.names[seat]] if self._acts_apart else action

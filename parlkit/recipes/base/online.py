@@ -10,7 +10,7 @@ import parlkit
 from parlkit import training, user_code
 from parlkit.errors import require
 from parlkit.recipes.base.recipe import Needs, Preset, Recipe, saved_config, setting
-from parlkit.recipes.presets.inheritance import inherited
+from parlkit.recipes.presets.inheritance import config_of, inherited
 from parlkit.recipes.presets.tasks import EnvTask
 from parlkit.settings.base import fields_of, unchecked
 from parlkit.settings.loops import OnlineSettings
@@ -124,7 +124,12 @@ class OnlineRecipe(Recipe, OnlineSettings):
     def _player(self, setting: str) -> object:
         """The controller or the saved policy that a setting names."""
         name = getattr(self, setting)
-        return self.code_of(setting) if user_code.is_code(name) else parlkit.load(name)
+        if user_code.is_code(name):
+            return self.code_of(setting)
+        saved = config_of(name)  # it may have had the code that this run has
+        recipe = type(self) if saved["algorithm"] == self.algorithm else None
+        model = getattr(self, "model", None) if saved["settings"].get("model") else None
+        return parlkit.load(name, algorithm=recipe, model=model)
 
     def make_source(self, spaces: Spaces | None = None) -> EnvSource:
         from parlkit.envs import EnvSource, SpaceOptions

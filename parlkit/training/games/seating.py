@@ -22,7 +22,7 @@ def sides_of(actor: Actor, opposed: bool = False) -> list[Side]:
         return seen.found() if opposed else seen.zero_sum()
     if seen.cooperate() and not opposed:
         return []
-    return seen.zero_sum() or [(name,) for name in seats.names]
+    return seen.found() or [(name,) for name in seats.names]
 
 
 class Seated:
@@ -37,9 +37,8 @@ class Seated:
         self._players = [
             Opponent(each, actor.spaces, np.random.default_rng([seed, n])) for n, each in enumerate(players)
         ]
-        self._opening = 0
-        if (seats := self.spaces.seats) and all(map(_is_greedy, (actor, opponent))):
-            self._opening = len(seats.names)
+        self._opens_at_random = all(map(_is_greedy, (actor, opponent)))
+        self._moved: dict[int, set[int]] = {}  # the seats that have, in each env's game
 
     def act(self, observations: Any, explore: bool, mask: np.ndarray | None) -> Any:
         layout, everyone = self.spaces.actions, np.arange(self._envs.size)
@@ -48,10 +47,11 @@ class Seated:
             ours, theirs = (layout.nesting.nested(x.moves(observations, mask, everyone)) for x in self._players[:2])
             return theirs | {name: ours[name] for name in self._side}
         actions = np.zeros((len(everyone), *layout.space.shape), layout.space.dtype)
-        movers = [int(seats.names[seat] not in self._side) for seat in observations[SEAT].tolist()]
-        movers = [
-            2 if moves < self._opening else mover for mover, moves in zip(movers, self._envs.lengths, strict=True)
-        ]
+        movers = []  # as places among the players
+        for env, seat in enumerate(observations[SEAT].tolist()):
+            is_random = self._opens_at_random and seat not in self._moved[env]
+            movers.append(2 if is_random else int(seats.names[seat] not in self._side))
+            self._moved[env].add(seat)
         for mover in set(movers):
             tables = everyone[np.equal(movers, mover)]
             actions[tables] = self._players[mover].moves(observations, mask, tables)
@@ -65,6 +65,7 @@ class Seated:
         return own._replace(seat=", ".join(self._side), rivals=tuple(returns.values())) if returns else own
 
     def reset_greedy(self, env: int) -> None:
+        self._moved[env] = set()
         for player in self._players:
             player.reset(env)
 

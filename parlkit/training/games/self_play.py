@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from parlkit.agents.env_agent import EnvAgent
+from parlkit.agents.resumable import ResumableController
 from parlkit.data import State, Step
 from parlkit.envs import Envs, Episode
 from parlkit.envs.spaces.actions import flattened
@@ -32,6 +33,9 @@ class SelfPlay(Envs):
         self._agent, self._settings, self._seats = agent, settings, len(self.spaces.options.seats)
         self._rng = np.random.default_rng([settings.seed, 4])
         self._random, fixed = Opponent(RANDOM, self.spaces, self._rng), settings._opponent()
+        self._rule = None
+        if fixed is not None and not isinstance(fixed, str | EnvAgent):
+            self._rule = fixed = ResumableController(fixed, self.spaces)
         self._fixed, self._opponent = fixed is not None, None if fixed is None else self._seated(fixed)
         self._pool: list[State] = []
         self._drawn: int | None = None  # the place in the pool of the policy that is seated
@@ -69,7 +73,7 @@ class SelfPlay(Envs):
         tables = {"learner": self._learner, "opening": self._opening, "turns": self._turns.get_state()}
         counts = {"drawn": self._drawn, "games": self._games, "mean_length": self._mean_length}
         own = tables | counts | {"pool": self._pool, "rng": self._rng.bit_generator.state}
-        return super().get_state() | {"self_play": own}
+        return super().get_state() | {"self_play": own | (self._rule.get_state() if self._rule else {})}
 
     def set_state(self, state: State) -> bool:
         own = state["self_play"]
@@ -82,6 +86,8 @@ class SelfPlay(Envs):
         self._rng.bit_generator.state = own["rng"]
         self._learner, self._opening = np.array(own["learner"]), np.array(own["opening"])
         self._turns.set_state(own["turns"])
+        if self._rule:
+            self._rule.set_state(own)
         return True
 
     def _seated(self, player: Any) -> Opponent:

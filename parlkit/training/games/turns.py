@@ -7,6 +7,8 @@ from gymnasium.vector.utils import create_empty_array
 
 from parlkit.data import Extras, State, Step
 from parlkit.envs import Spaces
+from parlkit.envs.masks import MASK
+from parlkit.envs.spaces.padding import padded
 from parlkit.envs.spaces.seats import SEAT
 from parlkit.tree import Tree, leaves, map_tree, take
 
@@ -19,7 +21,7 @@ class Turns:
     """
 
     def __init__(self, spaces: Spaces, tables: int) -> None:
-        self._seats, self._masked = len(spaces.options.seats), False
+        self._spaces, self._seats, self._masked = spaces, len(spaces.options.seats), False
         count = tables * self._seats
         self._obs: Tree = create_empty_array(spaces.observation, count)
         self._action = np.zeros((count, *spaces.actions.space.shape), spaces.actions.space.dtype)
@@ -46,19 +48,19 @@ class Turns:
             if self._waiting[table * self._seats + seat]
         }
         rows = np.append(going_on, list(ended)).astype(np.int64)
-        obs, next_obs, next_mask = take(self._obs, rows), take(self._obs, rows), np.ones_like(self._mask[rows])
+        obs, next_obs, next_mask = take(self._obs, rows), take(self._obs, rows), self._mask[rows]
         _write(next_obs, slice(len(tables)), take(step.next_obs, tables))
-        if step.next_mask is not None:
-            next_mask[: len(tables)] = step.next_mask[tables]
+        next_mask[: len(tables)] = True if step.next_mask is None else step.next_mask[tables]
         terminated, truncated = np.zeros((2, len(rows)), bool)
         for row, last in enumerate(ended.values(), start=len(tables)):
             terminated[row], truncated[row] = last is None, last is not None
             if last is not None:
-                _write(next_obs, row, last)
+                _write(next_obs, row, padded(self._spaces.observation, last[0]))
+                next_mask[row] = self._legal(take(next_obs, [row]), last[1].get(MASK))
         self._waiting[rows] = False
         masks = (self._mask[rows], next_mask) if self._masked else (None, None)
         done = Step(obs, self._action[rows], self._earned[rows], next_obs, terminated, truncated, rows, *masks)
-        return done._replace(extras=take(self._extras, rows))
+        return done._replace(extras=take(self._extras, rows), info=[infos[row // self._seats] for row in rows.tolist()])
 
     def get_state(self) -> State:
         return {"arrays": self._arrays(), "extras": self._extras, "masked": self._masked}
@@ -67,6 +69,11 @@ class Turns:
         for array, saved in zip(self._arrays(), state["arrays"], strict=True):
             array[...] = saved
         self._extras, self._masked = map_tree(np.array, state["extras"]), state["masked"]
+
+    def _legal(self, observations: Tree, mask: Tree) -> Any:
+        if picked := self._spaces.picked:
+            return picked.pickable(observations, [mask])[0]
+        return True if mask is None else self._spaces.actions.mask(mask)
 
     def _arrays(self) -> list[np.ndarray]:
         return [*leaves(self._obs), self._action, self._mask, self._waiting, self._earned]

@@ -82,6 +82,7 @@ _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
 WITHOUT_NORMALIZED_VALUES["sac"] = ["--normalize_values=false", "--warmup_hold=1", "--bins=0"]
 _FLAT = ["--preset=default", "--steps=30000", "--epsilon_steps=20000", "--eval_every=3000", "--eval_episodes=20"]
+_KEY_DOOR = [f"--config={ROOT}/examples/hdqn/key_door.toml"]
 _CHEETAH = [f"--config={ROOT}/examples/sac/cheetah.toml"]
 
 
@@ -110,6 +111,11 @@ def _by_goal_preset(env: str, steps: int) -> list[Task]:
 
 def _sac(env: str, steps: int, least: float) -> Task:
     return by_default("sac", env, steps, Target(median, least), flags=_JUDGED_ONCE, seeds=UNSEEN[:3], episodes=20)
+
+
+def _busy_sac(env: str, updates: int) -> Task:
+    flags, variant = [*_JUDGED_ONCE, f"--updates_per_round={updates}"], f"{updates} a step"
+    return by_default("sac", env, 15_000, flags=flags, seeds=UNSEEN[:3], episodes=20, variant=variant)
 
 
 def _scalar_sac(env: str, steps: int) -> Task:
@@ -179,6 +185,7 @@ SUITES = {
             *(_scalar_sac(env, 50_000) for env in _ROBOTS),
         ],
     ),
+    "costly_steps": Suite(None, [_busy_sac(env, count) for env in ("Hopper-v5", "Walker2d-v5") for count in (1, 4)]),
     "few_steps_held_out": Suite(
         None,
         [
@@ -246,7 +253,8 @@ SUITES = {
     "keydoor": Suite(
         "eval/success_rate",
         [
-            Task("hdqn", "parlkit/KeyDoor-v0", [Target(min, 0.95)], UNSEEN),
+            Task("hdqn", "parlkit/KeyDoor-v0", [Target(min, 0.95)], UNSEEN, flags=_KEY_DOOR, variant="tuned"),
+            Task("hdqn", "parlkit/KeyDoor-v0", (), UNSEEN),
             Task(
                 "dqn", "parlkit/KeyDoor-v0", (), UNSEEN, flags=[*_FLAT, "--hold_exponent=none"], variant="plain epsilon"
             ),

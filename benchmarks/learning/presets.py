@@ -10,7 +10,6 @@ import json
 import re
 import sys
 from collections.abc import Iterable
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, median
@@ -50,9 +49,6 @@ def train(task: Task, out: Path, workers: int) -> list[Path]:
     runs = [sweep / "trial-000" / f"seed-{seed}" for seed in task.seeds]
     for seed, run in zip(task.seeds, runs, strict=True):
         now = parse_settings(BUILT_IN[task.algorithm], ["--env", task.env, *task.flags, f"--seed={seed}"])
-        if task.extended_to:
-            parlkit_command("train", task.algorithm, "--resume", f"--logdir={run}", f"--steps={task.extended_to}")
-            now = replace(now, steps=task.extended_to)
         then = type(now)(**json.loads((run / "config.json").read_text())["settings"])
         if recorded_settings(then) != recorded_settings(now):
             sys.exit(f"The settings have changed since {run} was trained. Remove {sweep}, or use another --out.")
@@ -83,6 +79,8 @@ def judge(task: Task, runs: list[Path]) -> Verdict:
     if len(scores) > 1:
         row |= {"Median": f"{median(scores):.4g}", "Mean": f"{fmean(scores):.4g}"}
     row["Target"] = ", ".join([*map(str, task.targets), *["every seed above the next row's"] * task.beats_next])
+    if task.last_steps:
+        row["Training return at the end"] = ", ".join(f"{late_return(run, task.last_steps):.4g}" for run in runs)
     if task.milestone is not None:
         row[f"Training return first {task.milestone:+g}"] = "; ".join(
             first_reaching(run, task.milestone) for run in runs
@@ -104,6 +102,12 @@ def random_return(name: str, episodes: int = 100) -> float:
                 total, ended = total + reward, terminated or truncated
             scores.append(total)
     return fmean(scores)
+
+
+def late_return(run: Path, steps: int) -> float:
+    """The mean of the logged training returns over the run's last `steps`."""
+    rows = [row for row in read_metrics(run / "metrics.csv") if "train/return" in row]
+    return fmean(row["train/return"] for row in rows if row["step"] > rows[-1]["step"] - steps)
 
 
 def first_reaching(run: Path, level: float) -> str:

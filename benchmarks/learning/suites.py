@@ -44,7 +44,7 @@ class Task(NamedTuple):
     beats_next: bool = False  # its worst seed must beat the best of the next task
     facts: dict[str, str] = {}  # more columns for its row  # noqa: RUF012
     subgoals: str | None = None  # their name, if `load` must be given them again
-    extended_to: int | None = None  # once finished, each run is resumed up to these steps
+    last_steps: int | None = None  # also report the training return over so many steps at the end
 
     @property
     def label(self) -> str:
@@ -71,11 +71,25 @@ def _classic(algorithm: str) -> list[Task]:
     ]
 
 
-_JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # a game in which the policy stalls takes 27,000 steps
-_LONG = ["--mem_size=500000", "--n_step=3", "--batch_size=64", "--update_every=16", "--prioritized", "--quantiles=16"]
-_LONG += _JUDGED_ONCE
-_STICKY = [*_LONG, "--steps=2500000", "--mem_size=1000000", "--hidden", "512", "256", "--layer_norm"]
-_STICKY += ["--lr=5e-4", "--lr_end=0"]
+def _atari(algorithm: str, env: str, least: float, *flags: str, seeds: range = UNSEEN[:1], **more: Any) -> Task:
+    """The run plays only one game of its own, since the judge plays 30, and each can take 27,000 steps."""
+    flags = "--eval_every=0", "--final_episodes=1", *flags
+    return Task(algorithm, env, [Target(min, least)], seeds, 30, flags, last_steps=250_000, **more)
+
+
+def _wide_sac(precision: str) -> Task:
+    flags = ["--steps=50000", "--hidden", "256", "256", "--eval_every=0", "--final_episodes=1"]
+    return Task("sac", "HalfCheetah-v5", (), UNSEEN[:2], 10, [*flags, f"--precision={precision}"], variant=precision)
+
+
+# Training returns after 2M steps with sticky actions, from the result files of Dopamine (Castro et al., 2018).
+_RAINBOW_AND_IQN = {
+    "Pong": (10.7, 12.8),
+    "Breakout": (32, 72),
+    "Qbert": (4_047, 4_058),
+    "Seaquest": (1_497, 2_848),
+    "SpaceInvaders": (690, 780),
+}
 _ROBOTS = {"Hopper-v5": 2_400, "Walker2d-v5": 2_400, "Ant-v5": 300, "HalfCheetah-v5": 5_000}
 _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
@@ -156,18 +170,16 @@ SUITES = {
             Task("dqn", "FrozenLake-v1", seeds=range(3), gap=0.05),
         ],
     ),
-    "pong": Suite("train/return", [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2), 30, milestone=18)]),
-    "fused": Suite(
-        None,
-        [Task("qrdqn", "PongNoFrameskip-v4", [Target(min, 18)], range(2, 3), 30)],
-    ),
+    "pong": Suite("train/return", [_atari("qrdqn", "PongNoFrameskip-v4", 20, seeds=UNSEEN[:2], milestone=18)]),
+    "breakout": Suite("train/return", [_atari("dqn", "BreakoutNoFrameskip-v4", 150, "--steps=3000000")]),
     "sticky": Suite(
         "train/return",
-        [Task("qrdqn", "ALE/Pong-v5", [Target(min, 18)], range(27, 28), flags=_STICKY, extended_to=4_000_000)],
+        [
+            _atari("dqn", f"ALE/{game}-v5", rainbow, facts={"Rainbow": f"{rainbow:,}", "IQN": f"{iqn:,}"})
+            for game, (rainbow, iqn) in _RAINBOW_AND_IQN.items()
+        ],
     ),
-    "breakout": Suite(
-        "train/return", [Task("qrdqn", "BreakoutNoFrameskip-v4", (), UNSEEN[:1], 30, ["--steps=4100000", *_LONG])]
-    ),
+    "precision": Suite(None, [_wide_sac("float32"), _wide_sac("bfloat16")]),
     "continuous": Suite(
         "eval/return",
         [

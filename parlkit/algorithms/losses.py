@@ -82,6 +82,16 @@ def td_error(
     return target.detach() - at_action(q, action)
 
 
+def advantage(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The (B,) `q[action] - max_a q[a]` over the legal actions, which is never positive.
+
+    Args:
+        q: (B, A) Q-values.
+    """
+    check_ranks(q=(q, 2), action=(action, 1))
+    return at_action(q, action) - at_action(q, greedy(q, mask))
+
+
 def quantile_target(
     reward: Tensor, discount: Tensor, next_quantiles: Tensor, selector: Tensor, next_mask: Tensor | None = None
 ) -> Tensor:

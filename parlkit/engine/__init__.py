@@ -20,11 +20,24 @@ Recurring arguments:
 """
 
 from parlkit.engine.core import Engine
+from parlkit.engine.onednn.library import has_bfloat16
 from parlkit.engine.optim.adam import Adam, AdamW
 from parlkit.engine.optim.optimizers import SGD, Optimizer, RMSProp
 from parlkit.engine.runner import Function, GradientStep
 
-__all__ = ["SGD", "Adam", "AdamW", "Engine", "Function", "GradientStep", "Optimizer", "RMSProp", "function", "minimize"]
+__all__ = [
+    "SGD",
+    "Adam",
+    "AdamW",
+    "Engine",
+    "Function",
+    "GradientStep",
+    "Optimizer",
+    "RMSProp",
+    "function",
+    "has_bfloat16",
+    "minimize",
+]
 
 function = Engine().function
 """`Engine.function`, on an engine with the default settings."""

@@ -67,6 +67,16 @@ def difference(expected: Outcome, actual: Outcome, parameters: Sequence[paddle.T
     return None if all(_close(*pair, 2e-2, floor) for pair in parts) else "other gradients"
 
 
+def near_enough(exact: Outcome, rounded: Outcome) -> bool:
+    """Whether a call in bfloat16, which keeps 8 bits of each operand, gave about what it gives in float32.
+
+    Gradients are left to the float32 call's audit: near a loss's minimum they are no larger than the rounding.
+    """
+    wanted, got = [*exact.outputs, *exact.state.contents], [*rounded.outputs, *rounded.state.contents]
+    pairs = [(want, have) for want, have in zip(wanted, got, strict=True) if want.dtype.kind == "f"]
+    return all(_close(want, have, 5e-2, 5e-2 * _scale(wanted, want)) for want, have in pairs)
+
+
 def jittered(arrays: Inputs) -> Inputs:
     """The inputs, with each float moved by about 0.1%. That breaks a tie which rounding alone decides."""
     rng = np.random.default_rng(0)

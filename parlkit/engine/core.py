@@ -7,12 +7,14 @@ from dataclasses import dataclass
 
 import paddle
 
+from parlkit.engine.onednn import library as onednn
 from parlkit.engine.optim.optimizers import Optimizer
 from parlkit.engine.runner import Function, GradientStep
 from parlkit.errors import require
 from parlkit.tree import Tree
 
 MODES = ("auto", "compiled", "eager")
+PRECISIONS = ("float32", "bfloat16")
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,18 @@ class Engine:
     Args:
         mode: "eager" is Paddle as it is. "compiled" runs Paddle's traced graph on ONNX Runtime, and raises an
             error for what it can't compile. "auto" runs that eagerly, and says why.
+        precision: With "bfloat16", the products of a compiled loss's large layers have bfloat16 operands, if the CPU
+            has instructions for them. Everything else is float32.
     """
 
     mode: str = "auto"
     threads: int = 1
+    precision: str = "float32"
 
     def __post_init__(self) -> None:
         require(self.mode in MODES, f"There is no engine {self.mode!r}. Choose from: {', '.join(MODES)}.")
         require(self.threads >= 1, f"The engine needs at least 1 thread, not {self.threads}.")
+        require(self.precision in PRECISIONS, f"There is no precision {self.precision!r}. Give float32 or bfloat16.")
 
     @staticmethod
     def of(engine: Engine | str) -> Engine:
@@ -51,4 +57,5 @@ class Engine:
         require(
             isinstance(parameters, Iterable), f"Parameters are a list, as from layer.parameters(), not {parameters}."
         )
-        return GradientStep(loss, list(parameters), optimizer, self.mode, self.threads)
+        half = self.precision == "bfloat16" and onednn.has_bfloat16()
+        return GradientStep(loss, list(parameters), optimizer, self.mode, self.threads, half)

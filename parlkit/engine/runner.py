@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import paddle
@@ -29,6 +29,7 @@ _inform_once = cache(inform)
 
 class _Runner:
     _unit = "calls"
+    _half = False  # whether its large products are in bfloat16
 
     def __init__(self, fn: Callable[..., Tree], parameters: list[paddle.Tensor], mode: str, threads: int) -> None:
         self._eager, self._mode, self._threads = Eager(fn, parameters), mode, threads
@@ -111,7 +112,7 @@ class _Runner:
                 self._always_eager = self._mode == "auto"
             elif len(variants) >= MAX_STATES:
                 self._make_way(variants)
-            variant.compile(arrays, self._threads, lambda reason: self._remark("runs without oneDNN", reason))
+            variant.compile(arrays, self._threads, self._half, partial(self._remark, "runs without oneDNN"))
         except NotCompilable as reason:
             self._refuse(reason)
         variants.insert(0, variant)
@@ -185,14 +186,20 @@ class GradientStep(_Runner):
     _unit = "updates"
 
     def __init__(
-        self, loss: Callable[..., Tree], parameters: list[paddle.Tensor], optimizer: Optimizer, mode: str, threads: int
+        self,
+        loss: Callable[..., Tree],
+        parameters: list[paddle.Tensor],
+        optimizer: Optimizer,
+        mode: str,
+        threads: int,
+        half: bool = False,
     ) -> None:
         require(
             isinstance(optimizer, Optimizer),
             "The engine steps with parlkit.engine.Adam, AdamW, RMSProp or SGD. Pass one of those.",
         )
         super().__init__(loss, parameters, mode, threads)
-        self.optimizer = optimizer
+        self.optimizer, self._half = optimizer, half
         optimizer.attach(parameters)
         optimizer.threads = threads
 

@@ -23,7 +23,8 @@ _copy = np.ndarray.copy
 class Session:
     """One program at one set of input shapes. All its buffers are bound once, by address.
 
-    It runs on ONNX Runtime, or with `fuse`, has its large layers on oneDNN.
+    It runs on ONNX Runtime, or with `fuse`, has its large layers on oneDNN. With `half` too, their products are in
+    bfloat16, and it keeps a float32 form for audits.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Session:
         parameters: Sequence[paddle.Tensor],
         threads: int,
         fuse: bool = False,
+        half: bool = False,
     ) -> None:
         # A tensor with gaps, such as a column of another, is copied in at each run. The rest are read where they lie.
         self._captured = program.captured
@@ -72,7 +74,10 @@ class Session:
         self._draws = [(buffers[value.name], draw) for value, draw in draws.inputs]
         self._copies = [(buffers[copies[ref.key].name], tensor) for tensor, ref in copied]
         sources, nodes = [*given, *weights.values()], graph.nodes(outputs)
-        self._code = (Staged if fuse else Compiled)(graph, nodes, sources, outputs, threads)
+        self._codes = [(Staged if fuse else Compiled)(graph, nodes, sources, outputs, threads)]
+        if half:
+            self._codes.append(Staged(graph, nodes, sources, outputs, threads, half=True))
+        self.half = half
         self._arrays = buffers
         self._bound: list[np.ndarray] | None = None
         self.draws_random = bool(self._draws)
@@ -99,7 +104,7 @@ class Session:
                 return False
         return True
 
-    def run(self, steady: bool = False) -> list[np.ndarray]:
+    def run(self, steady: bool = False, in_float32: bool = False) -> list[np.ndarray]:
         """Return the outputs for what was loaded, and leave the flat gradient in `self.gradient`.
 
         It draws the program's random numbers, and updates the tensors that it writes. `steady` says that no
@@ -115,7 +120,7 @@ class Session:
                 buffer[...] = draw().numpy()
         for buffer, tensor in self._copies:
             buffer[...] = tensor.numpy()
-        self._call()
+        self._calls[0 if in_float32 else -1]()
         if self._written:
             self._old_values = [*map(_copy, self._written)]
             for view, new in zip(self._written, self._new_values, strict=True):
@@ -148,7 +153,8 @@ class Session:
         self._written = [by_tensor[id(tensor)] for tensor in self.written]
         if any(view is not other and np.may_share_memory(view, other) for view in self._written for other in views):
             raise NotCompilable("it writes in place to a tensor whose memory another one shares")
-        self._call = self._code.bound(self._arrays | {f"weight_{i}": view for i, view in enumerate(views)})
+        arrays = self._arrays | {f"weight_{i}": view for i, view in enumerate(views)}
+        self._calls = [code.bound(arrays) for code in self._codes]
         self._bound = views
 
 

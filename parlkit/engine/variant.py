@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import paddle
 
-from parlkit.engine.audit import AUDIT_GROWTH, Outcome, State, difference, jittered
+from parlkit.engine.audit import AUDIT_GROWTH, Outcome, State, difference, jittered, near_enough
 from parlkit.engine.eager import Eager, Result
 from parlkit.engine.guards.checks import Origin
 from parlkit.engine.guards.observer import Observer
@@ -52,7 +52,7 @@ class Variant:
         same_frozen = not self._parameters or self._frozen == list(map(is_frozen, self._parameters))
         return same_frozen and self.guards.unchanged()
 
-    def compile(self, arrays: Inputs, threads: int, without_onednn: Callable[[str], None]) -> None:
+    def compile(self, arrays: Inputs, threads: int, half: bool, without_onednn: Callable[[str], None]) -> None:
         """Build a session that does what the first call did, and let its result stand for that call."""
         observer, self._observer = self._observer, None
         assert observer is not None
@@ -64,7 +64,7 @@ class Variant:
             large = worth_fusing(program)
             try:
                 if large:
-                    return check(Session(program, arrays, self._parameters, threads, fuse=True))
+                    return check(Session(program, arrays, self._parameters, threads, fuse=True, half=half))
             except NothingToFuse:
                 pass
             except Exception as error:  # ONNX Runtime alone may yet do it
@@ -138,8 +138,12 @@ class Variant:
         actual, fault = None, None
         try:
             session.load(arrays)
-            actual = Outcome(session.run(), session.gradient, State.of(session))
+            actual = Outcome(session.run(in_float32=True), session.gradient, State.of(session))
             fault = expected and difference(expected, actual, self._parameters)
+            if session.half and not fault:
+                before.restore()
+                exact, actual = actual, Outcome(session.run(), session.gradient, State.of(session))
+                fault = None if near_enough(exact, actual) else "other numbers in bfloat16"
             fault = fault and f"its compiled form gives {fault} than eager Paddle"
         except NotCompilable as reason:
             fault = str(reason)

@@ -57,6 +57,7 @@ def time_limit_of(spec: EnvSpec, kwargs: dict[str, Any]) -> int:
 
 class Atari(Backend):
     fps = 15.0
+    evaluation_epsilon = 0.001  # a greedy policy may loop for ever, as by never serving the next ball
     steps_per_seed = 2_000  # seeding reloads the ROM, which takes as long as 250 steps
 
     def __init__(

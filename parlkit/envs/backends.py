@@ -44,6 +44,7 @@ class Backend:
     clips_rewards = False
     reports_own_reward = False  # in `info`, from under the user's wrappers
     fps = 30.0  # steps in a second of video
+    evaluation_epsilon = 0.0  # the share of an evaluation's actions that are random
 
     def reset(self, which: np.ndarray, seeds: Sequence[int | None]) -> tuple[Tree, Infos]:
         """Reset the envs in `which`. `seeds`, and the observations returned, cover all envs."""

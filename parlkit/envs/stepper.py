@@ -192,6 +192,18 @@ class Envs:
         self.reset()
         return False
 
+    def _as_evaluated(self, actions: Tree) -> Tree:
+        """With the random actions of this env's evaluation protocol, which follow from each episode's seed."""
+        epsilon = self._backend.evaluation_epsilon
+        if not epsilon or not self.spaces.discrete:
+            return actions
+        actions = np.array(actions)
+        for env, length in enumerate(self.lengths):
+            rng = np.random.default_rng([self._seed, self._family, (self._seedings[env] - 1) * self.size + env, length])
+            if rng.random() < epsilon:
+                actions[env] = rng.integers(self.spaces.act_dim)
+        return actions
+
     def _lend(self, family: int, max_steps: int) -> Envs:
         """The same envs, for other episodes. Don't close those, and `reset` these afterwards."""
         return Envs(self._backend, self._seed, family, max_steps)

@@ -11,6 +11,23 @@ from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.families.discrete import QRecipe
 from parlkit.recipes.presets.discrete import ATARI, PLAIN
 
+_ATARI: Preset = ATARI | {
+    "steps": 2_000_000,
+    "num_envs": 16,
+    "bins": 51,
+    "action_gap": 0.5,
+    "hidden": (512,),
+    "layer_norm": True,
+    "n_step": 3,
+    "batch_size": 64,
+    "update_every": 16,
+    "lr": 5e-4,
+    "adam_epsilon": 1e-5,
+    "mem_size": 500_000,
+    "epsilon_end": 0.01,
+    "eval_every": 500_000,
+}
+
 # Paddle's MountainCar example.
 _REFERENCE: Preset = PLAIN | {
     "max_episodes": 4_000,
@@ -38,7 +55,7 @@ class DQNSettings(groups.Bins, QRecipe):
     algorithm = "dqn"
     presets = {
         **QRecipe.presets,
-        "atari": ATARI | {"huber": True, "adam_epsilon": 1.5e-4},
+        "atari": _ATARI,
         "reference": _REFERENCE,
     }
 
@@ -50,6 +67,9 @@ class DQNSettings(groups.Bins, QRecipe):
         needs=Needs("without --huber", lambda run: run.settings.huber),
         rare=True,
     )
+    action_gap: float = setting(
+        0.0, "advantage learning: add this share of Q(s, a) - max Q(s, .) to the target", ge=0, le=0.99, rare=True
+    )
     terminal_time_limits: bool = setting(
         False, "don't bootstrap at a time limit, as in programs for the old gym", rare=True
     )
@@ -60,5 +80,5 @@ class DQNSettings(groups.Bins, QRecipe):
         return agent
 
     def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.QLearner:
-        options = self.learner_options()
+        options = self.learner_options() | {"action_gap": self.action_gap}
         return algorithms.DQN(model, double_q=self.double_q, huber=self.huber, kappa=self.kappa, **options)

@@ -35,6 +35,9 @@ class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
     normalize: Normalize = "sparse"
     actor_layer_norm: bool = True
 
+    def _learns_in_bfloat16(self) -> bool:
+        return self.preset != "reference" and not self.recurrent and min(self.hidden, default=0) >= 256
+
     def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         spaces.box_actions()
         return self.build_model(models.ActorCritic, spaces, twin=True, gaussian=True)

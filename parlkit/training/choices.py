@@ -3,7 +3,8 @@
 import shlex
 from collections.abc import Mapping
 
-from parlkit.notices import inform
+from parlkit.engine import has_bfloat16
+from parlkit.notices import inform, warn
 from parlkit.settings.base import fields_of
 from parlkit.settings.fields import as_text, recorded
 from parlkit.training.hooks import Hook
@@ -17,6 +18,10 @@ class Choices(Hook):
     """Shows, as flags, whatever is neither a default nor the user's own value. It needs nothing of a recipe."""
 
     def on_start(self, run: Run) -> None:
+        if vars(run.settings).get("precision") == "bfloat16" and not has_bfloat16():
+            warn(
+                "This run's precision is bfloat16, which this machine lacks. It learns in float32, so it rounds otherwise."
+            )
         if run.resumed:
             return
         settings, values = run.settings, vars(run.settings)

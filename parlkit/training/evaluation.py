@@ -238,7 +238,7 @@ def play(
         ):
             if on_step is not None:
                 on_step()
-            envs.send(greedy_actions(agent, envs))
+            envs.send(envs._as_evaluated(greedy_actions(agent, envs)))
             step, ended = envs.receive()
             taken += envs.size
             if watch is not None:

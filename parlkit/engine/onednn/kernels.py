@@ -1,4 +1,7 @@
-"""What oneDNN does for each fused node. Images here are (batch, height, width, channels)."""
+"""What oneDNN does for each fused node. Images here are (batch, height, width, channels).
+
+With `half`, a product's operands are bfloat16, apart from a bias and a filter. Its sums and its result are float32.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -27,7 +30,7 @@ from parlkit.engine.onnx.ops.convolution import Window
 
 Shape = tuple[int, ...]
 OUTS = OUT, _SECOND_OUT, _THIRD_OUT = -1, -5, -6  # in place of an operand's position: the node's results
-SPARES = SPARE, _MEANS, _VARIANCES = -2, -3, -4  # and memory that only the node's own calls use
+SPARES = SPARE, _MEANS, _VARIANCES, _FILTER = -2, -3, -4, -7  # and memory that only the node's own calls use
 _MOMENTS = {MEAN: _MEANS, VARIANCE: _VARIANCES}
 _CHANNELS_FIRST, _RELU, _AFFINE = (0, 3, 1, 2), (("relu", None),), onednn.SCALED | onednn.SHIFTED
 
@@ -38,12 +41,25 @@ class Call(NamedTuple):
 
 
 def dense(
-    out: Shape, x: Shape, weights: Shape, bias: Shape | None = None, *, flip: Sequence[int] = (0, 0), relu: bool = False
+    out: Shape,
+    x: Shape,
+    weights: Shape,
+    bias: Shape | None = None,
+    *,
+    flip: Sequence[int] = (0, 0),
+    relu: bool = False,
+    half: bool = False,
 ) -> list[Call]:
     """x @ weights + bias. `flip` says which of the first two is transposed."""
-    layouts = _matrix(x, flip[0]), _matrix(weights, flip[1]), bias and _matrix(bias), _matrix(out)
+    layouts = _matrix(x, flip[0], half), _matrix(weights, flip[1], half), bias and _matrix(bias), _matrix(out)
     product = Primitive("matmul", *layouts, after=_RELU if relu else ())
     return [Call(product, {SOURCE: 0, WEIGHTS: 1, RESULT: OUT} | ({BIAS: 2} if bias else {}))]
+
+
+def halved(out: Shape, x: Shape) -> list[Call]:
+    """x, rounded to bfloat16."""
+    flat = (math.prod(x),)
+    return [Call(Primitive("reorder", layout(flat), layout(flat, half=True)), {SOURCE: 0, RESULT: OUT})]
 
 
 def sums(out: Shape, ones: Shape, x: Shape) -> list[Call]:
@@ -87,36 +103,47 @@ def batch_norm_grad(out: Shape, *_: Shape, epsilon: float) -> list[Call]:
 
 
 def convolution(
-    out: Shape, x: Shape, filter: Shape, bias: Shape | None = None, *, window: Window, relu: bool = False
+    out: Shape,
+    x: Shape,
+    filter: Shape,
+    bias: Shape | None = None,
+    *,
+    window: Window,
+    relu: bool = False,
+    half: bool = False,
 ) -> list[Call]:
-    forward = _convolution(x, filter, bias, out, window, relu)
+    x, wide, window = _unstrided(x, filter, window)
+    forward = _convolution(x, wide, bias, out, window, half, relu)
     operands = {SOURCE: 0, WEIGHTS: SPARE, RESULT: OUT} | ({BIAS: 2} if bias else {})
-    return [_laid_out(filter, forward), Call(forward, operands)]
+    return [*_laid_out(filter, wide, forward), Call(forward, operands)]
 
 
-def image_grad(out: Shape, gradient: Shape, filter: Shape, *, window: Window) -> list[Call]:
-    forward = _convolution(out, filter, None, gradient, window)
-    layouts = _image(out), onednn.any_layout(filter), _image(gradient)
+def image_grad(out: Shape, gradient: Shape, filter: Shape, *, window: Window, half: bool = False) -> list[Call]:
+    out, wide, window = _unstrided(out, filter, window)
+    forward = _convolution(out, wide, None, gradient, window, half)
+    layouts = _image(out), onednn.any_layout(wide, half), _image(gradient, half)
     backward = Primitive("convolution_backward_data", onednn.DIRECT, *layouts, *_sliding(window), forward.description)
-    return [_laid_out(filter, backward), Call(backward, {RESULT_GRAD: 0, WEIGHTS: SPARE, SOURCE_GRAD: OUT})]
+    return [*_laid_out(filter, wide, backward), Call(backward, {RESULT_GRAD: 0, WEIGHTS: SPARE, SOURCE_GRAD: OUT})]
 
 
-def filter_grad(out: Shape, gradient: Shape, x: Shape, *, window: Window) -> list[Call]:
-    forward = _convolution(x, out, None, gradient, window)
-    layouts = _image(x), onednn.any_layout(out), None, _image(gradient)
+def filter_grad(out: Shape, gradient: Shape, x: Shape, *, window: Window, half: bool = False) -> list[Call]:
+    x, wide, window = _unstrided(x, out, window)
+    forward = _convolution(x, wide, None, gradient, window, half)
+    layouts = _image(x, half), onednn.any_layout(wide), None, _image(gradient, half)
     backward = Primitive(
         "convolution_backward_weights", onednn.DIRECT, *layouts, *_sliding(window), forward.description
     )
     return [
         Call(backward, {RESULT_GRAD: 0, SOURCE: 1, WEIGHTS_GRAD: SPARE}),
-        Call(Primitive("reorder", backward.layout(WEIGHTS_GRAD), layout(out)), {SOURCE: SPARE, RESULT: OUT}),
+        Call(Primitive("reorder", backward.layout(WEIGHTS_GRAD), _last(wide)), {SOURCE: SPARE, RESULT: _FILTER}),
+        Call(Primitive("reorder", _last(out), layout(out)), {SOURCE: _FILTER, RESULT: OUT}),
     ]
 
 
 KERNELS: dict[str, Callable[..., list[Call]]] = {
     kernel.__name__: kernel
     for kernel in (
-        *(dense, sums, relu_grad),
+        *(dense, halved, sums, relu_grad),
         *(layer_norm, layer_norm_grad, layer_scale_grad, batch_norm, batch_norm_grad),
         *(convolution, image_grad, filter_grad),
     )
@@ -124,11 +151,11 @@ KERNELS: dict[str, Callable[..., list[Call]]] = {
 OVERWRITING = {"relu_grad"}  # these may write their result over their first operand
 
 
-def _matrix(shape: Shape, flipped: int = 0) -> c_void_p:
+def _matrix(shape: Shape, flipped: int = 0, half: bool = False) -> c_void_p:
     rows, columns = math.prod(shape[:-1]), shape[-1]
     if flipped and min(rows, columns) == 1:  # oneDNN 3.6 gives zeros for a transposed column
-        return layout((columns, rows))
-    return layout((rows, columns), (1, 0) if flipped else None)
+        return layout((columns, rows), half=half)
+    return layout((rows, columns), (1, 0) if flipped else None, half)
 
 
 def _standardizing(x: Shape, epsilon: float, affine: int = 0, relu: bool = False) -> Primitive:
@@ -155,8 +182,8 @@ def _by_columns(x: Shape, epsilon: float, relu: bool = False) -> Primitive:
     return Primitive("batch_normalization_forward", onednn.FORWARD, *arguments, after=_RELU if relu else ())
 
 
-def _image(shape: Shape) -> c_void_p:
-    return layout(shape, _CHANNELS_FIRST)
+def _image(shape: Shape, half: bool = False) -> c_void_p:
+    return layout(shape, _CHANNELS_FIRST, half)
 
 
 def _sliding(window: Window) -> list[object]:
@@ -165,13 +192,34 @@ def _sliding(window: Window) -> list[object]:
 
 
 def _convolution(
-    x: Shape, filter: Shape, bias: Shape | None, out: Shape, window: Window, relu: bool = False
+    x: Shape, filter: Shape, bias: Shape | None, out: Shape, window: Window, half: bool, relu: bool = False
 ) -> Primitive:
-    layouts = _image(x), onednn.any_layout(filter), bias and layout(out[-1:]), _image(out)
+    layouts = _image(x, half), onednn.any_layout(filter, half), bias and layout(out[-1:]), _image(out)
     return Primitive(
         "convolution_forward", onednn.FORWARD, onednn.DIRECT, *layouts, *_sliding(window), after=_RELU if relu else ()
     )
 
 
-def _laid_out(filter: Shape, reader: Primitive) -> Call:
-    return Call(Primitive("reorder", layout(filter), reader.layout(WEIGHTS)), {SOURCE: 1, RESULT: SPARE})
+def _unstrided(x: Shape, filter: Shape, window: Window) -> tuple[Shape, Shape, Window]:
+    """The same convolution, with each stride's pixels of a row seen as one pixel with more channels.
+
+    With the channels last, that moves no number. oneDNN is slow with few channels, and with strides.
+    """
+    (down, stride), (top, left, bottom, right) = window.strides, window.pads
+    if window.dilations[1] > 1 or any(size % stride for size in (x[2], filter[3], left, right)):
+        return x, filter, window
+    channels, pads = stride * x[3], [top, left // stride, bottom, right // stride]
+    x, filter = (*x[:2], x[2] // stride, channels), (filter[0], channels, filter[2], filter[3] // stride)
+    return x, filter, window._replace(strides=[down, 1], pads=pads)
+
+
+def _last(filter: Shape) -> c_void_p:
+    """The layout of a filter that has its input channels last."""
+    return _image((filter[0], *filter[2:], filter[1]))
+
+
+def _laid_out(filter: Shape, wide: Shape, reader: Primitive) -> list[Call]:
+    return [
+        Call(Primitive("reorder", layout(filter), _last(filter)), {SOURCE: 1, RESULT: _FILTER}),
+        Call(Primitive("reorder", _last(wide), reader.layout(WEIGHTS)), {SOURCE: _FILTER, RESULT: SPARE}),
+    ]

@@ -1,4 +1,5 @@
 """Calls the oneDNN library that Paddle ships on x86-64 Linux, through its C interface, on float32 arrays.
+An array of bfloat16 numbers, which NumPy lacks, is held as uint16.
 
 Make and run its primitives in a block of `openmp.Threads`, with the same number of threads.
 """
@@ -22,6 +23,7 @@ SOURCE_GRAD, RESULT_GRAD, WEIGHTS_GRAD = 129, 145, 161
 MEAN, VARIANCE, SCALE, SHIFT, SCALE_GRAD, SHIFT_GRAD = 49, 50, 51, 52, 255, 256
 FORWARD, BACKWARD, DIRECT, RELU_FROM_RESULT, SCALED, SHIFTED = 64, 128, 1, 0x100, 2, 4
 _CPU, _IN_ORDER, _FLOAT32, _ANY_LAYOUT, _CALLERS_SCRATCH, _NAME, _ARGUMENT = 1, 1, 3, 1, 1, 8, 255
+_BFLOAT16, _BFLOAT16_INSTRUCTIONS = 2, 0xE7  # the bits of avx512_core_bf16
 _MOST_AXES, _ROLES_OF_A_STEP = 12, 32_768
 _UNARY = {"relu": (0x20, 0, 0), "sqrt": (0x25, 0, 0), "reciprocal": (0x30, 1, -1)}  # each with its two settings
 _BINARY = {"add": 0x1FFF0, "multiply": 0x1FFF1, "subtract": 0x1FFF5}
@@ -50,6 +52,11 @@ def _library() -> Any:
 
 def available() -> bool:
     return os.environ.get("PARLKIT_ONEDNN") != "0" and _library() is not None
+
+
+def has_bfloat16() -> bool:
+    """Whether the CPU multiplies bfloat16 numbers itself. Where oneDNN emulates that, float32 is faster."""
+    return available() and _function("get_effective_cpu_isa")() & _BFLOAT16_INSTRUCTIONS == _BFLOAT16_INSTRUCTIONS
 
 
 def suits_passes(numbers: int) -> bool:
@@ -83,17 +90,19 @@ def sizes(numbers: Sequence[int]) -> object:
     return (c_int64 * _MOST_AXES)(*numbers)
 
 
-def layout(shape: Sequence[int], order: Sequence[int] | None = None) -> c_void_p:
-    """That of a contiguous array of `shape`, as seen through a transpose to `order`."""
+def layout(shape: Sequence[int], order: Sequence[int] | None = None, half: bool = False) -> c_void_p:
+    """That of a contiguous array of `shape`, as seen through a transpose to `order`. `half` is for bfloat16."""
     order = range(len(shape)) if order is None else order
     strides = np.cumprod([1, *shape[:0:-1]])[::-1].tolist()
-    seen = sizes([shape[axis] for axis in order]), _FLOAT32, sizes([strides[axis] for axis in order])
+    kind = _BFLOAT16 if half else _FLOAT32
+    seen = sizes([shape[axis] for axis in order]), kind, sizes([strides[axis] for axis in order])
     return _new("memory_desc", "memory_desc_create_with_strides", len(shape), *seen)
 
 
-def any_layout(shape: Sequence[int]) -> c_void_p:
+def any_layout(shape: Sequence[int], half: bool = False) -> c_void_p:
     """Leaves the choice to the primitive."""
-    return _new("memory_desc", "memory_desc_create_with_tag", len(shape), sizes(shape), _FLOAT32, _ANY_LAYOUT)
+    kind = _BFLOAT16 if half else _FLOAT32
+    return _new("memory_desc", "memory_desc_create_with_tag", len(shape), sizes(shape), kind, _ANY_LAYOUT)
 
 
 def _steps(after: Sequence[Step]) -> c_void_p:
@@ -139,7 +148,7 @@ class Bound:
     def __init__(self, primitive: Primitive, arrays: Mapping[int, np.ndarray]) -> None:
         for role, array in arrays.items():  # oneDNN sees only addresses
             fits = array.flags.c_contiguous and array.nbytes >= primitive.nbytes(role)
-            if not fits or array.dtype not in (np.float32, np.uint8):
+            if not fits or array.dtype not in (np.float32, np.uint16, np.uint8):
                 raise TypeError(f"oneDNN can't take this {array.dtype} array of shape {array.shape}.")
         self._arrays = dict(arrays)
         self._memories = {

@@ -8,6 +8,7 @@ from parlkit.engine.onednn import library as onednn
 from parlkit.engine.onednn.fusion import fused, is_fused
 from parlkit.engine.onednn.kernels import KERNELS, OUTS, OVERWRITING, SPARES
 from parlkit.engine.onednn.openmp import Threads
+from parlkit.engine.onednn.precision import in_bfloat16
 from parlkit.engine.onednn.schedule import scheduled
 from parlkit.engine.onednn.scratch import Scratch
 from parlkit.engine.onnx.graph import Graph, Node, Value
@@ -26,13 +27,20 @@ class NothingToFuse(Exception):
 
 
 class Staged:
-    """Stands for a `Compiled` of the same nodes."""
+    """Stands for a `Compiled` of the same nodes. With `half`, its large products are in bfloat16."""
 
     def __init__(
-        self, graph: Graph, nodes: Sequence[Node], inputs: Sequence[Value], outputs: dict[str, Value], threads: int
+        self,
+        graph: Graph,
+        nodes: Sequence[Node],
+        inputs: Sequence[Value],
+        outputs: dict[str, Value],
+        threads: int,
+        half: bool = False,
     ) -> None:
         values = inferred(graph, nodes, inputs) | {value.name: value for value in (*inputs, *graph.constants)}
-        stages = scheduled(_written_in_place(fused(graph, nodes, values, outputs), outputs))
+        nodes = _written_in_place(fused(graph, nodes, values, outputs), outputs)
+        stages = scheduled(in_bfloat16(nodes, values) if half else nodes)
         if not any(is_fused(stage[0]) for stage in stages):
             raise NothingToFuse
         last_read = {name: index for index, stage in enumerate(stages) for node in stage for name in node.reads}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import parlkit
 from parlkit import models, user_code
@@ -55,6 +55,12 @@ class Recipe(Mixin):
 
     gamma: float = setting(GAMMA, "the discount factor", ge=0, le=1)
     batch_size: int = setting(64, "transitions in each gradient update", ge=1, le=65_536)
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "auto",
+        "of the products in large layers; auto is bfloat16 for Atari and for wide SAC, on a CPU that has it",
+        needs=Needs("on the eager engine", lambda run: run.settings.engine != "eager"),
+        rare=True,
+    )
     entities: tuple[str, ...] = setting(
         (),
         "KEY or KEY:MASK_KEY ...: a Box with a row for each entity is a set; obs is the whole observation",
@@ -128,8 +134,8 @@ class Recipe(Mixin):
         return EnvSource(user_code.value_of(self.env), self.env_kwargs, atari, options=options)
 
     def make_engine(self) -> Engine:
-        """The engine that `--engine` and `--threads` name."""
-        return parlkit.engine.Engine(self.engine, self.threads)
+        """The engine that `--engine`, `--threads` and `--precision` name."""
+        return parlkit.engine.Engine(self.engine, self.threads, self.precision)
 
     def new_agent(self, source: Any) -> Any:
         """An agent to train, from the four `make_` methods. A recipe with several learners overrides this."""
@@ -164,6 +170,17 @@ class Recipe(Mixin):
     def with_preset(cls: type[R], given: Mapping[str, Any]) -> R:
         """The settings of a new run: `given`, over the preset that fits its env or data, over the defaults."""
         raise UsageError(f"{cls.__name__} must be a subclass of OnlineRecipe or of OfflineRecipe.")
+
+    def _check(self) -> None:
+        super()._check()
+        if self.precision == "auto":  # settled now, so that the run records it
+            is_built_in = "_built_in" in vars(type(self)) and not vars(self).get("model")
+            halves = is_built_in and self.engine != "eager" and self._learns_in_bfloat16()
+            object.__setattr__(self, "precision", "bfloat16" if halves and parlkit.engine.has_bfloat16() else "float32")
+
+    def _learns_in_bfloat16(self) -> bool:
+        """Whether runs like this one have been measured to learn as well as they do in float32."""
+        return False
 
     def _as_its_weights_need(self, options: SpaceOptions) -> SpaceOptions:
         """As the run that it resumes or starts from read its spaces; or by parts, if the Model can take those."""

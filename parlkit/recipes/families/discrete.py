@@ -33,6 +33,9 @@ class QRecipe(
 
     dueling: bool = True
 
+    def _learns_in_bfloat16(self) -> bool:
+        return self.preset == "atari"
+
     def make_model(self, spaces: Spaces) -> models.Model:
         spaces.discrete_actions()
         return self.build_model(models.QModel, spaces)

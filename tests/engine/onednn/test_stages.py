@@ -146,7 +146,7 @@ def test_large_layers_are_fused_and_small_ones_are_not(obs, hidden, batch, expec
     step = stepper(QModel(obs, 3, hidden))
     step(np.random.default_rng(0).normal(size=(batch, *np.atleast_1d(obs))))
     assert fused == expected
-    assert isinstance(step._variants.popitem()[1][0].session._code, stages.Staged) == bool(expected)
+    assert isinstance(step._variants.popitem()[1][0].session._codes[0], stages.Staged) == bool(expected)
 
 
 def test_the_layer_norms_of_large_layers_are_fused(fused):

@@ -24,7 +24,7 @@ import traceback
 import zlib
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import quantiles
+from statistics import geometric_mean, quantiles
 
 from peers import cases
 from peers.cases import OURS
@@ -32,6 +32,7 @@ from peers.workers import started_with
 from report import ROOT
 
 WINDOWS, SECONDS, LEAST_RATIO = 41, 0.15, 0.95
+LOOPS = cases.CASES | cases.DEFAULT_LOOPS
 _ANY = "--seed 3 --quiet --final_episodes 1 --eval_episodes 1 --eval_max_steps 20"
 _ONLINE = f"{_ANY} --steps 700 --warmup 200 --eval_every 300 --checkpoint_every 450"
 _ON_POLICY = f"{_ANY} --steps 900 --warmup 1 --update_every 128 --num_envs 4 --eval_every 300 --checkpoint_every 600"
@@ -158,7 +159,7 @@ def _checksums(code: Path, folder: Path, names: list[str], earlier: str | None) 
 
 
 def speed(earlier: Path, names: list[str]) -> list[str]:
-    misses = []
+    misses, ratios = [], []
     for name in names:
         with ExitStack() as stack:
             workers = []
@@ -168,9 +169,11 @@ def speed(earlier: Path, names: list[str]) -> list[str]:
                 workers[-1].ready()
             rates = [[worker.rate(SECONDS) for worker in workers] for _ in range(WINDOWS)]
         low, middle, high = quantiles([now / then for then, now in rates])
-        print(f"{cases.CASES[name].title}: {middle:.2f} times as fast (quartiles {low:.2f} to {high:.2f})", flush=True)
+        print(f"{LOOPS[name].title}: {middle:.2f} times as fast (quartiles {low:.2f} to {high:.2f})", flush=True)
         if middle < LEAST_RATIO:
             misses.append(name)
+        ratios.append(middle)
+    print(f"Geometric mean: {geometric_mean(ratios):.2f}")
     return misses
 
 
@@ -185,7 +188,7 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="REGEX", help="the cases to run, by name")
     parser.add_argument("--keep", type=Path, help="a folder that keeps that commit's code and runs for the next time")
     given = parser.parse_args()
-    compare, every = {"weights": (weights, CASES), "speed": (speed, cases.CASES)}[given.part]
+    compare, every = {"weights": (weights, CASES), "speed": (speed, LOOPS)}[given.part]
     with tempfile.TemporaryDirectory() as scratch:
         commit = subprocess.check_output(["git", "rev-parse", given.commit], cwd=ROOT, text=True).strip()
         earlier = Path(given.keep or scratch, commit).resolve()

@@ -206,7 +206,7 @@ class Step(NamedTuple):
             rows: Indices, a slice or (N,) bools.
         """
         info = self.info and [self.info[row] for row in np.arange(len(self.info))[rows]]
-        parts = [take(part, rows) for part in self[:-2]]
+        parts = [None if part is None else take(part, rows) for part in self[:-2]]
         return Step._make([*parts, info, take(self.extras, rows)])
 
     @classmethod

@@ -48,3 +48,25 @@ CASES = {
     "dropout": Case("DQN 64x64 with dropout", "dqn", "MountainCar-v0", (64, 64), 32, 16, 8, (SB3,), dropout=0.1),
     "predict": Case("One predict, 64x64", "predict", "MountainCar-v0", (64, 64), 32, 16, 8, cores=(1,)),
 }
+
+
+class DefaultLoop(NamedTuple):
+    """A loop as users get it. Its `settings` only end the early exploration, in which no network acts."""
+
+    title: str
+    algorithm: str
+    env: str
+    settings: dict[str, object] = {}  # noqa: RUF012
+    every: int = 40
+    warm: int = 6_000
+
+
+_SPREAD, _GREEDY_SOON = "mpe2.simple_spread_v4:parallel_env", {"epsilon_steps": 2_000}
+DEFAULT_LOOPS = {
+    "default-dqn": DefaultLoop("DQN, CartPole", "dqn", "CartPole-v1", _GREEDY_SOON),
+    "default-prioritized": DefaultLoop("Prioritised DQN", "dqn", "CartPole-v1", _GREEDY_SOON | {"prioritized": True}),
+    "default-hdqn": DefaultLoop("h-DQN, KeyDoor", "hdqn", "parlkit/KeyDoor-v0", _GREEDY_SOON),
+    "default-sac": DefaultLoop("SAC, Pendulum", "sac", "Pendulum-v1", {"warmup": 1_000}, 8, 1_400),
+    "default-her": DefaultLoop("DDPG, FetchPush", "ddpg", "FetchPush-v4", {"warmup": 1_000}, 10, 1_600),
+    "default-qmix": DefaultLoop("QMIX, simple_spread", "qmix", _SPREAD, _GREEDY_SOON),
+}

@@ -51,8 +51,7 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
     shared |= {"update_every": case.every, "updates_per_round": case.updates}
     shared["normalize_values"] = False
     if case.algorithm in ("ddpg", "sac"):
-        has_bins = hasattr(parlkit.recipes.SACSettings, "bins")  # releases.py runs this on earlier commits too
-        return shared | {"bins": 0} if has_bins else shared
+        return shared | {"bins": 0}
     shared |= {"double_q": False, "dueling": False, "sync_every": cases.SYNC_EVERY, "hold_exponent": None}
     shared |= {"epsilon_start": cases.EPSILON, "epsilon_schedule": "constant"}
     if case.dropout:
@@ -64,6 +63,9 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
 def main() -> None:
     pacer = Pacer()
     case = pacer.case
+    if isinstance(case, cases.DefaultLoop):
+        parlkit.train(case.algorithm, case.env, hooks=[Paced(pacer)], steps=ENDLESS, eval_every=0, **case.settings)
+        return
     predicting = case.algorithm == "predict"
     hook = (Predicting if predicting else PacedOffline if case.offline else Paced)(pacer)
     algorithm = "dqn" if predicting else case.algorithm

@@ -7,14 +7,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from peers.cases import CASES
+from peers.cases import CASES, DEFAULT_LOOPS
 
 
 class Pacer:
     """Reads LIBRARY CASE from the command line. Each line on stdin is a window's length, in seconds."""
 
     def __init__(self) -> None:
-        self.library, self.case, self.cores = sys.argv[1], CASES[sys.argv[2]], len(os.sched_getaffinity(0))
+        self.library, self.cores = sys.argv[1], len(os.sched_getaffinity(0))
+        self.case = (CASES | DEFAULT_LOOPS)[sys.argv[2]]
         self._replies = os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(2, 1)  # what the library prints must not mix with the replies
         self._first: int | None = None

@@ -15,7 +15,7 @@ from parlkit.agents.policy.heads import ActorPolicy
 from parlkit.agents.policy.network import NetworkPolicy
 from parlkit.algorithms import Algorithm
 from parlkit.algorithms.base.anchors import anchor_for
-from parlkit.data import Batch, Column, Step
+from parlkit.data import Batch, Column, State, Step
 from parlkit.engine.tensors import as_array
 from parlkit.envs.spaces.actions import flattened
 from parlkit.errors import UsageError, require
@@ -23,6 +23,7 @@ from parlkit.replay import ReplayMemory
 from parlkit.tree import take
 
 _DRAWN_AT_ONCE = 200_000  # input features; more would not stay in the cache
+_AHEAD, _ROWS_PER_DRAWN_ROW = 8, 8  # a memory that is this much larger than so many batches hardly changes meanwhile
 _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
 
 Guide = Callable[[Any, np.ndarray | None], tuple[Any, bool] | None]
@@ -48,6 +49,7 @@ class ReplayAgent(ModelAgent):
         require(batch_size >= 1, f"batch_size must be at least 1, not {batch_size}.")
         super().__init__(algorithm, policy, memory, normalize_values)
         self.batch_size = batch_size
+        self._drawn: list[Batch] = []  # for the next updates
         if getattr(memory, "practice", False):
             policy.redirect = self.memory.in_practice
 
@@ -65,10 +67,7 @@ class ReplayAgent(ModelAgent):
 
     def observe(self, step: Step) -> None:
         self._store(step, live=True)
-        self.steps += len(step.env)
-        if True in step.terminated.tolist() or True in step.truncated.tolist():
-            for env in step.env[step.terminated | step.truncated].tolist():
-                self.exploration.end_episode(env)
+        self._count_steps(step.env, step.terminated, step.truncated)
 
     def remember(self, step: Step) -> None:
         """Store transitions that the agent did not take itself, without counting them as its steps.
@@ -81,27 +80,27 @@ class ReplayAgent(ModelAgent):
         self._store(step, live=False)
 
     def update(self) -> Any:
-        if self.memory is None:
-            raise UsageError(_NO_MEMORY)
-        batch = self._draw(self.memory, self.batch_size)
-        stats = self.alg.update(batch)
-        if self.memory.priorities and batch.rows is not None:
-            self.memory.priorities.update(batch.rows, stats.td_error / self.value_unit)
-        self._count_updates(1)
-        return stats
+        batches = self._next_batches(1)
+        return self._concluded(batches, [self.alg.update(batches[0])])[0]
 
     def update_many(self, count: int) -> list[Any]:
         if count < 2:
             return [self.update()] if count else []
-        memory, size, stats = self.memory, self.batch_size, list[Any]()
-        most = _DRAWN_AT_ONCE // (size * math.prod(self.encoder.shape))
-        if most < 2 or memory is None or memory.priorities or self._recurrent or not self._skips_update:
+        if not self._skips_update:
             return [self.update() for _ in range(count)]
-        every = self.sync_every or sys.maxsize
-        while now := min(count - len(stats), most, every - self.updates % every):
-            stats += self.alg.update_many(_split(self._draw(memory, now * size), now))
-            self._count_updates(now)
+        every, stats = self.sync_every or sys.maxsize, list[Any]()
+        while wanted := min(count - len(stats), every - self.updates % every):
+            batches = self._next_batches(wanted)
+            stats += self._concluded(batches, self.alg.update_many(batches))
         return stats
+
+    def get_state(self) -> State:
+        drawn = [batch._asdict() | {"extras": dict(batch.extras)} for batch in self._drawn]
+        return super().get_state() | ({"drawn": drawn} if drawn else {})
+
+    def set_state(self, state: State) -> None:
+        super().set_state(state)
+        self._drawn = [Batch(**fields) for fields in state.get("drawn", ())]
 
     def learn(self, obs: Any, action: Any, reward: Any, next_obs: Any, terminal: Any) -> Any:
         """PARL's update, on a batch from a memory of your own. It returns the loss, or the losses.
@@ -173,6 +172,34 @@ class ReplayAgent(ModelAgent):
             restricts = self.spaces._restricts
             policy.masked = restricts(step.obs, step.mask) or restricts(step.next_obs, step.next_mask)
 
+    def _count_steps(self, envs: np.ndarray, terminated: np.ndarray, truncated: np.ndarray) -> None:
+        self.steps += len(envs)
+        if True in terminated.tolist() or True in truncated.tolist():
+            for env in envs[terminated | truncated].tolist():
+                self.exploration.end_episode(env)
+
+    def _next_batches(self, wanted: int) -> list[Batch]:
+        """At least one, and at most so many. Drawing several at once costs little more than drawing one."""
+        if not self._drawn:
+            if (memory := self.memory) is None:
+                raise UsageError(_NO_MEMORY)
+            size = self.batch_size
+            ahead = min(_AHEAD, len(memory) // (_ROWS_PER_DRAWN_ROW * size))
+            count = ahead if memory.priorities else max(ahead, wanted)
+            count = min(count, _DRAWN_AT_ONCE // (size * math.prod(self.encoder.shape)))
+            if count < 2 or self._recurrent or (memory.priorities and self.spaces.has_images):
+                return [self._draw(memory, size)]
+            self._drawn = _split(self._draw(memory, count * size), count)
+        batches, self._drawn = self._drawn[:wanted], self._drawn[wanted:]
+        return batches
+
+    def _concluded(self, batches: list[Batch], stats: list[Any]) -> list[Any]:
+        if priorities := self.memory.priorities:
+            for batch, own in zip(batches, stats, strict=True):
+                priorities.update(batch.rows, own.td_error / self.value_unit)
+        self._count_updates(len(batches))
+        return stats
+
     def _draw(self, memory: ReplayMemory, size: int) -> Batch:
         obs, action, reward, discount, next_obs, *rest = memory.sample(size, self.alg.gamma, self.rng)
         if not self._recurrent:
@@ -185,6 +212,9 @@ class ReplayAgent(ModelAgent):
 def _split(whole: Batch, count: int) -> list[Batch]:
     """Batches of one size, as views."""
     size = len(whole.reward) // count
+    if whole.weight is not None:  # the largest in each batch is 1
+        weights = whole.weight.reshape(count, size)
+        whole = whole._replace(weight=(weights / weights.max(axis=1, keepdims=True)).ravel())
     columns = [[None] * count if x is None else x.reshape(count, size, *x.shape[1:]) for x in whole[:-1]]
     if whole.extras:
         columns.append([take(whole.extras, slice(at * size, (at + 1) * size)) for at in range(count)])

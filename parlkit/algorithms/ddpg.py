@@ -12,7 +12,7 @@ from parlkit.algorithms.base.actor_critic import ActorCriticLearner
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.data import Batch, State
 from parlkit.engine.optim.learning_rate import LearningRate
-from parlkit.engine.tensors import assign
+from parlkit.engine.tensors import Assigner
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.tree import Tree
@@ -63,6 +63,7 @@ class DDPG(ActorCriticLearner):
         self.sync_every, self.target_clip, self.bound_targets = sync_every, target_clip, bound_targets
         self._possible: tuple[float, ...] = (math.inf, -math.inf)
         self._limits = paddle.zeros([2])
+        self._limits_in_place = Assigner(self._limits)
         self.action_penalty, self.bootstrap_terminals = action_penalty, bootstrap_terminals
         (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
@@ -107,8 +108,9 @@ class DDPG(ActorCriticLearner):
     def _set_limits(self) -> None:
         """Those of the target, in the network's units."""
         low, high = self.target_clip or self._possible
-        ends = np.array([low, high] if low <= high else [-math.inf, math.inf], float)
-        assign(self._limits, ((ends - self.popart.mean) / self.popart.scale).clip(-_NO_LIMIT, _NO_LIMIT))
+        ends = (low, high) if low <= high else (-math.inf, math.inf)
+        scaled = [(end - self.popart.mean) / self.popart.scale for end in ends]
+        self._limits_in_place([min(max(end, -_NO_LIMIT), _NO_LIMIT) for end in scaled])
 
 
 def possible_returns(reward: np.ndarray, discount: np.ndarray, so_far: tuple[float, ...]) -> tuple[float, ...]:

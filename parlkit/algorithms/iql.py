@@ -89,8 +89,8 @@ class IQL(ActorCriticLearner):
         unit = 1.0 if self.normalize_advantages else self.popart.scale
         return batch.obs, batch.action, critics["advantage"] * unit
 
-    def _batch_values(self, batch: Batch) -> Tensor:
-        return paddle.concat([super()._batch_values(batch), self.model.state_value(paddle.to_tensor(batch.obs))], 1)
+    def _values_at(self, obs: Tensor, action: Tensor) -> Tensor:
+        return paddle.concat([super()._values_at(obs, action), self.model.state_value(obs)], axis=1)
 
 
 class DiscreteIQL(QLearner):
@@ -163,8 +163,7 @@ class DiscreteIQL(QLearner):
         """The policy's logits as a tensor with no gradient: (B, A) for a batch, or (A,) for one observation."""
         return paddle.to_tensor(self._predict(model_input(self.model, obs)))
 
-    def _batch_values(self, batch: Batch) -> Tensor:
-        obs = paddle.to_tensor(batch.obs)
+    def _values_at(self, obs: Tensor, action: Tensor) -> Tensor:
         return paddle.concat([self.model.value(obs), self.model.state_value(obs)], axis=1)
 
 

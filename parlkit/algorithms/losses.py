@@ -169,10 +169,12 @@ def categorical_regression(
     """
     both = Categorical(paddle.concat([each.logits for each in values], axis=1), values[0].centres)
     check_ranks(logits=(both.logits, 3), target=(target, 1))
-    target, centres, q = target.detach().unsqueeze(1), both.centres, both.mean().detach()
+    target, centres = target.detach().unsqueeze(1), both.centres
+    logs = paddle.nn.functional.log_softmax(both.logits, axis=2)
+    q = (logs.detach().exp() * centres).sum(axis=2)
     gaps = (centres - target.maximum(centres[:1]).minimum(centres[-1:])) / (_SPREAD * (centres[1:2] - centres[:1]))
     wanted = paddle.nn.functional.softmax((-0.5 * gaps.square()).clip(min=-30.0), axis=1).unsqueeze(1)
-    each = -(wanted * paddle.nn.functional.log_softmax(both.logits, axis=2)).sum(axis=[1, 2])
+    each = -(wanted * logs).sum(axis=[1, 2])
     return weighted_mean(each, weight), q.mean(), (target - q).mean(axis=1)
 
 

@@ -110,5 +110,5 @@ class MADDPG(CriticsThenActor):
     def _for_each_critic(self, action: Tensor) -> Tensor:
         return action.unsqueeze(1).expand([action.shape[0], *self._whose.shape])
 
-    def _batch_values(self, batch: Batch) -> Tensor:
-        return self.model.value(paddle.to_tensor(batch.obs), self._for_each_critic(paddle.to_tensor(batch.action)))
+    def _values_at(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.model.value(obs, self._for_each_critic(action))

@@ -11,7 +11,6 @@ from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.data import Batch
 from parlkit.engine.optim.learning_rate import LearningRate
-from parlkit.engine.trees import as_tensors
 from parlkit.models import TeamQ
 
 
@@ -76,9 +75,8 @@ class QMIX(QLearner):
         counts = [group.count for group in self.model.layout.groups]
         return [own.reshape([-1]) for own in action.astype("int64").split(counts, axis=1)]
 
-    def _batch_values(self, batch: Batch) -> Tensor:
-        obs = as_tensors(batch.obs)
-        return _total(self.model, obs, self.model(obs), self._by_group(paddle.to_tensor(batch.action)))
+    def _values_at(self, obs: Tensor, action: Tensor) -> Tensor:
+        return _total(self.model, obs, self.model(obs), self._by_group(action))
 
     def _value_parameters(self, batch: Batch) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.model.named_parameters() if name.startswith("mixer.")}

@@ -53,7 +53,7 @@ class _Runner:
         self._lock = threading.RLock()  # for the sessions' buffers. Take it after MODEL_LOCK, never before
 
     def __getstate__(self) -> dict[str, object]:
-        own = ("_variants", "_latest", "_lock", "_trusted")  # a copy compiles anew, on its own tensors
+        own = ("_variants", "_latest", "_lock", "_trusted", "_views")  # a copy compiles anew, on its own tensors
         return {name: value for name, value in vars(self).items() if name not in own}
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -207,6 +207,7 @@ class GradientStep(_Runner):
         super()._forget()
         self._skipping = False
         self._trusted: Variant | None = None
+        self._views: tuple[object, int] = None, 0  # of the weights at the last call, and the updates after it
 
     def __call__(self, *arguments: Tree) -> Tree:
         """Compute the loss, and take one step."""
@@ -221,7 +222,7 @@ class GradientStep(_Runner):
             # A graph that is new may read a value that each step changes, such as the optimiser's count.
             self._trusted = before if self._skipping and before is self._latest else None
         try:
-            self._apply(gradient, steady=outputs is not None)
+            self._apply(gradient, steady=outputs is not None or self._is_as_before())
         except RunError:  # the gradient is not finite
             if not (self.compiled and self._latest and self._latest.session):
                 raise
@@ -233,6 +234,12 @@ class GradientStep(_Runner):
         result, gradient = self._run_slowly(arguments, audit=True)
         self._apply(gradient, steady=False)
         return result
+
+    def _is_as_before(self) -> bool:
+        """Whether this call's checks found the weights where they were at the last one, and the same ones frozen."""
+        session = self._latest.session if self.compiled and self._latest else None
+        (views, updates), self._views = self._views, (session and session.views, self.optimizer.updates + 1)
+        return views is not None and views is self._views[0] and updates == self.optimizer.updates
 
     def _apply(self, gradient: Array, steady: bool) -> None:
         if type(gradient) is not np.ndarray and self.optimizer.on_host:

@@ -79,7 +79,7 @@ class Session:
             self._codes.append(Staged(graph, nodes, sources, outputs, threads, half=True))
         self.half = half
         self._arrays = buffers
-        self._bound: list[np.ndarray] | None = None
+        self.views: list[np.ndarray] | None = None
         self.draws_random = bool(self._draws)
         self.written = [tensor for tensor, _ in program.writes]
         self._written: list[np.ndarray] = []  # views of them
@@ -112,7 +112,7 @@ class Session:
         """
         if self._draws or self._written:
             self._old_generator, self._old_values = None, []
-        if not steady and (views := self._weights()) is not self._bound:
+        if not steady and (views := self._weights()) is not self.views:
             self._bind(views)
         if self._draws:
             self._old_generator = cpu_generator().get_state()
@@ -155,7 +155,7 @@ class Session:
             raise NotCompilable("it writes in place to a tensor whose memory another one shares")
         arrays = self._arrays | {f"weight_{i}": view for i, view in enumerate(views)}
         self._calls = [code.bound(arrays) for code in self._codes]
-        self._bound = views
+        self.views = views
 
 
 def _side_by_side(values: dict[str, Value]) -> tuple[list[np.ndarray], dict[str, np.ndarray]]:

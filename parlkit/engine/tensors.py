@@ -1,9 +1,9 @@
 """Moves values between Paddle and NumPy, without a copy where both can share the memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import cache, lru_cache
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import TypeAlias
@@ -85,12 +85,25 @@ def _view(tensor: paddle.Tensor) -> np.ndarray:
 
 def assign(tensor: paddle.Tensor, array: np.ndarray) -> None:
     """Give a tensor new values where it is. `set_value` alone would move it to the default device."""
-    array = array.astype(tensor.numpy().dtype, copy=False)
+    array = array.astype(numpy_dtype(tensor.dtype), copy=False)
     if on_host([tensor]):
         _view(tensor)[...] = array
         return
     with _default_device(f"gpu:{tensor.place.gpu_device_id()}" if tensor.place.is_gpu_place() else "cpu"):
         tensor.set_value(array)
+
+
+class Assigner:
+    """`assign`, for a small tensor that gets new values at every update."""
+
+    def __init__(self, tensor: paddle.Tensor) -> None:
+        self._tensor, self._views = tensor, HostViews([tensor]) if on_host([tensor]) else None
+
+    def __call__(self, values: ArrayLike) -> None:
+        if self._views is None:
+            assign(self._tensor, np.asarray(values))
+        else:
+            self._views()[0][...] = values
 
 
 class inference:  # not a `contextmanager`, whose own state would add to the guards of every acting function
@@ -182,7 +195,12 @@ def _has_cudnn() -> bool:
 
 def seed_generators(seed: int) -> None:
     """`paddle.seed`, without its search for other devices where Paddle has none."""
-    (paddle.seed if paddle.is_compiled_with_cuda() else cpu_generator().manual_seed)(seed)
+    _seeder()(seed)
+
+
+@cache
+def _seeder() -> Callable[[int], object]:
+    return paddle.seed if paddle.is_compiled_with_cuda() else cpu_generator().manual_seed
 
 
 @contextmanager

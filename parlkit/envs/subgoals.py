@@ -100,9 +100,9 @@ class Regions(Subgoals):
         self._layout = layout = _layout(space)
         self._starts = np.append(np.zeros(layout.numbers), layout.starts).astype(np.float32)
         self._regions = {name: dict(_ranges(name, region, layout)) for name, region in regions.items()}
-        self._columns = sorted({feature for region in self._regions.values() for feature in region})
+        self._columns = np.array(sorted({feature for region in self._regions.values() for feature in region}), np.intp)
         rows = [[own.get(column, (-np.inf, np.inf)) for column in self._columns] for own in self._regions.values()]
-        self._low, self._high = np.array(rows, np.float32).transpose(2, 0, 1)  # each (G, columns)
+        self._low, self._high = np.array(rows, np.float32).transpose(2, 0, 1).copy()  # each (G, columns)
 
     @classmethod
     def states(cls, space: spaces.Discrete) -> Regions:
@@ -137,8 +137,9 @@ class Regions(Subgoals):
         return cls(space, {name: {feature: span} for feature, axis in each for name, span in axis.items()})
 
     def reached(self, observations: Tree, indices: np.ndarray) -> np.ndarray:
-        values = (self._layout.pack(observations) + self._starts)[:, None, self._columns]
-        return ((values >= self._low[indices]) & (values <= self._high[indices])).all(axis=2)
+        values = (self._layout.pack(observations) + self._starts).take(self._columns, axis=1)[:, None]
+        inside = (values >= self._low.take(indices, axis=0)) & (values <= self._high.take(indices, axis=0))
+        return np.logical_and.reduce(inside, axis=2)
 
     def get_state(self) -> State:
         """The names and ranges, from which `from_state` rebuilds the regions."""

@@ -9,6 +9,7 @@ import paddle
 from paddle import Tensor, nn
 from typing_extensions import Unpack
 
+from parlkit.engine.optim.flat import pack
 from parlkit.engine.tensors import assign
 from parlkit.errors import require
 from parlkit.models.blocks import ObsDim, stem, torso
@@ -63,6 +64,7 @@ class ActorCritic(Model):
         self.critics = nn.LayerList(critics)
         self.bins = bins
         self.rescale_weights()
+        pack(self.parameters())
 
     def forward(self, obs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """The same as `policy`."""

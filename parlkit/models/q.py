@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import paddle
 from typing_extensions import Unpack
 
+from parlkit.engine.optim.flat import pack
 from parlkit.errors import require
 from parlkit.models.categorical import Categorical, CategoricalHead
 from parlkit.models.layers import head
@@ -51,6 +52,7 @@ class QModel(Model):
             inputs, actions = (WIDTH, 1) if self.picks else (width, self.act_dim)
             self.head = head(inputs, actions * (quantiles or 1), layer_norm)
             self.value_head = head(width, quantiles or 1, layer_norm) if dueling else None
+        pack(self.parameters())
 
     def forward(self, obs: paddle.Tensor) -> paddle.Tensor:
         """The (B, A) Q-values, or the (B, A, N) quantiles.

@@ -7,6 +7,7 @@ from parlkit.errors import require
 from parlkit.schedules import Schedule, as_schedule
 
 _FAN_OUT = 32  # a wide, shallow sum tree: each level costs the same few NumPy calls whatever its width
+_MOST_ROOTS = 4_096  # its top level is searched as one running sum
 _EPSILON = 1e-6  # so that a transition with no error can still be drawn
 
 
@@ -27,7 +28,7 @@ class Priorities:
         self.alpha, self._beta = alpha, as_schedule(beta)
         require(alpha >= 0 and 0 <= self._beta(0) <= 1, "Priorities need alpha >= 0 and beta from 0 to 1.")
         self._levels: list[np.ndarray] = []  # leaves first
-        self._admitted: list[int] = []  # new rows, whose sums are brought up to date at the next draw
+        self._changed: set[int] = set()  # groups of leaves, whose sums are brought up to date at the next draw
         self._highest, self._updates = 1.0, 0
 
     def allocate(self, capacity: int) -> None:
@@ -36,7 +37,7 @@ class Priorities:
         Args:
             capacity: The number of rows in the memory.
         """
-        while not self._levels or len(self._levels[-1]) > _FAN_OUT:
+        while not self._levels or len(self._levels[-1]) > _MOST_ROOTS:
             capacity = -(-capacity // _FAN_OUT)
             self._levels.append(np.zeros(capacity * _FAN_OUT))
 
@@ -47,7 +48,7 @@ class Priorities:
             row: Its index in the memory.
         """
         self._levels[0][row] = self._highest
-        self._admitted.append(row)
+        self._changed.add(row // _FAN_OUT)
 
     def update(self, rows: np.ndarray, td_errors: np.ndarray) -> None:
         """Set priorities from an update's TD errors, and advance the schedule of beta by one.
@@ -59,20 +60,19 @@ class Priorities:
         self._highest = max(self._highest, float(priorities.max()))
         self._updates += 1
         self._levels[0][rows] = priorities
-        self._resum(rows)
+        self._changed.update((rows // _FAN_OUT).ravel().tolist())
 
     def exclude(self, rows: np.ndarray) -> None:
         """Set priorities to 0, so that these rows are not drawn until they are overwritten."""
         self._levels[0][rows] = 0
-        self._resum(rows)
+        self._changed.update((rows // _FAN_OUT).ravel().tolist())
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Draw (B,) row indices with replacement, each with probability `P(i)`."""
-        if self._admitted:
-            self._resum(np.array(self._admitted))
-            self._admitted.clear()
-        nodes = np.zeros(size, np.intp)
-        for level in reversed(self._levels):
+        self._resum()
+        roots = self._levels[-1].cumsum()
+        nodes = roots.searchsorted(rng.random(size) * roots[-1], side="right")
+        for level in self._levels[-2::-1]:
             sums = level.reshape(-1, _FAN_OUT).take(nodes, axis=0).cumsum(axis=1)
             # A fresh draw at each level, so that rounding can never lead into an empty branch.
             nodes = nodes * _FAN_OUT + (sums > rng.random((size, 1)) * sums[:, -1:]).argmax(axis=1)
@@ -95,11 +95,12 @@ class Priorities:
     def set_state(self, state: State) -> None:
         """Restore a saved state, after `allocate`."""
         self._levels[0][:] = state["leaves"]
-        self._highest, self._updates, self._admitted = state["highest"], state["updates"], []
+        self._highest, self._updates, self._changed = state["highest"], state["updates"], set()
         for level, above in zip(self._levels, self._levels[1:], strict=False):
             above[: len(level) // _FAN_OUT] = level.reshape(-1, _FAN_OUT).sum(axis=1)
 
-    def _resum(self, nodes: np.ndarray) -> None:
+    def _resum(self) -> None:
+        nodes, self._changed = np.fromiter(self._changed, np.intp), set()
         for level, above in zip(self._levels, self._levels[1:], strict=False):
-            nodes = nodes // _FAN_OUT
             above[nodes] = level.reshape(-1, _FAN_OUT).take(nodes, axis=0).sum(axis=1)
+            nodes = nodes // _FAN_OUT

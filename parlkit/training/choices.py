@@ -19,9 +19,7 @@ class Choices(Hook):
 
     def on_start(self, run: Run) -> None:
         if vars(run.settings).get("precision") == "bfloat16" and not has_bfloat16():
-            warn(
-                "This run's precision is bfloat16, which this machine lacks. It learns in float32, so it rounds otherwise."
-            )
+            warn("This run's precision is bfloat16, which this machine lacks. It goes on in float32.")
         if run.resumed:
             return
         settings, values = run.settings, vars(run.settings)

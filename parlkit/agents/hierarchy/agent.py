@@ -236,25 +236,25 @@ class HierarchicalAgent(EnvAgent):
         self.controller._set_prices(prices, _CONTROLLER_UNIT)
 
     def _teach_controller(self, step: Step, options: list[Option]) -> np.ndarray:
-        """Returns whether each row reached its subgoal."""
+        """To the controller, reaching a subgoal pays 1 and is terminal. Returns whether each row reached its own."""
+        count, others = len(options), self.other_subgoals
         goals = np.array([[option.subgoal] for option in options])
-        if self.other_subgoals:
-            offsets = self.controller.rng.random((len(goals), len(self.subgoals) - 1)).argsort(axis=1) + 1
-            goals = np.hstack([goals, (goals + offsets[:, : self.other_subgoals]) % len(self.subgoals)])
+        truncated = step.truncated | np.array([option.age >= self.policy.option_steps for option in options])
+        if others:
+            offsets = self.controller.rng.random((count, len(self.subgoals) - 1)).argsort(axis=1) + 1
+            goals = np.concatenate([goals, (goals + offsets[:, :others]) % len(self.subgoals)], axis=1)
         reached = self.subgoals.reached(step.next_obs, goals)
-        out_of_time = np.array([option.age >= self.policy.option_steps for option in options])
-        own = step._replace(truncated=step.truncated | out_of_time)
-        self.controller.observe(self._towards(own, goals[:, 0], reached[:, 0]))
-        if self.other_subgoals:
-            others = step.select(np.arange(len(goals)).repeat(self.other_subgoals))
-            others = others._replace(truncated=np.ones_like(others.truncated), env=np.zeros_like(others.env))
-            self.controller.remember(self._towards(others, goals[:, 1:].ravel(), reached[:, 1:].ravel()))
+        own, env = (step.env, step.terminated | reached[:, 0], truncated), step.env
+        if others:  # each of their rows is an episode of one step, in an env of its own
+            step = step.select(np.arange(count).repeat(1 + others))
+            env, truncated = np.full(goals.size, -1), np.ones(goals.size, bool)
+            env[:: 1 + others], truncated[:: 1 + others] = own[0], own[2]
+        obs, next_obs = (self.policy.joined(each, goals.ravel()) for each in (step.obs, step.next_obs))
+        paid = reached.ravel()
+        rows = Step(obs, step.action, paid * 1.0, next_obs, step.terminated | paid, truncated, env, *step[7:])
+        self.controller._store(rows, live=True)
+        self.controller._count_steps(*own)
         return reached[:, 0]
-
-    def _towards(self, step: Step, goals: np.ndarray, reached: np.ndarray) -> Step:
-        """The step as the controller sees it: reaching the subgoal pays 1, and ends its episode."""
-        obs, next_obs = self.policy.joined(step.obs, goals), self.policy.joined(step.next_obs, goals)
-        return step._replace(obs=obs, reward=reached * 1.0, next_obs=next_obs, terminated=step.terminated | reached)
 
     def _teach_meta(self, option: Option, last: Step) -> None:
         reward, power = self.alg.option_outcome(option.rewards)

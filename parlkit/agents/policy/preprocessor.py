@@ -17,6 +17,7 @@ from parlkit.errors import MismatchError, require
 MODES = ("auto", "none", "bounds", "running", "sparse", "robust")
 _BOUNDS_RADIUS = 2.0  # bounded features are mapped to [-2, 2]
 _FOLD_EVERY = 64  # observations are folded into the statistics in groups, which is much cheaper
+_SETTLED, _FOLD_LATER = 4_096, 256  # and in larger ones, after so many that the statistics hardly move
 _REMEMBERED_ROWS = 500_000  # robust statistics are moving averages over about this many
 _BACKGROUND_FRAMES = 8_000  # an image's statistics are fixed after this many
 _CONTRAST = 16  # a centred image is scaled so that the declared range spans this many units
@@ -90,6 +91,7 @@ class Preprocessor:
         self._robust, self._follows_batches = self._running and self.mode == "robust", False
         self.scales, self.clips = bool(self._scaled.any()), self._running and not self._image
         self._clip: float | None = scaling.clip if self.clips else None
+        self._lowest, self._highest = (np.array(x, np.float32) for x in (-scaling.clip, scaling.clip))  # beats floats
         self._raw_clip: float | None = scaling.raw_clip if self.clips else None
 
         self.shift, self.scale = np.zeros(low.shape, np.float32), np.ones(low.shape, np.float32)
@@ -164,7 +166,8 @@ class Preprocessor:
         if not self._running or (self._image and self._count >= _BACKGROUND_FRAMES):
             return
         self._waiting.append(self._observed(packed).copy())
-        if len(self._waiting) >= min(_FOLD_EVERY, self._count):
+        group = _FOLD_EVERY if self._image or self._count < _SETTLED else _FOLD_LATER
+        if len(self._waiting) >= min(group, self._count):
             self.flush()
 
     def follow(self, packed: np.ndarray) -> None:
@@ -242,7 +245,7 @@ class Preprocessor:
         if self._robust:
             np.arcsinh(numbers, out=numbers)
         if self._clip is not None:
-            np.minimum(np.maximum(numbers, -self._clip, out=numbers), self._clip, out=numbers)
+            np.minimum(np.maximum(numbers, self._lowest, out=numbers), self._highest, out=numbers)
         return numbers
 
     def _take(self, rows: np.ndarray) -> None:
@@ -255,7 +258,9 @@ class Preprocessor:
     def _fold(self, rows: np.ndarray) -> None:
         if self._robust:  # the median and half of the mean absolute deviation stand for the mean and std
             share = len(rows) / (min(self._count, _REMEMBERED_ROWS) + len(rows))
-            self._mean = self._mean + share * (np.median(rows, axis=0) - self._mean)
+            ordered = np.sort(np.ascontiguousarray(rows.T))  # faster than np.median
+            median = (ordered[:, (len(rows) - 1) // 2] + ordered[:, len(rows) // 2]) / 2
+            self._mean = self._mean + share * (median - self._mean)
             deviation = np.abs(rows - self._mean).mean(axis=0)
             self._variance = ((1 - share) * np.sqrt(self._variance) + share * deviation / 2) ** 2
         else:  # Chan's parallel update

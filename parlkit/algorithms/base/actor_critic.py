@@ -14,8 +14,7 @@ from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
-from parlkit.engine.tensors import Array, as_array, as_input, inference
-from parlkit.engine.trees import as_tensors
+from parlkit.engine.tensors import Array, as_array, inference
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.tree import Tree
@@ -252,9 +251,8 @@ class ActorCriticLearner(CriticsThenActor):
             return losses.categorical_regression(self.model.distributions(*now, beside=then), target, weight)
         return losses.critic_regression(_listed(self.model.value(*now)), target, weight)
 
-    def _batch_values(self, batch: Batch) -> Tensor:
-        values = self.model.value(as_tensors(batch.obs), paddle.to_tensor(as_input(batch.action)))
-        return paddle.concat(_listed(values), axis=1)
+    def _values_at(self, obs: Tensor, action: Tensor) -> Tensor:
+        return paddle.concat(_listed(self.model.value(obs, action)), axis=1)
 
     def _parl_batch(self, obs: Array, action: Array, reward: Array, next_obs: Array, terminal: Array) -> Batch:
         actions = as_array(action).astype(np.float32)

@@ -14,7 +14,9 @@ from parlkit.algorithms.base.popart import PopArt
 from parlkit.algorithms.base.supports import Supports, heads_of
 from parlkit.data import Batch, Column, Rollout, State
 from parlkit.engine import Adam, Engine, Function, GradientStep, Optimizer
-from parlkit.engine.tensors import Array, as_array
+from parlkit.engine.optim.flat import pack
+from parlkit.engine.tensors import Array, as_array, inference
+from parlkit.engine.trees import as_tensors
 from parlkit.errors import MismatchError, require
 from parlkit.models import Model
 from parlkit.models.recurrent import lay_out_state
@@ -260,6 +262,7 @@ class Bootstrapping(ValueLearner):
         self._soft_update = model.soft_update_of(self.target_model)
         self._soft_update.threads = self.engine.threads
         self.anchor: Any = None  # an agent sets it, for a policy that is to move in small steps
+        self._compiled_values = self.engine.function(self._acting_values_at)
         self._supports = Supports() if heads_of(model) else None
         require_methods(self, model, ["distributions"] if self._supports else [])
 
@@ -275,6 +278,17 @@ class Bootstrapping(ValueLearner):
         for name, part in self._helpers().items():
             if part and name in state:
                 part.set_state(state[name])
+
+    def _values_at(self, obs: paddle.Tensor, action: paddle.Tensor) -> paddle.Tensor:
+        """What `_batch_values` gives, from tensors."""
+        raise NotImplementedError
+
+    def _batch_values(self, batch: Batch) -> paddle.Tensor:
+        return self._values_at(*as_tensors((batch.obs, batch.action)))
+
+    def _acting_values_at(self, obs: paddle.Tensor, action: paddle.Tensor) -> paddle.Tensor:
+        with inference(self.model):
+            return self._values_at(obs, action)
 
     def _helpers(self) -> dict[str, Any]:
         return {"supports": self._supports, "anchor": self.anchor}
@@ -307,6 +321,7 @@ def require_methods(algorithm: Algorithm, model: Model, names: Sequence[str]) ->
 def frozen_copy(model: Model) -> Model:
     """A target network: it gets no gradients, and stays in evaluation mode."""
     target = copy.deepcopy(model)
+    pack(target.parameters())
     for layer in target.sublayers(include_self=True):
         layer.training = False
     for parameter in target.parameters():

@@ -9,7 +9,7 @@ import paddle
 
 from parlkit.algorithms.base.output_layers import OutputLayers, find_output_layers
 from parlkit.data import Batch, Rollout, State
-from parlkit.engine.tensors import assign, inference, random_state_kept
+from parlkit.engine.tensors import Assigner, inference, random_state_kept
 from parlkit.notices import warn
 from parlkit.reward_limit import KEPT, RewardLimit
 
@@ -55,6 +55,7 @@ class PopArt:
         self._algorithm, self.enabled, self.on_trial = algorithm, False, False
         self.mean, self.scale, self.unit, self.updates = 0.0, 1.0, 1.0, 0
         self.moments = paddle.to_tensor(np.array([0, 1], np.float32))
+        self._moments_in_place = Assigner(self.moments)
         self._fitted, self.optimism = False, 0.0
         self._pretrained: list[str] = []  # weights that already give values in the env's units
         self._count, self._sum, self._squared_errors = 0, 0.0, 0.0  # since the last refit, in the network's units
@@ -166,7 +167,7 @@ class PopArt:
         self._limit = RewardLimit(largest)
 
     def _centred(self, batch: Batch | Rollout) -> np.ndarray:
-        return batch.reward.astype(float) + (batch.discount.astype(float) - 1) * self.mean
+        return (batch.discount.astype(float) - 1) * self.mean + batch.reward
 
     def _units_have_changed(self, batch: Batch | Rollout) -> bool:
         """Refits would come too late for rewards that have grown, and old values would drown those that have shrunk."""
@@ -181,11 +182,12 @@ class PopArt:
         """The mean and standard deviation that returns would have, if each step were drawn from this batch."""
         assert self._layers is not None
         reward, discount = batch.reward.astype(float), batch.discount.astype(float)
-        ending = 1 - discount.mean() or 0.01  # undiscounted, and with no terminal, it takes a horizon of 100
-        mean = float(reward.mean() / ending)
-        spread = math.sqrt(np.square(reward + (discount - 1) * mean).mean())
+        ending = 1 - discount.sum() / discount.size or 0.01  # with gamma 1 and no terminal, a horizon of 100
+        mean_reward = float(reward.sum() / reward.size)
+        mean = float(mean_reward / ending)
+        spread = _root_mean_square(reward + (discount - 1) * mean)
         varies, pretrained = spread > _ROUNDING * abs(mean), set(self._layers.scaled) <= set(self._pretrained)
-        scale = spread / math.sqrt(ending * (2 - ending)) if varies else abs(float(reward.mean())) or 1.0
+        scale = spread / math.sqrt(ending * (2 - ending)) if varies else abs(mean_reward) or 1.0
         if pretrained:
             self._move(mean, scale)
         else:
@@ -200,7 +202,7 @@ class PopArt:
 
     def _taken(self, batch: Batch | Rollout) -> np.ndarray:
         """The (B, K) values of the batch's actions."""
-        q = self._values(batch)
+        q = self._algorithm._compiled_values(batch.obs, batch.action).astype(float)
         return q if batch.action.ndim > 1 else q[np.arange(len(q)), batch.action, None]
 
     def _follow(self, batch: Batch | Rollout, gap: float, variance: float) -> None:
@@ -224,7 +226,7 @@ class PopArt:
 
     def _set(self, mean: float, scale: float) -> None:
         self.mean, self.scale = mean, scale
-        assign(self.moments, np.array([mean, scale]))
+        self._moments_in_place((mean, scale))
 
     def _find_layers(self, batch: Batch | Rollout) -> bool:
         if self._layers is None:

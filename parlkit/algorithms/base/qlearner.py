@@ -13,7 +13,6 @@ from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
 from parlkit.engine.tensors import Array, as_array, inference
-from parlkit.engine.trees import as_tensors
 from parlkit.errors import require
 from parlkit.models import Model
 from parlkit.tree import Tree
@@ -157,5 +156,5 @@ class QLearner(Bootstrapping):
         inputs = *batch[:7], *named_inputs(self, "loss", 7, batch).values()
         return self.anchor.step(batch, inputs) if self.anchor else self.step(*inputs)
 
-    def _batch_values(self, batch: Batch) -> Tensor:
-        return self.q_values(as_tensors(batch.obs))
+    def _values_at(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.q_values(obs)

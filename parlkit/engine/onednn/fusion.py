@@ -46,6 +46,7 @@ class _Rewriter:
         self._layers: dict[str, Node] = {}  # the nodes that may yet take in a bias or a ReLU
         self._twins: dict[str, str] = {}  # for an image, the name of its twin with the channels last
         self._further: set[str] = set()  # what fused nodes write beside their first results
+        self._moments: dict[str, list[str]] = {}  # for the input of a layer norm, the names of its mean and variance
         self._recurrent = _is_recurrent(nodes)
         self.nodes: list[Node] = []
 
@@ -54,17 +55,19 @@ class _Rewriter:
         if name in self._further:
             return
         meant = self._graph.meanings.get(name, node)
+        if meant.kind == "layer_norm_grad" and not all(map(self._values.get, meant.writes)):
+            meant = meant._replace(writes=meant.writes[:1])  # as for a critic, in the actor's loss
         better = self._is_large(meant) and self._better(meant, self._values[name].shape)
         if not better:
             self.nodes.append(node)
             return
-        if better.kind in ("dense", "convolution", "layer_norm", "batch_norm"):
+        if better.kind in ("dense", "convolution", "layer_norm", "batch_norm", "fixed_norm"):
             self._layers[name] = better
         on_twins = better.kind == "relu_grad" and better.reads != meant.reads
         if on_twins or better.kind in ("convolution", "image_grad"):
             self.nodes.append(better._replace(writes=[self._twin(name)]))
             self.nodes.append(Node("Transpose", [self._twins[name]], [name], {"perm": _TO_FIRST}))
-        elif better is not meant and better.writes[1:]:  # with a ReLU, where its other results' readers need it
+        elif meant.kind == "Relu" and better.writes[1:]:  # in the layer's place, where its other results are in time
             self.nodes[self.nodes.index(self._layers[meant.reads[0]])] = better._replace(
                 writes=[name, *better.writes[1:]]
             )
@@ -99,9 +102,13 @@ class _Rewriter:
             case "relu_grad" if all(self._values[name].shape == shape for name in node.reads):
                 last = others[0] in self._twins
                 return node._replace(reads=list(map(self._channels_last, node.reads))) if last else node
-            case "layer_norm" | "layer_norm_grad" | "layer_scale_grad":
-                return None if self._recurrent else node
-            case "batch_norm" | "batch_norm_grad":
+            case "layer_norm" if not self._recurrent:
+                moments = self._moments[first] = [f"{node.writes[0]}_{name}" for name in ("mean", "variance")]
+                self._values |= {name: Value(self._graph, name, np.dtype(np.float32), shape[:-1]) for name in moments}
+                return node._replace(writes=[*node.writes, *moments])
+            case "layer_norm_grad" if others[0] in self._moments:
+                return node._replace(reads=[*node.reads, *self._moments[others[0]]])
+            case "batch_norm" | "batch_norm_grad" | "fixed_norm" | "by_columns":
                 return node
             case "convolution" | "image_grad":
                 return node._replace(reads=[self._channels_last(first), *others])

@@ -29,9 +29,9 @@ from parlkit.engine.onednn.library import (
 from parlkit.engine.onnx.ops.convolution import Window
 
 Shape = tuple[int, ...]
-OUTS = OUT, _SECOND_OUT, _THIRD_OUT = -1, -5, -6  # in place of an operand's position: the node's results
-SPARES = SPARE, _MEANS, _VARIANCES, _FILTER = -2, -3, -4, -7  # and memory that only the node's own calls use
-_MOMENTS = {MEAN: _MEANS, VARIANCE: _VARIANCES}
+OUTS = OUT, _SECOND_OUT, _THIRD_OUT = -1, -2, -3  # in place of an operand's position: the node's results
+SPARES = SPARE, _FILTER = -4, -5  # and memory that only the node's own calls use
+_WITH_MOMENTS = {RESULT: OUT, MEAN: _SECOND_OUT, VARIANCE: _THIRD_OUT}
 _CHANNELS_FIRST, _RELU, _AFFINE = (0, 3, 1, 2), (("relu", None),), onednn.SCALED | onednn.SHIFTED
 
 
@@ -74,32 +74,44 @@ def relu_grad(out: Shape, gradient: Shape, rectified: Shape) -> list[Call]:
     return [Call(backward, {RESULT_GRAD: 0, RESULT: 1, SOURCE_GRAD: OUT})]
 
 
-def layer_norm(out: Shape, x: Shape, scale: Shape, shift: Shape, *, epsilon: float, relu: bool = False) -> list[Call]:
-    """Over the last axis."""
-    forward = _standardizing(x, epsilon, _AFFINE, relu)
-    return [Call(forward, {SOURCE: 0, SCALE: 1, SHIFT: 2, RESULT: OUT} | _MOMENTS)]
+def layer_norm(out: Shape, *_: Shape, epsilon: float, relu: bool = False) -> list[Call]:
+    """Over the last axis. Its further results are each row's mean and variance."""
+    return [Call(_layer_norm(out, epsilon, relu), {SOURCE: 0, SCALE: 1, SHIFT: 2} | _WITH_MOMENTS)]
 
 
-def layer_norm_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsilon: float) -> list[Call]:
-    return _standardizing_grad(x, epsilon, {SOURCE_GRAD: OUT, SCALE_GRAD: SPARE})
-
-
-def layer_scale_grad(out: Shape, gradient: Shape, x: Shape, scale: Shape, *, epsilon: float) -> list[Call]:
-    return _standardizing_grad(x, epsilon, {SOURCE_GRAD: SPARE, SCALE_GRAD: OUT})
+def layer_norm_grad(out: Shape, *others: Shape, epsilon: float) -> list[Call]:
+    """Its further results, if it has them, are the gradients of the scale and the shift."""
+    forward, layouts = _layer_norm(out, epsilon), (_matrix(out), _matrix(out), _matrix(out), None)
+    arguments = onednn.BACKWARD, *layouts, c_float(epsilon), _AFFINE, forward.description
+    operands = {RESULT_GRAD: 0, SOURCE: 1, SCALE: 2, SHIFT: 2, MEAN: 3, VARIANCE: 4}  # it never reads the shift
+    further = (_SECOND_OUT, _THIRD_OUT) if len(others) > 5 else SPARES
+    results = dict(zip((SOURCE_GRAD, SCALE_GRAD, SHIFT_GRAD), (OUT, *further), strict=True))
+    return [Call(Primitive("layer_normalization_backward", *arguments), operands | results)]
 
 
 def batch_norm(out: Shape, *_: Shape, epsilon: float, relu: bool = False) -> list[Call]:
     """Of a matrix, by its columns. Its further results are their means and variances."""
-    results = {RESULT: OUT, MEAN: _SECOND_OUT, VARIANCE: _THIRD_OUT}
-    return [Call(_by_columns(out, epsilon, relu), {SOURCE: 0, SCALE: 1, SHIFT: 2} | results)]
+    return [Call(_batch_norm(out, epsilon, relu), {SOURCE: 0, SCALE: 1, SHIFT: 2} | _WITH_MOMENTS)]
 
 
 def batch_norm_grad(out: Shape, *_: Shape, epsilon: float) -> list[Call]:
     """Its further results are the gradients of the scale and the shift."""
-    forward, arguments = _by_columns(out, epsilon), (*[_matrix(out)] * 3, c_float(epsilon), _AFFINE)
+    forward, arguments = _batch_norm(out, epsilon), (*[_matrix(out)] * 3, c_float(epsilon), _AFFINE)
     backward = Primitive("batch_normalization_backward", onednn.BACKWARD, *arguments, forward.description)
     results = {SOURCE_GRAD: OUT, SCALE_GRAD: _SECOND_OUT, SHIFT_GRAD: _THIRD_OUT}
     return [Call(backward, {RESULT_GRAD: 0, SOURCE: 1, SCALE: 2, MEAN: 3, VARIANCE: 4} | results)]
+
+
+def fixed_norm(out: Shape, *_: Shape, epsilon: float, relu: bool = False) -> list[Call]:
+    """Batch norm by the running statistics."""
+    forward = _batch_norm(out, epsilon, relu, onednn.INFERENCE, _AFFINE | onednn.GIVEN_MOMENTS)
+    return [Call(forward, {SOURCE: 0, SCALE: 1, SHIFT: 2, MEAN: 3, VARIANCE: 4, RESULT: OUT})]
+
+
+def by_columns(out: Shape, x: Shape, factors: Shape) -> list[Call]:
+    """x * factors, which are a row."""
+    product = Primitive("binary", onednn.MULTIPLY, _matrix(x), _matrix(factors), _matrix(out))
+    return [Call(product, {SOURCE: 0, onednn.SECOND: 1, RESULT: OUT})]
 
 
 def convolution(
@@ -144,7 +156,7 @@ KERNELS: dict[str, Callable[..., list[Call]]] = {
     kernel.__name__: kernel
     for kernel in (
         *(dense, halved, sums, relu_grad),
-        *(layer_norm, layer_norm_grad, layer_scale_grad, batch_norm, batch_norm_grad),
+        *(layer_norm, layer_norm_grad, batch_norm, batch_norm_grad, fixed_norm, by_columns),
         *(convolution, image_grad, filter_grad),
     )
 }
@@ -158,28 +170,16 @@ def _matrix(shape: Shape, flipped: int = 0, half: bool = False) -> c_void_p:
     return layout((rows, columns), (1, 0) if flipped else None, half)
 
 
-def _standardizing(x: Shape, epsilon: float, affine: int = 0, relu: bool = False) -> Primitive:
-    layouts = _matrix(x), _matrix(x), None
-    return Primitive(
-        "layer_normalization_forward", onednn.FORWARD, *layouts, c_float(epsilon), affine, after=_RELU if relu else ()
-    )
+def _layer_norm(x: Shape, epsilon: float, relu: bool = False) -> Primitive:
+    arguments = _matrix(x), _matrix(x), None, c_float(epsilon), _AFFINE
+    return Primitive("layer_normalization_forward", onednn.FORWARD, *arguments, after=_RELU if relu else ())
 
 
-def _standardizing_grad(x: Shape, epsilon: float, results: dict[int, int]) -> list[Call]:
-    """A forward pass comes first, for each row's mean and variance."""
-    forward, layouts = _standardizing(x, epsilon), (_matrix(x), _matrix(x), _matrix(x), None)
-    backward = Primitive(
-        "layer_normalization_backward", onednn.BACKWARD, *layouts, c_float(epsilon), onednn.SCALED, forward.description
-    )
-    return [
-        Call(forward, {SOURCE: 1, RESULT: results[SOURCE_GRAD]} | _MOMENTS),
-        Call(backward, {RESULT_GRAD: 0, SOURCE: 1, SCALE: 2} | _MOMENTS | results),
-    ]
-
-
-def _by_columns(x: Shape, epsilon: float, relu: bool = False) -> Primitive:
-    arguments = _matrix(x), _matrix(x), c_float(epsilon), _AFFINE
-    return Primitive("batch_normalization_forward", onednn.FORWARD, *arguments, after=_RELU if relu else ())
+def _batch_norm(
+    x: Shape, epsilon: float, relu: bool = False, mode: int = onednn.FORWARD, flags: int = _AFFINE
+) -> Primitive:
+    arguments = _matrix(x), _matrix(x), c_float(epsilon), flags
+    return Primitive("batch_normalization_forward", mode, *arguments, after=_RELU if relu else ())
 
 
 def _image(shape: Shape, half: bool = False) -> c_void_p:

@@ -21,12 +21,13 @@ from parlkit.engine.tracing.program import NotCompilable
 SOURCE, SECOND, RESULT, WEIGHTS, BIAS, SCRATCH = 1, 2, 17, 33, 41, 80
 SOURCE_GRAD, RESULT_GRAD, WEIGHTS_GRAD = 129, 145, 161
 MEAN, VARIANCE, SCALE, SHIFT, SCALE_GRAD, SHIFT_GRAD = 49, 50, 51, 52, 255, 256
-FORWARD, BACKWARD, DIRECT, RELU_FROM_RESULT, SCALED, SHIFTED = 64, 128, 1, 0x100, 2, 4
+FORWARD, INFERENCE, BACKWARD, DIRECT, RELU_FROM_RESULT, MULTIPLY = 64, 96, 128, 1, 0x100, 0x1FFF1
+GIVEN_MOMENTS, SCALED, SHIFTED = 1, 2, 4
 _CPU, _IN_ORDER, _FLOAT32, _ANY_LAYOUT, _CALLERS_SCRATCH, _NAME, _ARGUMENT = 1, 1, 3, 1, 1, 8, 255
 _BFLOAT16, _BFLOAT16_INSTRUCTIONS = 2, 0xE7  # the bits of avx512_core_bf16
 _MOST_AXES, _ROLES_OF_A_STEP = 12, 32_768
 _UNARY = {"relu": (0x20, 0, 0), "sqrt": (0x25, 0, 0), "reciprocal": (0x30, 1, -1)}  # each with its two settings
-_BINARY = {"add": 0x1FFF0, "multiply": 0x1FFF1, "subtract": 0x1FFF5}
+_BINARY = {"add": 0x1FFF0, "multiply": MULTIPLY, "subtract": 0x1FFF5}
 _VERSION = [3, 6]  # Paddle 3.3's. Some of the numbers above differ in others
 _LEAST_IN_PASSES = 2**16
 

@@ -35,7 +35,7 @@ def _is_wide(node: Node, values: dict[str, Value]) -> bool:
 
 
 def _heads(nodes: Sequence[Node]) -> set[str]:
-    """The results of the forward layers that no later layer builds on, such as Q-values, whose differences are small."""
+    """The results of the forward layers that no later layer builds on, such as Q-values, whose gaps are small."""
     heads, built_on = set[str](), set[str]()
     for node in reversed(nodes):
         flipped = any(node.attributes.get("flip", ())) or any(map(node.attributes.get, ("transA", "transB")))

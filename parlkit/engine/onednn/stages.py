@@ -15,7 +15,7 @@ from parlkit.engine.onnx.graph import Graph, Node, Value
 from parlkit.engine.onnx.runtime import Arrays, Compiled, inferred
 from parlkit.engine.tracing.program import Program
 
-_LEAST_MULTIPLICATIONS = 2**23  # in the forward pass, below which the calls cost more than the kernels save
+_LEAST_MULTIPLICATIONS = 2**22  # in the forward pass, below which the calls cost more than the kernels save
 
 
 def worth_fusing(program: Program) -> bool:
@@ -52,6 +52,9 @@ class Staged:
             reads = [name for name in dict.fromkeys(x for node in stage for x in node.reads) if name not in written]
             writes = {name: values[name] for name in written if name in outputs or last_read.get(name, 0) > index}
             spent = [name for name in reads if last_read[name] == index]
+            if is_fused(stage[0]):  # it needs room even for the results that nothing reads
+                spent += [name for name in written if name not in writes]
+                writes = {name: values[name] for name in written}
             over = reads[0] if stage[0].kind in OVERWRITING and reads[0] in spent else None
             for name in [name for name in writes if name not in outputs]:
                 self._arrays[name] = self._scratch.place(values[name], over)

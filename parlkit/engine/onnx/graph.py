@@ -91,6 +91,13 @@ class Value:
         return self.test(kind, other).cast(self.dtype)
 
     def reshape(self, shape: Sequence[int]) -> Value:
+        same_rank = 0 < len(shape) == len(self.shape)  # a shape of () may be one that is not known
+        if (
+            same_rank
+            and min(self.shape) > 0
+            and all(new in (old, -1) for new, old in zip(shape, self.shape, strict=True))
+        ):
+            return self
         return self.op("Reshape", self.graph.ints(shape)).shaped(shape)
 
     def expand(self, shape: Sequence[int]) -> Value:

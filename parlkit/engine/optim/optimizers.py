@@ -13,6 +13,7 @@ import paddle
 from parlkit import schedules
 from parlkit.data import State
 from parlkit.engine.optim.descent import Parameters
+from parlkit.engine.optim.flat import extended, follows
 from parlkit.engine.optim.learning_rate import FromScheduler, LearningRate, as_schedule, missing_scheduler
 from parlkit.engine.tensors import Array, HostViews, as_array, is_frozen, on_host
 from parlkit.errors import MismatchError, RunError, require
@@ -130,7 +131,7 @@ class Optimizer:
             self._said_negative = True
             warn(f"The learning rate is {lr:g} at update {self.updates:,}, which climbs the loss. Clip it at 0.")
         self.updates += 1
-        if self.on_host and not steady:
+        if self.on_host and (not steady or self._views is None):
             self._find_parameters()
         self._step(gradient, lr)
         if self.on_host and self.updates % _FLUSH_EVERY == 0:
@@ -184,9 +185,15 @@ class Optimizer:
     def _find_parameters(self) -> None:
         views, frozen = self._parameters(), list(map(is_frozen, self._parameters.tensors))
         if views is not self._views or frozen != self._frozen:
-            spans = zip(views, self._spans, frozen, strict=True)
-            self._moving = [(view.reshape(-1), span) for view, span, still in spans if not still]
-            self._views, self._frozen = views, frozen
+            runs: list[tuple[np.ndarray, slice]] = []
+            for view, span, still in zip(views, self._spans, frozen, strict=True):
+                if still:
+                    continue
+                if runs and runs[-1][1].stop == span.start and follows(view, runs[-1][0]):
+                    runs[-1] = extended(runs[-1][0], view), slice(runs[-1][1].start, span.stop)
+                else:
+                    runs.append((view.reshape(-1), span))
+            self._moving, self._views, self._frozen = runs, views, frozen
 
     def _place(self, array: np.ndarray) -> Array:
         array = array.astype(np.float32)

@@ -8,6 +8,7 @@ import paddle
 
 from parlkit.engine.onednn import library as onednn
 from parlkit.engine.onednn.openmp import Threads
+from parlkit.engine.optim.flat import joined
 from parlkit.engine.tensors import HostViews, on_host
 
 BufferPair = tuple[dict[str, paddle.Tensor], dict[str, paddle.Tensor], str]
@@ -55,7 +56,7 @@ class SoftUpdate:
         if source is not self._views[0] or target is not self._views[1]:
             self._views, self._passes = (source, target), None
             both = zip(source, target, strict=True)
-            self._pairs = [(new, old) for new, old in both if old.size and not np.may_share_memory(new, old)]
+            self._pairs = joined((new, old) for new, old in both if old.size and not np.may_share_memory(new, old))
         elif decay and self._passes is None:  # they round as NumPy does, and don't pay for a single call
             self._passes = self._fused()
         if decay and self._passes:

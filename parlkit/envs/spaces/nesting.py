@@ -32,14 +32,15 @@ class Nesting:
         """One env's action."""
 
         def value(part: Any, at: slice) -> Any:
-            array = row[at].reshape(part.shape).astype(part.dtype)
-            return array.item() if isinstance(part, spaces.Discrete) else array
+            if isinstance(part, spaces.Discrete):
+                return int(row.item(at.start))
+            return row[at].reshape(part.shape).astype(part.dtype)
 
         return self._built(self._space, (), value)
 
     def _built(self, space: Any, path: tuple[Any, ...], value: Any) -> Any:
+        if path in self.columns:
+            return value(space, self.columns[path])
         if isinstance(space, spaces.Dict):
             return {key: self._built(part, (*path, key), value) for key, part in space.spaces.items()}
-        if isinstance(space, spaces.Tuple):
-            return tuple(self._built(part, (*path, index), value) for index, part in enumerate(space.spaces))
-        return value(space, self.columns[path])
+        return tuple(self._built(part, (*path, index), value) for index, part in enumerate(space.spaces))

@@ -14,6 +14,7 @@ MAX_FEATURES = 100_000  # of a flat network input, one-hot categories included
 NO_BOUND = 1e30  # a declared bound beyond this, such as the largest float32, means "none"
 GOAL_KEYS = ("achieved_goal", "desired_goal")
 _MIN_IMAGE_SIDE = 16  # a smaller matrix is a table of features
+_FEW = 32  # Python compares so many numbers sooner than NumPy is called
 
 
 class Leaf(NamedTuple):
@@ -71,6 +72,7 @@ class ObservationLayout:
         categorical = [leaf.space for leaf in self.leaves if leaf.categorical]
         self.categories = np.array([n for part in categorical for n in _counts(part)], np.int64)
         self.starts = np.array([start for part in categorical for start in np.ravel(part.start)], np.int64)
+        self._counts, self._shifts = self.categories.tolist(), bool(self.starts.any())
         self.numbers = width - len(self.categories)
         self.dtype = np.dtype(np.uint8 if self.image_axes and alone.dtype == np.uint8 else np.float32)
         if self.image_axes:
@@ -95,14 +97,24 @@ class ObservationLayout:
         else:
             packed = np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
         if len(self.categories):
-            packed = packed.copy()
-            indices = packed[:, self.numbers :]
-            indices -= self.starts
-            outside = ~((indices >= 0) & (indices < self.categories))
-            if outside.any():
-                leaf = self.leaf_at(self.numbers + int(outside.any(axis=0).argmax()))
+            if self._shifts:
+                packed = packed.copy()
+                packed[:, self.numbers :] -= self.starts
+            if (column := self._first_outside(packed[:, self.numbers :])) is not None:
+                leaf = self.leaf_at(self.numbers + column)
                 raise UsageError(f"{leaf.name} is {leaf.read(observations)}, outside {leaf.space}. Widen the space.")
         return packed
+
+    def _first_outside(self, indices: np.ndarray) -> int | None:
+        """The first column of categories with a value that its space lacks."""
+        if indices.size > _FEW:
+            inside = ((indices >= 0) & (indices < self.categories)).all(axis=0)
+            return None if inside.all() else int(inside.argmin())
+        for row in indices.tolist():
+            for column, count in enumerate(self._counts):
+                if not 0 <= row[column] < count:
+                    return column
+        return None
 
     @property
     def pieces(self) -> list["ObservationLayout"]:
@@ -153,6 +165,8 @@ class ObservationLayout:
     def _cast(self, array: np.ndarray) -> np.ndarray:
         if array.dtype == self.dtype:
             return array
+        if array.dtype.kind in "iub":
+            return array.astype(self.dtype)
         try:
             with np.errstate(over="ignore"):  # it becomes inf, which the agent reports by field and step
                 return array.astype(self.dtype)

@@ -89,9 +89,9 @@ class Team(gymnasium.Env):
         self._check_known({*self.env.agents, *(each for each in rewards.keys() - self._known if np.any(rewards[each]))})
         infos = infos or {}
         acted = np.array([each in acting for each in ids.values()])
-        terminated = acted & [bool(terminations.get(each)) for each in ids.values()]
+        terminated = np.array([each in acting and bool(terminations.get(each)) for each in ids.values()])
         try:
-            paid = np.array([np.asarray(rewards.get(each, 0.0), float).item() for each in ids.values()])
+            paid = np.array([_number(rewards.get(each, 0.0)) for each in ids.values()])
         except (TypeError, ValueError):
             raise UsageError(f"The env's rewards are {rewards}. Give each agent one number.") from None
         self._returns = self._returns + paid
@@ -158,6 +158,10 @@ def joined(
             legal[name] = mask
     flags = np.array([name in alive for name in layout.columns], np.int8)
     return before | {"agents": agents, "alive": flags, "masks": layout.row(legal)}
+
+
+def _number(reward: Any) -> float:
+    return reward if isinstance(reward, float) else np.asarray(reward, float).item()
 
 
 def _rest(parts: Mapping[str, Any]) -> Any:

@@ -151,14 +151,14 @@ def test_large_layers_are_fused_and_small_ones_are_not(obs, hidden, batch, expec
 
 def test_the_layer_norms_of_large_layers_are_fused(fused):
     stepper(QModel(4, 3, (256, 256), layer_norm=True))(ROWS)
-    assert [fused[kind] for kind in ("layer_norm", "relu", "layer_norm_grad", "layer_scale_grad")] == [2] * 4
+    assert [fused[kind] for kind in ("layer_norm", "relu", "layer_norm_grad")] == [2] * 3
 
 
 def test_networks_that_dont_feed_each_other_share_their_stages_on_onnx_runtime():
     first, second = (QModel(4, 3, (256, 256)) for _ in range(2))
     function = Engine("compiled").function(lambda x: first(x.tanh()) - second(x.abs()))
     function(ROWS)
-    made = function._variants.popitem()[1][0].session._code._stages
+    made = function._variants.popitem()[1][0].session._codes[0]._stages
     assert [isinstance(stage, stages.Compiled) for stage in made] == [True, False, False, False, False, True]
 
 

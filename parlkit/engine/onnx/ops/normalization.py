@@ -30,6 +30,8 @@ def layer_norm(x: Value, scale: Value | None, bias: Value | None, epsilon: float
     out = _affine(_standardized(rows, epsilon)[0], scale, bias, [-1]).reshape(x.shape)
     if scale is None or bias is None or begin_norm_axis != len(x.shape) - 1:
         return out
+    if min(x.shape) > 0:  # three nodes in place of ten. ONNX Runtime's sums squares, so it gets rows that are centred
+        out = (x - x.reduce("Mean", [-1])).op("LayerNormalization", scale, bias, epsilon=epsilon)
     return out.meaning("layer_norm", x, scale, bias, epsilon=epsilon)
 
 
@@ -41,11 +43,9 @@ def layer_norm_grad(
     rows, gradient = x.reshape(shape), out_grad.reshape(shape)
     unit, inverse = _standardized(rows, epsilon)
     x_grad = _standardized_grad(unit, inverse, _affine(gradient, scale, None, [-1])).reshape(x.shape)
-    scale_grad, bias_grad = (each.reduce("Sum", [0], keep=False) for each in (gradient * unit, gradient))
+    scale_grad, bias_grad = (each.reduce("Sum", [0], keep=False).op("Identity") for each in (gradient * unit, gradient))
     if scale is not None and begin_norm_axis == len(x.shape) - 1:
-        x_grad.meaning("layer_norm_grad", out_grad, x, scale, epsilon=epsilon)
-        scale_grad.meaning("layer_scale_grad", out_grad, x, scale, epsilon=epsilon)
-        bias_grad.meaning("column_sums", out_grad)
+        x_grad.meaning("layer_norm_grad", out_grad, x, scale, also=(scale_grad, bias_grad), epsilon=epsilon)
     return x_grad, scale_grad, bias_grad
 
 
@@ -122,13 +122,11 @@ def batch_norm(
     epsilon, momentum = attributes["epsilon"], attributes["momentum"]
     if _uses_running_statistics(attributes):
         inverse = 1 / (variance + epsilon).op("Sqrt")
-        return (
-            _affine((x - mean.reshape(shape)) * inverse.reshape(shape), scale, bias, shape),
-            mean,
-            variance,
-            mean,
-            inverse,
-        )
+        factor = _affine(inverse, scale, None, [-1])
+        out = _affine(x - mean.reshape(shape), factor, bias, shape)
+        if len(x.shape) == 2 and scale and bias:
+            out.meaning("fixed_norm", x, scale, bias, mean, variance, epsilon=epsilon)
+        return out, mean, variance, mean, inverse
     only_if(math.prod(x.shape[axis] for axis in others) != 1, "batch norm in training mode on a single sample")
     centred, centre, spread = _batch_moments(x, shape, others)
     out = _affine(centred * (1 / (spread + epsilon).op("Sqrt")).reshape(shape), scale, bias, shape)
@@ -149,7 +147,8 @@ def batch_norm_grad(
     by_scale, by_bias = (part.reduce("Sum", others, keep=False) for part in (out_grad * unit, out_grad))
     factor = _affine(saved_variance, scale, None, [-1]).reshape(shape)
     if _uses_running_statistics(attributes):
-        return out_grad * factor, by_scale, by_bias
+        x_grad = out_grad * factor
+        return x_grad.meaning("by_columns", out_grad, factor) if len(x.shape) == 2 else x_grad, by_scale, by_bias
     count = math.prod(x.shape[axis] for axis in others)
     x_grad = (out_grad - (by_bias / count).reshape(shape) - unit * (by_scale / count).reshape(shape)) * factor
     by_scale, by_bias = by_scale.op("Identity"), by_bias.op("Identity")

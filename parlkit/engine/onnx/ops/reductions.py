@@ -74,7 +74,7 @@ def floored_log_softmax(x: Value, axis: int) -> Value:
 
 @entry("softmax")
 def softmax(x: Value, axis: int) -> Value:
-    return _shifted(x, axis).op("Softmax", axis=axis)
+    return x.op("Softmax", axis=axis).op("Max", math.exp(-64))
 
 
 @entry("numel")

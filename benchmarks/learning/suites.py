@@ -71,14 +71,15 @@ def _classic(algorithm: str) -> list[Task]:
     ]
 
 
+_JUDGED_ONCE = ["--eval_every=0", "--final_episodes=1"]  # the benchmark plays episodes of its own
+
+
 def _atari(algorithm: str, env: str, least: float, *flags: str, seeds: range = UNSEEN[:1], **more: Any) -> Task:
-    """The run plays only one game of its own, since the judge plays 30, and each can take 27,000 steps."""
-    flags = "--eval_every=0", "--final_episodes=1", *flags
-    return Task(algorithm, env, [Target(min, least)], seeds, 30, flags, last_steps=250_000, **more)
+    return Task(algorithm, env, [Target(min, least)], seeds, 30, [*_JUDGED_ONCE, *flags], last_steps=250_000, **more)
 
 
 def _wide_sac(precision: str) -> Task:
-    flags = ["--steps=50000", "--hidden", "256", "256", "--eval_every=0", "--final_episodes=1"]
+    flags = ["--steps=30000", "--hidden", "256", "256", *_JUDGED_ONCE]
     return Task("sac", "HalfCheetah-v5", (), UNSEEN[:2], 10, [*flags, f"--precision={precision}"], variant=precision)
 
 
@@ -125,11 +126,6 @@ def _by_goal_preset(env: str, steps: int) -> list[Task]:
 
 def _sac(env: str, steps: int, least: float) -> Task:
     return by_default("sac", env, steps, Target(median, least), flags=_JUDGED_ONCE, seeds=UNSEEN[:3], episodes=20)
-
-
-def _busy_sac(env: str, updates: int) -> Task:
-    flags, variant = [*_JUDGED_ONCE, f"--updates_per_round={updates}"], f"{updates} a step"
-    return by_default("sac", env, 15_000, flags=flags, seeds=UNSEEN[:3], episodes=20, variant=variant)
 
 
 def _scalar_sac(env: str, steps: int) -> Task:
@@ -197,7 +193,6 @@ SUITES = {
             *(_scalar_sac(env, 50_000) for env in _ROBOTS),
         ],
     ),
-    "costly_steps": Suite(None, [_busy_sac(env, count) for env in ("Hopper-v5", "Walker2d-v5") for count in (1, 4)]),
     "few_steps_held_out": Suite(
         None,
         [

@@ -58,7 +58,7 @@ class DefaultLoop(NamedTuple):
     env: str
     settings: dict[str, object] = {}  # noqa: RUF012
     every: int = 40
-    warm: int = 6_000
+    warm: int = 6_200  # past the warm-up, and past the audits of the first 1,024 updates
 
 
 _SPREAD, _GREEDY_SOON = "mpe2.simple_spread_v4:parallel_env", {"epsilon_steps": 2_000}
@@ -66,7 +66,7 @@ DEFAULT_LOOPS = {
     "default-dqn": DefaultLoop("DQN, CartPole", "dqn", "CartPole-v1", _GREEDY_SOON),
     "default-prioritized": DefaultLoop("Prioritised DQN", "dqn", "CartPole-v1", _GREEDY_SOON | {"prioritized": True}),
     "default-hdqn": DefaultLoop("h-DQN, KeyDoor", "hdqn", "parlkit/KeyDoor-v0", _GREEDY_SOON),
-    "default-sac": DefaultLoop("SAC, Pendulum", "sac", "Pendulum-v1", {"warmup": 1_000}, 8, 1_400),
-    "default-her": DefaultLoop("DDPG, FetchPush", "ddpg", "FetchPush-v4", {"warmup": 1_000}, 10, 1_600),
+    "default-sac": DefaultLoop("SAC, Pendulum", "sac", "Pendulum-v1", every=8),
+    "default-her": DefaultLoop("DDPG, FetchPush", "ddpg", "FetchPush-v4", every=10),
     "default-qmix": DefaultLoop("QMIX, simple_spread", "qmix", _SPREAD, _GREEDY_SOON),
 }

@@ -8,7 +8,7 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 import parlkit
-from parlkit import Spaces, Step, UsageError
+from parlkit import Spaces, Step, UsageError, storage
 from parlkit.agents import EpsilonGreedy, QAgent
 from parlkit.algorithms import DQN, QRDQN
 from parlkit.models import QModel
@@ -131,3 +131,34 @@ def test_a_round_of_updates_goes_through_an_update_that_the_user_has_overridden(
         owner.update = lambda *batch, own=owner.update, owner=owner: calls.append(owner) or own(*batch)
         agent.update_many(3)
         assert calls.count(owner) == 3
+
+
+def large_memory(priorities=None):
+    """An agent whose memory is large beside its batches, so that it draws several at once."""
+    paddle.seed(0)
+    return fed(Net(), memory=ReplayMemory(200, priorities=priorities), batch_size=3)
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_a_checkpoint_keeps_the_batches_that_were_drawn_ahead(prioritized, tmp_path):
+    first, second = (large_memory(Priorities() if prioritized else None) for _ in range(2))
+    first.update_many(3)
+    assert first._drawn
+    storage.save(tmp_path / "state", {"agent": first.get_state(), "memory": first.memory.get_state()})
+    saved = storage.load(tmp_path / "state")
+    second.set_state(saved["agent"])
+    second.memory.set_state(saved["memory"])
+    first.update_many(20)
+    for _ in range(20):
+        second.update()
+    assert_same_weights(first, second)
+
+
+def test_each_batch_that_is_drawn_ahead_has_its_own_importance_weights():
+    agent = large_memory(Priorities(alpha=1, beta=1))
+    errors = np.arange(1.0, 201)
+    agent.memory.priorities.update(np.arange(200), errors)
+    batches = agent._next_batches(8)
+    assert len(batches) == 8
+    for batch in batches:
+        np.testing.assert_allclose(batch.weight, errors[batch.rows].min() / errors[batch.rows], rtol=1e-5)

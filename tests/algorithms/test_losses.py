@@ -46,6 +46,19 @@ def test_dqn(solve, options, error, loss, slope):
     np.testing.assert_allclose(gradient, [[slope, 0], [0, 0]])  # none flows into the next state's row
 
 
+def test_advantage_learning_lowers_the_target_of_a_worse_action_alone(solve):
+    stats, gradient = solve(DQN, [[1, 4], [5, 2]], TARGET, reward=1.0, discount=0.5, action_gap=0.5)
+    assert stats.td_error.item() == pytest.approx(0.5)  # 1 + 0.5 * 4 + 0.5 * (1 - 4) - 1
+    np.testing.assert_allclose(gradient, [[-1, 0], [0, 0]])  # none flows through the gap
+    assert solve(DQN, ONLINE, TARGET, reward=1.0, discount=0.5, action_gap=0.5)[0].td_error.item() == 2
+
+
+def test_an_illegal_action_sets_no_gap():
+    algorithm = DQN(Table([[1, 4], [0, 0]]), action_gap=0.5)
+    batch = Batch(EYE[:1], np.array([0]), np.ones(1), np.zeros(1), EYE[1:], mask=np.array([[True, False]]))
+    assert algorithm.update(batch).td_error.item() == 0
+
+
 @pytest.mark.parametrize("cls", [DQN, QRDQN])
 @pytest.mark.parametrize("double_q", [False, True])
 def test_an_illegal_next_action_never_sets_the_target(solve, cls, double_q):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import parlkit
 from parlkit.envs import AtariOptions, EnvSource
 
 
@@ -42,3 +43,14 @@ def test_the_picture_is_of_the_game_being_played():
         picture = envs.render()
         assert picture.shape == (210, 160, 3)
         np.testing.assert_array_equal(picture.any(axis=2), envs.obs[0, -1] > 0)
+
+
+def test_an_evaluation_has_rare_random_actions_that_follow_from_its_seed():
+    def actions(seed):
+        taken = []
+        options = {"seed": seed, "max_steps": 3_000, "watch": lambda step: taken.append(int(step.action[0]))}
+        parlkit.evaluate(lambda obs: 0, "BreakoutNoFrameskip-v4", 1, **options)
+        return np.flatnonzero(taken).tolist()
+
+    first = actions(0)
+    assert 1 <= len(first) <= 10 and first == actions(0) != actions(1)

@@ -144,7 +144,8 @@ class HierarchicalAgent(EnvAgent):
         if not envs:
             self.player.follow(step)
             return
-        check_finite(layout, self.steps, layout.pack(step.obs), step.reward, layout.pack(step.next_obs))
+        if layout.numbers or not np.isfinite(step.reward).all():  # the controller checks categories as it packs them
+            check_finite(layout, self.steps, layout.pack(step.obs), step.reward, layout.pack(step.next_obs))
         step = self.annotate(self._with_masks(step))
         for row, (env, (subgoal, age)) in enumerate(zip(envs, step.extras["option"].tolist(), strict=True)):
             if age == 1 or env not in self._options:  # the latter after a gap, from which the option then counts

@@ -115,6 +115,24 @@ def test_batch_norms_of_any_shape(rows, width, activation, threads, monkeypatch,
     assert fused["batch_norm"] == fused["batch_norm_grad"] == 1
 
 
+def test_batch_norm_by_its_running_statistics(monkeypatch, fused):
+    fuse_everything(monkeypatch)
+    mean, variance = paddle.linspace(-1, 1, 17), paddle.linspace(0.5, 2, 17)
+
+    def layer(x, scale, shift, head):
+        return F.relu(F.batch_norm(x, mean, variance, scale, shift, training=False)) @ head
+
+    assert_as_eager(layer, [(9, 17), (17,), (17,), (17, 2)], 1)
+    assert fused["fixed_norm"] == fused["by_columns"] == 1
+
+
+@pytest.mark.parametrize(("kernel", "stride", "padding"), [(4, 2, 0), (4, 2, 2), (8, 4, 0), (2, 2, [0, 1, 0, 2])])
+def test_convolutions_whose_strides_divide_their_sizes(kernel, stride, padding, monkeypatch):
+    fuse_everything(monkeypatch)
+    shapes = (16, 3, 13, 12), (5, 3, kernel, kernel), (5,)
+    assert_as_eager(lambda x, w, b: F.conv2d(x, w, b, stride, padding), shapes, 1)
+
+
 def test_a_value_that_is_read_twice_is_neither_fused_away_nor_overwritten(monkeypatch):
     fuse_everything(monkeypatch)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 OURS, SB3, SBX, D3RLPY, ROOFLINE = "parlkit", "Stable-Baselines3", "SBX", "d3rlpy", "roofline"
+RLTOOLS = "RLtools"
 PEERS = SB3, SBX, D3RLPY
 PONG = "PongNoFrameskip-v4"
 WARMUP, MEMORY, LR, EPSILON, SYNC_EVERY = 512, 20_000, 3e-4, 0.05, 250  # the last in updates
@@ -46,6 +47,8 @@ CASES = {
     "ppo": Case("PPO 64x64, batch 256", "ppo", "CartPole-v1", (64, 64), 256, 1_024, 10, (SB3, SBX), (1,)),
     "recurrent": Case("Recurrent PPO", "ppo", "CartPole-v1", (64, 64), 256, 1_024, 10, (SB3,), (1,), lstm=64),
     "dropout": Case("DQN 64x64 with dropout", "dqn", "MountainCar-v0", (64, 64), 32, 16, 8, (SB3,), dropout=0.1),
+    "small-sac": Case("SAC 64x64, batch 100", "sac", "Pendulum-v1", (64, 64), 100, peers=(RLTOOLS,), cores=(1,)),
+    "swing": Case("PPO 64x64, batch 256", "ppo", "Pendulum-v1", (64, 64), 256, 1_024, 10, (RLTOOLS,), (1,)),
     "predict": Case("One predict, 64x64", "predict", "MountainCar-v0", (64, 64), 32, 16, 8, cores=(1,)),
 }
 

@@ -1,5 +1,6 @@
 """A case on parlkit, through `parlkit.train` with its logs, checkpoints and bar, as users run it."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ def settings_of(case: cases.Case) -> dict[str, Any]:
     """Whatever the peers don't do is off."""
     shared = {"hidden": case.hidden, "batch_size": case.batch, "lr": cases.LR, "lr_schedule": "constant"}
     shared |= {"n_step": 1, "normalize": "bounds" if case.env == cases.PONG else "none", "eval_every": 0}
+    if hasattr(parlkit.engine, "has_bfloat16"):  # releases.py runs this on earlier commits too
+        shared["precision"] = os.environ.get("PRECISION", "float32")
     if case.algorithm == "ppo":
         del shared["n_step"]
         shared |= {"steps": ENDLESS, "num_envs": cases.PPO_ENVS, "update_every": case.every, "epochs": case.updates}

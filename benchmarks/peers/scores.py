@@ -46,6 +46,11 @@ class Stopwatch:
         self._score, self._due = SCORES[self.env], 0.0
         self._envs: Any = None
         self._result: dict[str, Any] = {}
+        self._compiling = 0.0
+
+    def leave_out(self, compiling: float) -> None:
+        """The seconds that it took to compile C++ are reported apart."""
+        self._start, self._compiling = self._start + compiling, compiling
 
     def goes_on(self, steps: int, policy: Policy, last: bool = False) -> bool:
         """Call it after each step. It is false once the policy has the score, or the time is up."""
@@ -77,4 +82,4 @@ class Stopwatch:
         return self._result["reached"]
 
     def report(self) -> None:
-        Path("result.json").write_text(json.dumps(self._result))
+        Path("result.json").write_text(json.dumps(self._result | {"compiling": self._compiling}))

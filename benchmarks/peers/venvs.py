@@ -4,7 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from peers.cases import D3RLPY, OURS, SB3, SBX
+from peers.cases import D3RLPY, OURS, RLTOOLS, SB3, SBX
 
 OUTSIDE = "outside-envs"
 _PROJECT = ["--editable", str(Path(__file__).resolve().parents[2])]
@@ -25,6 +25,7 @@ REQUIREMENTS = {
         "MinAtar==1.0.15",
     ],
     SBX: [TORCH, "sbx-rl==0.28.0", "jax==0.10.2", *_GAMES, *_ROBOTS, *_LANDER],
+    RLTOOLS: ["rltools[mkl]==2.2.1", "gymnasium"],
     D3RLPY: [TORCH, "d3rlpy==2.8.1", *_GAMES, *_ROBOTS[1:], "imageio"],
 }
 _FAILED = f"That failed. If pip found no {TORCH}, set PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds."

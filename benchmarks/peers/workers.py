@@ -10,10 +10,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from peers.cases import D3RLPY, OURS, ROOFLINE, SB3, SBX
+from peers.cases import D3RLPY, OURS, RLTOOLS, ROOFLINE, SB3, SBX
 from peers.venvs import python_of
 
 _MODULES = {OURS: "on_parlkit", SB3: "on_sb3", SBX: "on_sb3", D3RLPY: "on_d3rlpy", ROOFLINE: "on_roofline"}
+_MODULES[RLTOOLS] = "on_rltools"
 
 
 def started(

@@ -1,7 +1,7 @@
 """Times parlkit beside Stable-Baselines3, SBX and d3rlpy, and writes the tables and the chart in docs/.
 
     python benchmarks speed.compare           # all of it, in about 40 minutes
-    python benchmarks speed.compare loops     # or one part: loops, more, onednn or footprint
+    python benchmarks speed.compare loops     # or one part: loops, more, rltools, onednn, precision or footprint
 
 It needs Linux, 2 cores, a quiet machine and 5 GB of disk for the venvs. It exits with an error if a target is missed.
 """
@@ -16,7 +16,7 @@ from statistics import median
 
 import psutil
 from peers import chart
-from peers.cases import CASES, D3RLPY, OURS, PEERS, ROOFLINE, SB3, SBX
+from peers.cases import CASES, D3RLPY, OURS, PEERS, RLTOOLS, ROOFLINE, SB3, SBX
 from peers.workers import on_case
 from report import IMAGES, publish
 
@@ -25,6 +25,7 @@ NEAR = 1.1  # where nothing more is asked, a peer may be better by this factor
 LEAST_RATIOS = {("small", SB3): 5.0, ("small", D3RLPY): 5.0, ("small", SBX): 1.0}
 LEAST_RATIOS |= {("wide", SB3): 1.5, ("wide", D3RLPY): 1.5}
 SIDE_CASES = {"ppo": {SB3: 3, SBX: 2}, "recurrent": {SB3: 2}, "dropout": {SB3: 2}}  # no roofline; the least ratios
+RLTOOLS_CASES = "small-sac", "swing"
 WIDE_CASES = "wide", "qrdqn", "her", "sac", "cql", "nature"
 
 
@@ -63,7 +64,7 @@ def rates_of(
 
 def loops(venvs: Path) -> list[str]:
     rows, misses, medians = [], [], {}
-    for name, case in [each for each in CASES.items() if each[0] not in SIDE_CASES]:
+    for name, case in [each for each in CASES.items() if each[0] not in (*SIDE_CASES, *RLTOOLS_CASES)]:
         for cores in case.cores:
             rates, stolen = rates_of(name, cores, venvs)
             ratios = {other: ratio(rates[OURS], rates[other]) for other in rates}
@@ -90,15 +91,31 @@ def more(venvs: Path) -> list[str]:
     return misses
 
 
+def rltools(venvs: Path) -> list[str]:
+    rates = {name: rates_of(name, 1, venvs, others=())[0] for name in RLTOOLS_CASES}
+    rows = [[CASES[name].title, spread(own[OURS]), beside(own, RLTOOLS)] for name, own in rates.items()]
+    publish("rltools", ["Case", OURS, RLTOOLS], rows)
+    return []
+
+
+def in_turns(name: str, venvs: Path, first: dict[str, str], second: dict[str, str]) -> tuple[list[str], float]:
+    """The row of a case on parlkit with each of two sets of environment variables, and its ratio."""
+    with on_case(OURS, name, 1, venvs, **first) as one, on_case(OURS, name, 1, venvs, **second) as other:
+        one.ready(), other.ready()
+        rates = list(zip(*((one.rate(WINDOW), other.rate(WINDOW)) for _ in range(REPEATS)), strict=True))
+    return [CASES[name].title, *map(spread, rates), f"**{ratio(*rates):.2f}x**"], ratio(*rates)
+
+
 def onednn(venvs: Path) -> list[str]:
-    rows = []
-    for name in WIDE_CASES:
-        with on_case(OURS, name, 1, venvs) as on, on_case(OURS, name, 1, venvs, PARLKIT_ONEDNN="0") as off:
-            on.ready(), off.ready()
-            rates = list(zip(*((on.rate(WINDOW), off.rate(WINDOW)) for _ in range(REPEATS)), strict=True))
-        rows.append([CASES[name].title, *map(spread, rates), f"**{ratio(*rates):.2f}x**"])
+    rows = [in_turns(name, venvs, {}, {"PARLKIT_ONEDNN": "0"})[0] for name in WIDE_CASES]
     publish("onednn", ["Case", "With oneDNN", "Without", "Ratio"], rows)
     return []
+
+
+def precision(venvs: Path) -> list[str]:
+    found = {name: in_turns(name, venvs, {"PRECISION": "bfloat16"}, {}) for name in ("sac", "nature")}
+    publish("bfloat16", ["Case", "bfloat16", "float32", "Ratio"], [row for row, _ in found.values()])
+    return [f"{name}: 1.25 times float32" for name, (_, gain) in found.items() if gain < 1.25]
 
 
 def footprint(venvs: Path) -> list[str]:
@@ -118,7 +135,7 @@ def footprint(venvs: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (loops, more, onednn, footprint)}
+    parts = {part.__name__: part for part in (loops, more, rltools, onednn, precision, footprint)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", nargs="?", choices=list(parts))
     parser.add_argument("--venvs", type=Path, default=Path("runs/venvs"), help="where the libraries are installed")

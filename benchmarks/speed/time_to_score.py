@@ -2,6 +2,7 @@
 
     python benchmarks speed.time_to_score                # all six envs, in about two hours
     python benchmarks speed.time_to_score Pendulum-v1    # or some of them
+    python benchmarks speed.time_to_score rltools        # Pendulum beside RLtools, in a few minutes
 
 It resumes if run again, and writes the table once all six are done. It exits with an error if the target is missed.
 """
@@ -9,13 +10,15 @@ It resumes if run again, and writes the table once all six are done. It exits wi
 import argparse
 import json
 import math
+import sys
 import time
 from functools import cache
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 from learning.suites import UNSEEN
-from peers.cases import OURS, SB3, SBX
+from peers.cases import OURS, RLTOOLS, SB3, SBX
 from peers.scores import SCORES
 from peers.workers import started
 from report import publish
@@ -23,12 +26,14 @@ from report import publish
 SEEDS = UNSEEN[:3]
 LIMITS = {False: 15, True: 4}  # a peer is stopped at this many times our median, by whether the task is long
 LEAST_RATIO, MOST_MISSES = 3, 1
+_MODULES = {OURS: "parlkit", RLTOOLS: "rltools"}
 
 
 class Timing(NamedTuple):
     seconds: float
     steps: int
     reached: bool
+    compiling: float = 0.0
 
     def __str__(self) -> str:
         return f"{'' if self.reached else 'over '}{self.seconds:,.{1 if self.seconds < 100 else 0}f}"
@@ -36,7 +41,7 @@ class Timing(NamedTuple):
 
 def train(library: str, algorithm: str, env: str, seed: int, limit: float, venvs: Path) -> tuple[str, str]:
     """Its result as JSON, and all that it printed."""
-    module = f"peers.score_on_{'parlkit' if library == OURS else 'sb3'}"
+    module = f"peers.score_on_{_MODULES.get(library, 'sb3')}"
     with started(library, ["-m", module, library, algorithm, env, seed, limit, time.time()], 1, venvs) as process:
         process.finish()
         return (process.folder / "result.json").read_text(), (process.folder / "output").read_text()
@@ -87,6 +92,16 @@ def race(env: str, out: Path, venvs: Path) -> tuple[list[object], float]:
     return [env, f"{score.least:,g}", *cells, f"**{'' if faster.reached else 'over '}{ratio:.1f}**"], ratio
 
 
+def race_rltools(out: Path, venvs: Path) -> None:
+    """It has no discrete actions or hindsight, and its defaults are for Pendulum."""
+    rows = []
+    for library, algorithm in (OURS, "sac"), (RLTOOLS, "SAC"), (RLTOOLS, "PPO"):
+        timings = [timed(library, algorithm, "Pendulum-v1", seed, 30, out, venvs) for seed in SEEDS]
+        compiling = f"{median(each.compiling for each in timings):.1f}" if library == RLTOOLS else "included"
+        rows.append([library, algorithm.upper(), ", ".join(map(str, timings)), f"{middle(timings).steps:,}", compiling])
+    publish("rltools-race", ["Library", "Algorithm", "Seconds", "Steps of the median run", "Seconds to compile"], rows)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("envs", nargs="*", help=f"some of {', '.join(SCORES)}")
@@ -94,6 +109,8 @@ if __name__ == "__main__":
     parser.add_argument("--venvs", type=Path, default=Path("runs/venvs"), help="where the libraries are installed")
     given = parser.parse_args()
     given.out.mkdir(parents=True, exist_ok=True)
+    if given.envs == ["rltools"]:
+        sys.exit(race_rltools(given.out, given.venvs))
     races = {env: race(env, given.out, given.venvs) for env in given.envs or SCORES}
     if len(races) == len(SCORES):
         slow = [f"{env}: {LEAST_RATIO} times sooner" for env, (_, ratio) in races.items() if ratio < LEAST_RATIO]

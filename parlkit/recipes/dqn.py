@@ -9,7 +9,9 @@ from parlkit import agents, algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.recipe import Needs, Preset, setting
 from parlkit.recipes.families.discrete import QRecipe
+from parlkit.recipes.presets.common import has_own_algorithm, has_own_model
 from parlkit.recipes.presets.discrete import ATARI, PLAIN
+from parlkit.settings.resolution import Draft
 
 _ATARI: Preset = ATARI | {
     "steps": 2_000_000,
@@ -49,6 +51,12 @@ _REFERENCE: Preset = PLAIN | {
 }
 
 
+def _scalar_if_own(draft: Draft) -> Preset:
+    """A Model or a loss of the user's own has no bins, unless they ask for them."""
+    is_own = has_own_model(draft) or has_own_algorithm(draft)
+    return {"bins": 0, "huber": True} if is_own and draft.preset.get("bins") and not draft.given.get("bins") else {}
+
+
 class DQNSettings(groups.Bins, QRecipe):
     """DQN."""
 
@@ -58,6 +66,7 @@ class DQNSettings(groups.Bins, QRecipe):
         "atari": _ATARI,
         "reference": _REFERENCE,
     }
+    _rules = [_scalar_if_own]
 
     huber: bool = setting(False, "use the Huber loss in place of the squared TD error")
     kappa: float = setting(

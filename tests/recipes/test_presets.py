@@ -191,3 +191,13 @@ def test_practice_is_not_offered_with_actors_and_a_run_that_resumes_with_them_go
         saved = {"version": 2, "algorithm": "ddpg", "spaces": {}, "settings": given | then | {"practice": 0.5}}
         Path("run/config.json").write_text(json.dumps(saved))
         assert recipes.resolve(recipes.DDPGSettings, {"logdir": "run", "resume": True} | now).practice == 0
+
+
+def test_the_atari_preset_gives_bins_only_to_the_built_in_model_and_loss():
+    class Own(DQNSettings):
+        def make_algorithm(self, model, spaces):
+            return super().make_algorithm(model, spaces)
+
+    pong = {"env": "ALE/Pong-v5"}
+    assert resolve(DQNSettings, pong).bins == resolve(Own, pong | {"bins": 51}).bins == 51
+    assert resolve(Own, pong).bins == resolve(DQNSettings, pong | {"model": "support.models:Net"}).bins == 0

@@ -28,7 +28,7 @@ class QRecipe(
 ):
     """An online Q-learner, with a `QModel`, a replay memory and a `QAgent`. A subclass writes `make_algorithm`."""
 
-    algorithm = "custom"
+    algorithm, _fits_presets = "custom", True
     presets = PRESETS
 
     dueling: bool = True

@@ -1,6 +1,6 @@
 """The presets of the online actor-critics, and the rules that fit them to a run."""
 
-from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED
+from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
 from parlkit.settings.base import Preset
 from parlkit.settings.resolution import Draft, named_preset
 
@@ -73,7 +73,7 @@ def fit_the_critics(draft: Draft) -> Preset:
     A Model or an Algorithm of the user's own has none, unless they ask for them.
     """
     scalar = named_preset(draft.recipe, "scalar") if "scalar" in draft.recipe.presets else SCALAR
-    is_own = _has_own_model(draft) or "_built_in" not in vars(_author_of("make_algorithm", draft))
+    is_own = has_own_model(draft) or has_own_algorithm(draft)
     preset = scalar | draft.preset if is_own else draft.preset
     if not draft._replace(preset=preset).value("bins"):
         return scalar | draft.preset
@@ -94,16 +94,7 @@ def _warm_up(draft: Draft, longest: int) -> Preset:
 
 def goal_as_it_is(draft: Draft) -> Preset:
     """A Model of the user's own gets the achieved goal as it is, unless they ask for `goal_offset`."""
-    return {"goal_offset": draft.default("goal_offset")} if _has_own_model(draft) else {}
-
-
-def _has_own_model(draft: Draft) -> bool:
-    """Beside its `make_model`, a class says with `_fits_presets` that the presets were made for its Model."""
-    return bool(draft.given.get("model")) or not vars(_author_of("make_model", draft)).get("_fits_presets")
-
-
-def _author_of(method: str, draft: Draft) -> type:
-    return next(cls for cls in draft.recipe.__mro__ if method in vars(cls))
+    return {"goal_offset": draft.default("goal_offset")} if has_own_model(draft) else {}
 
 
 def half_the_time_limit(draft: Draft) -> Preset:

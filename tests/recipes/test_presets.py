@@ -10,6 +10,7 @@ import pytest
 
 import parlkit
 from parlkit import UsageError, recipes
+from parlkit.recipes import DQNSettings, resolve
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.replay import FrameMemory
 

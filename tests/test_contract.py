@@ -77,6 +77,15 @@ def first_action(agent, obs, mask=None):
     return agent.predict(obs, mask)
 
 
+def steps_to_the_end(agent, cell):
+    agent.reset()
+    for steps in range(1, 10):
+        cell = max(0, cell + (-1, 1, 3)[agent.predict(cell, [1, 1, cell % 2 == 0])])
+        if cell >= 6:
+            return steps
+    return None
+
+
 def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     train = partial(short_run, algorithm=algorithm, engine=engine, eval_every=0)
     if algorithm in ON_POLICY:
@@ -88,9 +97,13 @@ def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
         assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (0, 1, 2, 3)] == [2, 1, 2, 1]
     elif algorithm in Q_LEARNERS:  # the shortest legal way down a corridor
         own = {"updates": 1200} if algorithm in OFFLINE else {"steps": 1200, "prioritized": True, "mem_size": 1200}
+        own |= {"hidden": (64,), "batch_size": 64} if algorithm == "hdqn" else {}
         run = train(Corridor, gamma=0.7, lr=0.02, final_episodes=10, **own)
         agent = load(run)
-        assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
+        if algorithm == "hdqn":  # it learns to choose a subgoal only where its options start
+            assert [steps_to_the_end(agent, cell) for cell in (0, 1, 2)] == [3, 3, 2]
+        else:
+            assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
         assert run.result["success_rate"] == 1
     else:
         own = {

@@ -89,5 +89,7 @@ class DQNSettings(groups.Bins, QRecipe):
         return agent
 
     def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.QLearner:
-        options = self.learner_options() | {"action_gap": self.action_gap}
-        return algorithms.DQN(model, double_q=self.double_q, huber=self.huber, kappa=self.kappa, **options)
+        options = self.learner_options()
+        return algorithms.DQN(
+            model, double_q=self.double_q, huber=self.huber, kappa=self.kappa, action_gap=self.action_gap, **options
+        )

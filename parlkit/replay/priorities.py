@@ -7,7 +7,7 @@ from parlkit.errors import require
 from parlkit.schedules import Schedule, as_schedule
 
 _FAN_OUT = 32  # a wide, shallow sum tree: each level costs the same few NumPy calls whatever its width
-_MOST_ROOTS = 4_096  # its top level is searched as one running sum
+_MOST_ROOTS = 4_096  # its top level of sums is searched as one running sum
 _EPSILON = 1e-6  # so that a transition with no error can still be drawn
 
 
@@ -37,7 +37,7 @@ class Priorities:
         Args:
             capacity: The number of rows in the memory.
         """
-        while not self._levels or len(self._levels[-1]) > _MOST_ROOTS:
+        while not self._levels or len(self._levels[-1]) > (_FAN_OUT if len(self._levels) == 1 else _MOST_ROOTS):
             capacity = -(-capacity // _FAN_OUT)
             self._levels.append(np.zeros(capacity * _FAN_OUT))
 

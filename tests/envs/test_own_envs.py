@@ -308,7 +308,8 @@ def test_actions_in_any_unmixed_space_are_learned_collected_and_exported(name):
     agent = parlkit.load(run)
     action = agent.predict([1])
     assert space.contains(action) and flat(action) == pytest.approx(flat(answer), abs=0.1)
-    assert parlkit.evaluate(agent, SyncVectorEnv([env] * 2), 2).mean == pytest.approx(run.result["return_mean"])
+    in_pairs = parlkit.evaluate(agent, SyncVectorEnv([env] * 2), 2).mean  # a batch of two rounds otherwise in float32
+    assert in_pairs == pytest.approx(run.result["return_mean"], abs=1e-6)
     data = datasets.load(parlkit.collect(agent, "log.hdf5", 5, env=env, epsilon=0.5, quiet=True))
     assert data.spaces.action == space and len(data) == 5
     if COMPILES:

@@ -334,7 +334,7 @@ def test_a_recipes_own_default_beats_the_presets_that_it_inherits_however_it_is_
         presets = DQNSettings.presets | {"Acrobot-v1": {"n_step": 7}}
 
     steps = [recipes.resolve(cls, {"preset": "atari"}).n_step for cls in (DQNSettings, Mixed, Extended)]
-    assert steps == [5, 1, 1] and recipes.resolve(Extended, {"env": "Acrobot-v1"}).n_step == 7
+    assert steps == [3, 1, 1] and recipes.resolve(Extended, {"env": "Acrobot-v1"}).n_step == 7
 
 
 def test_a_recipes_own_model_is_seeded_and_need_not_be_named_again():

@@ -61,6 +61,7 @@ def test_the_pong_reference_builds_the_wide_network_and_updates_it():
 @pytest.mark.parametrize("algorithm", ["dqn", "qrdqn"])
 def test_atari_trains_on_a_frame_memory_and_resumes_exactly(algorithm, capsys):
     settings = {"steps": 900, "warmup": 700, "num_envs": 2, "eval_every": 0, "final_episodes": 1, "eval_max_steps": 20}
+    settings["mem_size"] = 100_000
     whole = parlkit.train(algorithm, "ALE/Breakout-v5", quiet=True, **settings)
     assert "The replay memory will take 0.19 GB" in capsys.readouterr().err
     parlkit.train(algorithm, "ALE/Breakout-v5", logdir="run", hooks=[StopAt(780)], quiet=True, **settings)

@@ -67,7 +67,8 @@ def test_the_folder_holds_the_config_the_curves_and_the_result():
     assert curves <= set(reader.get_tags()["scalar"]) and curves <= set(read_metrics(run.path / "metrics.csv")[-1])
     assert sum(reader.get_data("histogram", "eval/return_distribution")[-1].histogram.hist) == 16
     shown = {entry.name: entry for entry in reader.get_data("hyper_parameters", "hparam")[0].hparam.hparamInfos}
-    assert (shown["batch_size"].int_value, shown["double_q"].string_value) == (16, "true")
+    assert (shown["batch_size"].int_value, shown["env"].string_value) == (16, "CartPole-v1")
+    assert "double_q" not in shown  # a default would only widen the table
 
 
 def test_load_gives_the_last_policy_unless_asked_for_the_best():

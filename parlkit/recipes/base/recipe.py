@@ -58,7 +58,9 @@ class Recipe(Mixin):
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "auto",
         "of the products in large layers; auto is bfloat16 for Atari and for wide SAC, on a CPU that has it",
-        needs=Needs("on the eager engine", lambda run: run.settings.engine != "eager"),
+        needs=Needs(
+            "on the eager engine", lambda run: run.settings.engine != "eager" or run.settings.precision == "float32"
+        ),
         rare=True,
     )
     entities: tuple[str, ...] = setting(

@@ -93,7 +93,7 @@ def one_size(kind: str, size: int) -> tuple[float, float]:
             envs.send(agent.act(envs.obs, True, envs.mask))
             agent.observe(envs.receive()[0])
     before = peak_megabytes()
-    agent.update_many(20)
+    agent.update_many(70)  # past the audits of its first 64
     started = time.perf_counter()
     for _ in range(50):
         agent.update()

@@ -17,14 +17,15 @@ from parlkit.data import Rollout
 from parlkit.engine import Engine, Function, Optimizer
 from parlkit.engine.eager import Eager
 from parlkit.engine.locking import MODEL_LOCK
-from parlkit.engine.tensors import HostViews, as_array, random_state_kept
+from parlkit.engine.tensors import Assigner, HostViews, as_array, random_state_kept
 from parlkit.engine.trees import inputs_of
 from parlkit.tree import Tree
 
 Learner: TypeAlias = Any  # a ValueLearner, whose module imports this one
 _SCALES = (1.0, 2.0**16, 2.0**-16)  # far enough apart to show a tiny constant and a huge one
 _TOLERANCE = 1e-4  # on the distance between two unit vectors
-_CHANGED_BY_A_LOSS = (paddle.nn.Layer, paddle.Tensor, np.ndarray, np.random.Generator, PopArt, Function, HostViews)
+_WRITERS = (PopArt, Function, HostViews, Assigner)  # which must follow the tensors that they hold
+_CHANGED_BY_A_LOSS = (paddle.nn.Layer, paddle.Tensor, np.ndarray, np.random.Generator, *_WRITERS)
 
 
 def obstacle(algorithm: Learner, batch: Transitions) -> str | None:

@@ -31,7 +31,7 @@ from peers.cases import OURS
 from peers.workers import started_with
 from report import ROOT
 
-WINDOWS, SECONDS, LEAST_RATIO = 41, 0.15, 0.95
+WINDOWS, SECONDS, LEAST_RATIO = 81, 0.08, 0.95
 LOOPS = cases.CASES | cases.DEFAULT_LOOPS
 _ANY = "--seed 3 --quiet --final_episodes 1 --eval_episodes 1 --eval_max_steps 20"
 _ONLINE = f"{_ANY} --steps 700 --warmup 200 --eval_every 300 --checkpoint_every 450"

@@ -102,7 +102,7 @@ def in_turns(name: str, venvs: Path, first: dict[str, str], second: dict[str, st
     """The row of a case on parlkit with each of two sets of environment variables, and its ratio."""
     with on_case(OURS, name, 1, venvs, **first) as one, on_case(OURS, name, 1, venvs, **second) as other:
         one.ready(), other.ready()
-        rates = list(zip(*((one.rate(WINDOW), other.rate(WINDOW)) for _ in range(REPEATS)), strict=True))
+        rates = list(zip(*((one.rate(WINDOW / 4), other.rate(WINDOW / 4)) for _ in range(4 * REPEATS)), strict=True))
     return [CASES[name].title, *map(spread, rates), f"**{ratio(*rates):.2f}x**"], ratio(*rates)
 
 

@@ -23,7 +23,7 @@ from parlkit.replay import ReplayMemory
 from parlkit.tree import take
 
 _DRAWN_AT_ONCE = 200_000  # input features; more would not stay in the cache
-_AHEAD, _ROWS_PER_DRAWN_ROW = 8, 8  # a memory that is this much larger than so many batches hardly changes meanwhile
+_AHEAD, _ROWS_PER_DRAWN_ROW = 16, 8  # a memory that is this much larger than so many batches hardly changes meanwhile
 _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
 
 Guide = Callable[[Any, np.ndarray | None], tuple[Any, bool] | None]

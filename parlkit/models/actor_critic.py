@@ -221,10 +221,7 @@ class _BatchNorm(nn.BatchNorm1D):
     """Its caller says which statistics it uses, since a target network is never in training mode."""
 
     def forward(self, x: Tensor, of_the_batch: bool = False) -> Tensor:
-        statistics = self._mean, self._variance
-        if of_the_batch and not self.training:  # a target's running statistics move by the soft update alone
-            statistics = self._mean.clone(), self._variance.clone()
-        return nn.functional.batch_norm(x, *statistics, self.weight, self.bias, of_the_batch, 0.99)
+        return nn.functional.batch_norm(x, self._mean, self._variance, self.weight, self.bias, of_the_batch, 0.99)
 
 
 def _rescale(layers: nn.Sequential) -> None:

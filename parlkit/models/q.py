@@ -77,8 +77,8 @@ class QModel(Model):
             return q
         value = self.value_head(features)
         if self.quantiles:
-            return value.unsqueeze(-2) + q - q.mean(axis=-2, keepdim=True)
-        return value + q - q.mean(axis=-1, keepdim=True)
+            return q + (value.unsqueeze(-2) - q.mean(axis=-2, keepdim=True))
+        return q + (value - q.mean(axis=-1, keepdim=True))
 
     def distributions(self, obs: paddle.Tensor) -> Categorical:
         """With `bins`, the distributions of the (B, A) Q-values, for the loss."""

@@ -91,7 +91,8 @@ class _Rewriter:
             case "MatMul" | "Gemm":
                 ranks = [len(self._values[name].shape) for name in node.reads]
                 flip = [node.attributes.get(name, 0) for name in ("transA", "transB")]
-                suits = ranks[0] >= 2 and ranks[1] == 2 and shape[-1] >= _LEAST_COLUMNS
+                is_one_row = math.prod(shape[:-1]) == 1 and not any(flip)  # ONNX Runtime reads its weights in order
+                suits = ranks[0] >= 2 and ranks[1] == 2 and shape[-1] >= _LEAST_COLUMNS and not is_one_row
                 return Node("dense", node.reads, [], {"flip": flip}) if suits else None
             case "Add" if layer := self._unfinished(first):
                 per_unit = (1, shape[1], 1, 1) if layer.kind == "convolution" else shape[-1:]

@@ -58,8 +58,7 @@ def dense(
 
 def halved(out: Shape, x: Shape) -> list[Call]:
     """x, rounded to bfloat16."""
-    flat = (math.prod(x),)
-    return [Call(Primitive("reorder", layout(flat), layout(flat, half=True)), {SOURCE: 0, RESULT: OUT})]
+    return [Call(Primitive("reorder", layout(x), layout(x, half=True)), {SOURCE: 0, RESULT: OUT})]
 
 
 def sums(out: Shape, ones: Shape, x: Shape) -> list[Call]:
@@ -219,6 +218,8 @@ def _last(filter: Shape) -> c_void_p:
 
 
 def _laid_out(filter: Shape, wide: Shape, reader: Primitive) -> list[Call]:
+    if wide == filter:
+        return [Call(Primitive("reorder", layout(filter), reader.layout(WEIGHTS)), {SOURCE: 1, RESULT: SPARE})]
     return [
         Call(Primitive("reorder", layout(filter), _last(filter)), {SOURCE: 1, RESULT: _FILTER}),
         Call(Primitive("reorder", _last(wide), reader.layout(WEIGHTS)), {SOURCE: _FILTER, RESULT: SPARE}),

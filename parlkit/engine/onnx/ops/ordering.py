@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from parlkit.engine.onnx.graph import Value
+from parlkit.engine.onnx.graph import Graph, Value
 from parlkit.engine.onnx.ops.table import TABLE, entry, is_nan, only_if, scatter_add, select
 from parlkit.engine.tracing.program import Ref
 
@@ -36,18 +36,23 @@ def order_grad(x: Value, indices: Value, out_grad: Value, axis: int) -> Value:
     return scatter_add(x.shape, indices, out_grad, axis)
 
 
-def _is_dense_layer(x: Value) -> bool:
-    """Its rows are NaN wholly or not at all, so a Q-network's argmax needn't pay for a test of each number."""
-    last = x.graph.writer(x.name)
-    if last is None or last.kind != "Add":
+def _is_dense_layer(graph: Graph, name: str) -> bool:
+    """Or a sum of such layers and their means, as a dueling head is.
+
+    Its rows are NaN wholly or not at all, so a Q-network's argmax needn't pay for a test of each number.
+    """
+    last = graph.writer(name)
+    if last is None or last.kind not in ("Add", "Sub", "ReduceMean"):
         return False
-    product, bias = map(x.graph.writer, last.reads)
-    return product is not None and product.kind == "MatMul" and bias is None
+    product, bias = map(graph.writer, last.reads)
+    if last.kind == "Add" and product is not None and product.kind == "MatMul" and bias is None:
+        return True
+    return all(_is_dense_layer(graph, each) for each in last.reads[: 1 if last.kind == "ReduceMean" else 2])
 
 
 def _position(onnx: str, never: float) -> Callable[..., Value]:
     def build(x: Value, axis: Value, flatten: bool, keepdims: bool, result: Ref) -> Value:
-        if x.dtype.kind == "f" and not _is_dense_layer(x):  # Paddle passes over NaN
+        if x.dtype.kind == "f" and not _is_dense_layer(x.graph, x.name):  # Paddle passes over NaN
             x = select(x.test("Equal", x), x, never)
         if flatten:
             return x.graph.node(onnx, [x.reshape([-1])], dtype="int64")[0].reshape(result.shape or ())

@@ -1,6 +1,7 @@
 """What oneDNN does for each fused node. Images here are (batch, height, width, channels).
 
-With `half`, a product's operands are bfloat16, apart from a bias and a filter. Its sums and its result are float32.
+With `half`, a product's operands are bfloat16, apart from a bias and a filter. Its sums are float32,
+and so is its result, unless it has `half_result`.
 """
 
 import math
@@ -56,18 +57,18 @@ def dense(
     return [Call(product, {SOURCE: 0, WEIGHTS: 1, RESULT: OUT} | ({BIAS: 2} if bias else {}))]
 
 
-def halved(out: Shape, x: Shape) -> list[Call]:
-    """x, rounded to bfloat16."""
-    return [Call(Primitive("reorder", layout(x), layout(x, half=True)), {SOURCE: 0, RESULT: OUT})]
+def halved(out: Shape, x: Shape, *, perm: Sequence[int] | None = None) -> list[Call]:
+    """x, rounded to bfloat16, and transposed if there is a `perm`."""
+    return [Call(Primitive("reorder", layout(x, perm), layout(out, half=True)), {SOURCE: 0, RESULT: OUT})]
 
 
-def sums(out: Shape, ones: Shape, x: Shape) -> list[Call]:
+def sums(out: Shape, ones: Shape, x: Shape, *, half: bool = False) -> list[Call]:
     """Over all but the last axis of x."""
-    return dense((1, x[-1]), ones, x)
+    return dense((1, x[-1]), ones, x, half=half)
 
 
-def relu_grad(out: Shape, gradient: Shape, rectified: Shape) -> list[Call]:
-    flat, no_slope = layout((math.prod(out),)), (c_float(0), c_float(0))
+def relu_grad(out: Shape, gradient: Shape, rectified: Shape, *, half: bool = False) -> list[Call]:
+    flat, no_slope = layout((math.prod(out),), half=half), (c_float(0), c_float(0))
     forward = Primitive("eltwise_forward", onednn.FORWARD, onednn.RELU_FROM_RESULT, flat, flat, *no_slope)
     backward = Primitive("eltwise_backward", onednn.RELU_FROM_RESULT, flat, flat, flat, *no_slope, forward.description)
     return [Call(backward, {RESULT_GRAD: 0, RESULT: 1, SOURCE_GRAD: OUT})]
@@ -122,17 +123,20 @@ def convolution(
     window: Window,
     relu: bool = False,
     half: bool = False,
+    half_result: bool = False,
 ) -> list[Call]:
     x, wide, window = _unstrided(x, filter, window)
-    forward = _convolution(x, wide, bias, out, window, half, relu)
+    forward = _convolution(x, wide, bias, out, window, half, relu, half_result)
     operands = {SOURCE: 0, WEIGHTS: SPARE, RESULT: OUT} | ({BIAS: 2} if bias else {})
     return [*_laid_out(filter, wide, forward), Call(forward, operands)]
 
 
-def image_grad(out: Shape, gradient: Shape, filter: Shape, *, window: Window, half: bool = False) -> list[Call]:
+def image_grad(
+    out: Shape, gradient: Shape, filter: Shape, *, window: Window, half: bool = False, half_result: bool = False
+) -> list[Call]:
     out, wide, window = _unstrided(out, filter, window)
     forward = _convolution(out, wide, None, gradient, window, half)
-    layouts = _image(out), onednn.any_layout(wide, half), _image(gradient, half)
+    layouts = _image(out, half_result), onednn.any_layout(wide, half), _image(gradient, half)
     backward = Primitive("convolution_backward_data", onednn.DIRECT, *layouts, *_sliding(window), forward.description)
     return [*_laid_out(filter, wide, backward), Call(backward, {RESULT_GRAD: 0, WEIGHTS: SPARE, SOURCE_GRAD: OUT})]
 
@@ -191,9 +195,16 @@ def _sliding(window: Window) -> list[object]:
 
 
 def _convolution(
-    x: Shape, filter: Shape, bias: Shape | None, out: Shape, window: Window, half: bool, relu: bool = False
+    x: Shape,
+    filter: Shape,
+    bias: Shape | None,
+    out: Shape,
+    window: Window,
+    half: bool,
+    relu: bool = False,
+    half_result: bool = False,
 ) -> Primitive:
-    layouts = _image(x, half), onednn.any_layout(filter, half), bias and layout(out[-1:]), _image(out)
+    layouts = _image(x, half), onednn.any_layout(filter, half), bias and layout(out[-1:]), _image(out, half_result)
     return Primitive(
         "convolution_forward", onednn.FORWARD, onednn.DIRECT, *layouts, *_sliding(window), after=_RELU if relu else ()
     )

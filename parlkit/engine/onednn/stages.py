@@ -40,7 +40,7 @@ class Staged:
     ) -> None:
         values = inferred(graph, nodes, inputs) | {value.name: value for value in (*inputs, *graph.constants)}
         nodes = _written_in_place(fused(graph, nodes, values, outputs), outputs)
-        stages = scheduled(in_bfloat16(nodes, values) if half else nodes)
+        stages = scheduled(in_bfloat16(nodes, values, outputs) if half else nodes)
         if not any(is_fused(stage[0]) for stage in stages):
             raise NothingToFuse
         last_read = {name: index for index, stage in enumerate(stages) for node in stage for name in node.reads}

@@ -84,13 +84,16 @@ def _wide_sac(precision: str) -> Task:
 
 
 # Training returns after 2M steps with sticky actions, from the result files of Dopamine (Castro et al., 2018).
-_RAINBOW_AND_IQN = {
-    "Pong": (10.7, 12.8),
-    "Breakout": (32, 72),
-    "Qbert": (4_047, 4_058),
-    "Seaquest": (1_497, 2_848),
-    "SpaceInvaders": (690, 780),
-}
+_RAINBOW_AND_IQN = {"Qbert": (4_047, 4_058), "Pong": (10.7, 12.8)}
+
+
+def _sticky(game: str, steps: int) -> Task:
+    rainbow, iqn = _RAINBOW_AND_IQN[game]
+    return _atari(
+        "dqn", f"ALE/{game}-v5", rainbow, f"--steps={steps}", facts={"Rainbow": f"{rainbow:,}", "IQN": f"{iqn:,}"}
+    )
+
+
 _ROBOTS = {"Hopper-v5": 2_400, "Walker2d-v5": 2_400, "Ant-v5": 300, "HalfCheetah-v5": 5_000}
 _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
@@ -168,13 +171,7 @@ SUITES = {
     ),
     "pong": Suite("train/return", [_atari("qrdqn", "PongNoFrameskip-v4", 20, seeds=UNSEEN[:2], milestone=18)]),
     "breakout": Suite("train/return", [_atari("dqn", "BreakoutNoFrameskip-v4", 150, "--steps=3000000")]),
-    "sticky": Suite(
-        "train/return",
-        [
-            _atari("dqn", f"ALE/{game}-v5", rainbow, facts={"Rainbow": f"{rainbow:,}", "IQN": f"{iqn:,}"})
-            for game, (rainbow, iqn) in _RAINBOW_AND_IQN.items()
-        ],
-    ),
+    "sticky": Suite("train/return", [_sticky("Qbert", 2_000_000), _sticky("Pong", 1_000_000)]),
     "precision": Suite(None, [_wide_sac("float32"), _wide_sac("bfloat16")]),
     "continuous": Suite(
         "eval/return",

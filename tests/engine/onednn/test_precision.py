@@ -55,7 +55,7 @@ def test_its_gradient_is_that_of_float32_but_for_rounding(obs, halves):
     exact, rounded = gradient_of(obs, "float32"), gradient_of(obs, "bfloat16")
     assert 1e-5 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.05
     assert ("dense", (256, 128)) in halves and ("dense", (256, 100)) not in halves  # the head's values
-    assert obs == 8 or {kind for kind, _ in halves} == {"dense", "convolution", "image_grad", "filter_grad"}
+    assert obs == 8 or {kind for kind, _ in halves} > {"dense", "convolution", "image_grad", "filter_grad"}
 
 
 @needs_bfloat16

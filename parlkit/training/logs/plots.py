@@ -95,7 +95,8 @@ def _draw_panel(
         if drawn:
             _draw_line(axes, list(drawn.values()), textwrap.fill(f"{label} ({_count(list(drawn))})", _WIDEST), index)
     axes.set(title=literal(title), xlabel="steps", ylabel=literal(metric))
-    axes.xaxis.set_major_formatter(lambda value, _: f"{value / 1000:g}k" if value >= 1000 else f"{value:g}")
+    axes.locator_params(axis="x", nbins=6)  # more labels than that can run into each other
+    axes.xaxis.set_major_formatter(lambda value, _: _short(value))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     if axes.lines:
@@ -152,3 +153,9 @@ def _png(figure: Any) -> bytes:
 def literal(text: str) -> str:
     """Matplotlib reads $...$ as mathematics."""
     return text.replace("$", r"\$")
+
+
+def _short(count: float) -> str:
+    if count >= 1e6:
+        return f"{count / 1e6:g}M"
+    return f"{count / 1000:g}k" if count >= 1000 else f"{count:g}"

@@ -84,7 +84,7 @@ def _wide_sac(precision: str) -> Task:
 
 
 # Training returns after 2M steps with sticky actions, from the result files of Dopamine (Castro et al., 2018).
-_RAINBOW_AND_IQN = {"Qbert": (4_047, 4_058), "Pong": (10.7, 12.8)}
+_RAINBOW_AND_IQN = {"Qbert": (4_047, 4_058), "Pong": (10.7, 12.8), "Breakout": (32, 72)}
 
 
 def _sticky(game: str, steps: int) -> Task:
@@ -171,7 +171,9 @@ SUITES = {
     ),
     "pong": Suite("train/return", [_atari("qrdqn", "PongNoFrameskip-v4", 20, seeds=UNSEEN[:2], milestone=18)]),
     "breakout": Suite("train/return", [_atari("dqn", "BreakoutNoFrameskip-v4", 150, "--steps=3000000")]),
-    "sticky": Suite("train/return", [_sticky("Qbert", 2_000_000), _sticky("Pong", 1_000_000)]),
+    "sticky": Suite(
+        "train/return", [_sticky("Qbert", 2_000_000), _sticky("Pong", 1_000_000), _sticky("Breakout", 1_000_000)]
+    ),
     "precision": Suite(None, [_wide_sac("float32"), _wide_sac("bfloat16")]),
     "continuous": Suite(
         "eval/return",

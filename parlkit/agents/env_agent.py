@@ -12,7 +12,8 @@ from parlkit.agents.agent import Agent
 from parlkit.agents.policy.player import Player
 from parlkit.agents.sides import Sides
 from parlkit.algorithms import Algorithm
-from parlkit.algorithms.base.algorithm import draws_when_acting, drive_schedulers, parts_within, popart_of
+from parlkit.algorithms.base.algorithm import draws_when_acting, drive_schedulers, parts_within
+from parlkit.algorithms.base.value_learner import popart_of
 from parlkit.data import State, Step
 from parlkit.engine import Optimizer
 from parlkit.envs import Spaces

@@ -8,9 +8,10 @@ from paddle import Tensor
 from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.algorithm import Algorithm, model_input, require_methods
+from parlkit.algorithms.base.algorithm import Algorithm, require_methods
 from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
+from parlkit.algorithms.base.parl_batches import model_input
 from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.algorithms.base.stats import extended, split
 from parlkit.data import Batch

@@ -5,7 +5,7 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.algorithm import Bootstrapping
+from parlkit.algorithms.base.value_learner import Bootstrapping
 from parlkit.data import Batch
 from parlkit.engine import Adam, Engine
 from parlkit.models import Model

@@ -14,8 +14,9 @@ from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.base.actor_critic import ActorCriticLearner, Outputs
-from parlkit.algorithms.base.algorithm import model_input, require_methods
+from parlkit.algorithms.base.algorithm import require_methods
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
+from parlkit.algorithms.base.parl_batches import model_input
 from parlkit.algorithms.base.qlearner import QLearner
 from parlkit.data import Batch
 from parlkit.engine.optim.learning_rate import LearningRate

@@ -9,9 +9,10 @@ from typing_extensions import Unpack
 
 from parlkit.algorithms import losses
 from parlkit.algorithms.base.actor_critic import ActorCriticLearner, ActorCriticStats, Outputs, Pairs
-from parlkit.algorithms.base.algorithm import Seed, model_input
+from parlkit.algorithms.base.algorithm import Seed
 from parlkit.algorithms.base.multiplier import Multiplier
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
+from parlkit.algorithms.base.parl_batches import model_input
 from parlkit.data import Batch
 from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.engine.tensors import Array

@@ -10,7 +10,7 @@ from paddle import Tensor
 
 from parlkit import algorithms
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.algorithm import model_input, per_row
+from parlkit.algorithms.base.parl_batches import model_input, per_row
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import Array, as_array
 from parlkit.errors import MismatchError, require

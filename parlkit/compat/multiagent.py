@@ -10,7 +10,9 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.algorithm import Algorithm, Bootstrapping, frozen_copy, per_row, require_methods
+from parlkit.algorithms.base.algorithm import Algorithm, frozen_copy, require_methods
+from parlkit.algorithms.base.parl_batches import per_row
+from parlkit.algorithms.base.value_learner import Bootstrapping
 from parlkit.compat import policy_distribution as distributions
 from parlkit.compat.env.old_gym import Box, old_space
 from parlkit.engine import Adam, Engine, RMSProp

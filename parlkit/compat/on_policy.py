@@ -9,8 +9,8 @@ from paddle import Tensor
 
 from parlkit.algorithms import Algorithm, losses
 from parlkit.algorithms.advantages import vtrace
-from parlkit.algorithms.base.algorithm import model_input, per_row
 from parlkit.algorithms.base.distributions import Distribution
+from parlkit.algorithms.base.parl_batches import model_input, per_row
 from parlkit.compat.algorithms import check_model_method, seed_from_paddle
 from parlkit.engine import Adam, Engine
 from parlkit.engine.tensors import Array, as_array

@@ -9,9 +9,11 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms import losses
-from parlkit.algorithms.base.algorithm import Bootstrapping, Seed, model_input, parl_batch, require_methods
+from parlkit.algorithms.base.algorithm import Seed, require_methods
 from parlkit.algorithms.base.inputs import named_inputs
+from parlkit.algorithms.base.parl_batches import model_input, parl_batch
 from parlkit.algorithms.base.stats import extended, split
+from parlkit.algorithms.base.value_learner import Bootstrapping
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
 from parlkit.engine.tensors import Array, as_array, inference

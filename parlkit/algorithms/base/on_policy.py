@@ -9,11 +9,13 @@ import paddle
 from paddle import Tensor
 
 from parlkit.algorithms.advantages import gae, next_values
-from parlkit.algorithms.base.algorithm import Seed, ValueLearner, frozen_copy, model_input, require_methods
+from parlkit.algorithms.base.algorithm import Seed, frozen_copy, require_methods
 from parlkit.algorithms.base.distributions import Distribution, probability_ratio
 from parlkit.algorithms.base.inputs import named_inputs
 from parlkit.algorithms.base.minibatches import first_steps, in_order, last_steps, observations, shuffled
+from parlkit.algorithms.base.parl_batches import model_input
 from parlkit.algorithms.base.stats import extended, split
+from parlkit.algorithms.base.value_learner import ValueLearner
 from parlkit.data import Rollout
 from parlkit.engine import Engine, Optimizer
 from parlkit.engine.tensors import Array, inference, random_state_kept

@@ -7,9 +7,10 @@ import numpy as np
 import paddle
 from paddle import Tensor
 
-from parlkit.algorithms.base.algorithm import Bootstrapping, model_input, parl_batch, per_row
 from parlkit.algorithms.base.inputs import named_inputs
+from parlkit.algorithms.base.parl_batches import model_input, parl_batch, per_row
 from parlkit.algorithms.base.stats import extended, split
+from parlkit.algorithms.base.value_learner import Bootstrapping
 from parlkit.data import Batch
 from parlkit.engine import Engine, Optimizer
 from parlkit.engine.tensors import Array, as_array, inference

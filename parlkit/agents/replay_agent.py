@@ -22,6 +22,7 @@ from parlkit.errors import UsageError, require
 from parlkit.replay import ReplayMemory
 from parlkit.tree import take
 
+UNPLAYED = -1  # the env of a row that `observe` stores, and doesn't count as one of the agent's steps
 _DRAWN_AT_ONCE = 200_000  # input features; more would not stay in the cache
 _AHEAD, _ROWS_PER_DRAWN_ROW = 16, 8  # a memory that is this much larger than so many batches hardly changes meanwhile
 _NO_MEMORY = "This agent has no memory. Build it with memory=ReplayMemory(...)."
@@ -67,7 +68,11 @@ class ReplayAgent(ModelAgent):
 
     def observe(self, step: Step) -> None:
         self._store(step, live=True)
-        self._count_steps(step.env, step.terminated, step.truncated)
+        envs = step.env.tolist()
+        self.steps += len(envs) - envs.count(UNPLAYED)
+        for env, terminated, truncated in zip(envs, step.terminated.tolist(), step.truncated.tolist(), strict=True):
+            if (terminated or truncated) and env != UNPLAYED:
+                self.exploration.end_episode(env)
 
     def remember(self, step: Step) -> None:
         """Store transitions that the agent did not take itself, without counting them as its steps.
@@ -171,12 +176,6 @@ class ReplayAgent(ModelAgent):
         if not policy.masked and (step.mask is not None or step.next_mask is not None):
             restricts = self.spaces._restricts
             policy.masked = restricts(step.obs, step.mask) or restricts(step.next_obs, step.next_mask)
-
-    def _count_steps(self, envs: np.ndarray, terminated: np.ndarray, truncated: np.ndarray) -> None:
-        self.steps += len(envs)
-        if True in terminated.tolist() or True in truncated.tolist():
-            for env in envs[terminated | truncated].tolist():
-                self.exploration.end_episode(env)
 
     def _next_batches(self, wanted: int) -> list[Batch]:
         """At least one, and at most so many. Drawing several at once costs little more than drawing one."""

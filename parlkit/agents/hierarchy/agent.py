@@ -16,6 +16,7 @@ from parlkit.agents.policy.player import Player
 from parlkit.agents.policy.preprocessor import Normalization
 from parlkit.agents.policy.shape_checks import check_algorithm
 from parlkit.agents.q import QAgent
+from parlkit.agents.replay_agent import UNPLAYED
 from parlkit.algorithms import HDQN
 from parlkit.algorithms.base.stats import extended
 from parlkit.data import State, Step
@@ -245,16 +246,15 @@ class HierarchicalAgent(EnvAgent):
             offsets = self.controller.rng.random((count, len(self.subgoals) - 1)).argsort(axis=1) + 1
             goals = np.concatenate([goals, (goals + offsets[:, :others]) % len(self.subgoals)], axis=1)
         reached = self.subgoals.reached(step.next_obs, goals)
-        own, env = (step.env, step.terminated | reached[:, 0], truncated), step.env
+        env, own_env, own_truncated = step.env, step.env, truncated
         if others:  # each of their rows is an episode of one step, in an env of its own
             step = step.select(np.arange(count).repeat(1 + others))
-            env, truncated = np.full(goals.size, -1), np.ones(goals.size, bool)
-            env[:: 1 + others], truncated[:: 1 + others] = own[0], own[2]
+            env, truncated = np.full(goals.size, UNPLAYED), np.ones(goals.size, bool)
+            env[:: 1 + others], truncated[:: 1 + others] = own_env, own_truncated
         obs, next_obs = (self.policy.joined(each, goals.ravel()) for each in (step.obs, step.next_obs))
         paid = reached.ravel()
         rows = Step(obs, step.action, paid * 1.0, next_obs, step.terminated | paid, truncated, env, *step[7:])
-        self.controller._store(rows, live=True)
-        self.controller._count_steps(*own)
+        self.controller.observe(rows)
         return reached[:, 0]
 
     def _teach_meta(self, option: Option, last: Step) -> None:

@@ -85,7 +85,15 @@ def test_the_controller_learns_each_step_for_other_subgoals_too():
     assert rows == [
         (place, goal, (place, goal) == (1, 1), (place, goal) == (1, 1)) for place in (0, 1) for goal in (0, 1, 2)
     ]
-    assert (agent.steps, len(agent.meta.memory)) == (2, 0)
+    assert (agent.steps, agent.controller.steps, len(agent.meta.memory)) == (2, 2, 0)
+
+
+def test_an_override_of_the_controllers_observe_sees_all_that_it_learns():
+    agent, rewards = line_agent(9, 2, other_subgoals=1), []
+    observe = agent.controller.observe
+    agent.controller.observe = lambda step: (rewards.extend(step.reward), observe(step))
+    walk(agent, [0, 0])
+    assert rewards == stored(agent.controller).reward.tolist() == [0, 0, 0, 1]
 
 
 @pytest.mark.parametrize(("ending", "bootstraps"), [("terminated", False), ("truncated", True)])

@@ -19,6 +19,7 @@ from parlkit.models.model import Model
 from parlkit.models.plan import NetworkOptions, Plan, RecurrentOptions, plan_of
 
 _LOG_STD_RANGE = (-20.0, 2.0)
+_FIRST_LOG_STD = -2.0  # with categorical critics
 _MOST_ACTION_WEIGHT = 4.0
 
 
@@ -61,6 +62,8 @@ class ActorCritic(Model):
             else Critic(plan.inputs, plan.act_dim, hidden, plan.activation, plan.conv, 1, layer_norm)
             for _ in range(2 if twin else 1)
         ]
+        if bins and (log_std := self.actor.log_std_head) is not None:
+            assign(log_std.bias, log_std.bias.numpy() + _FIRST_LOG_STD)
         self.critics = nn.LayerList(critics)
         self.bins = bins
         self.rescale_weights()
@@ -192,8 +195,8 @@ class _CategoricalCritic(Model):
         self.stem, self.batch_norm = nn.Sequential(*layers), not layer_norm
         self.torso, width = torso(features + plan.act_dim, plan.hidden, plan.activation, layer_norm=True)
         self.head = CategoricalHead(width, bins)
-        # Uniform actions then vary as much in all as normalised features do. Among many of those they would be lost.
-        self.action_weight = min(math.sqrt(3 * features / plan.act_dim), _MOST_ACTION_WEIGHT)
+        # Among many features, a few actions would be lost. With too much weight, the critic fits noise in their effect.
+        self.action_weight = min(max(math.sqrt(features / (3 * plan.act_dim)), 1.0), _MOST_ACTION_WEIGHT)
         for index, layer in enumerate(list(self.torso)):
             if self.batch_norm and isinstance(layer, nn.LayerNorm):
                 self.torso[index - 1].bias, self.torso[index] = None, _BatchNorm(layer.weight.shape[0])

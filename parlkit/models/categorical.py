@@ -10,7 +10,6 @@ from parlkit.engine.tensors import assign
 from parlkit.errors import require
 from parlkit.models.layers import head
 
-_FIRST_RADIUS = 5.0  # of the support, in the network's units
 _UNLIKELY = 5.0  # by how much a bin beyond the old support starts below its neighbour, in logits
 
 
@@ -40,17 +39,20 @@ class CategoricalHead(nn.Layer):
         bins: The number N of bins.
         outputs: The number K of values for each row: 1 for a critic, or one for each action.
         dueling: Whether the logits are `V + Adv - mean_a Adv`.
+        radius: The bins start from -radius to radius, in the network's units. The default suits a critic.
 
     Attributes:
         support: The layer that holds the bins' radius as `weight`, and their middle as `bias`. Neither is trained.
     """
 
-    def __init__(self, inputs: int, bins: int = 51, outputs: int = 1, dueling: bool = False) -> None:
+    def __init__(
+        self, inputs: int, bins: int = 51, outputs: int = 1, dueling: bool = False, radius: float = 30.0
+    ) -> None:
         super().__init__()
         require(bins >= 8, f"A categorical value needs at least 8 bins, not {bins}. For a scalar value, give --bins 0.")
         self.bins, self.support = bins, nn.Layer()
         self.linears = nn.LayerList([head(inputs, count * bins, True) for count in [outputs] + [1] * dueling])
-        for name, value in (("weight", _FIRST_RADIUS), ("bias", 0.0)):
+        for name, value in (("weight", radius), ("bias", 0.0)):
             fixed = paddle.ParamAttr(initializer=nn.initializer.Constant(value), trainable=False)
             setattr(self.support, name, self.create_parameter([1], fixed))
 

@@ -47,7 +47,7 @@ class QModel(Model):
         if bins:
             require(not self.picks, "A Q network that picks an entity has no bins. Leave out --bins.")
             require(not quantiles, "A Q network has bins or quantiles. Leave out one of the two.")
-            self.head, self.value_head = CategoricalHead(width, bins, self.act_dim, dueling), None
+            self.head, self.value_head = CategoricalHead(width, bins, self.act_dim, dueling, radius=5.0), None
         else:
             inputs, actions = (WIDTH, 1) if self.picks else (width, self.act_dim)
             self.head = head(inputs, actions * (quantiles or 1), layer_norm)

@@ -7,7 +7,13 @@ from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.families.continuous import ActorCriticRecipe
 from parlkit.recipes.groups.network import Normalize
-from parlkit.recipes.presets.continuous import LONG_WARM_UP, SCALAR, TWIN_REFERENCE, fit_the_critics
+from parlkit.recipes.presets.continuous import (
+    LONG_WARM_UP,
+    SCALAR,
+    TWIN_REFERENCE,
+    fit_the_critics,
+    further_in_long_episodes,
+)
 from parlkit.settings.fields import LearningRate
 
 
@@ -21,16 +27,17 @@ class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
             for name, preset in ActorCriticRecipe.presets.items()
         },
         "HalfCheetah-v5": {"steps": 300_000, "eval_every": 20_000, "eval_episodes": 2, "log_every": 2_000},
-        "scalar": SCALAR,
+        "scalar": SCALAR | {"alpha": 0.2},
         "reference": TWIN_REFERENCE | {"learn_alpha": False},
     }
-    _rules = [fit_the_critics]
+    _rules = [fit_the_critics, further_in_long_episodes]
 
     noise: float = 0.0
     bins: int = 51
-    n_step: int = 3
+    n_step: int = 4
     lr: LearningRate = 2e-3
     tau: float = 0.02
+    alpha: float = 0.03
     warmup: int = LONG_WARM_UP
     normalize: Normalize = "sparse"
     actor_layer_norm: bool = True

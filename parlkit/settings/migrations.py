@@ -19,7 +19,7 @@ _NEWER_THAN_THE_RUN: Saved = {"layer_norm": False, "normalize_values": False, "w
 _NEWER_THAN_THE_RUN |= {"actor_layer_norm": False, "bins": 0, "policy_freq": 1, "anchor": 0.0}
 _NEWER_THAN_THE_RUN |= {"action_gap": 0.0, "precision": "float32"}
 _NOT_ON_ATARI = {"frame_stack": 1, "clip_rewards": False}
-_CHANGED_DEFAULTS = ("dueling", "n_step", "lr", "tau", "warmup", "normalize", *_NEWER_THAN_THE_RUN)
+_CHANGED_DEFAULTS = ("dueling", "n_step", "lr", "tau", "alpha", "warmup", "normalize", *_NEWER_THAN_THE_RUN)
 
 
 def check_version(path: Path, version: int) -> None:

@@ -12,7 +12,7 @@ OBS, ACTION = (paddle.to_tensor(RNG.normal(size=(32, width)), "float32") for wid
 
 
 def peaked_at(value):
-    head = CategoricalHead(3)
+    head = CategoricalHead(3, radius=5)
     head.linears[0].bias.set_value(np.float32(-2 * (np.linspace(-5, 5, 51) - value) ** 2))
     return head
 

@@ -131,10 +131,17 @@ def test_scalar_critics_get_the_settings_that_suit_them():
         return settings.bins, settings.n_step, settings.tau, settings.policy_freq, settings.normalize
 
     own_model = {"model": "parlkit.models:ActorCritic"}
-    assert chosen() == chosen(**own_model, bins=51) == chosen(Own, bins=51) == (51, 3, 0.02, 2, "sparse")
+    assert chosen() == chosen(**own_model, bins=51) == chosen(Own, bins=51) == (51, 4, 0.02, 2, "sparse")
     assert chosen(bins=0) == chosen(**own_model) == chosen(Own) == chosen(preset="scalar") == (0, 1, 0.005, 1, "auto")
     assert chosen(bins=0, tau=0.1)[2] == 0.1
     assert chosen(preset="goal") == (0, 2, 0.01, 1, "robust")
+
+
+@pytest.mark.parametrize(("limit", "gamma"), [(200, 0.99), (625, 0.992), (10_000, 0.995)])
+def test_categorical_critics_look_ahead_for_a_fifth_of_a_long_episode(limit, gamma):
+    given = {"env": "Pendulum-v1", "env_kwargs": {"max_episode_steps": limit}}
+    changes = {}, {"gamma": 0.9}, {"bins": 0}, {"model": "parlkit.models:ActorCritic"}
+    assert [recipes.resolve(recipes.SACSettings, given | each).gamma for each in changes] == [gamma, 0.9, 0.99, 0.99]
 
 
 @pytest.mark.parametrize("recipe", [recipes.DDPGSettings, recipes.TD3Settings])

@@ -66,6 +66,7 @@ class CriticsThenActor(Bootstrapping):
     _update_methods = ("update", "critic_inputs", "actor_inputs", "sync_target", "noise", "adjust_temperature")
     _critic_outputs: tuple[str, ...] = ("loss", "q", "td_error")
     _actor_outputs: tuple[str, ...] = ("actor_loss",)
+    _least_span = 43.0  # with finer bins, an actor tends to keep the first gait that it finds
     _actor_loss_is_a_value = True  # or it has no unit
 
     def __init__(

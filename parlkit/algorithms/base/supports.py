@@ -29,7 +29,9 @@ class Supports:
         self._updates, self._record = 0, 0.0
         self._reach = np.full(2, 0.5)  # of the targets so far, where the lowest bin is 0 and the highest 1
 
-    def follow(self, td_error: np.ndarray, values: Callable[[], np.ndarray], *models: nn.Layer) -> None:
+    def follow(
+        self, td_error: np.ndarray, values: Callable[[], np.ndarray], *models: nn.Layer, least_width: float = 0.0
+    ) -> None:
         """Take note of an update's (B,) TD errors. `values` gives its (B, K) values, also in the network's units."""
         self._updates += 1
         error, due = float(np.abs(td_error).max()), self._updates % _EVERY == 0
@@ -42,7 +44,7 @@ class Supports:
         self._reach = np.array([min(kept[0], now[0]), max(kept[1], now[1])])
         self._record = max(error, (1 - forgotten) * self._record)
         low, high = first + (last - first) * self._reach
-        width = max(high - low, _LEAST_WIDTH)
+        width = max(high - low, least_width, _LEAST_WIDTH)
         if low < first or high > last or (due and width < _LEAST_USED * (last - first)):
             middle, radius = (low + high) / 2, (0.5 + _MARGIN) * width
             self._reach = 0.5 + np.array([low - middle, high - middle]) / (2 * radius)

@@ -119,6 +119,8 @@ class Bootstrapping(ValueLearner):
         tau: Soft (Polyak) update coefficient: `target = (1 - tau) * target + tau * model`. 1 is a hard update.
     """
 
+    _least_span = 0.0  # of a categorical value's bins, as a multiple of the values' first scale
+
     def __init__(self, model: Model, gamma: float, tau: float, engine: Engine | str) -> None:
         super().__init__(model, gamma, engine)
         require(0 < tau <= 1, f"tau must be above 0 and at most 1, not {tau}.")
@@ -160,7 +162,8 @@ class Bootstrapping(ValueLearner):
     def _in_env_units(self, stats: Any, batch: Batch, loss_power: int = 2) -> Any:
         """An update's statistics. A categorical value's cross-entropy has no unit, and its bins follow the targets."""
         if self._supports:
-            self._supports.follow(stats.td_error, partial(self.popart._taken, batch), self.model, self.target_model)
+            values, width = partial(self.popart._taken, batch), self._least_span * self.popart.unit / self.popart.scale
+            self._supports.follow(stats.td_error, values, self.model, self.target_model, least_width=width)
         return self.popart.unnormalize(stats, 0 if self._supports else loss_power)
 
     def sync_target(self, decay: float | None = None) -> None:

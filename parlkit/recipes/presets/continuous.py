@@ -2,6 +2,7 @@
 
 from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
 from parlkit.settings.base import Preset
+from parlkit.settings.loops import GAMMA
 from parlkit.settings.resolution import Draft, named_preset
 
 LONG_WARM_UP = 5_000
@@ -81,6 +82,13 @@ def fit_the_critics(draft: Draft) -> Preset:
     return _warm_up(draft, LONG_WARM_UP) if is_open else {}
 
 
+def further_in_long_episodes(draft: Draft) -> Preset:
+    """Categorical critics look ahead for a fifth of the time limit (Hansen et al., 2024), from 100 to 200 steps."""
+    is_open = draft.value("bins") and "gamma" not in draft.preset and draft.default("gamma") == GAMMA
+    limit = draft.task.time_limit() if is_open else None
+    return {"gamma": _discount(limit / 5, GAMMA)} if limit else {}
+
+
 def shorter_warm_up(draft: Draft) -> Preset:
     """On a goal env, a short run has less than the preset's warm-up."""
     is_long = draft.name in GOAL_PRESETS and "warmup" in draft.preset
@@ -101,4 +109,8 @@ def half_the_time_limit(draft: Draft) -> Preset:
     """The `goal` preset looks ahead for half of the time limit, so that it finds the way round an obstacle."""
     if draft.name != "goal" or draft.preset.get("gamma") != _GOAL["gamma"] or not (limit := draft.task.time_limit()):
         return {}
-    return {"gamma": round(min(max(1 - 2 / limit, _GOAL["gamma"]), 0.995), 4)}
+    return {"gamma": _discount(limit / 2, _GOAL["gamma"])}
+
+
+def _discount(horizon: float, least: float) -> float:
+    return round(min(max(1 - 1 / horizon, least), 0.995), 4)

@@ -28,13 +28,25 @@ def follow(supports, head, targets, updates=1):
 
 
 def test_the_bins_take_in_a_rare_target_at_once_and_close_in_slowly():
-    supports, head = Supports(), CategoricalHead(4)
+    supports, head = Supports(), CategoricalHead(4, radius=5)
     assert follow(supports, head, [-3, 4], 150) == (-5, 5)
     wide = follow(supports, head, [-3, 37])
     assert wide == pytest.approx((-11, 45))  # a fifth of the width to spare at each end
     assert follow(supports, head, [-3, 4], 1_000) == wide
     low, high = follow(supports, head, [-3, 4], 20_000)
     assert -10 < low < -3 and 4 < high < 11
+
+
+@pytest.mark.parametrize("unit", [1, 1_000])
+def test_a_critics_bins_stay_coarse_beside_the_first_spread_of_its_values(unit):
+    algorithm = DDPG(ActorCritic(2, 1, (16,), bins=51), critic_lr=0.01)
+    algorithm.popart.enabled = True
+    obs, reward = np.tile(np.eye(2, dtype=np.float32), (8, 1)), np.tile(np.float32([-unit, unit]), 8)
+    for _ in range(300):
+        stats = algorithm.update(Batch(obs, np.zeros((16, 1), np.float32), reward, np.zeros(16, np.float32), obs))
+    low, high = algorithm.model.critics[0].head.ends()
+    assert (high - low) * algorithm.popart.scale == pytest.approx(60 * unit, rel=0.01)
+    assert np.abs(stats.td_error).max() < 0.1 * unit
 
 
 @pytest.mark.parametrize(

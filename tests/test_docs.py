@@ -75,11 +75,11 @@ def followed(page, capsys):
     """The output of its last file, which is served without Paddle."""
     for language, code in blocks(page):
         if language == "python":
-            Path(code.split()[1]).write_text(code)  # it opens with its file's name
+            (file := Path(code.split()[1])).write_text(code)  # it opens with its file's name
         for words in commands(code):
             status, _, err = run_cli(capsys, *words)
             assert status == 0 and "warning" not in err, err
-    bare = "import sys; sys.modules.update(paddle=None, parlkit=None, gymnasium=None); import serve"
+    bare = f"import sys; sys.modules.update(paddle=None, parlkit=None, gymnasium=None); import {file.stem}"
     return run_python("-c", bare)[0]
 
 
@@ -94,6 +94,12 @@ def test_the_tutorial_goes_from_a_pid_to_a_better_policy_within_its_limit(capsys
     cool, warm = map(float, re.findall(r"([\d.]+) kW", followed(CONTROLLER, capsys)))
     gain, cost = parlkit.compare("runs/store", "store:PID", "store:Store").differences
     assert cool < warm and gain.low > 0.05 * abs(gain.second) and cost.first <= 0.02
+
+
+def test_the_sample_log_is_read_as_it_stands():
+    Path("log.csv").write_text(re.search(r"```text\n(.*?)```", (ROOT / "docs/offline.md").read_text(), re.DOTALL)[1])
+    data = parlkit.datasets.load("log.csv")
+    assert (len(data), data.spaces.observation.shape, data.spaces.action.n) == (2, (2,), 2)
 
 
 def test_every_command_in_the_manual_parses():

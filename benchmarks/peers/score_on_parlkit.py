@@ -1,18 +1,10 @@
-"""Trains parlkit for a score, with its tuned settings, and without its own evaluations."""
+"""Trains parlkit for a score, on its defaults with no preset, and without its own evaluations."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 import parlkit
-from peers.scores import Stopwatch
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-TUNED = {
-    "LunarLander-v3": {"config": EXAMPLES / "ppo/lunar_lander.toml"},
-    "Hopper-v5": {"preset": "mujoco"},
-    "HalfCheetah-v5": {"config": EXAMPLES / "sac/cheetah.toml"},
-}
+from peers.scores import SCORES, Stopwatch
 
 
 class UntilReached(parlkit.Hook):
@@ -27,9 +19,9 @@ class UntilReached(parlkit.Hook):
 
 if __name__ == "__main__":
     watch = Stopwatch()
-    unjudged = {"eval_every": 0, "final_episodes": 1} | TUNED.get(watch.env, {})
-    unjudged |= {"bins": 0} if watch.algorithm == "sac" else {}  # categorical critics save steps, and not time
-    run = parlkit.train(watch.algorithm, watch.env, seed=watch.seed, hooks=[UntilReached(watch)], **unjudged)
+    unjudged = {"eval_every": 0, "final_episodes": 1}
+    options = unjudged | {"preset": "default", "steps": SCORES[watch.env].ours[watch.algorithm]}
+    run = parlkit.train(watch.algorithm, watch.env, seed=watch.seed, hooks=[UntilReached(watch)], **options)
     if watch.reached and not watch.has_the_score(parlkit.load(run).act):
         sys.exit("The saved policy doesn't have the score that the agent had.")
     watch.report()

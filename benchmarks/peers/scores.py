@@ -19,21 +19,17 @@ GROWTH, LEAST_GAP = 0.1, 0.5  # a check comes when the time has grown by this sh
 
 
 class Score(NamedTuple):
-    least: float  # a mean return, or a success rate if the env reports one
+    least: float  # a mean return
     episodes: int
     promising: float  # a check goes on only while its episodes so far average this
-    ours: str  # the algorithm
+    ours: dict[str, int]  # the algorithms, and the length of a run of each
     theirs: tuple[str, ...]
-    long: bool = False
 
 
 SCORES = {
-    "MountainCar-v0": Score(-110, 100, -125, "dqn", ("DQN",)),
-    "LunarLander-v3": Score(200, 100, 130, "ppo", ("DQN", "PPO")),
-    "Pendulum-v1": Score(-170, 100, -280, "sac", ("SAC", "PPO")),
-    "Hopper-v5": Score(2_500, 20, 2_000, "ppo", ("PPO",), long=True),
-    "HalfCheetah-v5": Score(5_000, 10, 4_500, "sac", ("SAC", "PPO"), long=True),
-    "FetchPush-v4": Score(0.9, 100, 0.6, "ddpg", ("TQC",), long=True),
+    "MountainCar-v0": Score(-110, 100, -125, {"dqn": 100_000}, ("DQN",)),
+    "LunarLander-v3": Score(200, 100, 130, {"dqn": 300_000, "ppo": 1_000_000}, ("DQN", "PPO")),
+    "Pendulum-v1": Score(-170, 100, -280, {"sac": 15_000}, ("SAC", "PPO")),
 }
 
 
@@ -70,8 +66,8 @@ class Stopwatch:
             obs, _ = self._envs.reset(seed=EVALUATION_SEED + len(scores))
             totals, going = np.zeros(AT_ONCE), np.ones(AT_ONCE, bool)
             while going.any():
-                obs, reward, terminated, truncated, info = self._envs.step(policy(obs))
-                totals = np.where(going, info.get("is_success", totals + reward), totals)
+                obs, reward, terminated, truncated, _ = self._envs.step(policy(obs))
+                totals = np.where(going, totals + reward, totals)
                 going &= ~(terminated | truncated)
             scores += totals.tolist()
         print(f"{fmean(scores):.4g} over {len(scores)} episodes", file=sys.stderr)

@@ -1,15 +1,14 @@
 """Times parlkit, Stable-Baselines3 and SBX from the command to a policy with a given score, on one core.
 
-    python benchmarks speed.time_to_score                # all six envs, in about two hours
+    python benchmarks speed.time_to_score                # all three envs, in about half an hour
     python benchmarks speed.time_to_score Pendulum-v1    # or some of them
     python benchmarks speed.time_to_score rltools        # Pendulum beside RLtools, in a few minutes
 
-It resumes if run again, and writes the table once all six are done. It exits with an error if the target is missed.
+It resumes if run again, and writes the table once all are done. It exits with an error if the target is missed.
 """
 
 import argparse
 import json
-import math
 import sys
 import time
 from functools import cache
@@ -17,14 +16,13 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from learning.suites import UNSEEN
 from peers.cases import OURS, RLTOOLS, SB3, SBX
 from peers.scores import SCORES
 from peers.workers import started
 from report import publish
 
-SEEDS = UNSEEN[:3]
-LIMITS = {False: 15, True: 4}  # a peer is stopped at this many times our median, by whether the task is long
+SEEDS = range(40, 43)  # which nothing else uses
+LIMIT = 120.0  # seconds, after which any library is stopped
 LEAST_RATIO, MOST_MISSES = 3, 1
 _MODULES = {OURS: "parlkit", RLTOOLS: "rltools"}
 
@@ -53,7 +51,7 @@ warm_up = cache(train)  # it installs the library, compiles its bytecode and fil
 def timed(library: str, algorithm: str, env: str, seed: int, limit: float, out: Path, venvs: Path) -> Timing:
     path = out / f"{env}-{library}-{algorithm}-{seed}.json"
     if not path.exists():
-        warm_up(library, SCORES[env].ours if library == OURS else SCORES[env].theirs[0], env, 0, 0, venvs)
+        warm_up(library, algorithm, env, 0, 0, venvs)
         result, output = train(library, algorithm, env, seed, limit, venvs)
         path.with_suffix(".txt").write_text(output)
         path.write_text(result)
@@ -71,25 +69,23 @@ def middle(timings: list[Timing]) -> Timing:
     return sorted(timings, key=rank)[len(timings) // 2]
 
 
-def best_of(peer: str, env: str, limit: float, out: Path, venvs: Path) -> tuple[str, list[Timing]]:
+def best_of(library: str, env: str, out: Path, venvs: Path) -> tuple[str, list[Timing]]:
     """Its fastest algorithm. Each further one is stopped once it is slower than an earlier one's median."""
-    tried, seeds = {}, SEEDS[:1] if SCORES[env].long else SEEDS
-    for name in SCORES[env].theirs:
-        tried[name] = [timed(peer, name, env, seed, limit, out, venvs) for seed in seeds]
+    tried, limit = {}, LIMIT
+    for name in SCORES[env].ours if library == OURS else SCORES[env].theirs:
+        tried[name] = [timed(library, name, env, seed, limit, out, venvs) for seed in SEEDS]
         limit = min(limit, middle(tried[name]).seconds) if middle(tried[name]).reached else limit
     return min(tried.items(), key=lambda each: rank(middle(each[1])))
 
 
 def race(env: str, out: Path, venvs: Path) -> tuple[list[object], float]:
     """The env's row, and how many times sooner parlkit has the score than the faster peer, at the least."""
-    score = SCORES[env]
-    ours = [timed(OURS, score.ours, env, seed, math.inf, out, venvs) for seed in SEEDS]
-    limit = LIMITS[score.long] * middle(ours).seconds
-    theirs = [best_of(peer, env, limit, out, venvs) for peer in (SB3, SBX)]
-    cells = [f"{name.upper()}: {', '.join(map(str, timings))}" for name, timings in [(score.ours, ours), *theirs]]
-    faster = min((middle(timings) for _, timings in theirs), key=lambda each: each.seconds)
-    ratio = faster.seconds / middle(ours).seconds if middle(ours).reached else 0.0
-    return [env, f"{score.least:,g}", *cells, f"**{'' if faster.reached else 'over '}{ratio:.1f}**"], ratio
+    results = [best_of(library, env, out, venvs) for library in (OURS, SB3, SBX)]
+    cells = [f"{name.upper()}: {', '.join(map(str, timings))}" for name, timings in results]
+    ours, *theirs = (middle(timings) for _, timings in results)
+    faster = min(theirs, key=lambda each: each.seconds)
+    ratio = faster.seconds / ours.seconds if ours.reached else 0.0
+    return [env, f"{SCORES[env].least:,g}", *cells, f"**{'' if faster.reached else 'over '}{ratio:.1f}**"], ratio
 
 
 def race_rltools(out: Path, venvs: Path) -> None:

@@ -72,7 +72,8 @@ class Dataset:
         lengths, whole = np.diff(self.bounds), np.isfinite(self.returns)
         ended = self.terminal[self.bounds[1:] - 1]
         lines = [("File", source) for source in self.sources]
-        lines.append(("Transitions", f"{len(self):,}, with {self.dropped:,} rows dropped"))
+        dropped = "1 row" if self.dropped == 1 else f"{self.dropped:,} rows"
+        lines.append(("Transitions", f"{len(self):,}, with {dropped} dropped"))
         if self.length is None:
             counts = f"{(whole & ended).sum():,} ended, {(whole & ~ended).sum():,} cut off"
             lines.append(("Episodes", f"{len(lengths):,}: {counts}, {(~whole).sum():,} incomplete"))

@@ -4,7 +4,6 @@ import csv
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -24,6 +23,7 @@ from parlkit.training.logs.standings import Standing, table
 from parlkit.training.saving.folder import RunFolder, claiming
 from parlkit.training.signals import StopSignals
 
+_WARNING = "parlkit: warning: "
 Start = Callable[[Path, list[str]], Process]  # from a run's folder and its arguments
 
 
@@ -104,7 +104,7 @@ def _wait_for_others(runs: list[Path]) -> None:
 
 def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
     waiting, running, ended = list(jobs), dict[Path, Process](), 0
-    warn_once = cache(warn)
+    warned: set[str] = set()
     with StopSignals() as signals:
         try:
             while (waiting or running) and not signals.received:
@@ -114,7 +114,7 @@ def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
                 time.sleep(0.05)
                 for run in [run for run, process in running.items() if process.poll() is not None]:
                     ended += 1
-                    _report(run, running.pop(run).returncode, f"[{ended}/{len(jobs)}]", warn_once)
+                    _report(run, running.pop(run).returncode, f"[{ended}/{len(jobs)}]", warned)
         finally:
             for process in running.values():
                 process.terminate()  # it saves a checkpoint first
@@ -124,11 +124,13 @@ def _run_all(jobs: dict[Path, list[str]], workers: int, start: Start) -> None:
             raise signals.interruption("To go on, add --resume and the sweep's --logdir.")
 
 
-def _report(run: Path, status: int | None, count: str, warn_once: Callable[[str], None]) -> None:
+def _report(run: Path, status: int | None, count: str, warned: set[str]) -> None:
+    """Pass on the run's warnings, apart from those that an earlier run gave, and then its score."""
     lines = (run / "output.txt").read_text(errors="replace").strip().splitlines() or ["no output"]
     for line in lines:
-        if line.startswith("parlkit: warning: --") and " has no effect" in line:
-            warn_once(line.removeprefix("parlkit: warning: "))
+        if line.startswith(_WARNING) and line not in warned:
+            warned.add(line)
+            warn(f"{run}: {line.removeprefix(_WARNING)}")
     if status == 0:
         result = _result(run)
         measure = "Elo" if "elo" in result else "estimated return" if result["return_mean"] is None else "return"

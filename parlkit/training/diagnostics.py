@@ -31,7 +31,7 @@ class _Checks(Hook):
             return
         self._warn(
             "q",
-            f"Q averages {q:.3g}, but rewards from {self._lowest:g} to {self._highest:g} at gamma {gamma:g} "
+            f"Q averages {q:.3g}, but rewards in [{self._lowest:g}, {self._highest:g}] at gamma {gamma:g} "
             f"allow at most {largest_reward / (1 - gamma):.3g} in size: the values are diverging. {remedy}",
         )
 

@@ -109,6 +109,7 @@ class _Pictures:
         else:
             label, sizes = "share that differ", gaps.any(axis=1)
             summary = f"They choose different actions at {sizes.mean():.0%} of the steps."
+        summary += " That is when the second is shown the first one's episodes, and so not when each is in control."
         curves = [(each, _binned(each.of(own.obs).astype(float), sizes)) for each in self._inputs]
         shown = sorted(curves, key=lambda found: -np.ptp(found[1][1]))[:_INPUTS]
         figure, panels = _grid(len(shown), 4, 2.1, sharey=True)

@@ -52,6 +52,7 @@ def test_what_is_collected_is_what_the_env_gave(env, capsys):
     with h5py.File("a/b.hdf5") as file:
         assert all(file[name].shape == (1_050,) for name in ("rewards", "terminals", "timeouts"))
     assert "exists already" in run_cli(capsys, *words)[2]
+    assert "Give --out log.hdf5" in run_cli(capsys, *words, "--out", "log.CSV")[2] and not Path("log.CSV").exists()
 
 
 def test_atari_frames_are_stored_once_and_train_cql(capsys, monkeypatch):

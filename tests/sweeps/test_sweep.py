@@ -27,9 +27,10 @@ def results():
 def test_a_sweep_ranks_trials_goes_past_a_failure_and_resumes(capsys, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
     grid = 'env_kwargs={"length": 3},{"colour": 1},{"length": 7}'
-    words = [*SWEEP, "--env", "support.envs:Counter-v0", "--grid", grid, *flags(steps=60)]
+    words = [*SWEEP, "--env", "support.envs:Counter-v0", "--grid", grid, *flags(steps=60, warmup=100)]
     status, out, err = run_cli(capsys, *words, "--seeds", 0)
     assert status == 0 and "trial-001/seed-0 failed with status 2" in err and "colour" in err
+    assert err.count("seed-0: The run ends before its warm-up") == 1  # although two runs warned of it
     assert [line.split()[1] for line in out.splitlines()[1:4]] == ["trial-002", "trial-000", "trial-001"]
     before = results()
 

@@ -22,6 +22,7 @@ from parlkit.errors import DamagedFileError, RunError, UsageError, require
 from parlkit.tree import leaves, map_tree, paths
 
 MARK = "parlkit_version"
+_OTHER_FORMATS = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".xlsx", ".npz", ".npy", ".pkl", ".gz")
 _BLOCK = 1_000  # steps between writes
 _CHUNK_BYTES = 64_000
 
@@ -35,6 +36,10 @@ class Writer:
 
     def __init__(self, path: Path, spaces: Spaces, origin: dict[str, Any], stacks: bool = False) -> None:
         require(not path.exists(), f"{path} exists already. Give another --out, or remove it.")
+        require(
+            path.suffix.lower() not in _OTHER_FORMATS,
+            f"A data set is written as HDF5, and not as {path.suffix}. Give --out {path.with_suffix('.hdf5')}.",
+        )
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._disk = StagedFile(path)

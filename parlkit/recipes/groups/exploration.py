@@ -76,7 +76,10 @@ class ActionNoise(_HeldActions):
     ou_theta: float = setting(0.15, "the mean reversion of Ornstein-Uhlenbeck noise", gt=0, le=1, needs=(_NOISE, _OU))
     epsilon: float = setting(0.0, "the probability of a uniformly random action, after the warm-up", ge=0, le=1)
     warmup_hold: int = setting(
-        40, "repeat each random action of the warm-up for zipf(1.2) steps, and at most this many", ge=1, needs=_WARM_UP
+        40,
+        "in the first 1,000 steps, repeat each random action for min(zipf(1.2), this) steps",
+        ge=1,
+        needs=_WARM_UP,
     )
 
     def make_exploration(self) -> agents.ActionNoise:

@@ -127,9 +127,7 @@ def _grouped(runs: dict[Path, dict[str, Any]]) -> dict[str, list[Path]]:
     for algorithm in dict.fromkeys(settings["algorithm"] for settings in runs.values()):
         peers = {run: settings for run, settings in runs.items() if settings["algorithm"] == algorithm}
         names = dict.fromkeys(name for own in peers.values() for name in own if name not in _NOT_LEARNING)
-        columns = [
-            [f" {name}={json.dumps(own.get(name))}".replace('"', "") for own in peers.values()] for name in names
-        ]
+        columns = [[f" {name}={_as_typed(own.get(name))}" for own in peers.values()] for name in names]
         labels = [str(algorithm)] * len(peers)
         while True:
             longer = max(([*map(add, labels, column)] for column in columns), key=_variety, default=labels)
@@ -159,3 +157,7 @@ def _short(count: float) -> str:
     if count >= 1e6:
         return f"{count / 1e6:g}M"
     return f"{count / 1000:g}k" if count >= 1000 else f"{count:g}"
+
+
+def _as_typed(value: object) -> str:
+    return "none" if value is None else json.dumps(value).replace('"', "")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from report import ROOT
 
 UNSEEN = range(20, 25)
-_LATER = range(25, 30)  # for the tasks whose seeds 20 to 24 showed the need for `search`
+_LATER = range(25, 30)  # for the tasks on which seeds 20 to 24 led to a change of the defaults
 # Settings that learn Pendulum quickly, for the benchmarks that need a policy and measure something else.
 SMALL_PENDULUM = ["--hidden", "64", "64", "--lr=3e-3", "--gamma=0.98", "--tau=0.01", "--eval_every=2000"]
 SMALL_PENDULUM += ["--normalize_values=false", "--warmup_hold=1", "--bins=0"]
@@ -128,12 +128,12 @@ def _by_goal_preset(env: str, steps: int) -> list[Task]:
 
 
 def _sac(env: str, steps: int, least: float) -> Task:
-    return by_default("sac", env, steps, Target(median, least), flags=_JUDGED_ONCE, seeds=UNSEEN[:3], episodes=20)
+    return by_default("sac", env, steps, Target(median, least), flags=_JUDGED_ONCE, seeds=_LATER[:3], episodes=20)
 
 
 def _scalar_sac(env: str, steps: int) -> Task:
     flags = [*_JUDGED_ONCE, "--bins=0"]
-    return by_default("sac", env, steps, flags=flags, seeds=UNSEEN[:1], episodes=20, variant="scalar critics")
+    return by_default("sac", env, steps, flags=flags, seeds=_LATER[:1], episodes=20, variant="scalar critics")
 
 
 def _montezuma(module: str, kind: str, *rest: Any, **more: Any) -> Task:

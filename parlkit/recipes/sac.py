@@ -7,13 +7,8 @@ from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.families.continuous import ActorCriticRecipe
 from parlkit.recipes.groups.network import Normalize
-from parlkit.recipes.presets.continuous import (
-    LONG_WARM_UP,
-    SCALAR,
-    TWIN_REFERENCE,
-    fit_the_critics,
-    further_in_long_episodes,
-)
+from parlkit.recipes.presets import continuous
+from parlkit.recipes.presets.continuous import LONG_WARM_UP, SCALAR, TWIN_REFERENCE
 from parlkit.settings.fields import LearningRate
 
 
@@ -30,7 +25,7 @@ class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
         "scalar": SCALAR | {"alpha": 0.2},
         "reference": TWIN_REFERENCE | {"learn_alpha": False},
     }
-    _rules = [fit_the_critics, further_in_long_episodes]
+    _rules = [continuous.fit_the_critics, continuous.further_in_long_episodes, continuous.unheld_with_several_actions]
 
     noise: float = 0.0
     bins: int = 51

@@ -20,3 +20,6 @@ class Task:
 
     def time_limit(self) -> int | None:
         return None
+
+    def act_dim(self) -> int | None:
+        return None

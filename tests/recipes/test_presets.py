@@ -144,6 +144,11 @@ def test_categorical_critics_look_ahead_for_a_fifth_of_a_long_episode(limit, gam
     assert [recipes.resolve(recipes.SACSettings, given | each).gamma for each in changes] == [gamma, 0.9, 0.99, 0.99]
 
 
+def test_categorical_critics_get_a_warm_up_that_repeats_actions_only_if_there_is_one():
+    givens = [{"env": "Pendulum-v1"}, *({"env": "Hopper-v5"} | each for each in ({}, {"warmup_hold": 9}, {"bins": 0}))]
+    assert [recipes.resolve(recipes.SACSettings, given).warmup_hold for given in givens] == [40, 1, 9, 40]
+
+
 @pytest.mark.parametrize("recipe", [recipes.DDPGSettings, recipes.TD3Settings])
 def test_a_deterministic_actor_has_scalar_critics(recipe):
     for each in recipe(), recipes.resolve(recipe, {"env": "Pendulum-v1"}):

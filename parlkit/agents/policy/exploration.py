@@ -10,8 +10,6 @@ from parlkit.data import State
 from parlkit.errors import require
 from parlkit.schedules import Schedule, as_schedule
 
-_HELD_STEPS = 1_000
-
 
 class _Epsilon:
     """The random actions that both kinds of exploration take."""
@@ -138,8 +136,7 @@ class ActionNoise(_Epsilon):
         sigma: the noise's long-run standard deviation: a number, or a schedule over exploring steps.
         theta: 1 gives independent Gaussian noise, and less an Ornstein-Uhlenbeck process.
         uniform_steps: so many first actions are all uniformly random.
-        uniform_hold: without `hold_exponent`, repeat each action in the first 1,000 of those for min(zipf(1.2), this)
-            steps. That takes a slow system far, whereas a fast one comes to rest and shows little.
+        uniform_hold: without `hold_exponent`, repeat each of those first actions for min(zipf(1.2), this) steps.
     """
 
     def __init__(
@@ -166,7 +163,7 @@ class ActionNoise(_Epsilon):
         return 1.0 if self.steps < self.uniform_steps else super().epsilon
 
     def _holding(self) -> tuple[float | None, int]:
-        held = self.steps < min(self.uniform_steps, _HELD_STEPS) and self.uniform_hold > 1 and not self.hold_exponent
+        held = self.steps < self.uniform_steps and self.uniform_hold > 1 and not self.hold_exponent
         return (1.2, self.uniform_hold) if held else super()._holding()
 
     def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -13,6 +13,7 @@ def _acts_at_random(run: Any) -> bool:
     return getattr(run.settings, "epsilon", 1) > 0 or (run.settings.warmup > 0 and not run.settings.init_from)
 
 
+HOLD = 40
 EPSILON_DECAY = Needs("with --epsilon_schedule constant", lambda run: run.settings.epsilon_schedule != "constant")
 _NOISE = Needs("with --noise 0", lambda run: run.settings.noise)
 _OU = Needs("without --noise_kind ou", lambda run: run.settings.noise_kind == "ou")
@@ -76,10 +77,7 @@ class ActionNoise(_HeldActions):
     ou_theta: float = setting(0.15, "the mean reversion of Ornstein-Uhlenbeck noise", gt=0, le=1, needs=(_NOISE, _OU))
     epsilon: float = setting(0.0, "the probability of a uniformly random action, after the warm-up", ge=0, le=1)
     warmup_hold: int = setting(
-        40,
-        "in the first 1,000 steps, repeat each random action for min(zipf(1.2), this) steps",
-        ge=1,
-        needs=_WARM_UP,
+        HOLD, "repeat each random action of the warm-up for zipf(1.2) steps, at most this many", ge=1, needs=_WARM_UP
     )
 
     def make_exploration(self) -> agents.ActionNoise:

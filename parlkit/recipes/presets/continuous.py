@@ -1,5 +1,6 @@
 """The presets of the online actor-critics, and the rules that fit them to a run."""
 
+from parlkit.recipes.groups.exploration import HOLD
 from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
 from parlkit.settings.base import Preset
 from parlkit.settings.loops import GAMMA
@@ -87,6 +88,12 @@ def further_in_long_episodes(draft: Draft) -> Preset:
     is_open = draft.value("bins") and "gamma" not in draft.preset and draft.default("gamma") == GAMMA
     limit = draft.task.time_limit() if is_open else None
     return {"gamma": _discount(limit / 5, GAMMA)} if limit else {}
+
+
+def unheld_with_several_actions(draft: Draft) -> Preset:
+    """Repeating one action takes a slow system far. Repeating several holds a robot in a pose, which shows little."""
+    is_open = draft.value("bins") and "warmup_hold" not in draft.preset and draft.default("warmup_hold") == HOLD
+    return {"warmup_hold": 1} if is_open and (draft.task.act_dim() or 1) > 1 else {}
 
 
 def shorter_warm_up(draft: Draft) -> Preset:

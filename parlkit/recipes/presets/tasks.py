@@ -45,6 +45,9 @@ class EnvTask(Task):
     def time_limit(self) -> int | None:
         return self._source.time_limit
 
+    def act_dim(self) -> int | None:
+        return self._source.spaces.act_dim
+
 
 class DataTask(Task):
     """Logged data, whose `kind` of action is `discrete` or `continuous`."""

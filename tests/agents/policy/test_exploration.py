@@ -67,8 +67,3 @@ def test_the_warm_up_alone_holds_its_actions_unless_there_is_an_exponent_for_all
     actions = perturbed(ActionNoise(epsilon=1.0, uniform_steps=1000, uniform_hold=5, **options), 2000)[:, 0]
     first, later = (np.diff(np.flatnonzero(np.diff(part))).max() for part in (actions[:1000], actions[1005:]))
     assert (first, later) == (longest, longest if options else 1)
-
-
-def test_a_long_warm_up_holds_its_actions_for_its_first_thousand_steps_only():
-    actions = perturbed(ActionNoise(uniform_steps=2000, uniform_hold=5), 2000)[:, 0]
-    assert len(set(actions[:1000])) < 500 and len(set(actions[1005:])) == 995

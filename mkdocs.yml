@@ -33,6 +33,7 @@ nav:
   - README.md
   - Start:
       - docs/install.md
+      - docs/systems.md
       - docs/tutorial.md
       - docs/controller.md
       - docs/notebooks.md
@@ -42,6 +43,8 @@ nav:
       - docs/training.md
       - docs/limits.md
       - docs/troubleshooting.md
+      - docs/outliers.md
+      - docs/precision.md
       - docs/runs.md
       - docs/commands.md
       - docs/distributed.md
@@ -49,8 +52,10 @@ nav:
   - Bring your own:
       - docs/own-env.md
       - docs/envs.md
+      - docs/masks.md
       - docs/models.md
       - docs/own-algorithm.md
+      - docs/new-algorithm.md
       - docs/offline.md
       - docs/datasets.md
   - Algorithms:
@@ -59,6 +64,7 @@ nav:
       - docs/algorithms/dqn.md
       - docs/algorithms/qrdqn.md
       - docs/algorithms/continuous.md
+      - docs/algorithms/categorical.md
       - docs/algorithms/hierarchy.md
       - docs/algorithms/iql.md
       - docs/algorithms/cql.md
@@ -66,6 +72,7 @@ nav:
       - docs/algorithms/sets.md
       - docs/algorithms/games.md
       - docs/algorithms/multi-agent.md
+      - docs/algorithms/team-rewards.md
       - docs/algorithms/recurrent.md
       - docs/algorithms/goals.md
       - docs/algorithms/atari.md
@@ -83,6 +90,8 @@ nav:
       - docs/results/offline.md
       - docs/results/references.md
       - docs/results/actors.md
+      - docs/results/fuzzer.md
+      - docs/results/installs.md
   - API reference:
       - docs/api.md
       - reference/parlkit.md

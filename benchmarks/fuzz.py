@@ -29,7 +29,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=100, help="how many seeds")
     parser.add_argument("--jobs", type=int, default=1, help="programs that run at once")
     parser.add_argument("--log", type=Path, help="a file of JSON lines, to which each verdict is added")
-    parser.add_argument("--publish", action="store_true", help="write the table into docs/operations.md")
+    parser.add_argument("--publish", action="store_true", help="write the table into docs/results/fuzzer.md")
     parser.add_argument("--show", type=int, metavar="SEED", help="print this seed's program, and run nothing")
     options = parser.parse_args()
     if options.show is not None:

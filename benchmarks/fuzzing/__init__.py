@@ -1,1 +1,1 @@
-"""A differential fuzzer: random programs that a user might write, run on both engines. See docs/operations.md."""
+"""A differential fuzzer: random programs that a user might write, run on both engines. See docs/results/fuzzer.md."""

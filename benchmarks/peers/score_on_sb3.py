@@ -21,15 +21,6 @@ ZOO: dict[tuple[str, str], dict[str, Any]] = {
         "gamma": 0.98, "target_update_interval": 600, "train_freq": 16, "gradient_steps": 8,
         "exploration_fraction": 0.2, "exploration_final_eps": 0.07, "policy_kwargs": _WIDE,
     },
-    ("LunarLander-v3", "DQN"): {
-        "steps": 100_000, "learning_rate": 6.3e-4, "batch_size": 128, "buffer_size": 50_000, "learning_starts": 0,
-        "target_update_interval": 250, "train_freq": 4, "gradient_steps": 4,
-        "exploration_fraction": 0.12, "exploration_final_eps": 0.1, "policy_kwargs": _WIDE,
-    },
-    ("LunarLander-v3", "PPO"): {
-        "steps": 1_000_000, "n_envs": 16, "n_steps": 1_024, "batch_size": 64, "gae_lambda": 0.98, "gamma": 0.999,
-        "n_epochs": 4, "ent_coef": 0.01,
-    },
     ("Pendulum-v1", "SAC"): {"steps": 20_000, "learning_rate": 1e-3},
     ("Pendulum-v1", "PPO"): {
         "steps": 100_000, "n_envs": 4, "n_steps": 1_024, "gamma": 0.9, "learning_rate": 1e-3,

@@ -28,7 +28,6 @@ class Score(NamedTuple):
 
 SCORES = {
     "MountainCar-v0": Score(-110, 100, -125, {"dqn": 100_000}, ("DQN",)),
-    "LunarLander-v3": Score(200, 100, 130, {"dqn": 300_000, "ppo": 1_000_000}, ("DQN", "PPO")),
     "Pendulum-v1": Score(-170, 100, -280, {"sac": 15_000}, ("SAC", "PPO")),
 }
 

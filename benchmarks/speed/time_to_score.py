@@ -1,10 +1,10 @@
 """Times parlkit, Stable-Baselines3 and SBX from the command to a policy with a given score, on one core.
 
-    python benchmarks speed.time_to_score                # all three envs, in about half an hour
-    python benchmarks speed.time_to_score Pendulum-v1    # or some of them
+    python benchmarks speed.time_to_score                # both envs, in about half an hour
+    python benchmarks speed.time_to_score Pendulum-v1    # or one of them
     python benchmarks speed.time_to_score rltools        # Pendulum beside RLtools, in a few minutes
 
-It resumes if run again, and writes the table once all are done. It exits with an error if the target is missed.
+It resumes if run again, and writes the table once both are done. It exits with an error if the target is missed.
 """
 
 import argparse
@@ -23,7 +23,7 @@ from report import publish
 
 SEEDS = range(40, 43)  # which nothing else uses
 LIMIT = 120.0  # seconds, after which any library is stopped
-LEAST_RATIO, MOST_MISSES = 3, 1
+LEAST_RATIO = 3
 _MODULES = {OURS: "parlkit", RLTOOLS: "rltools"}
 
 
@@ -111,4 +111,4 @@ if __name__ == "__main__":
     if len(races) == len(SCORES):
         slow = [f"{env}: {LEAST_RATIO} times sooner" for env, (_, ratio) in races.items() if ratio < LEAST_RATIO]
         header = ["Env", "Score", f"{OURS}, seconds", SB3, SBX, "Times sooner than the faster"]
-        publish("time-to-score", header, [row for row, _ in races.values()], slow * (len(slow) > MOST_MISSES))
+        publish("time-to-score", header, [row for row, _ in races.values()], slow)

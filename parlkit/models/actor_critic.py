@@ -1,6 +1,5 @@
 """The ready-made networks for continuous actions."""
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -196,7 +195,7 @@ class _CategoricalCritic(Model):
         self.torso, width = torso(features + plan.act_dim, plan.hidden, plan.activation, layer_norm=True)
         self.head = CategoricalHead(width, bins)
         # Among many features, a few actions would be lost. With too much weight, the critic fits noise in their effect.
-        self.action_weight = min(max(math.sqrt(features / (3 * plan.act_dim)), 1.0), _MOST_ACTION_WEIGHT)
+        self.action_weight = min(max(features / (3 * plan.act_dim), 1.0), _MOST_ACTION_WEIGHT)
         for index, layer in enumerate(list(self.torso)):
             if self.batch_norm and isinstance(layer, nn.LayerNorm):
                 self.torso[index - 1].bias, self.torso[index] = None, _BatchNorm(layer.weight.shape[0])

@@ -84,7 +84,7 @@ def fit_the_critics(draft: Draft) -> Preset:
 
 
 def further_in_long_episodes(draft: Draft) -> Preset:
-    """Categorical critics look ahead for a fifth of the time limit (Hansen et al., 2024), from 100 to 200 steps."""
+    """Categorical critics look ahead for a fifth of the time limit (as in TD-MPC2), from 100 to 200 steps."""
     is_open = draft.value("bins") and "gamma" not in draft.preset and draft.default("gamma") == GAMMA
     limit = draft.task.time_limit() if is_open else None
     return {"gamma": _discount(limit / 5, GAMMA)} if limit else {}

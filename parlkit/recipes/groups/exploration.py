@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from parlkit import agents, schedules
 from parlkit.recipes.groups.base import OnlineGroup, with_flag
+from parlkit.recipes.presets.common import HOLD
 from parlkit.settings.fields import Needs, setting
 
 
@@ -13,7 +14,6 @@ def _acts_at_random(run: Any) -> bool:
     return getattr(run.settings, "epsilon", 1) > 0 or (run.settings.warmup > 0 and not run.settings.init_from)
 
 
-HOLD = 40
 EPSILON_DECAY = Needs("with --epsilon_schedule constant", lambda run: run.settings.epsilon_schedule != "constant")
 _NOISE = Needs("with --noise 0", lambda run: run.settings.noise)
 _OU = Needs("without --noise_kind ou", lambda run: run.settings.noise_kind == "ou")

@@ -1,7 +1,6 @@
 """The presets of the online actor-critics, and the rules that fit them to a run."""
 
-from parlkit.recipes.groups.exploration import HOLD
-from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
+from parlkit.recipes.presets.common import HOLD, IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
 from parlkit.settings.base import Preset
 from parlkit.settings.loops import GAMMA
 from parlkit.settings.resolution import Draft, named_preset

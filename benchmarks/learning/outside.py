@@ -35,13 +35,13 @@ TASKS = [
     task(
         "dqn",
         "minigrid:MiniGrid-Empty-5x5-v0",
-        "--drop_keys mission --steps 10000 --gamma 0.9 --hold_exponent none --epsilon_steps 5000 --normalize running",
+        "--drop_keys mission --steps 10000 --gamma 0.9 --epsilon_steps 5000 --normalize running",
         3,
         100,
         Target(min, 0.9),
     ),
     task("dqn", "highway_env:highway-fast-v0", "--steps 6000 --gamma 0.8 --update_every 1 --warmup 200", 1, 30),
-    task("dqn", "minatar.gym:MinAtar/Breakout-v1", "--steps 100000 --hidden 128 --hold_exponent none", 1, 100),
+    task("dqn", "minatar.gym:MinAtar/Breakout-v1", "--steps 100000 --hidden 128", 1, 100),
 ]
 
 

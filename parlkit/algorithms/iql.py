@@ -6,6 +6,8 @@ Recurring arguments:
     normalize_advantages: Whether A is divided by its root mean square over the batch, in the policy's weights. Then
         `beta` has no unit.
     max_weight: Upper bound on those weights.
+    bound_targets: Whether Q's target is clipped to the range of `r / (1 - discount)` over all transitions so far. An
+        upper expectile also counts the networks' errors as gains, and bootstrapping can compound those without end.
 """
 
 import paddle
@@ -18,6 +20,7 @@ from parlkit.algorithms.base.algorithm import require_methods
 from parlkit.algorithms.base.optimizers import OptimizerOptions, read_options
 from parlkit.algorithms.base.parl_batches import model_input
 from parlkit.algorithms.base.qlearner import QLearner
+from parlkit.algorithms.base.target_range import TargetRange
 from parlkit.data import Batch
 from parlkit.engine.optim.learning_rate import LearningRate
 from parlkit.engine.tensors import Array
@@ -57,6 +60,7 @@ class IQL(ActorCriticLearner):
         beta: float = 3.0,
         normalize_advantages: bool = False,
         max_weight: float = 100.0,
+        bound_targets: bool = False,
         **options: Unpack[OptimizerOptions],
     ) -> None:
         _check(expectile, beta, max_weight)
@@ -64,6 +68,7 @@ class IQL(ActorCriticLearner):
         self.max_weight = max_weight
         (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise
+        self._range = TargetRange() if bound_targets else None
 
     def critic_loss(
         self, obs: Tensor, action: Tensor, reward: Tensor, discount: Tensor, next_obs: Tensor, weight: Tensor | None
@@ -71,7 +76,7 @@ class IQL(ActorCriticLearner):
         """The critic loss plus the value loss, the mean Q-value, the (B,) TD errors and the (B,) advantages."""
         with paddle.no_grad():
             target_q = paddle.minimum(*self.target_model.value(obs, action))
-            target = losses.td_target(reward, discount, self.model.state_value(next_obs))
+            target = self._clipped(losses.td_target(reward, discount, self.model.state_value(next_obs)))
         advantage = (target_q - self.model.state_value(obs)).squeeze(1)
         value_loss = losses.weighted_mean(losses.expectile_loss(advantage, self.expectile), weight)
         critic_loss, q, error = losses.critic_regression(self.model.value(obs, action), target, weight)
@@ -121,6 +126,7 @@ class DiscreteIQL(QLearner):
         beta: float = 3.0,
         normalize_advantages: bool = False,
         max_weight: float = 100.0,
+        bound_targets: bool = False,
         tau: float = 1.0,
         **options: Unpack[OptimizerOptions],
     ) -> None:
@@ -130,6 +136,7 @@ class DiscreteIQL(QLearner):
         self.max_weight = max_weight
         (optimizer,), engine = read_options(self, options, lr)
         super().__init__(model, gamma, optimizer, tau, engine)
+        self._range = TargetRange() if bound_targets else None
 
     def loss(
         self,
@@ -149,7 +156,7 @@ class DiscreteIQL(QLearner):
         """
         with paddle.no_grad():
             target_q = losses.at_action(self.target_model.value(obs), action)
-            target = losses.td_target(reward, discount, self.model.state_value(next_obs))
+            target = self._clipped(losses.td_target(reward, discount, self.model.state_value(next_obs)))
         q, advantage = (
             losses.at_action(self.model.value(obs), action),
             target_q - self.model.state_value(obs).squeeze(1),

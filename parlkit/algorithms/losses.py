@@ -204,6 +204,15 @@ def squashed_log_density(mean: Tensor, log_std: Tensor, action: Tensor) -> Tenso
     return (gaussian - (1 - inside.square()).log()).sum(axis=-1, keepdim=True)
 
 
+def saturation(action: Tensor) -> Tensor:
+    """The scalar `-mean(log(1 - action^2))`, whose gradient before a tanh does not vanish at the bounds.
+
+    Args:
+        action: (B, A) actions in [-1, 1].
+    """
+    return -(1 + 1e-6 - action.square()).log().mean()
+
+
 def cql_penalty(q: Tensor, action: Tensor, mask: Tensor | None = None) -> Tensor:
     """The (B,) CQL penalty, `logsumexp_a q[a] - q[action]` over the legal actions (Kumar et al., 2020, equation 4).
 

@@ -28,6 +28,7 @@ class TD3(ActorCriticLearner):
         model: As for DDPG, but `value` gives two (B, 1) tensors, and `Q1(obs, action)` gives the first alone.
         policy_noise: Standard deviation of the target policy smoothing noise, for actions in [-1, 1].
         noise_clip: Upper bound on the magnitude of that noise.
+        saturation_penalty: Weight of `losses.saturation` in the actor's loss, which keeps its tanh from sticking.
     """
 
     methods, critics = (*ActorCriticLearner.methods, "Q1"), 2
@@ -44,11 +45,14 @@ class TD3(ActorCriticLearner):
         noise_clip: float = 0.5,
         policy_freq: int = 2,
         *,
+        saturation_penalty: float = 0.0,
         seed: Seed = None,
         **options: Unpack[OptimizerOptions],
     ) -> None:
         require(policy_noise >= 0 and noise_clip >= 0, "policy_noise and noise_clip must be zero or positive.")
         require(policy_freq >= 1, f"policy_freq must be at least 1, not {policy_freq}.")
+        require(saturation_penalty >= 0, f"saturation_penalty must be zero or positive, not {saturation_penalty}.")
+        self.saturation_penalty = saturation_penalty
         self.policy_noise, self.noise_clip, self.policy_freq = policy_noise, noise_clip, policy_freq
         (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
         super().__init__(model, gamma, tau, actor, critic, engine, seed)
@@ -72,8 +76,10 @@ class TD3(ActorCriticLearner):
         return self._regression(now, then, target, weight)
 
     def actor_loss(self, obs: Tensor) -> Tensor:
-        """The scalar `-mean(Q1(s, pi(s)))`."""
-        return -self.model.Q1(obs, self.model.policy(obs)).mean()
+        """The scalar `-mean(Q1(s, pi(s)))`, and any penalty on saturation."""
+        action = self.model.policy(obs)
+        loss = -self.model.Q1(obs, action).mean()
+        return loss + self.saturation_penalty * losses.saturation(action) if self.saturation_penalty else loss
 
     def critic_inputs(self, batch: Batch) -> tuple[Tree, ...]:
         return *super().critic_inputs(batch), self.noise(batch.action.shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes.base.recipe import Needs, Preset, setting
-from parlkit.recipes.families.continuous import ActorCriticRecipe
+from parlkit.recipes.families.continuous import DeterministicRecipe
 from parlkit.recipes.presets.continuous import GOAL_PRESETS, PLAIN
 from parlkit.settings.resolution import Draft
 
@@ -47,12 +47,12 @@ def _clip_for_the_discount(draft: Draft) -> Preset:
     return {"target_clip": tuple(ends)}
 
 
-class DDPGSettings(ActorCriticRecipe):
+class DDPGSettings(DeterministicRecipe):
     """DDPG."""
 
     algorithm = "ddpg"
     presets = {
-        **ActorCriticRecipe.presets,
+        **DeterministicRecipe.presets,
         **{name: preset | {"action_penalty": 0.06, "bound_targets": True} for name, preset in GOAL_PRESETS.items()},
         "reference": _REFERENCE,
     }
@@ -75,6 +75,7 @@ class DDPGSettings(ActorCriticRecipe):
             target_clip=self.target_clip,
             bound_targets=self.bound_targets,
             action_penalty=self.action_penalty,
+            saturation_penalty=self.saturation_penalty,
             bootstrap_terminals=self.bootstrap_terminals,
             **self.actor_critic_options(),
         )

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _HINDSIGHT = ("her", "her_ratio", "goal_threshold", "balance", "practice", "moved_weight", "moved_distance")
 _STARTS = (*LOGGED_DATA, "init_from", "controller", "anchor")
 _RECURRENCE = ("recurrent", "recurrent_size", "last_action", "sequence_length", "burn_in")
-_HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "hold_exponent": None, "epsilon_end": 0.05}
+_HIERARCHY: Preset = {"update_every": 8, "updates_per_round": 4, "search": False, "epsilon_end": 0.05}
 _CHAIN: Preset = _HIERARCHY | {"steps": 12_000, "eval_every": 2_000, "eval_episodes": 200, "final_episodes": 2_000}
 _KEY_DOOR: Preset = _HIERARCHY | {"steps": 30_000, "eval_every": 3_000, "eval_episodes": 20}
 # The common tutorial's choices, with the paper's single discount for an option.
@@ -117,6 +117,7 @@ class HDQNSettings(DQNSettings):
             epsilon_end=self.meta_epsilon_end,
             epsilon_steps=self.meta_epsilon_steps or self.epsilon_steps,
             hold_exponent=None,
+            search=False,
         )
         own = self.model_kwargs if self.model or not self.meta_model else {}  # ours beside the user's takes none
         return meta, changed(self, gamma=self.controller_gamma, model_kwargs=own)

@@ -27,7 +27,7 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
         "large-continuous": _CONTINUOUS | LARGE | {"beta": 1.0, "max_weight": 3.0},
         "image-discrete": _DISCRETE | IMAGES,
         "image-continuous": _CONTINUOUS | IMAGES,
-        "reference-continuous": AS_PUBLISHED | {"beta": 3.0, "normalize_advantages": False},
+        "reference-continuous": AS_PUBLISHED | {"beta": 3.0, "normalize_advantages": False, "bound_targets": False},
     }
     _sync_every = 1
 
@@ -40,12 +40,13 @@ class IQLSettings(groups.ActorCritic, groups.LoggedReplay, groups.Network, group
     beta: float = setting(2.0, "the policy clones each action with the weight exp(beta * advantage)", ge=0)
     normalize_advantages: bool = setting(True, "divide those advantages by their root mean square, so beta has no unit")
     max_weight: float = setting(100.0, "the upper bound on those weights", ge=1)
+    bound_targets: bool = setting(True, "clip Q's target to the range of r / (1 - gamma) over the rewards", rare=True)
 
     def make_model(self, spaces: parlkit.Spaces) -> models.Model:
         return self.build_model(models.DiscreteIQLModel if spaces.discrete else models.IQLModel, spaces)
 
     def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.Algorithm:
-        names = "expectile", "beta", "normalize_advantages", "max_weight"
+        names = "expectile", "beta", "normalize_advantages", "max_weight", "bound_targets"
         own: dict[str, Any] = {name: getattr(self, name) for name in names}
         if spaces.discrete:
             return algorithms.DiscreteIQL(model, self.gamma, tau=self.tau, **own, **self.optimizer_options())

@@ -36,7 +36,7 @@ class QMIXSettings(
     layer_norm: bool = True  # without it, the team's value can diverge
     batch_size: int = 256
     mem_size: int = 200_000
-    hold_exponent: float | None = None
+    search: bool = False
     epsilon_end: float = 0.05
 
     mixer: Literal["qmix", "vdn"] = setting(

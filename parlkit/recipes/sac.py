@@ -6,10 +6,7 @@ import parlkit
 from parlkit import algorithms, models
 from parlkit.recipes import groups
 from parlkit.recipes.families.continuous import ActorCriticRecipe
-from parlkit.recipes.groups.network import Normalize
-from parlkit.recipes.presets import continuous
-from parlkit.recipes.presets.continuous import LONG_WARM_UP, SCALAR, TWIN_REFERENCE
-from parlkit.settings.fields import LearningRate
+from parlkit.recipes.presets.continuous import SCALAR, TWIN_REFERENCE
 
 
 class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
@@ -22,20 +19,12 @@ class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
             for name, preset in ActorCriticRecipe.presets.items()
         },
         "HalfCheetah-v5": {"steps": 300_000, "eval_every": 20_000, "eval_episodes": 2, "log_every": 2_000},
-        "scalar": SCALAR | {"alpha": 0.2},
+        "scalar": SCALAR | {"policy_freq": 1, "alpha": 0.2},
         "reference": TWIN_REFERENCE | {"learn_alpha": False},
     }
-    _rules = [continuous.fit_the_critics, continuous.further_in_long_episodes, continuous.unheld_with_several_actions]
 
     noise: float = 0.0
-    bins: int = 51
-    n_step: int = 4
-    lr: LearningRate = 2e-3
-    tau: float = 0.02
     alpha: float = 0.03
-    warmup: int = LONG_WARM_UP
-    normalize: Normalize = "sparse"
-    actor_layer_norm: bool = True
 
     def _learns_in_bfloat16(self) -> bool:
         return self.preset != "reference" and not self.recurrent and min(self.hidden, default=0) >= 256

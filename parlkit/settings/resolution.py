@@ -21,6 +21,11 @@ class Draft(NamedTuple):
     preset: Preset
     given: Mapping[str, Any]
     task: Task
+    author: type[Settings]  # the class that lists the rule
+
+    def is_open(self, setting: str) -> bool:
+        """Whether neither the preset nor a later class than the rule's has a value of its own for it."""
+        return setting not in self.preset and setting not in _overridden(self.recipe, self.author)
 
     def default(self, setting: str) -> Any:
         return getattr(self.recipe, setting, None)
@@ -47,7 +52,7 @@ def fitted_preset(recipe: type[Settings], name: str, task: Task, given: Mapping[
     preset, fields = named_preset(recipe, name) | task.inherited, fields_of(recipe)
     for owner in reversed(recipe.__mro__):
         for rule in vars(owner).get("_rules", ()):
-            preset |= rule(Draft(recipe, name, preset, given, task))
+            preset |= rule(Draft(recipe, name, preset, given, task, owner))
     return {setting: value for setting, value in preset.items() if setting in fields}
 
 
@@ -57,8 +62,15 @@ def named_preset(recipe: type[Settings], name: str) -> Preset:
     require(name in presets, f"There is no preset {name!r}. Choose from: auto, {', '.join(presets)}.")
     preset = presets[name]
     check_names(recipe, preset, f"The preset {name} of {recipe.algorithm}")
+    return still_in_force(recipe, name, preset)
+
+
+def still_in_force(recipe: type[Settings], name: str, preset: Preset) -> Preset:
     author = next((cls for cls in recipe.__mro__[::-1] if vars(cls).get("presets", {}).get(name) is preset), recipe)
-    later = [cls for cls in recipe.__mro__ if not issubclass(author, cls)]
-    newer = {setting for cls in later for setting in vars(cls).get("_written", vars(cls))}
-    overridden = newer & fields_of(author).keys()
+    overridden = _overridden(recipe, author)
     return {setting: value for setting, value in preset.items() if setting not in overridden}
+
+
+def _overridden(recipe: type[Settings], author: type[Settings]) -> set[str]:
+    later = [cls for cls in recipe.__mro__ if not issubclass(author, cls)]
+    return {setting for cls in later for setting in vars(cls).get("_written", vars(cls))} & fields_of(author).keys()

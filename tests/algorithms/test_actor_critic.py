@@ -9,7 +9,7 @@ import pytest
 
 from parlkit import Batch, UsageError
 from parlkit.algorithms import DDPG, SAC, TD3, losses
-from parlkit.algorithms.ddpg import possible_returns
+from parlkit.algorithms.base.target_range import TargetRange
 from parlkit.models import ActorCritic
 
 from support import needs_compiler
@@ -43,6 +43,13 @@ def test_ddpg_losses_and_gradients(options):
     assert gradient(algorithm.critic_optimizer) == [0.5, 0.25]  # -2 * mean(error) * (obs, action)
     assert stats.actor_loss == -(1 + 2 * 0.25) + 4 * 0.25**2
     assert gradient(algorithm.actor_optimizer) == [-2 + 4 * 2 * 0.25]
+
+
+@pytest.mark.parametrize(("cls", "critics", "more"), [(DDPG, 1, {}), (TD3, 2, {"policy_freq": 1})])
+def test_a_penalty_on_saturation_pulls_an_action_from_its_bound(options, cls, critics, more):
+    algorithm = cls(Lines([0.5], *[[1, 2]] * critics), saturation_penalty=3, **more, **options)
+    assert algorithm.update(BATCH).actor_loss == pytest.approx(-(1 + 2 * 0.5) - 3 * np.log(1 - 0.5**2), rel=1e-5)
+    assert gradient(algorithm.actor_optimizer) == pytest.approx([-2 + 3 * 2 * 0.5 / (1 - 0.5**2)], rel=1e-5)
 
 
 def test_ddpg_clips_its_target_bootstraps_through_ends_and_weights_rows(options):
@@ -185,10 +192,14 @@ def test_a_model_without_the_methods_is_told_which_to_add():
 
 
 def test_possible_returns_are_those_of_one_transition_for_ever():
-    reward, discount, none = np.float32([-1, 0, 3, 0]), np.float32([0.75, 0.75, 0, 1]), (np.inf, -np.inf)
-    assert possible_returns(reward, discount, none) == (-4, 3)
-    assert possible_returns(reward[:2], discount[:2], (-1, 7)) == (-4, 7)
-    assert possible_returns(reward[:1], np.float32([1]), (0, 0)) == (-np.inf, 0)
+    def widened(reward, discount):
+        possible.widen(Batch(None, None, np.float32(reward), np.float32(discount), None))
+        return possible.ends
+
+    possible = TargetRange()
+    assert widened([-1, 0, 3, 0], [0.75, 0.75, 0, 1]) == (-4, 3)
+    assert widened([7, 0], [0, 0.75]) == (-4, 7)
+    assert widened([-1], [1]) == (-np.inf, 7)
 
 
 def test_bounded_targets_stay_within_the_returns_that_the_rewards_so_far_allow():

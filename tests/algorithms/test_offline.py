@@ -57,6 +57,14 @@ def test_iql_bounds_its_actors_weights(engine):
     assert gradient(iql.actor_optimizer) == pytest.approx([-first * 0.25 + second * 0.75])
 
 
+def test_iql_can_bound_its_targets_by_the_returns_that_the_rewards_allow(engine):
+    def targets(**options):
+        stats = IQL(LinesWithValue([0.25], 50, [1, 2], [1, 2]), engine=engine, **FROZEN, **options).update(BATCH)
+        return (stats.td_error + np.array([2, 0])).tolist()
+
+    assert targets() == [51, 1] and targets(bound_targets=True) == [2, 1]  # 1 for ever is worth 1 / (1 - 0.5)
+
+
 def test_an_advantages_weight_stops_at_100_and_is_1_where_all_are_0(engine):
     assert losses.advantage_weights(paddle.to_tensor([1e3, 0.0]), 3).tolist() == pytest.approx([100, 1])
     assert losses.advantage_weights(paddle.zeros([2]), 3, normalize=True).tolist() == [1, 1]

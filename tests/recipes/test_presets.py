@@ -149,10 +149,19 @@ def test_categorical_critics_get_a_warm_up_that_repeats_actions_only_if_there_is
     assert [recipes.resolve(recipes.SACSettings, given).warmup_hold for given in givens] == [40, 1, 9, 40]
 
 
-@pytest.mark.parametrize("recipe", [recipes.DDPGSettings, recipes.TD3Settings])
-def test_a_deterministic_actor_has_scalar_critics(recipe):
-    for each in recipe(), recipes.resolve(recipe, {"env": "Pendulum-v1"}):
-        assert (each.bins, each.n_step, each.lr, each.tau, each.warmup) == (0, 1, 1e-3, 0.005, 1_000)
+@pytest.mark.parametrize("recipe", [recipes.DDPGSettings, recipes.TD3Settings, recipes.SACSettings])
+def test_the_actor_critics_share_their_defaults_and_a_subclass_keeps_its_own(recipe):
+    class Own(recipe):
+        presets = {"default": {}}  # noqa: RUF012
+        lr: float = 2e-3
+        gamma: float = 0.99
+
+    def chosen(cls, **given):
+        settings = recipes.resolve(cls, {"env": "Hopper-v5", **given})
+        return settings.bins, settings.n_step, settings.lr, settings.gamma
+
+    assert chosen(recipe) == (51, 4, 2e-3, 0.995) and chosen(recipe, bins=0) == (0, 1, 1e-3, 0.99)
+    assert chosen(Own) == (51, 4, 2e-3, 0.99) and chosen(Own, bins=0) == (0, 1, 2e-3, 0.99)
 
 
 @pytest.mark.parametrize(("limit", "gamma"), [(20, 0.96), (100, 0.98), (10_000, 0.995)])

@@ -36,3 +36,9 @@ def test_a_row_that_a_team_held_back_gets_its_next_mask():
     row = {"env": np.array([1]), "idle": np.array([2]), "mask": np.array([[True, False]]), "log_prob": np.zeros(1)}
     (held,) = migrations.state({"agent": {"absences": [[row]]}}, 2)["agent"]["absences"][0]
     assert held["next_mask"].tolist() == [[True, True]] and held["idle"] == 2 and "next_mask" not in row
+
+
+@pytest.mark.parametrize(("hold_exponent", "search"), [(None, False), (2.0, True)])
+def test_an_older_run_searches_only_if_it_also_repeated_its_random_actions(hold_exponent, search):
+    saved = {"version": 2, "settings": {"search": True, "hold_exponent": hold_exponent}}
+    assert migrations.record(saved)["settings"]["search"] is search

@@ -124,6 +124,14 @@ def test_the_data_is_read_once(monkeypatch):
     assert short_run(algorithm="bc-discrete", updates=2).settings.preset == "discrete" and len(reads) == 1
 
 
+def test_iqls_values_stay_within_what_the_rewards_allow():
+    def highest(**settings):
+        run = short_run("CartPole-v1", "iql-discrete", gamma=0.5, expectile=0.999, lr=0.05, tau=1.0, **settings)
+        return max(row.get("train/q", 0) for row in read_metrics(run.path / "metrics.csv"))
+
+    assert highest() < 2.01 < highest(bound_targets=False)  # 1 for ever is worth 1 / (1 - 0.5)
+
+
 @pytest.mark.parametrize("algorithm", ["iql-discrete", "iql-continuous", "td3bc-continuous"])
 def test_iql_and_td3bc_learn_the_same_in_any_units_and_go_on_online(algorithm):
     env = "CartPole-v1" if "discrete" in algorithm else "Pendulum-v1"

@@ -143,9 +143,6 @@ class CriticsThenActor(Bootstrapping):
         self.critic_step = self.engine.minimize(self.critic_loss, self.model.get_critic_params(), self.critic_optimizer)
         self.actor_step = self.engine.minimize(self.actor_loss, self.model.get_actor_params(), self.actor_optimizer)
 
-    def _normalized(self, batch: Batch) -> Batch:
-        return self.popart.normalize(batch)
-
     def _take_steps(self, batch: Batch) -> tuple[Outputs, dict[str, float]]:
         own, extras = split(self._step_critics(batch, self.critic_inputs(batch)), len(self._critic_outputs))
         outputs = dict(zip(self._critic_outputs, own, strict=True))

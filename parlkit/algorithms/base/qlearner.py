@@ -95,7 +95,7 @@ class QLearner(Bootstrapping):
 
     def update(self, batch: Batch) -> QStats:
         """Take one gradient step on `loss`."""
-        (loss, q, td_error), extras = split(self._take_steps(self.popart.normalize(batch)), 3)
+        (loss, q, td_error), extras = split(self._take_steps(self._normalized(batch)), 3)
         return extended(self._in_env_units(QStats(loss.item(), q.item(), td_error), batch, self._loss_power), extras)
 
     def update_many(self, batches: Sequence[Batch]) -> list[QStats]:

@@ -10,6 +10,7 @@ from parlkit.algorithms.base import units
 from parlkit.algorithms.base.algorithm import Algorithm, frozen_copy, require_methods
 from parlkit.algorithms.base.popart import PopArt
 from parlkit.algorithms.base.supports import Supports, heads_of
+from parlkit.algorithms.base.target_range import TargetRange
 from parlkit.data import Batch, Rollout, State
 from parlkit.engine import Engine
 from parlkit.engine.tensors import inference
@@ -128,6 +129,7 @@ class Bootstrapping(ValueLearner):
         self._soft_update = model.soft_update_of(self.target_model)
         self._soft_update.threads = self.engine.threads
         self.anchor: Any = None  # an agent sets it, for a policy that is to move in small steps
+        self._range: TargetRange | None = None
         self._compiled_values = self.engine.function(self._acting_values_at)
         self._supports = Supports() if heads_of(model) else None
         require_methods(self, model, ["distributions"] if self._supports else [])
@@ -157,7 +159,15 @@ class Bootstrapping(ValueLearner):
             return self._values_at(obs, action)
 
     def _helpers(self) -> dict[str, Any]:
-        return {"supports": self._supports, "anchor": self.anchor}
+        return {"supports": self._supports, "anchor": self.anchor, "possible_returns": self._range}
+
+    def _normalized(self, batch: Batch) -> Batch:
+        if self._range:
+            self._range.widen(batch)
+        return self.popart.normalize(batch)
+
+    def _clipped(self, target: paddle.Tensor) -> paddle.Tensor:
+        return self._range.clip(target, self.value_moments) if self._range else target
 
     def _in_env_units(self, stats: Any, batch: Batch, loss_power: int = 2) -> Any:
         """An update's statistics. A categorical value's cross-entropy has no unit, and its bins follow the targets."""

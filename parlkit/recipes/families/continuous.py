@@ -10,9 +10,11 @@ from parlkit import agents, models
 from parlkit.recipes import groups
 from parlkit.recipes.base.online import OnlineRecipe
 from parlkit.recipes.base.recipe import setting
-from parlkit.recipes.groups.network import TAKEN
+from parlkit.recipes.groups.network import TAKEN, Normalize
 from parlkit.recipes.presets import continuous
-from parlkit.settings.base import changed
+from parlkit.settings.base import Preset, changed
+from parlkit.settings.fields import LearningRate
+from parlkit.settings.resolution import Draft
 
 if TYPE_CHECKING:
     from parlkit.agents.env_agent import EnvAgent
@@ -37,16 +39,26 @@ class ActorCriticRecipe(
     algorithm, _rounds_actions, _fits_presets = "custom", True, True
     presets = continuous.PRESETS
     omits = {"action_names": "Its actions are continuous, so log them as numbers."}
-    _rules = [continuous.shorter_warm_up, continuous.goal_as_it_is, continuous.half_the_time_limit]
+    _rules = [
+        continuous.shorter_warm_up,
+        continuous.goal_as_it_is,
+        continuous.half_the_time_limit,
+        continuous.fit_the_critics,
+    ]
 
     env: str = "Pendulum-v1"
     update_every: int = 1
     hidden: tuple[int, ...] = (128, 128)
     batch_size: int = 128
     mem_size: int = 1_000_000
-    n_step: int = 1
+    bins: int = 51
+    n_step: int = 4
+    lr: LearningRate = 2e-3
+    tau: float = 0.02
+    warmup: int = continuous.LONG_WARM_UP
+    normalize: Normalize = "sparse"
     actor_layer_norm: bool = setting(
-        False, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
+        True, "a LayerNorm before each hidden activation of the actor", fixed=True, needs=TAKEN
     )
 
     def make_model(self, spaces: parlkit.Spaces) -> models.Model:
@@ -63,3 +75,19 @@ class ActorCriticRecipe(
     def make_agent(self, algorithm: Any, spaces: parlkit.Spaces, memory: Any) -> agents.ContinuousAgent:
         exploration, options = self.make_exploration(), self.agent_options()
         return agents.ContinuousAgent(algorithm, spaces, memory=memory, exploration=exploration, **options)
+
+
+def _penalized_only_with_bins(draft: Draft) -> Preset:
+    """The presets with scalar critics were tuned without it, and an anchor already holds the actor."""
+    is_needless = not draft.value("bins") or draft.value("anchor")
+    return {"saturation_penalty": 0.0} if is_needless and draft.is_open("saturation_penalty") else {}
+
+
+class DeterministicRecipe(ActorCriticRecipe):
+    """A deterministic actor."""
+
+    _rules = [_penalized_only_with_bins]
+
+    saturation_penalty: float = setting(
+        0.003, "the weight of -mean(log(1 - action^2)) in the actor's loss, so that it can leave the bounds", ge=0
+    )

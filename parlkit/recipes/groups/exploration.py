@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from parlkit import agents, schedules
 from parlkit.recipes.groups.base import OnlineGroup, with_flag
-from parlkit.recipes.presets.common import HOLD
 from parlkit.settings.fields import Needs, setting
 
 
@@ -18,10 +17,7 @@ EPSILON_DECAY = Needs("with --epsilon_schedule constant", lambda run: run.settin
 _NOISE = Needs("with --noise 0", lambda run: run.settings.noise)
 _OU = Needs("without --noise_kind ou", lambda run: run.settings.noise_kind == "ou")
 _RANDOM = Needs("when no action is random, with --epsilon 0 and no random warm-up", _acts_at_random)
-_SEARCH = Needs(
-    "without --hold_exponent and normalised values",
-    lambda run: run.settings.hold_exponent and getattr(run.settings, "normalize_values", False) is not False,
-)
+_SEARCH = Needs("without normalised values", lambda run: getattr(run.settings, "normalize_values", False) is not False)
 _WARM_UP = Needs(
     "with --hold_exponent, or with no random warm-up",
     lambda run: run.settings.warmup and not (run.settings.hold_exponent or run.settings.init_from),
@@ -50,9 +46,8 @@ class EpsilonGreedy(_HeldActions):
     epsilon_steps: int | None = setting(
         None, "env steps of epsilon's decay, or its time constant; none is 15% of --steps", ge=1, needs=EPSILON_DECAY
     )
-    hold_exponent: float | None = 2.0
     search: bool = setting(
-        True, "until some reward has differed, take only random actions, and hold them longer", needs=_SEARCH, rare=True
+        True, "until some reward has differed, take only random actions, and repeat each", needs=_SEARCH, rare=True
     )
 
     def _check(self) -> None:
@@ -63,8 +58,9 @@ class EpsilonGreedy(_HeldActions):
     def make_exploration(self) -> agents.EpsilonGreedy:
         """The exploration of a `QAgent`."""
         epsilon = schedules.named(self.epsilon_schedule, self.epsilon_start, self.epsilon_end, self.epsilon_steps or 1)
-        search = self.search and bool(self.hold_exponent)
-        return agents.EpsilonGreedy(epsilon, hold_exponent=self.hold_exponent, max_hold=self.max_hold, search=search)
+        return agents.EpsilonGreedy(
+            epsilon, hold_exponent=self.hold_exponent, max_hold=self.max_hold, search=self.search
+        )
 
 
 class ActionNoise(_HeldActions):
@@ -77,7 +73,7 @@ class ActionNoise(_HeldActions):
     ou_theta: float = setting(0.15, "the mean reversion of Ornstein-Uhlenbeck noise", gt=0, le=1, needs=(_NOISE, _OU))
     epsilon: float = setting(0.0, "the probability of a uniformly random action, after the warm-up", ge=0, le=1)
     warmup_hold: int = setting(
-        HOLD, "repeat each random action of the warm-up for zipf(1.2) steps, at most this many", ge=1, needs=_WARM_UP
+        40, "repeat each random action of the warm-up for zipf(1.2) steps, at most this many", ge=1, needs=_WARM_UP
     )
 
     def make_exploration(self) -> agents.ActionNoise:

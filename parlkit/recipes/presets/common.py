@@ -3,7 +3,6 @@
 from parlkit.settings.base import Preset
 from parlkit.settings.resolution import Draft
 
-HOLD = 40  # the default of `warmup_hold`
 UNNORMALIZED: Preset = {"layer_norm": False, "normalize_values": False}
 IMAGES: Preset = {"hidden": (256,), "batch_size": 32, "lr": 5e-4, "update_every": 4, "mem_size": 30_000}
 GAMES: Preset = {

@@ -1,17 +1,16 @@
 """The presets of the online actor-critics, and the rules that fit them to a run."""
 
-from parlkit.recipes.presets.common import HOLD, IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
+from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
 from parlkit.settings.base import Preset
 from parlkit.settings.loops import GAMMA
-from parlkit.settings.resolution import Draft, named_preset
+from parlkit.settings.resolution import Draft, still_in_force
 
 LONG_WARM_UP = 5_000
-SCALAR: Preset = {  # for SAC with critics that give one number
+SCALAR: Preset = {  # for critics that give one number
     "bins": 0,
     "n_step": 1,
     "lr": 1e-3,
     "tau": 0.005,
-    "policy_freq": 1,
     "actor_layer_norm": False,
     "normalize": "auto",
     "warmup": 1_000,
@@ -65,34 +64,26 @@ PRESETS: dict[str, Preset] = {
     "image": IMAGES | {"bins": 0},
     **GOAL_PRESETS,
     "recurrent": _RECURRENT,
+    "scalar": SCALAR,
 }
 
 
 def fit_the_critics(draft: Draft) -> Preset:
-    """With no bins, SAC's preset `scalar` fills in what the chosen one leaves open.
+    """With no bins, the preset `scalar` fills in what the chosen one leaves open, and with bins the task does.
 
     A Model or an Algorithm of the user's own has none, unless they ask for them.
     """
-    scalar = named_preset(draft.recipe, "scalar") if "scalar" in draft.recipe.presets else SCALAR
+    written = (vars(cls).get("presets", {}).get("scalar") for cls in draft.recipe.__mro__)
+    scalar = still_in_force(draft.recipe, "scalar", next(filter(None, written)))
     is_own = has_own_model(draft) or has_own_algorithm(draft)
-    preset = scalar | draft.preset if is_own else draft.preset
-    if not draft._replace(preset=preset).value("bins"):
+    if not draft._replace(preset=scalar | draft.preset if is_own else draft.preset).value("bins"):
         return scalar | draft.preset
-    is_open = "warmup" not in draft.preset and draft.default("warmup") == LONG_WARM_UP
-    return _warm_up(draft, LONG_WARM_UP) if is_open else {}
-
-
-def further_in_long_episodes(draft: Draft) -> Preset:
-    """Categorical critics look ahead for a fifth of the time limit (as in TD-MPC2), from 100 to 200 steps."""
-    is_open = draft.value("bins") and "gamma" not in draft.preset and draft.default("gamma") == GAMMA
-    limit = draft.task.time_limit() if is_open else None
-    return {"gamma": _discount(limit / 5, GAMMA)} if limit else {}
-
-
-def unheld_with_several_actions(draft: Draft) -> Preset:
-    """Repeating one action takes a slow system far. Repeating several holds a robot in a pose, which shows little."""
-    is_open = draft.value("bins") and "warmup_hold" not in draft.preset and draft.default("warmup_hold") == HOLD
-    return {"warmup_hold": 1} if is_open and (draft.task.act_dim() or 1) > 1 else {}
+    fitted = _warm_up(draft, LONG_WARM_UP)
+    if limit := draft.task.time_limit():
+        fitted["gamma"] = _discount(limit / 5, GAMMA)  # as in TD-MPC2
+    if (draft.task.act_dim() or 1) > 1:
+        fitted["warmup_hold"] = 1  # repeating one action takes a slow system far, but several hold a robot in a pose
+    return {name: value for name, value in fitted.items() if draft.is_open(name)}
 
 
 def shorter_warm_up(draft: Draft) -> Preset:

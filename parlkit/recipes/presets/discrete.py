@@ -19,7 +19,7 @@ MOUNTAIN_CAR: Preset = BARE_NETWORK | {
     "hold_exponent": 1.2,
     "max_hold": 40,
 }
-_TABULAR: Preset = {"n_step": 1, "hold_exponent": None, "epsilon_end": 0.1, "batch_size": 128, "update_every": 4}
+_TABULAR: Preset = {"n_step": 1, "search": False, "epsilon_end": 0.1, "batch_size": 128, "update_every": 4}
 ATARI: Preset = BARE_NETWORK | {
     "steps": 750_000,
     "num_envs": 8,
@@ -39,7 +39,6 @@ ATARI: Preset = BARE_NETWORK | {
     "warmup": 8_000,
     "epsilon_end": 0.005,
     "epsilon_steps": 80_000,
-    "hold_exponent": None,
     "eval_every": 75_000,
     "eval_episodes": 2,
     "final_episodes": 30,
@@ -52,13 +51,13 @@ _GAME: Preset = GAMES | {
     "n_step": 1,
     "batch_size": 256,
     "update_every": 32,
-    "hold_exponent": None,
+    "search": False,
     "epsilon_end": 0.1,
 }
 _GOAL_Q: Preset = {"n_step": 1, "gamma": 0.98, "hidden": (128, 128), "batch_size": 128, "update_every": 4}
 
 # What a published configuration leaves out is off, whatever our own defaults are.
-PLAIN: Preset = BARE_NETWORK | {"n_step": 1, "double_q": False, "lr_schedule": "constant", "hold_exponent": None}
+PLAIN: Preset = BARE_NETWORK | {"n_step": 1, "double_q": False, "lr_schedule": "constant"}
 
 PRESETS: dict[str, Preset] = {
     "default": {},

@@ -3,7 +3,7 @@
     python benchmarks learning.defaults suite    # beside Stable-Baselines3's defaults, in a venv of its own
     python benchmarks learning.defaults units    # the same plants in other units
     python benchmarks learning.defaults plants   # PPO on the plants, beside the suite's DQN and SAC
-    python benchmarks learning.defaults fishery  # DQN on one of them, for longer
+    python benchmarks learning.defaults fishery  # DQN on one of them, with more seeds
 
 It needs `pip install MinAtar==1.0.15`. It resumes if run again, and exits with an error if a target is missed.
 """
@@ -116,12 +116,11 @@ def units(given: argparse.Namespace) -> None:
 
 
 def fishery(given: argparse.Namespace) -> None:
-    """DQN at the default length of a run, on the one held-out plant that it misses in the suite's half of that."""
+    """DQN on the plant where a few wrong actions in a row ruin an episode."""
     problem = next(each for each in PROBLEMS if (each.algorithm, each.name) == ("dqn", "Fishery"))
-    task = by_default("dqn", problem.env, 100_000, flags=flags_of(problem), seeds=SEEDS, variant="whole run")
-    scores = scores_of(problem, train(task, given.out, given.workers))
-    rows = [[problem.name, problem.algorithm, "100,000", listed(scores)]]
-    publish("fishery", ["Env", "Algorithm", "Steps", "Score of each"], rows, ["Fishery"] * (median(scores) < ON_PLANTS))
+    scores = scores_of(problem, train(task_of(problem)._replace(seeds=UNSEEN), given.out, given.workers))
+    rows = [[problem.name, problem.algorithm, f"{problem.steps:,}", listed(scores)]]
+    publish("fishery", ["Env", "Algorithm", "Steps", "Score of each"], rows, ["Fishery"] * (min(scores) < ON_PLANTS))
 
 
 def scores_of(problem: Problem, runs: list[Path]) -> list[float]:

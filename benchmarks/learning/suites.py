@@ -94,7 +94,12 @@ def _sticky(game: str, steps: int) -> Task:
     )
 
 
-_ROBOTS = {"Hopper-v5": 2_400, "Walker2d-v5": 2_400, "Ant-v5": 300, "HalfCheetah-v5": 5_000}
+_ROBOTS = {  # the least median, and the seeds
+    "Hopper-v5": (2_400, range(25, 34)),
+    "Walker2d-v5": (2_400, _LATER[:3]),
+    "Ant-v5": (300, range(28, 31)),
+    "HalfCheetah-v5": (5_000, _LATER[:3]),
+}
 _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
@@ -127,14 +132,22 @@ def _by_goal_preset(env: str, steps: int) -> list[Task]:
     return [Task(algorithm, env, (), UNSEEN[:1], 100, flags) for algorithm in ("ddpg", "sac")]
 
 
-def _sac(env: str, steps: int, least: float) -> Task:
-    seeds = range(28, 31) if env == "Ant-v5" else _LATER[:3]
+def _sac(env: str, steps: int, least: float, seeds: range = _LATER[:3]) -> Task:
     return by_default("sac", env, steps, Target(median, least), flags=_JUDGED_ONCE, seeds=seeds, episodes=20)
 
 
 def _scalar_sac(env: str, steps: int) -> Task:
     flags = [*_JUDGED_ONCE, "--bins=0"]
     return by_default("sac", env, steps, flags=flags, seeds=UNSEEN[:1], episodes=20, variant="scalar critics")
+
+
+def _with_and_without(algorithm: str, env: str, steps: int, flag: str, preset: str = "default") -> list[Task]:
+    """The defaults, and then one change of them."""
+    flags, label = [f"--preset={preset}", f"--steps={steps}", *_JUDGED_ONCE], f"`{flag.replace('=', ' ')}`"
+    return [
+        Task(algorithm, env, (), UNSEEN[:3], 20, flags, variant="defaults"),
+        Task(algorithm, env, (), UNSEEN[:3], 20, [*flags, flag], variant=label),
+    ]
 
 
 def _montezuma(module: str, kind: str, *rest: Any, **more: Any) -> Task:
@@ -186,7 +199,7 @@ SUITES = {
             by_default("ddpg", "MountainCarContinuous-v0", 20_000, Target(median, 90)),
         ],
     ),
-    "few_steps": Suite("train/return", [_sac(env, 50_000, least) for env, least in _ROBOTS.items()]),
+    "few_steps": Suite("train/return", [_sac(env, 50_000, *row) for env, row in _ROBOTS.items()]),
     "few_steps_scalar": Suite(None, [_scalar_sac(env, 50_000) for env in _ROBOTS]),
     "few_steps_held_out": Suite(
         None,
@@ -194,6 +207,31 @@ SUITES = {
             _sac("shimmy:dm_control/cartpole-swingup-v0", 50_000, 700),
             _sac("shimmy:dm_control/ball_in_cup-catch-v0", 50_000, 780),
             _sac("InvertedPendulum-v5", 20_000, 760),
+        ],
+    ),
+    "deterministic": Suite(
+        None,
+        [
+            task
+            for env in ("HalfCheetah-v5", "Walker2d-v5")
+            for algorithm in ("ddpg", "td3")
+            for task in _with_and_without(algorithm, env, 25_000, "--bins=0")
+        ],
+    ),
+    "costly": Suite(
+        None,
+        [
+            *_with_and_without("sac", "LunarLanderContinuous-v3", 8_000, "--updates_per_round=4"),
+            *_with_and_without("sac", "Reacher-v5", 5_000, "--updates_per_round=4"),
+            *_with_and_without("sac", "HalfCheetah-v5", 8_000, "--updates_per_round=4"),
+        ],
+    ),
+    "ablations": Suite(
+        None,
+        [
+            *_with_and_without("dqn", "Acrobot-v1", 20_000, "--no_search"),
+            *_with_and_without("sac", "shimmy:dm_control/cartpole-swingup_sparse-v0", 20_000, "--warmup_hold=1"),
+            *_with_and_without("ddpg", "PointMaze_Medium-v3", 30_000, "--practice=0", "goal"),
         ],
     ),
     "ppo": Suite(

@@ -1,4 +1,5 @@
 import gc
+import os
 
 import pytest
 
@@ -7,6 +8,8 @@ import parlkit  # noqa: F401  (it turns off ONNX Runtime's telemetry, and so mus
 import paddle  # isort: skip
 
 from support import needs_compiler
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many child processes would compile the package anew
 
 
 def pytest_collection_modifyitems(items):
@@ -23,8 +26,9 @@ def pytest_collection_finish():
 
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
-    """Every test runs in an empty folder of its own."""
+    """Every test runs in an empty folder of its own. Only a power cut would show whether its files reach the disk."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)
 
 
 @pytest.fixture(autouse=True)

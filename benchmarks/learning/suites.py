@@ -295,9 +295,7 @@ SUITES = {
         [
             Task("hdqn", "parlkit/KeyDoor-v0", [Target(min, 0.95)], UNSEEN, flags=_KEY_DOOR, variant="tuned"),
             Task("hdqn", "parlkit/KeyDoor-v0", (), UNSEEN),
-            Task(
-                "dqn", "parlkit/KeyDoor-v0", (), UNSEEN, flags=[*_FLAT, "--no_search"], variant="plain epsilon"
-            ),
+            Task("dqn", "parlkit/KeyDoor-v0", (), UNSEEN, flags=[*_FLAT, "--no_search"], variant="plain epsilon"),
             Task(
                 "dqn", "parlkit/KeyDoor-v0", (), UNSEEN, flags=[*_FLAT, "--hold_exponent=1.5"], variant="held actions"
             ),

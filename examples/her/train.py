@@ -46,6 +46,7 @@ def main() -> None:
         target_clip=settings.target_clip,
         bound_targets=settings.bound_targets,
         action_penalty=settings.action_penalty,
+        saturation_penalty=settings.saturation_penalty,
         bootstrap_terminals=settings.bootstrap_terminals,
         **settings.actor_critic_options(),  # gamma, tau, both learning rates, gradient clipping and the engine
     )

@@ -231,6 +231,7 @@ def _rescale(layers: nn.Sequential) -> None:
         if isinstance(norm, _BatchNorm | nn.LayerNorm):
             weight = linear.weight.numpy()
             lengths = np.sqrt(np.einsum("ij,ij->j", weight, weight))
+            lengths[lengths == 0] = 1
             if isinstance(norm, nn.LayerNorm):  # which only a factor on the whole layer leaves as it was
                 lengths = lengths.mean()
                 assign(linear.bias, linear.bias.numpy() / lengths)

@@ -9,6 +9,7 @@ from parlkit.recipes.families.continuous import DeterministicRecipe
 from parlkit.recipes.presets.continuous import GOAL_PRESETS, PLAIN
 from parlkit.settings.resolution import Draft
 
+_FOR_GOALS: Preset = {"action_penalty": 0.06, "saturation_penalty": 0.0, "bound_targets": True}
 # Intel Coach's Fetch preset, after OpenAI Baselines. It is the same for all four tasks.
 _REFERENCE: Preset = PLAIN | {
     "env": "FetchPush-v4",
@@ -53,7 +54,7 @@ class DDPGSettings(DeterministicRecipe):
     algorithm = "ddpg"
     presets = {
         **DeterministicRecipe.presets,
-        **{name: preset | {"action_penalty": 0.06, "bound_targets": True} for name, preset in GOAL_PRESETS.items()},
+        **{name: preset | _FOR_GOALS for name, preset in GOAL_PRESETS.items()},
         "reference": _REFERENCE,
     }
     _rules = [_clip_for_the_discount]

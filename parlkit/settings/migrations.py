@@ -17,7 +17,7 @@ Saved = dict[str, Any]
 
 _NEWER_THAN_THE_RUN: Saved = {"layer_norm": False, "normalize_values": False, "warmup_hold": 1}  # as in effect
 _NEWER_THAN_THE_RUN |= {"actor_layer_norm": False, "bins": 0, "policy_freq": 1, "anchor": 0.0}
-_NEWER_THAN_THE_RUN |= {"action_gap": 0.0, "saturation_penalty": 0.0, "precision": "float32"}
+_NEWER_THAN_THE_RUN |= {"action_gap": 0.0, "saturation_penalty": 0.0, "bound_targets": False, "precision": "float32"}
 _NOT_ON_ATARI = {"frame_stack": 1, "clip_rewards": False}
 _CHANGED_DEFAULTS = ("dueling", "n_step", "lr", "tau", "alpha", "warmup", "normalize", *_NEWER_THAN_THE_RUN)
 
@@ -44,7 +44,7 @@ def record(saved: Saved) -> Saved:
         values |= _for_atari_alone(values, saved.get("spaces", {}))
     if values.get("actors") and values.get("practice"):  # actors have never practised
         values["practice"] = 0.0
-    if values.get("search") and not values.get("hold_exponent"):  # the search needed both
+    if "epsilon_start" in values and values.get("hold_exponent", True) is None:  # that also turned the search off
         values["search"] = False
     return saved | {"settings": values}
 

@@ -48,6 +48,10 @@ def test_rescaling_the_weights_undoes_their_growth_and_changes_no_output(layer_n
     np.testing.assert_allclose(outputs(), before, atol=1e-3)
     assert [np.linalg.norm(layer.weight.numpy(), axis=0).mean() for layer in layers] == pytest.approx([1, 1])
 
+    layers[1].weight.set_value(0 * layers[1].weight.numpy())
+    model.rescale_weights()
+    assert not layers[1].weight.numpy().any()
+
 
 def test_a_critics_value_of_a_row_does_not_depend_on_the_other_rows():
     model = ActorCritic(3, 2, (16, 16), bins=11)

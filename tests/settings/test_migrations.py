@@ -40,5 +40,5 @@ def test_a_row_that_a_team_held_back_gets_its_next_mask():
 
 @pytest.mark.parametrize(("hold_exponent", "search"), [(None, False), (2.0, True)])
 def test_an_older_run_searches_only_if_it_also_repeated_its_random_actions(hold_exponent, search):
-    saved = {"version": 2, "settings": {"search": True, "hold_exponent": hold_exponent}}
+    saved = {"version": 2, "settings": {"epsilon_start": 1.0, "search": True, "hold_exponent": hold_exponent}}
     assert migrations.record(saved)["settings"]["search"] is search

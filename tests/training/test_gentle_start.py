@@ -166,7 +166,7 @@ def test_with_no_anchor_a_run_on_a_log_warms_up_at_random():
 
 def test_logged_rows_are_not_overwritten():
     log = parlkit.collect(lambda obs: 0.875, "log.hdf5", 50, env=Throttle)
-    memory = short_run(Throttle, "td3", data=log, mem_size=100, steps=420, anchor=0).agent.memory
+    memory = short_run(Throttle, "td3", data=log, mem_size=100, steps=420, anchor=0, n_step=1).agent.memory
     assert np.sum(memory.get(np.arange(100), 0.9).reward == 0.875) == 50
 
 

@@ -85,3 +85,20 @@ def test_until_a_reward_differs_q_learning_searches_and_then_its_epsilon_is_the_
     run = short_run(Late, search=search, epsilon_start=0.1, epsilon_schedule="constant", eval_every=0)
     epsilons = [row["train/epsilon"] for row in read_metrics(run.path / "metrics.csv")]
     assert epsilons == [0.1, *[1 if search else 0.1] * 3, 0.1, 0.1]
+
+
+@pytest.mark.parametrize("search", [True, False])
+def test_until_a_reward_differs_an_actor_critic_repeats_random_actions(search):
+    taken = []
+
+    class Late(OneState):
+        action_space = Box(-1, 1, (2,))
+
+        def step(self, action):
+            taken.append(action)
+            return self.observe(), float(len(taken) > 150), False, len(taken) % 50 == 0, {}
+
+    short_run(Late, "sac", search=search, eval_every=0)
+    repeats = (np.diff(taken, axis=0) == 0).all(axis=1)
+    assert not repeats[:49].any() and not repeats[220:299].any()
+    assert repeats[60:150].mean() > 0.5 if search else not repeats[:299].any()

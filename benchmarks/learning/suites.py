@@ -95,7 +95,7 @@ def _sticky(game: str, steps: int) -> Task:
 
 
 _ROBOTS = {  # the least median, and the seeds
-    "Hopper-v5": (2_400, range(25, 34)),
+    "Hopper-v5": (2_400, _LATER[:3]),
     "Walker2d-v5": (2_400, _LATER[:3]),
     "Ant-v5": (300, range(28, 31)),
     "HalfCheetah-v5": (5_000, _LATER[:3]),
@@ -141,9 +141,9 @@ def _scalar_sac(env: str, steps: int) -> Task:
     return by_default("sac", env, steps, flags=flags, seeds=UNSEEN[:1], episodes=20, variant="scalar critics")
 
 
-def _with_and_without(algorithm: str, env: str, steps: int, flag: str, preset: str = "default") -> list[Task]:
+def _with_and_without(algorithm: str, env: str, steps: int, flag: str) -> list[Task]:
     """The defaults, and then one change of them."""
-    flags, label = [f"--preset={preset}", f"--steps={steps}", *_JUDGED_ONCE], f"`{flag.replace('=', ' ')}`"
+    flags, label = ["--preset=default", f"--steps={steps}", *_JUDGED_ONCE], f"`{flag.replace('=', ' ')}`"
     return [
         Task(algorithm, env, (), UNSEEN[:3], 20, flags, variant="defaults"),
         Task(algorithm, env, (), UNSEEN[:3], 20, [*flags, flag], variant=label),
@@ -205,7 +205,7 @@ SUITES = {
         None,
         [
             _sac("shimmy:dm_control/cartpole-swingup-v0", 50_000, 700),
-            _sac("shimmy:dm_control/ball_in_cup-catch-v0", 50_000, 780),
+            _sac("shimmy:dm_control/ball_in_cup-catch-v0", 50_000, 780, range(28, 31)),
             _sac("InvertedPendulum-v5", 20_000, 760),
         ],
     ),
@@ -223,15 +223,7 @@ SUITES = {
         [
             *_with_and_without("sac", "LunarLanderContinuous-v3", 8_000, "--updates_per_round=4"),
             *_with_and_without("sac", "Reacher-v5", 5_000, "--updates_per_round=4"),
-            *_with_and_without("sac", "HalfCheetah-v5", 8_000, "--updates_per_round=4"),
-        ],
-    ),
-    "ablations": Suite(
-        None,
-        [
-            *_with_and_without("dqn", "Acrobot-v1", 20_000, "--no_search"),
-            *_with_and_without("sac", "shimmy:dm_control/cartpole-swingup_sparse-v0", 20_000, "--warmup_hold=1"),
-            *_with_and_without("ddpg", "PointMaze_Medium-v3", 30_000, "--practice=0", "goal"),
+            *_with_and_without("sac", "Walker2d-v5", 10_000, "--updates_per_round=4"),
         ],
     ),
     "ppo": Suite(

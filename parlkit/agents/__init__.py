@@ -13,6 +13,7 @@ Recurring arguments:
     epsilon: A number, or a schedule over exploring steps.
     hold_exponent: Repeat each random action for min(zipf(this), `max_hold`) steps; None takes it just once.
     max_hold: The most steps for which a random action is repeated.
+    search: Whether every action is random, and repeated for min(zipf(1.5), 40) steps, until some reward has differed.
     subgoals: What h-DQN's meta-controller chooses from.
 """
 

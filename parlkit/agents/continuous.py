@@ -48,3 +48,4 @@ class ContinuousAgent(ReplayAgent):
             probe(algorithm.model, "state_value", spaces, [value])
         policy = ActorPolicy(algorithm, spaces, exploration, normalize, np.random.default_rng(seed))
         super().__init__(algorithm, policy, memory, batch_size, normalize_values)
+        policy.popart = self._popart

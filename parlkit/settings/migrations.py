@@ -46,6 +46,8 @@ def record(saved: Saved) -> Saved:
         values["practice"] = 0.0
     if "epsilon_start" in values and values.get("hold_exponent", True) is None:  # that also turned the search off
         values["search"] = False
+    if "noise_kind" in values and "hold_exponent" in values:  # and continuous actions had none
+        values["search"] = False
     return saved | {"settings": values}
 
 

@@ -12,16 +12,27 @@ from parlkit.schedules import Schedule, as_schedule
 
 
 class _Epsilon:
-    """The random actions that both kinds of exploration take."""
+    """The random actions that both kinds of exploration take.
+
+    Attributes:
+        searching: whether the agent's updates have so far seen no reward that differs, so that Q says nothing.
+    """
+
+    searching = False
 
     def __init__(
-        self, epsilon: float | Schedule = 0.1, *, hold_exponent: float | None = None, max_hold: int = 100
+        self,
+        epsilon: float | Schedule = 0.1,
+        *,
+        hold_exponent: float | None = None,
+        max_hold: int = 100,
+        search: bool = False,
     ) -> None:
         self._schedule, self.hold_exponent, self.max_hold = as_schedule(epsilon), hold_exponent, max_hold
         require(0 <= self._schedule(0) <= 1, f"epsilon must be from 0 to 1, not {self._schedule(0)}.")
         require(hold_exponent is None or hold_exponent > 1, f"hold_exponent must be above 1, not {hold_exponent}.")
         require(max_hold >= 1, f"max_hold must be at least 1, not {max_hold}.")
-        self.steps = 0
+        self.search, self.steps = search, 0
         self.scale = 1.0
         """The exploration scale of a Ray actor: epsilon is raised to 1 / scale, and noise is multiplied by scale."""
         self.floors: dict[int, float] = {}
@@ -31,7 +42,7 @@ class _Epsilon:
     @property
     def epsilon(self) -> float:
         """The probability of a random action now."""
-        return self._schedule(self.steps) ** (1 / self.scale)
+        return 1.0 if self.searching else self._schedule(self.steps) ** (1 / self.scale)
 
     def end_episode(self, env: int | None = None) -> None:
         """Drop any repeated action or correlated noise.
@@ -55,7 +66,7 @@ class _Epsilon:
 
     def _holding(self) -> tuple[float | None, int]:
         """The exponent and the limit of the steps for which a random action is repeated now."""
-        return self.hold_exponent, self.max_hold
+        return (1.5, 40) if self.searching else (self.hold_exponent, self.max_hold)
 
     def _random_actions(
         self, envs: int, draw: Callable[[int], Any], mask: np.ndarray | None, rng: np.random.Generator
@@ -82,33 +93,7 @@ class EpsilonGreedy(_Epsilon):
     With `hold_exponent` it is temporally extended (Dabney, Ostrovski and Barreto, 2020): the action is repeated,
     until it becomes illegal or the episode ends at the latest. That gets far from the start, where single random
     steps only jitter.
-
-    Args:
-        search: whether epsilon is 1, with holds of min(zipf(1.5), 40) steps, while the agent sets `searching`.
-
-    Attributes:
-        searching: whether the agent's updates have so far seen no reward that differs, so that Q says nothing.
     """
-
-    searching = False
-
-    def __init__(
-        self,
-        epsilon: float | Schedule = 0.1,
-        *,
-        hold_exponent: float | None = None,
-        max_hold: int = 100,
-        search: bool = False,
-    ) -> None:
-        super().__init__(epsilon, hold_exponent=hold_exponent, max_hold=max_hold)
-        self.search = search
-
-    @property
-    def epsilon(self) -> float:
-        return 1.0 if self.searching else self._schedule(self.steps) ** (1 / self.scale)
-
-    def _holding(self) -> tuple[float | None, int]:
-        return (1.5, 40) if self.searching else (self.hold_exponent, self.max_hold)
 
     def choose(self, envs: int, actions: int, mask: np.ndarray | None, rng: np.random.Generator) -> dict[int, int]:
         """Count a step, and give a random action's index for each env that explores in it.
@@ -149,8 +134,9 @@ class ActionNoise(_Epsilon):
         uniform_hold: int = 1,
         hold_exponent: float | None = None,
         max_hold: int = 100,
+        search: bool = False,
     ) -> None:
-        super().__init__(epsilon, hold_exponent=hold_exponent, max_hold=max_hold)
+        super().__init__(epsilon, hold_exponent=hold_exponent, max_hold=max_hold, search=search)
         self._sigma, self.theta, self.uniform_steps = as_schedule(sigma), theta, uniform_steps
         require(self._sigma(0) >= 0, f"The noise's standard deviation must be zero or positive, not {self._sigma(0)}.")
         require(0 < theta <= 1, f"theta must be above 0 and at most 1, not {theta}.")

@@ -19,15 +19,24 @@ _DISCRETE_ONLY = "Action masks apply to discrete actions only. Leave the mask ou
 _UNIFORM = 1e-7, 1 - 1e-7  # where the logarithms of a draw are finite in float32
 
 
-class QPolicy(NetworkPolicy):
-    """Epsilon-greedy on Q. Its network has `act` for arrays, and `q_values` for tensors.
+class _Searching(NetworkPolicy):
+    """A policy whose exploration may search for a first reward.
 
     Attributes:
-        popart: the value normalisation, which knows whether an exploration that searches has found a reward yet.
+        popart: the value normalisation, which knows whether some reward has differed yet.
     """
 
-    exploration: EpsilonGreedy
     popart: PopArt | None = None
+
+    def _follow_the_search(self, exploration: EpsilonGreedy | ActionNoise) -> None:
+        if self.popart and getattr(exploration, "search", False):
+            exploration.searching = self.popart.waiting
+
+
+class QPolicy(_Searching):
+    """Epsilon-greedy on Q. Its network has `act` for arrays, and `q_values` for tensors."""
+
+    exploration: EpsilonGreedy
 
     def __init__(
         self,
@@ -47,8 +56,7 @@ class QPolicy(NetworkPolicy):
             require(mask.any(axis=1).all(), "The action mask allows no action. Allow one, or end the episode.")
         random: dict[int, int] = {}
         if explore:
-            if self.popart and getattr(self.exploration, "search", False):
-                self.exploration.searching = self.popart.waiting
+            self._follow_the_search(self.exploration)
             random = self.exploration.choose(len(inputs), self._choices.size, mask, self.rng)
             if len(random) == len(inputs):
                 return np.array(list(random.values())), NO_EXTRAS
@@ -67,7 +75,7 @@ class QPolicy(NetworkPolicy):
         return discrete_in_paddle(self._choices, losses.greedy(self.network.q_values(features), mask))
 
 
-class ActorPolicy(NetworkPolicy):
+class ActorPolicy(_Searching):
     """An actor's action in [-1, 1], or a sample if it is `gaussian`, with noise to explore.
 
     Its network has `act` and `draw_action` for arrays, and `action` for tensors.
@@ -92,6 +100,7 @@ class ActorPolicy(NetworkPolicy):
         network, features = self.network, self.encoded(inputs)
         draws = explore and network.gaussian and self.draws
         actions = network.draw_action(features, self.rng) if draws else network.act(features)
+        self._follow_the_search(self.exploration)
         return self.exploration.perturb(actions, self.rng) if explore else actions, NO_EXTRAS
 
     def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:

@@ -33,6 +33,9 @@ class _HeldActions(OnlineGroup):
     max_hold: int = setting(
         100, "the most steps for which a random action is repeated", ge=1, needs=with_flag("hold_exponent"), rare=True
     )
+    search: bool = setting(
+        True, "until some reward has differed, take only random actions, and repeat each", needs=_SEARCH, rare=True
+    )
 
 
 class EpsilonGreedy(_HeldActions):
@@ -45,9 +48,6 @@ class EpsilonGreedy(_HeldActions):
     )
     epsilon_steps: int | None = setting(
         None, "env steps of epsilon's decay, or its time constant; none is 15% of --steps", ge=1, needs=EPSILON_DECAY
-    )
-    search: bool = setting(
-        True, "until some reward has differed, take only random actions, and repeat each", needs=_SEARCH, rare=True
     )
 
     def _check(self) -> None:
@@ -87,4 +87,5 @@ class ActionNoise(_HeldActions):
             uniform_hold=self.warmup_hold,
             hold_exponent=self.hold_exponent,
             max_hold=self.max_hold,
+            search=self.search,
         )

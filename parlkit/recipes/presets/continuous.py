@@ -40,6 +40,7 @@ _GOAL: Preset = {
     "epsilon": 0.1,
     "hold_exponent": 1.7,
     "max_hold": 8,
+    "search": False,
     "eval_every": 25_000,
     "eval_episodes": 20,
     "log_every": 5_000,

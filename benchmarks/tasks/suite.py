@@ -1,6 +1,7 @@
 """The suite on which the defaults are found and judged. It needs Gymnasium alone, so that any library can run it.
 
 Five envs were set aside before any tuning: three plants by lot, and one each of MuJoCo and MinAtar.
+DQN's exploration has been tuned on one of them, Fishery.
 """
 
 import random
@@ -16,6 +17,10 @@ from tasks import plants
 FIRST_EPISODE = 2_000  # no run has it as its seed, so these episodes are new to every policy
 EPISODES = 100
 _PLANTS_ASIDE = random.Random(0).sample(plants.PLANTS, 3)
+
+
+def _is_held_out(algorithm: str, plant: type) -> bool:
+    return plant in _PLANTS_ASIDE and (algorithm, plant) != ("dqn", plants.Fishery)
 
 
 class Problem(NamedTuple):
@@ -65,7 +70,7 @@ PROBLEMS = [
     Problem("sac", "LunarLanderContinuous-v3", 40_000, 200),
     Problem("sac", "Reacher-v5", 20_000, -3.75, held_out=True),
     *(
-        Problem(algorithm, f"tasks.plants:{plant.__name__}", steps, held_out=plant in _PLANTS_ASIDE)
+        Problem(algorithm, f"tasks.plants:{plant.__name__}", steps, held_out=_is_held_out(algorithm, plant))
         for algorithm, steps in (("dqn", 50_000), ("sac", 20_000))
         for plant in plants.PLANTS
     ),

@@ -22,6 +22,7 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """The imported modules and the collected tests live to the end, so the garbage collector needn't look at them."""
     gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(autouse=True)

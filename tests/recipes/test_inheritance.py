@@ -38,7 +38,7 @@ def test_the_task_and_its_return_are_inherited_on_the_same_env_alone():
     assert started(env_kwargs={"max_episode_steps": 9}).env_kwargs == {"g": 1.6, "max_episode_steps": 9}
     assert started(env_kwargs={}).env_kwargs == {}
     other = started(env="MountainCarContinuous-v0")
-    assert (other.env_kwargs, other.eval_env_kwargs, other.gamma, other.hidden) == ({}, {}, 0.995, (16,))
+    assert (other.env_kwargs, other.eval_env_kwargs, other.gamma, other.hidden) == ({}, {}, 0.99, (16,))
 
 
 @pytest.mark.parametrize("bins", [0, 21])

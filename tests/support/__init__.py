@@ -61,6 +61,7 @@ def small(algorithm):
         return shared | own | {"steps": 300, "warmup": 1, "update_every": 32, "num_envs": 2}
     length = {"updates": 300} if "-" in algorithm else {"steps": 300, "warmup": 50, "mem_size": 200}
     length |= {"num_envs": 1, "update_every": 2} if algorithm in TEAMS else {}
+    length |= {"bins": 0} if algorithm == "ddpg" else {}  # so that scalar critics are tried too, beside TD3's and SAC's
     return (
         _SMALL | length | ({"sync_every": 7} if algorithm in Q_LEARNERS and algorithm[:2] not in ("bc", "iq") else {})
     )

@@ -121,8 +121,7 @@ def test_the_policy_that_is_kept_is_the_best_within_the_limit():
 
 
 def test_a_policy_whose_training_steps_broke_the_limit_ranks_lower_though_its_evaluation_kept_it():
-    still = {"bins": 0, "lr": 1e-9}
-    run = short_run(Throttle, "ddpg", hooks=[Scripted(0.2, 0.54)], warmup=1, noise=0.3, steps=200, limit=LIMIT, **still)
+    run = short_run(Throttle, "ddpg", hooks=[Scripted(0.2, 0.54)], warmup=1, noise=0.3, steps=200, limit=LIMIT, lr=1e-9)
     rows = read_metrics(run.path / "metrics.csv")
     assert [row["eval/limit/hot per step"] for row in rows if "eval/return" in row] == [0, 0]
     assert alone(parlkit.load(run)).mean == pytest.approx(2, abs=0.01)

@@ -42,3 +42,10 @@ def test_a_row_that_a_team_held_back_gets_its_next_mask():
 def test_an_older_run_searches_only_if_it_also_repeated_its_random_actions(hold_exponent, search):
     saved = {"version": 2, "settings": {"epsilon_start": 1.0, "search": True, "hold_exponent": hold_exponent}}
     assert migrations.record(saved)["settings"]["search"] is search
+
+
+@pytest.mark.parametrize(("hold_exponent", "search"), [(None, False), (2.0, True)])
+def test_an_older_runs_exploration_is_among_its_former_defaults(hold_exponent, search):
+    saved = {"version": 2, "settings": {"epsilon_start": 1.0, "search": True, "hold_exponent": hold_exponent}}
+    former = migrations.former_defaults(migrations.record(saved), ["hold_exponent", "search"])
+    assert former == {"hold_exponent": hold_exponent, "search": search}

@@ -14,7 +14,7 @@ def fuzzer(monkeypatch):
 
 
 @needs_compiler
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(14))
 def test_a_combination_trains_or_is_refused_at_its_start(fuzzer, seed):
     case = fuzzer.combination(seed)
     assert fuzzer.check(case) == fuzzer.TRAINED or case.wild

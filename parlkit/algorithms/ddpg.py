@@ -58,7 +58,7 @@ class DDPG(ActorCriticLearner):
             not target_clip or (len(target_clip) == 2 and target_clip[0] < target_clip[1]),
             f"target_clip is a lower and a higher number, such as -50 0, not {target_clip}.",
         )
-        self.sync_every, self.target_clip, self.saturation_penalty = sync_every, target_clip, saturation_penalty
+        self.sync_every, self.saturation_penalty = sync_every, saturation_penalty
         self.action_penalty, self.bootstrap_terminals = action_penalty, bootstrap_terminals
         (actor, critic), engine = read_options(self, options, actor_lr, critic_lr)
         super().__init__(model, gamma, tau, actor, critic, engine, seed=0)  # it draws no noise

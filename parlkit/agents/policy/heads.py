@@ -100,8 +100,10 @@ class ActorPolicy(_Searching):
         network, features = self.network, self.encoded(inputs)
         draws = explore and network.gaussian and self.draws
         actions = network.draw_action(features, self.rng) if draws else network.act(features)
-        self._follow_the_search(self.exploration)
-        return self.exploration.perturb(actions, self.rng) if explore else actions, NO_EXTRAS
+        if explore:
+            self._follow_the_search(self.exploration)
+            actions = self.exploration.perturb(actions, self.rng)
+        return actions, NO_EXTRAS
 
     def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         return self.exploration.perturb(actions, self.rng)

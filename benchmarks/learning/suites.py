@@ -94,12 +94,7 @@ def _sticky(game: str, steps: int) -> Task:
     )
 
 
-_ROBOTS = {  # the least median, and the seeds
-    "Hopper-v5": (2_400, _LATER[:3]),
-    "Walker2d-v5": (2_400, _LATER[:3]),
-    "Ant-v5": (300, range(28, 31)),
-    "HalfCheetah-v5": (5_000, _LATER[:3]),
-}
+_ROBOTS = {"Hopper-v5": 2_400, "Walker2d-v5": 2_400, "Ant-v5": 300, "HalfCheetah-v5": 5_000}  # the least median
 _PIXELS = "examples.hdqn.montezuma_pixels"
 _ACTORS: dict[str, Any] = {"flags": ["--actors=2"], "variant": "2 actors"}
 WITHOUT_NORMALIZED_VALUES = {"dqn": ["--normalize_values=false", "--no_dueling"]}
@@ -199,7 +194,7 @@ SUITES = {
             by_default("ddpg", "MountainCarContinuous-v0", 20_000, Target(median, 90)),
         ],
     ),
-    "few_steps": Suite("train/return", [_sac(env, 50_000, *row) for env, row in _ROBOTS.items()]),
+    "few_steps": Suite("train/return", [_sac(env, 50_000, least, range(31, 34)) for env, least in _ROBOTS.items()]),
     "few_steps_scalar": Suite(None, [_scalar_sac(env, 50_000) for env in _ROBOTS]),
     "few_steps_held_out": Suite(
         None,

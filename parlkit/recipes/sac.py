@@ -34,13 +34,12 @@ class SACSettings(groups.Temperature, groups.PolicyDelay, ActorCriticRecipe):
         return self.build_model(models.ActorCritic, spaces, twin=True, gaussian=True)
 
     def make_algorithm(self, model: models.Model, spaces: parlkit.Spaces) -> algorithms.SAC:
-        usual_entropy = -max(spaces.act_dim / 2, 1) if self.bins else None
         return algorithms.SAC(
             model,
             alpha=self.alpha,
             learn_alpha=self.learn_alpha,
             log_space=self.log_space,
-            target_entropy=usual_entropy if self.target_entropy is None else self.target_entropy,
+            target_entropy=self.target_entropy,
             policy_freq=self.policy_freq,
             seed=(self.seed, 1),  # a stream apart from the agent's
             **self.actor_critic_options(),

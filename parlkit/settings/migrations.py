@@ -20,7 +20,7 @@ _NEWER_THAN_THE_RUN |= {"actor_layer_norm": False, "bins": 0, "policy_freq": 1, 
 _NEWER_THAN_THE_RUN |= {"action_gap": 0.0, "saturation_penalty": 0.0, "bound_targets": False, "precision": "float32"}
 _NOT_ON_ATARI = {"frame_stack": 1, "clip_rewards": False}
 _CHANGED_DEFAULTS = ("dueling", "n_step", "lr", "tau", "alpha", "warmup", "normalize", *_NEWER_THAN_THE_RUN)
-_CHANGED_DEFAULTS += ("hold_exponent", "search")
+_CHANGED_DEFAULTS += ("hold_exponent", "search", "noise_kind", "ou_theta")
 
 
 def check_version(path: Path, version: int) -> None:

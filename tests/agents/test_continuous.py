@@ -22,6 +22,20 @@ def test_each_dimension_maps_by_its_own_bounds_and_noise_is_centred_on_the_polic
     np.testing.assert_allclose([actions.mean(axis=0), actions.std(axis=0)], [[7.55, -1.5], [1.49, 0.1]], rtol=0.03)
 
 
+@pytest.mark.parametrize("theta", [1, 0.25])
+def test_a_gaussian_policy_keeps_its_spread_when_its_samples_are_correlated(theta):
+    model = ActorCritic(1, 2, (4,), twin=True, gaussian=True)
+    weights = {name: 0 * weight for name, weight in model.get_weights().items()}
+    model.set_weights(
+        weights | {"actor.head.bias": np.float32([0.3, 0]), "actor.log_std_head.bias": np.float32([-1, -2])}
+    )
+    agent = ContinuousAgent(SAC(model), SPACES, exploration=ActionNoise(0, theta=theta), seed=0)
+    steps = [SPACES.actions.from_env(agent.act(np.ones((2000, 1)), explore=True)) for _ in range(15)]
+    before, last = np.arctanh(steps[-2:])
+    np.testing.assert_allclose([last.mean(axis=0), last.std(axis=0)], [[0.3, 0], np.exp([-1, -2])], atol=0.02)
+    assert np.corrcoef(before[:, 0], last[:, 0])[0, 1] == pytest.approx(1 - theta, abs=0.06)
+
+
 def test_warm_up_and_policy_actions_are_stored_in_the_same_units():
     agent = short_run(Dial, "ddpg", steps=200, warmup=100, noise=0, lr=1e-9).agent
     batch = agent.memory.get(np.arange(200), 0.9)

@@ -131,17 +131,17 @@ def test_scalar_critics_get_the_settings_that_suit_them():
         return settings.bins, settings.n_step, settings.tau, settings.policy_freq, settings.normalize
 
     own_model = {"model": "parlkit.models:ActorCritic"}
-    assert chosen() == chosen(**own_model, bins=51) == chosen(Own, bins=51) == (51, 4, 0.02, 2, "sparse")
+    assert chosen() == chosen(**own_model, bins=51) == chosen(Own, bins=51) == (51, 3, 0.04, 2, "sparse")
     assert chosen(bins=0) == chosen(**own_model) == chosen(Own) == chosen(preset="scalar") == (0, 1, 0.005, 1, "auto")
     assert chosen(bins=0, tau=0.1)[2] == 0.1
     assert chosen(preset="goal") == (0, 2, 0.01, 1, "robust")
 
 
-@pytest.mark.parametrize(("limit", "gamma"), [(200, 0.99), (625, 0.992), (10_000, 0.995)])
-def test_categorical_critics_look_ahead_for_a_fifth_of_a_long_episode(limit, gamma):
-    given = {"env": "Pendulum-v1", "env_kwargs": {"max_episode_steps": limit}}
-    changes = {}, {"gamma": 0.9}, {"bins": 0}, {"model": "parlkit.models:ActorCritic"}
-    assert [recipes.resolve(recipes.SACSettings, given | each).gamma for each in changes] == [gamma, 0.9, 0.99, 0.99]
+@pytest.mark.parametrize("recipe", [recipes.DDPGSettings, recipes.SACSettings])
+def test_noise_is_correlated_only_with_categorical_critics_that_start_from_nothing(recipe):
+    changes = {}, {"bins": 0}, {"preset": "reference"}, {"preset": "goal"}, {"data": ["log.csv"]}
+    kinds = [recipes.resolve(recipe, {"env": "Pendulum-v1"} | each).noise_kind for each in changes]
+    assert kinds == ["ou", *["gaussian"] * 4]
 
 
 def test_categorical_critics_get_a_warm_up_that_repeats_actions_only_if_there_is_one():
@@ -154,14 +154,14 @@ def test_the_actor_critics_share_their_defaults_and_a_subclass_keeps_its_own(rec
     class Own(recipe):
         presets = {"default": {}}  # noqa: RUF012
         lr: float = 2e-3
-        gamma: float = 0.99
+        warmup_hold: int = 7
 
     def chosen(cls, **given):
         settings = recipes.resolve(cls, {"env": "Hopper-v5", **given})
-        return settings.bins, settings.n_step, settings.lr, settings.gamma
+        return settings.bins, settings.n_step, settings.lr, settings.warmup_hold
 
-    assert chosen(recipe) == (51, 4, 2e-3, 0.995) and chosen(recipe, bins=0) == (0, 1, 1e-3, 0.99)
-    assert chosen(Own) == (51, 4, 2e-3, 0.99) and chosen(Own, bins=0) == (0, 1, 2e-3, 0.99)
+    assert chosen(recipe) == (51, 3, 2e-3, 1) and chosen(recipe, bins=0) == (0, 1, 1e-3, 40)
+    assert chosen(Own) == (51, 3, 2e-3, 7) and chosen(Own, bins=0) == (0, 1, 2e-3, 7)
 
 
 @pytest.mark.parametrize(("limit", "gamma"), [(20, 0.96), (100, 0.98), (10_000, 0.995)])

@@ -152,14 +152,17 @@ class ActionNoise(_Epsilon):
         held = self.steps < self.uniform_steps and self.uniform_hold > 1 and not self.hold_exponent
         return (1.2, self.uniform_hold) if held else super()._holding()
 
-    def perturb(self, actions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def perturb(self, actions: np.ndarray, rng: np.random.Generator, std: np.ndarray | None = None) -> np.ndarray:
         """Count a step, and give the (N, A) exploring actions, in [-1, 1].
 
         Args:
             actions: (N, A) the policy's actions for N envs, in [-1, 1].
+            std: (N, A) for a Gaussian policy, whose means `actions` then are. Its action is `tanh(mean + std * n)`.
         """
         kept, before = 1 - self.theta, self._noise if self._noise.shape == actions.shape else 0.0
         self._noise = kept * before + math.sqrt(1 - kept**2) * rng.standard_normal(actions.shape)
+        if std is not None:
+            actions = np.tanh(actions + std * self._noise)
         noisy = (actions + self._sigma(self.steps) * self.scale * self._noise).clip(-1, 1)
         uniform = self._random_actions(len(noisy), lambda _: rng.uniform(-1, 1, noisy.shape[1]), None, rng)
         for env, action in uniform.items():

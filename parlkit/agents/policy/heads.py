@@ -78,7 +78,7 @@ class QPolicy(_Searching):
 class ActorPolicy(_Searching):
     """An actor's action in [-1, 1], or a sample if it is `gaussian`, with noise to explore.
 
-    Its network has `act` and `draw_action` for arrays, and `action` for tensors.
+    Its network has `act`, `draw_action` and `gaussian_of` for arrays, and `action` for tensors.
     """
 
     exploration: ActionNoise
@@ -98,12 +98,15 @@ class ActorPolicy(_Searching):
     def _choose(self, inputs: Any, mask: np.ndarray | None, explore: bool) -> tuple[np.ndarray, Extras]:
         require(mask is None, _DISCRETE_ONLY)
         network, features = self.network, self.encoded(inputs)
-        draws = explore and network.gaussian and self.draws
+        if not explore:
+            return network.act(features), NO_EXTRAS
+        self._follow_the_search(self.exploration)
+        draws = network.gaussian and self.draws
+        if draws and self.exploration.theta < 1:
+            mean, log_std = network.gaussian_of(features)
+            return self.exploration.perturb(mean, self.rng, np.exp(log_std)), NO_EXTRAS
         actions = network.draw_action(features, self.rng) if draws else network.act(features)
-        if explore:
-            self._follow_the_search(self.exploration)
-            actions = self.exploration.perturb(actions, self.rng)
-        return actions, NO_EXTRAS
+        return self.exploration.perturb(actions, self.rng), NO_EXTRAS
 
     def around(self, actions: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         return self.exploration.perturb(actions, self.rng)

@@ -210,7 +210,7 @@ class ActorCriticLearner(CriticsThenActor):
             return self.model.policy(obs)
 
     def draw_action(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw (B, A) actions from a Gaussian policy, for exploration: `tanh(mean + std * N(0, 1))`."""
+        """Draw (B, A) actions from a Gaussian policy, with independent noise: `tanh(mean + std * N(0, 1))`."""
         mean, log_std = self.gaussian_of(obs)
         return np.tanh(mean + np.exp(log_std) * rng.standard_normal(mean.shape))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import parlkit
 from parlkit import agents, models
@@ -52,9 +52,10 @@ class ActorCriticRecipe(
     batch_size: int = 128
     mem_size: int = 1_000_000
     bins: int = 51
-    n_step: int = 4
     lr: LearningRate = 2e-3
-    tau: float = 0.02
+    tau: float = 0.04
+    noise_kind: Literal["gaussian", "ou"] = "ou"
+    ou_theta: float = 0.25
     warmup: int = continuous.LONG_WARM_UP
     normalize: Normalize = "sparse"
     actor_layer_norm: bool = setting(

@@ -14,7 +14,7 @@ def _acts_at_random(run: Any) -> bool:
 
 
 EPSILON_DECAY = Needs("with --epsilon_schedule constant", lambda run: run.settings.epsilon_schedule != "constant")
-_NOISE = Needs("with --noise 0", lambda run: run.settings.noise)
+_NOISE = Needs("with --noise 0", lambda run: run.settings.noise or getattr(run.agent.alg, "gaussian", False))
 _OU = Needs("without --noise_kind ou", lambda run: run.settings.noise_kind == "ou")
 _RANDOM = Needs("when no action is random, with --epsilon 0 and no random warm-up", _acts_at_random)
 _SEARCH = Needs("without normalised values", lambda run: getattr(run.settings, "normalize_values", False) is not False)
@@ -68,7 +68,9 @@ class ActionNoise(_HeldActions):
 
     noise: float = setting(0.1, "the standard deviation of the noise on actions, which are scaled to [-1, 1]", ge=0)
     noise_kind: Literal["gaussian", "ou"] = setting(
-        "gaussian", "independent Gaussian noise, or an Ornstein-Uhlenbeck process", needs=_NOISE
+        "gaussian",
+        "whether the noise, and a Gaussian policy's, is independent or an Ornstein-Uhlenbeck process",
+        needs=_NOISE,
     )
     ou_theta: float = setting(0.15, "the mean reversion of Ornstein-Uhlenbeck noise", gt=0, le=1, needs=(_NOISE, _OU))
     epsilon: float = setting(0.0, "the probability of a uniformly random action, after the warm-up", ge=0, le=1)

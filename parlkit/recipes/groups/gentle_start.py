@@ -9,7 +9,7 @@ from parlkit.settings.fields import setting
 from parlkit.settings.resolution import Draft
 
 _GENTLE: Preset = {"anchor": 0.05, "noise": 0.12, "hold_exponent": None, "epsilon": 0.0, "warmup": 1_000}
-_GENTLE |= {"epsilon_start": 0.1, "search": False, "alpha": 0.002, "policy_noise": 0.05}
+_GENTLE |= {"epsilon_start": 0.1, "search": False, "noise_kind": "gaussian", "alpha": 0.002, "policy_noise": 0.05}
 _ON_A_PLANT: Preset = {"bins": 0, "layer_norm": True, "n_step": 1, "gamma": 0.95, "tau": 0.1}
 _MORE_UPDATES: Preset = {"update_every": 1, "updates_per_round": 2}
 

@@ -139,7 +139,5 @@ class Temperature(Group):
     learn_alpha: bool = setting(True, "learn the temperature, to hold the policy's entropy at a target", fixed=True)
     log_space: bool = setting(True, "learn log(alpha) and not alpha itself", fixed=True, needs=with_flag("learn_alpha"))
     target_entropy: float | None = setting(
-        None,
-        "the entropy that the temperature aims at; none is -act_dim, or with bins -max(act_dim / 2, 1)",
-        needs=with_flag("learn_alpha"),
+        None, "the entropy that the temperature aims at; none is -act_dim", needs=with_flag("learn_alpha")
     )

@@ -2,7 +2,6 @@
 
 from parlkit.recipes.presets.common import IMAGES, UNNORMALIZED, has_own_algorithm, has_own_model
 from parlkit.settings.base import Preset
-from parlkit.settings.loops import GAMMA
 from parlkit.settings.resolution import Draft, still_in_force
 
 LONG_WARM_UP = 5_000
@@ -11,6 +10,8 @@ SCALAR: Preset = {  # for critics that give one number
     "n_step": 1,
     "lr": 1e-3,
     "tau": 0.005,
+    "noise_kind": "gaussian",
+    "ou_theta": 0.15,
     "actor_layer_norm": False,
     "normalize": "auto",
     "warmup": 1_000,
@@ -80,8 +81,6 @@ def fit_the_critics(draft: Draft) -> Preset:
     if not draft._replace(preset=scalar | draft.preset if is_own else draft.preset).value("bins"):
         return scalar | draft.preset
     fitted = _warm_up(draft, LONG_WARM_UP)
-    if limit := draft.task.time_limit():
-        fitted["gamma"] = _discount(limit / 5, GAMMA)  # as in TD-MPC2
     if (draft.task.act_dim() or 1) > 1:
         fitted["warmup_hold"] = 1  # repeating one action takes a slow system far, but several hold a robot in a pose
     return {name: value for name, value in fitted.items() if draft.is_open(name)}
@@ -107,8 +106,4 @@ def half_the_time_limit(draft: Draft) -> Preset:
     """The `goal` preset looks ahead for half of the time limit, so that it finds the way round an obstacle."""
     if draft.name != "goal" or draft.preset.get("gamma") != _GOAL["gamma"] or not (limit := draft.task.time_limit()):
         return {}
-    return {"gamma": _discount(limit / 2, _GOAL["gamma"])}
-
-
-def _discount(horizon: float, least: float) -> float:
-    return round(min(max(1 - 1 / horizon, least), 0.995), 4)
+    return {"gamma": round(min(max(1 - 2 / limit, _GOAL["gamma"]), 0.995), 4)}

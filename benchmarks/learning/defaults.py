@@ -2,7 +2,7 @@
 
     python benchmarks learning.defaults suite    # beside Stable-Baselines3's defaults, in a venv of its own
     python benchmarks learning.defaults units    # the same plants in other units
-    python benchmarks learning.defaults plants   # PPO on the plants, beside the suite's DQN and SAC
+    python benchmarks learning.defaults plants   # PPO on the plants
     python benchmarks learning.defaults fishery  # DQN on one of them, with more seeds
 
 It needs `pip install MinAtar==1.0.15`. It resumes if run again, and exits with an error if a target is missed.
@@ -17,7 +17,7 @@ from statistics import median
 from peers.cases import SB3
 from peers.venvs import python_of
 from report import publish
-from tasks.suite import PROBLEMS, Problem, anchors, mean_return, normalized
+from tasks.suite import HELD_OUT_PLANTS, PROBLEMS, Problem, anchors, mean_return, normalized
 
 import parlkit
 from learning.presets import options, train
@@ -134,12 +134,10 @@ def plants(given: argparse.Namespace) -> None:
         task = by_default("ppo", problem.env, PPO_STEPS, flags=flags_of(problem), seeds=SEEDS, variant=control)
         runs = train(task, given.out, given.workers)
         scores = scores_of(problem, runs)
-        seconds = [seconds_of(each) for each in (runs, train(task_of(problem), given.out, given.workers))]
-        rows.append([problem.name + " (held out)" * problem.held_out, control, listed(scores), *seconds])
+        name = f"{problem.name} (held out)" if problem.name in HELD_OUT_PLANTS else problem.name
+        rows.append([name, control, listed(scores), seconds_of(runs)])
         misses += [f"{problem.name}, {control}"] * (median(scores) < ON_PLANTS)
-    publish(
-        "plants", ["Plant", "Control", "PPO's score of each", "Its seconds", "DQN's or SAC's seconds"], rows, misses
-    )
+    publish("plants", ["Plant", "Control", "Score of each", "Seconds"], rows, misses)
 
 
 def seconds_of(runs: list[Path]) -> str:

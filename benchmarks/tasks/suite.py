@@ -16,11 +16,11 @@ from tasks import plants
 
 FIRST_EPISODE = 2_000  # no run has it as its seed, so these episodes are new to every policy
 EPISODES = 100
-_PLANTS_ASIDE = random.Random(0).sample(plants.PLANTS, 3)
+HELD_OUT_PLANTS = [plant.__name__ for plant in random.Random(0).sample(plants.PLANTS, 3)]
 
 
 def _is_held_out(algorithm: str, plant: type) -> bool:
-    return plant in _PLANTS_ASIDE and (algorithm, plant) != ("dqn", plants.Fishery)
+    return plant.__name__ in HELD_OUT_PLANTS and (algorithm, plant) != ("dqn", plants.Fishery)
 
 
 class Problem(NamedTuple):

@@ -194,7 +194,7 @@ SUITES = {
             by_default("ddpg", "MountainCarContinuous-v0", 20_000, Target(median, 90)),
         ],
     ),
-    "few_steps": Suite("train/return", [_sac(env, 50_000, least, range(31, 34)) for env, least in _ROBOTS.items()]),
+    "few_steps": Suite(None, [_sac(env, 50_000, least, range(31, 34)) for env, least in _ROBOTS.items()]),
     "few_steps_scalar": Suite(None, [_scalar_sac(env, 50_000) for env in _ROBOTS]),
     "few_steps_held_out": Suite(
         None,

@@ -106,13 +106,14 @@ def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
             assert [first_action(agent, cell, [1, 1, cell % 2 == 0]) for cell in (2, 3, 4, 5)] == [2, 1, 2, 1]
         assert run.result["success_rate"] == 1
     else:
+        online = {"steps": 1000, "warmup": 400, "actor_lr": 5e-3, "prioritized": True, "mem_size": 1000}
         own = {
             "maddpg": {"steps": 2000, "warmup": 400, "actor_lr": 5e-3, "mem_size": 2000, "epsilon_steps": 1000},
             "bc-continuous": {"updates": 600},
             "iql-continuous": {"updates": 600, "actor_lr": 5e-3},
             "td3bc-continuous": {"updates": 600, "actor_lr": 5e-3, "q_weight": 2.5},
             "cql-continuous": {"updates": 600, "actor_lr": 5e-3, "cloning_updates": 50, "cloning_weight": 0},
-        }.get(algorithm, {"steps": 1000, "warmup": 400, "actor_lr": 5e-3, "prioritized": True, "mem_size": 1000})
+        }.get(algorithm, online | {"batch_size": 64})  # a critic's batch norm is noisy over 16 rows
         run = train(Dial, hidden=(32, 32), lr=0.02, **own)
         for sign, (first, second) in Dial.settings.items():
             action = first_action(load(run), np.float32([sign]))

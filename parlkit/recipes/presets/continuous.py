@@ -18,9 +18,8 @@ SCALAR: Preset = {  # for critics that give one number
 }
 PLAIN: Preset = UNNORMALIZED | {"bins": 0, "warmup_hold": 1}  # what a published configuration leaves out is off
 _RECURRENT: Preset = {"recurrent": "gru", "bins": 0, "batch_size": 256, "update_every": 4, "mem_size": 200_000}
-_GOAL: Preset = {
+_GOAL: Preset = SCALAR | {
     "steps": 600_000,
-    "bins": 0,
     "gamma": 0.96,
     "hidden": (128, 128, 128),
     "layer_norm": True,

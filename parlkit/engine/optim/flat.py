@@ -7,19 +7,20 @@ import numpy as np
 import paddle
 from numpy.lib.stride_tricks import as_strided
 
-from parlkit.engine.tensors import assign, on_host
+from parlkit.engine.tensors import HostViews, on_host
 
 
 def pack(parameters: Sequence[paddle.Tensor]) -> None:
     """Move a new Model's parameters into one buffer. A view that was taken of one before would be left behind."""
     own = [each for each in parameters if each.dtype == paddle.float32 and on_host([each]) and math.prod(each.shape)]
     sizes = [math.prod(each.shape) for each in own]
-    buffer = paddle.to_tensor(np.zeros(sum(sizes), np.float32), place=paddle.CPUPlace())
+    buffer = HostViews([paddle.to_tensor(np.zeros(sum(sizes), np.float32), place=paddle.CPUPlace())])()[0]
     start = 0
     for parameter, size in zip(own, sizes, strict=True):
-        values = parameter.numpy()
-        buffer._slice(start, start + size)._share_buffer_to(parameter)
-        assign(parameter, values)
+        part = buffer[start : start + size]
+        part[...] = parameter.numpy().reshape(-1)
+        # Not a slice of a tensor, whose `numpy` would copy the whole buffer.
+        paddle.base.core.eager.Tensor(value=part, place=paddle.CPUPlace(), zero_copy=True)._share_buffer_to(parameter)
         start += size
 
 

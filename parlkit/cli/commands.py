@@ -11,6 +11,7 @@ import parlkit
 from parlkit.cli import policy_commands, sweep_command
 from parlkit.cli.exit_status import command
 from parlkit.cli.flags import Parser, add_flags, add_settings, describe, given_settings, title_of
+from parlkit.cli.startup import import_paddle
 from parlkit.errors import require
 from parlkit.recipes import Recipe, registry
 from parlkit.settings.loops import OfflineSettings
@@ -107,6 +108,7 @@ def _add_algorithms(parser: Parser, recipes: dict[str, type[Recipe]], words: Seq
 
 def _train(found: argparse.Namespace) -> None:
     given = given_settings(found, found.recipe)
+    import_paddle()
     print(parlkit.train(found.recipe, **given))
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, get_origin
 
 import parlkit
 from parlkit.cli.flags import Parser, add_flags, given_settings
+from parlkit.cli.startup import import_paddle
 from parlkit.errors import require
 from parlkit.limits import Limit, limits_of, verdict
 from parlkit.notices import inform, warn
@@ -82,6 +83,7 @@ def evaluate(found: argparse.Namespace) -> None:
     require(found.against or not found.report, "A report compares two policies. Add --against OTHER.")
     require(not (found.against and "data" in given), "--against needs an env. With --data, estimate each on its own.")
     require(not (found.against and found.opponent), "Give --opponent for a match, or --against for a comparison.")
+    import_paddle()
     if "data" in given:
         _warn_of_unused(found, "with --data", "opponent", "episodes", "video", "eval_max_steps", "info")
         _estimate(found, _open(found), given, limits)
@@ -97,6 +99,7 @@ def evaluate(found: argparse.Namespace) -> None:
 
 
 def collect(found: argparse.Namespace) -> None:
+    import_paddle()
     from parlkit.training.collection import write_rollouts
 
     saved, options = _open(found), {name: getattr(found, name) for name in ("epsilon", "noise", "seed", "quiet")}
@@ -105,6 +108,7 @@ def collect(found: argparse.Namespace) -> None:
 
 
 def export(found: argparse.Namespace) -> None:
+    import_paddle()
     from parlkit.training.saving.export import write_policy
 
     print(write_policy(_open(found).agent, found.out, found.format)[1])

@@ -7,7 +7,7 @@ import parlkit  # noqa: F401  (it turns off ONNX Runtime's telemetry, and so mus
 
 import paddle  # isort: skip
 
-from support import needs_compiler
+from support.runs import needs_compiler
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of many child processes would compile the package anew
 

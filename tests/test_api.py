@@ -11,7 +11,7 @@ from parlkit import UsageError, datasets
 from parlkit.recipes import DQNSettings
 from parlkit.schedules import Linear
 
-from support import MUNCHAUSEN, assert_same_weights, run_cli, run_python, short_run, small
+from support.runs import MUNCHAUSEN, assert_same_weights, run_cli, run_python, short_run, small
 
 SCRIPT = """
 import json, parlkit

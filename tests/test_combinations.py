@@ -4,7 +4,7 @@ import importlib
 
 import pytest
 
-from support import ROOT, needs_compiler
+from support.runs import ROOT, needs_compiler
 
 
 @pytest.fixture

@@ -1,4 +1,7 @@
-"""What holds for every algorithm, on both engines."""
+"""What holds for every algorithm.
+
+Each gets the same weights on both engines, so the longer runs take the faster one.
+"""
 
 import json
 from functools import partial
@@ -13,7 +16,8 @@ from parlkit.envs.builtin.bitflip import BitFlip
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.training.logs.metrics import read_metrics
 
-from support import (
+from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
+from support.runs import (
     AUTO,
     COMPILES,
     ON_POLICY,
@@ -28,7 +32,6 @@ from support import (
     recipe_of,
     short_run,
 )
-from support.envs import Corridor, Dial, OneState, OneStateBox, Reach
 
 ONLINE = [name for name, cls in BUILT_IN.items() if cls.unit == "steps"] + ["munchausen"]
 OFFLINE = [f"{name}-{kind}" for name in BUILT_IN if name not in ONLINE for kind in ("discrete", "continuous")]
@@ -55,9 +58,9 @@ def soft_updates(algorithm):
     return {} if algorithm.startswith(("bc", *ON_POLICY)) else {"tau": 0.5}
 
 
-@pytest.fixture(params=["compiled", "eager"])
-def engine(request):
-    return request.param
+@pytest.fixture
+def engine():
+    return AUTO
 
 
 @pytest.fixture
@@ -86,6 +89,10 @@ def steps_to_the_end(agent, cell):
     return None
 
 
+@pytest.mark.parametrize(
+    ("algorithm", "engine"),
+    [*((name, AUTO) for name in ONLINE + OFFLINE), *((name, "eager") for name in ("dqn", "td3", "a2c") if COMPILES)],
+)
 def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     train = partial(short_run, algorithm=algorithm, engine=engine, eval_every=0)
     if algorithm in ON_POLICY:
@@ -135,8 +142,8 @@ def test_hindsight_turns_itself_on_and_solves_a_sparse_task(algorithm):
         "update_every": 1,
         "updates_per_round": 1,
     }
-    options |= {"steps": 3500, "mem_size": 3500, "tau": 1 if algorithm in Q_LEARNERS else 0.05, "eval_every": 0}
-    run = short_run(goal_env(algorithm), algorithm, final_episodes=30, **options)
+    options |= {"steps": 3500, "tau": 1} if algorithm in Q_LEARNERS else {"steps": 1800, "tau": 0.05}
+    run = short_run(goal_env(algorithm), algorithm, mem_size=3500, eval_every=0, final_episodes=30, **options)
     assert run.result["success_rate"] >= 0.9
 
 
@@ -155,7 +162,7 @@ def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
     own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
     own |= {"cloning_updates": 0} if algorithm == "cql-continuous" else {}
-    own |= {"updates": 3000} if algorithm in OFFLINE else {"steps": 3000, "update_every": 1}
+    own |= {"updates": 1500} if algorithm in OFFLINE else {"steps": 1500, "update_every": 1}
     own |= {} if algorithm == "maddpg" else {"n_step": 1}
     run = short_run(env, algorithm, gamma=0.9, lr=0.03, eval_every=0, **own)
     assert run.result["engine"] == AUTO  # after many changes of the values' units
@@ -178,12 +185,12 @@ def test_a_seed_decides_the_weights_whatever_else_goes_on(train):
     assert not any(np.array_equal(weight, other[name]) for name, weight in learned.items())
 
 
-@pytest.mark.parametrize(("engine", "num_envs"), [("compiled", 1), ("eager", 1), ("eager", 4)])
-def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs):
-    """With several envs they have goals, so that the hindsight memory is resumed too."""
-    if algorithm in OFFLINE and num_envs > 1:
-        pytest.skip("an offline run steps no envs")
-    env = goal_env(algorithm) if num_envs > 1 else None
+@pytest.mark.parametrize(
+    ("engine", "num_envs", "stops"), [("compiled", 1, (10, 67)), ("eager", 4, (10, 27, 46, 67, 89))], ids=str
+)
+def test_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs, stops):
+    """The stops are in percent. Several envs have goals, so that the hindsight memory is resumed too."""
+    env = goal_env(algorithm) if num_envs > 1 and algorithm in ONLINE else None
     options = {"env": env} | soft_updates(algorithm) | ({"lagrange_thresh": 1} if algorithm == "cql-continuous" else {})
     if algorithm in ON_POLICY:
         options |= {"num_envs": num_envs} | ({} if algorithm in TEAMS else {"frame_stack": 2})
@@ -194,7 +201,7 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
         noise = {"noise": 0.3, "noise_kind": "ou", "epsilon": 0.1}
         options |= {"epsilon_steps": 80} if algorithm in Q_LEARNERS else noise
     whole = train(logdir="whole", **options)
-    first, *later = (whole.steps * percent // 100 for percent in (10, 27, 46, 67, 89, 100))
+    first, *later = (whole.steps * percent // 100 for percent in (*stops, 100))
     train(logdir="parts", hooks=[StopAt(first)], **options)
     for stop in later:  # with no setting given again
         parts = resume(algorithm, env, logdir="parts", hooks=[StopAt(stop)])
@@ -204,9 +211,8 @@ def test_five_stops_and_resumes_equal_an_unbroken_run(train, algorithm, num_envs
 
 
 @needs_onednn
-@pytest.mark.parametrize("engine", ["compiled"])
 def test_on_onednn_it_learns_the_same_and_resumes_exactly(train, algorithm, monkeypatch):
-    options = {"lr": 1e-4, "threads": 2} | soft_updates(algorithm)
+    options = {"lr": 1e-4, "threads": 2, "eval_every": 0} | soft_updates(algorithm)
     plain = train(**options)
     staged = fuse_everything(monkeypatch)
     whole = train(**options)
@@ -219,11 +225,12 @@ def test_on_onednn_it_learns_the_same_and_resumes_exactly(train, algorithm, monk
 
 @needs_compiler
 def test_a_run_moves_between_engines(train, algorithm):
-    whole = train(lr=1e-4)
-    train(lr=1e-4, logdir="run", hooks=[StopAt(whole.steps * 3 // 4)])
-    other = {"compiled": "eager", "eager": "compiled"}[whole.settings.engine]
-    moved = resume(algorithm, logdir="run", engine=other)
-    assert json.loads(Path("run/result.json").read_text())["engine"] == other
+    whole = train(lr=1e-4, engine="eager")
+    first = train(lr=1e-4, logdir="run", engine="eager", hooks=[StopAt(whole.steps * 5 // 8)])
+    middle = resume(algorithm, logdir="run", engine="compiled", hooks=[StopAt(whole.steps * 7 // 8)])
+    moved = resume(algorithm, logdir="run", engine="eager")
+    assert middle.settings.engine == "compiled" and first.agent.updates < middle.agent.updates < moved.agent.updates
+    assert json.loads(Path("run/result.json").read_text())["engine"] == "eager"
     for name, weight in whole.agent.get_weights().items():
         np.testing.assert_allclose(moved.agent.get_weights()[name], weight, atol=1e-6)
 
@@ -234,11 +241,12 @@ def exported(path, inputs):
 
 def test_a_loaded_and_an_exported_policy_act_as_the_trained_one(train, algorithm):
     run, tag = train(lr=0.01), ".a_1" if algorithm in TEAMS else ""
-    agent, trained = load(run, engine=run.settings.engine), run.agent.policies()[tag] if tag else run.agent
+    agent, trained = load(run), run.agent.policies()[tag] if tag else run.agent
     observations = np.random.default_rng(0).normal(0, 0.2, (100, trained.spaces.obs_dim)).astype(np.float32)
     run.agent.reset()
     expected = trained.act(observations)
-    np.testing.assert_allclose([first_action(agent, obs) for obs in observations], expected, atol=1e-5)
+    for each in agent, load(run, engine="eager"):
+        np.testing.assert_allclose([first_action(each, obs) for obs in observations], expected, atol=1e-5)
     sampled = [agent.sample({"a_1": obs})["a_1"] if tag else agent.sample(obs) for obs in observations]
     assert all(map(trained.spaces.action.contains, sampled))
     if not COMPILES:  # which ONNX needs

@@ -11,7 +11,7 @@ import parlkit
 from parlkit.cli.commands import build_parser
 from parlkit.engine import Engine
 
-from support import COMPILES, ROOT, assert_compiled, needs_compiler, run_cli, run_python
+from support.runs import COMPILES, ROOT, assert_compiled, needs_compiler, run_cli, run_python
 
 PAGES = [ROOT / "README.md", ROOT / "README.zh.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WALKS = [ROOT / "README.md", ROOT / "docs/tutorial.md"]  # each of their steps builds on those before
@@ -37,7 +37,7 @@ SNIPPETS = {
 @pytest.mark.parametrize("name", SNIPPETS)
 def test_a_snippet_runs_compiled(name):
     if "parlkit.compat" in SNIPPETS[name]:  # it changes the whole process
-        run_python("-c", f"import support\nwith support.assert_compiled(): exec({SNIPPETS[name]!r})")
+        run_python("-c", f"import support.runs\nwith support.runs.assert_compiled(): exec({SNIPPETS[name]!r})")
         return
     with assert_compiled():
         exec(compile(SNIPPETS[name], name, "exec"), {"__name__": "__main__"})

@@ -16,7 +16,7 @@ from parlkit.models import ActorCritic, QModel
 from parlkit.replay import ReplayMemory
 from parlkit.training.logs.metrics import read_metrics
 
-from support import ROOT, assert_same_weights
+from support.runs import ROOT, assert_same_weights
 
 FORMATS = ROOT / "tests" / "formats"
 RUNS = sorted(config.parent for config in FORMATS.glob("v*/*/config.json"))

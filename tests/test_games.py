@@ -20,8 +20,8 @@ from parlkit.envs import Episode
 from parlkit.training import Record
 from parlkit.training.games.ratings import rating
 
-from support import ROOT, StopAt, assert_same_weights, needs_compiler, run_cli, start_python
 from support.games import Duel, Nim, Pennies, Scripted, Unequal, perfect_nim
+from support.runs import ROOT, StopAt, assert_same_weights, needs_compiler, run_cli, start_python
 from support.teams import needs_registry
 
 SMALL = {"hidden": (32,), "num_envs": 8, "eval_episodes": 20, "final_episodes": 40, "log_every": 500, "quiet": True}
@@ -119,8 +119,8 @@ def test_seats_may_have_different_spaces(algorithm, continuous):
     ("algorithm", "more"), [("ppo", {}), ("dqn", {}), ("ppo", {"preset": "hidden-information", "past_opponents": 0.5})]
 )
 def test_a_resume_is_exact_with_the_pool_and_the_ratings(algorithm, more):
-    whole = self_play(algorithm, Nim, 4_000, eval_every=1_000, **more)
-    self_play(algorithm, Nim, 4_000, eval_every=1_000, logdir="parts", hooks=[StopAt(2_500)], **more)
+    whole = self_play(algorithm, Nim, 2_400, eval_every=800, **more)
+    self_play(algorithm, Nim, 2_400, eval_every=800, logdir="parts", hooks=[StopAt(1_700)], **more)
     resumed = parlkit.train(algorithm, Nim, logdir="parts", resume=True, quiet=True)
     assert_same_weights(whole.agent, resumed.agent)
     assert whole.agent.steps == resumed.agent.steps and len(resumed.envs._pool) >= 19

@@ -10,8 +10,8 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 import parlkit
 from parlkit.training.logs.metrics import read_metrics
 
-from support import AUTO, short_run
 from support.envs import Counter, OneState, Quiz
+from support.runs import AUTO, short_run
 
 
 def marked_images(shape, dtype):

@@ -9,8 +9,8 @@ import pytest
 import parlkit
 from parlkit import UsageError, datasets
 
-from support import ROOT, assert_same_weights, run_cli, short_run
 from support.envs import Throttle
+from support.runs import ROOT, assert_same_weights, run_cli, short_run
 
 
 def frame(rows=120):

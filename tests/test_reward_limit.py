@@ -7,7 +7,7 @@ from parlkit import datasets
 from parlkit.replay import LoggedMemory
 from parlkit.reward_limit import RewardLimit, without_faults
 
-from support import log_play
+from support.runs import log_play
 
 COSTS = [-0.1, -0.05] * 50
 

@@ -19,7 +19,7 @@ from parlkit.envs.spaces.observations import part_at
 from parlkit.envs.spaces.padding import padded
 from parlkit.tree import batch_of_one
 
-from support import AUTO, ON_POLICY, StopAt, assert_same_weights, needs_compiler, short_run
+from support.runs import AUTO, ON_POLICY, StopAt, assert_same_weights, needs_compiler, short_run
 from support.sets import FORMS, Largest, shown
 
 PICKERS = ["dqn", "qrdqn", "ppo", "a2c"]
@@ -109,10 +109,12 @@ def test_it_learns_to_pick_and_does_so_in_larger_sets(algorithm):
         assert parlkit.evaluate(parlkit.load(run), partial(Largest, "dict", room), 20).mean > -30
 
 
-@pytest.mark.parametrize("algorithm", ["ddpg", "td3", "sac", "ppo"])
-@pytest.mark.parametrize("form", ["sequence", "graph"])
+@pytest.mark.parametrize(
+    ("algorithm", "form"),
+    [("ddpg", "graph"), ("td3", "sequence"), ("sac", "graph"), ("ppo", "sequence"), ("ppo", "graph")],
+)
 def test_continuous_actions_depend_on_a_set_of_any_size_and_not_on_its_order(algorithm, form):
-    run = short_run(partial(Largest, form, continuous=True), algorithm, max_entities=8, eval_every=0)
+    run = short_run(partial(Largest, form, continuous=True), algorithm, max_entities=8, eval_every=0, steps=96)
     agent, items = parlkit.load(run), np.random.default_rng(0).uniform(0, 100, (20, 2))
     actions = [agent.predict(shown(form, own)).item() for own in (items, items[::-1], items[:5])]
     assert actions[0] == pytest.approx(actions[1], abs=1e-3) and actions[0] != actions[2]
@@ -122,7 +124,7 @@ def test_continuous_actions_depend_on_a_set_of_any_size_and_not_on_its_order(alg
 @needs_compiler
 @pytest.mark.parametrize("more", [{"recurrent": "gru", "sequence_length": 4}, {"prioritized": True, "n_step": 3}])
 def test_a_pooled_set_goes_with_recurrence_priorities_and_both_exports(more):
-    run = short_run(partial(Largest, "dict", continuous=True), "td3", max_entities=6, eval_every=0, **more)
+    run = short_run(partial(Largest, "dict", continuous=True), "td3", max_entities=6, eval_every=0, steps=96, **more)
     assert parlkit.export(run, "policy.onnx") and parlkit.export(run, "policy", "paddle")
 
 

@@ -14,8 +14,8 @@ from parlkit.algorithms import DQN, QRDQN
 from parlkit.models import QModel
 from parlkit.replay import Priorities, ReplayMemory
 
-from support import AUTO, assert_same_weights, needs_compiler, short_run
 from support.models import Net, Table, TooWide, WithBatchNorm, WithDropout
+from support.runs import AUTO, assert_same_weights, needs_compiler, short_run
 
 SPACES = Spaces(Box(-9, 9, (4,)), Discrete(2))
 OBS = np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32)

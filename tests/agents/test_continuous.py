@@ -7,8 +7,8 @@ from parlkit.agents import ActionNoise, ContinuousAgent
 from parlkit.algorithms import DDPG, SAC, TD3
 from parlkit.models import ActorCritic
 
-from support import short_run
 from support.envs import Dial, Reach
+from support.runs import short_run
 
 SPACES = Spaces.of(Dial())
 

@@ -19,8 +19,8 @@ from parlkit.models import PolicyValue
 from parlkit.replay import RolloutBuffer
 from parlkit.training.logs.metrics import read_metrics
 
-from support import AUTO, COMPILES, StopAt, assert_same_weights, needs_compiler, remarks, short_run
 from support.envs import Clinic, Counter, Dial
+from support.runs import AUTO, COMPILES, StopAt, assert_same_weights, needs_compiler, remarks, short_run
 
 MIXED = Dict(
     pick=Discrete(3, start=-1), dose=Box(10, 500, (2,)), count=Box(0, 100, (), int), more=Tuple([MultiBinary(2)])

@@ -12,8 +12,8 @@ from parlkit.algorithms import DDPG, SAC, TD3, losses
 from parlkit.algorithms.base.target_range import TargetRange
 from parlkit.models import ActorCritic
 
-from support import needs_compiler
 from support.models import Lines, Net
+from support.runs import needs_compiler
 
 # Two transitions from obs 1 to obs 2, with action 0.5 and reward 1. The second is terminal.
 BATCH = Batch(*map(np.float32, ([[1], [1]], [[0.5], [0.5]], [1, 1], [0.5, 0], [[2], [2]])))

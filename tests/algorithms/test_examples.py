@@ -9,8 +9,8 @@ import parlkit
 from parlkit import Rollout
 from parlkit.models import PolicyValue
 
-from support import COMPILES, ROOT, assert_same_weights, remarks, run_cli
 from support.models import Table
+from support.runs import COMPILES, ROOT, assert_same_weights, remarks, run_cli
 
 EYE = np.eye(3, dtype=np.float32)
 

@@ -14,8 +14,8 @@ from parlkit.algorithms.advantages import gae, vtrace
 from parlkit.algorithms.base.distributions import Distribution
 from parlkit.models import PolicyValue
 
-from support import short_run
 from support.envs import OneState
+from support.runs import short_run
 
 # Two envs in turn. The first terminates at row 2 and starts again; the second is cut off at row 3.
 REWARD, DISCOUNT = np.array([1.0, 0, 2, 4, 8]), np.array([0.5, 0.5, 0, 0.5, 0.5])

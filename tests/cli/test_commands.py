@@ -10,8 +10,8 @@ import parlkit
 from parlkit.cli import parse_settings
 from parlkit.recipes import DQNSettings
 
-from support import AUTO, COMPILES, ROOT, assert_same_weights, flags, remarks, run_cli, run_python, short_run
 from support.logs import log_play
+from support.runs import AUTO, COMPILES, ROOT, assert_same_weights, flags, remarks, run_cli, run_python, short_run
 
 WHY_NOT = "it has a Python branch" if COMPILES else "the compiler reads Paddle"
 

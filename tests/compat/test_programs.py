@@ -12,7 +12,7 @@ import pytest
 
 from parlkit import UsageError, compat
 
-from support import ROOT, assert_compiled, run_python
+from support.runs import ROOT, assert_compiled, run_python
 
 PROGRAMS = ROOT / "examples/parl"
 

@@ -17,7 +17,7 @@ from parlkit.compat.agent import Agent
 from parlkit.compat.weights import read_weights
 from parlkit.models import QModel
 
-from support import assert_same_weights
+from support.runs import assert_same_weights
 
 
 def agent(hidden=4):

@@ -19,8 +19,8 @@ from parlkit.errors import EnvFailure, Interrupted
 from parlkit.training import signals
 from parlkit.tree import map_tree
 
-from support import AUTO, ROOT, run_cli, short_run, start_python, wait_for
 from support.envs import Counter, Faulty
+from support.runs import AUTO, ROOT, run_cli, short_run, start_python, wait_for
 
 
 def replayed(source, data):

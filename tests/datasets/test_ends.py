@@ -11,8 +11,8 @@ from gymnasium.spaces import Box, Discrete
 import parlkit
 from parlkit import UsageError, datasets
 
-from support import run_cli
 from support.logs import hdf5, npz
+from support.runs import run_cli
 
 
 def batches(episodes=60, length=30):

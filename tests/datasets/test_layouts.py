@@ -13,7 +13,6 @@ from parlkit import UsageError, datasets
 from parlkit.datasets import lazy
 from parlkit.replay import LoggedMemory
 
-from support import ROOT
 from support.envs import Quiz
 from support.logs import (
     ACTION,
@@ -29,6 +28,7 @@ from support.logs import (
     hdf5,
     npz,
 )
+from support.runs import ROOT
 
 D4RL = {"observations": OBS, "actions": ACTION, "rewards": REWARD, "terminals": TERMINAL}
 DI_ENGINE = {"obs": OBS, "next_obs": NEXT_OBS, "action": ACTION[:, None], "reward": REWARD[:, None], "done": DONE}

@@ -9,8 +9,8 @@ from parlkit import datasets
 from parlkit.datasets import outliers
 from parlkit.replay import LoggedMemory
 
-from support import run_cli
 from support.logs import hdf5
+from support.runs import run_cli
 
 RNG, ROWS = np.random.default_rng(0), 3_000
 SWING = np.resize([1.0, 2.0, 3.0], ROWS)

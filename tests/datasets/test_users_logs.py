@@ -13,7 +13,6 @@ import parlkit
 from parlkit import UsageError, datasets
 from parlkit.datasets.tables import text
 
-from support import AUTO, ROOT, run_cli
 from support.envs import Quiz
 from support.logs import (
     ACTION,
@@ -30,6 +29,7 @@ from support.logs import (
     npz,
     table,
 )
+from support.runs import AUTO, ROOT, run_cli
 
 FOLLOWED = [0, 1, 2, 4]
 NO_NEXT = {"next_obs_0": None, "next_obs_1": None}

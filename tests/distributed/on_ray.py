@@ -17,7 +17,7 @@ from parlkit import cli, compat
 from parlkit.distributed import cluster
 from parlkit.errors import EnvFailure
 
-from support import MUNCHAUSEN, ROOT, assert_same_weights, flags, short_run
+from support.runs import MUNCHAUSEN, ROOT, assert_same_weights, flags, short_run
 
 
 class Signing(gymnasium.Wrapper):

@@ -15,7 +15,7 @@ from parlkit.distributed.serialization import pack
 from parlkit.envs import EnvSource
 from parlkit.training.experience import own_envs
 
-from support import assert_same_weights, short_run
+from support.runs import assert_same_weights, short_run
 
 MINE = """
 import gymnasium, paddle, parlkit

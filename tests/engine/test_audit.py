@@ -8,9 +8,9 @@ from parlkit.engine import Adam, Engine, eager, variant
 from parlkit.engine.onnx.ops import TABLE
 from parlkit.errors import RunError
 
-from support import needs_compiler
 from support.engines import in_a_round
 from support.models import Net, WithBatchNorm
+from support.runs import needs_compiler
 
 pytestmark = needs_compiler
 X = np.random.default_rng(0).uniform(0.1, 1, size=(5, 4)).astype(np.float32)

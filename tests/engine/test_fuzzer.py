@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, needs_compiler, run_python
+from support.runs import ROOT, needs_compiler, run_python
 
 pytestmark = [needs_compiler, pytest.mark.skipif(not hasattr(os, "fork"), reason="the fuzzer forks its children")]
 FUZZ = ROOT / "benchmarks" / "fuzz.py"

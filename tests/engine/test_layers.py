@@ -7,8 +7,8 @@ import pytest
 import parlkit
 from parlkit.engine.onnx.runtime import open_session
 
-from support import StopAt, assert_same_weights, needs_compiler, short_run
 from support.models import WithAttention, WithBatchNorm, WithDropout, WithLSTM
+from support.runs import StopAt, assert_same_weights, needs_compiler, short_run
 
 
 @needs_compiler

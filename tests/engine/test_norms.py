@@ -5,7 +5,7 @@ from paddle import nn
 
 from parlkit.engine import SGD, Engine
 
-from support import needs_compiler
+from support.runs import needs_compiler
 
 
 class Game:

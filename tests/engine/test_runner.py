@@ -17,8 +17,8 @@ from parlkit import UsageError, engine
 from parlkit.engine import Adam, Engine
 from parlkit.errors import RunError
 
-from support import AUTO, COMPILES, needs_compiler
 from support.models import Branching, Net, WithBatchNorm, WithDropout
+from support.runs import AUTO, COMPILES, needs_compiler
 
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 COMPILED = Engine(AUTO)

@@ -10,8 +10,8 @@ import parlkit
 from parlkit import UsageError
 from parlkit.engine import Engine, tensors
 
-from support import short_run
 from support.models import Net
+from support.runs import short_run
 
 
 @pytest.fixture

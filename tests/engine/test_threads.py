@@ -13,8 +13,8 @@ from parlkit.engine import Engine
 from parlkit.engine.tensors import inference
 from parlkit.engine.tracing.trace import trace
 
-from support import AUTO, needs_compiler, short_run
 from support.models import Net, WithDropout
+from support.runs import AUTO, needs_compiler, short_run
 
 INPUTS = [np.random.default_rng(seed).normal(size=(1 + seed % 2, 4)).astype(np.float32) for seed in range(80)]
 

@@ -11,7 +11,7 @@ from parlkit import UsageError
 from parlkit.data import Batch, History
 from parlkit.engine import SGD, Engine
 
-from support import AUTO, COMPILES
+from support.runs import AUTO, COMPILES
 
 X, Y = np.array([1, 2], np.float32), np.array([10, 20], np.float32)
 

@@ -12,8 +12,8 @@ from parlkit import Spaces, Step, UsageError
 from parlkit.envs import EnvSource, Goals
 from parlkit.replay import HindsightMemory
 
-from support import StopAt, assert_same_weights, short_run
 from support.envs import Reach
+from support.runs import StopAt, assert_same_weights, short_run
 
 POINT = Box(-1, 1, (3,))
 SPACES = Spaces(Dict({"achieved_goal": POINT, "desired_goal": POINT}), Discrete(2))

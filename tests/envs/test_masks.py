@@ -14,8 +14,8 @@ from parlkit import UsageError, datasets
 from parlkit.engine.onnx.runtime import open_session
 from parlkit.envs import EnvSource, SpaceOptions, Spaces
 
-from support import needs_compiler, short_run
 from support.envs import Corridor
+from support.runs import needs_compiler, short_run
 
 
 class Tempting(gymnasium.Env):

@@ -22,8 +22,8 @@ from parlkit.agents.policy.heads import QPolicy
 from parlkit.envs import EnvSource, SumReward
 from parlkit.training.logs.metrics import read_metrics
 
-from support import COMPILES, ROOT, StopAt, assert_same_weights, flags, needs_compiler, run_cli, short_run
 from support.envs import Counter, OneState, Quiz, Reach
+from support.runs import COMPILES, ROOT, StopAt, assert_same_weights, flags, needs_compiler, run_cli, short_run
 
 HERE = __file__
 brief = partial(short_run, steps=60, engine="eager", eval_every=0)

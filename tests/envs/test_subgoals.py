@@ -8,7 +8,7 @@ from parlkit import UsageError
 from parlkit.envs import Regions, Subgoals
 from parlkit.envs.builtin.keydoor import DOORWAYS, WALLS
 
-from support import short_run
+from support.runs import short_run
 
 
 def holding(subgoals, observations):

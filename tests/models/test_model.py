@@ -6,8 +6,8 @@ import pytest
 
 from parlkit.models import QModel
 
-from support import assert_same_weights
 from support.models import Branching, Net, WithBatchNorm, WithLSTM
+from support.runs import assert_same_weights
 
 
 def test_weights_round_trip_and_are_copies():

@@ -11,9 +11,9 @@ from parlkit.offline.selection import Judged, choose, rivals_of
 from parlkit.sweeps import Standing
 from parlkit.sweeps.line_up import line_up
 
-from support import run_cli
 from support.envs import Dial
 from support.logs import log_play
+from support.runs import run_cli
 
 
 def trial(algorithm, value, fit_error=0.5, margin=1.0, supported=True):

@@ -12,8 +12,8 @@ from parlkit import UsageError, recipes
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.settings.base import fields_of, note, without_effect
 
-from support import ROOT, TEAMS, run_cli
 from support.games import Scripted
+from support.runs import ROOT, TEAMS, run_cli
 from support.sets import Largest
 
 NOT_IN_ONE_RUN = {"config", "trust_config", "preset"}  # they are used up when the settings are resolved

@@ -12,7 +12,7 @@ import parlkit
 from parlkit import UsageError, cli, recipes
 from parlkit.models import ActorCritic
 
-from support import StopAt, assert_same_weights, short_run
+from support.runs import StopAt, assert_same_weights, short_run
 
 TINY = {"steps": 2, "warmup": 1, "engine": "eager", "eval_max_steps": 3, "final_episodes": 1}
 

@@ -23,7 +23,9 @@ from parlkit.recipes import DQNSettings, groups, setting
 from parlkit.recipes.registry import find_recipe
 from parlkit.training.logs.metrics import read_metrics
 
-from support import (
+from support.logs import log_play
+from support.models import Net
+from support.runs import (
     COMPILES,
     MUNCHAUSEN,
     ROOT,
@@ -35,8 +37,6 @@ from support import (
     short_run,
     small,
 )
-from support.logs import log_play
-from support.models import Net
 
 
 def train(recipe, env="CartPole-v1", **settings):

@@ -14,8 +14,8 @@ from parlkit.recipes import DQNSettings, resolve
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.replay import FrameMemory
 
-from support import AUTO, ROOT, StopAt, assert_same_weights
 from support.logs import log_play
+from support.runs import AUTO, ROOT, StopAt, assert_same_weights
 
 
 @pytest.mark.parametrize(("algorithm", "name"), [(a, name) for a, cls in BUILT_IN.items() for name in cls.presets])
@@ -51,7 +51,7 @@ def test_the_dqn_reference_is_paddles_example():
 
 def test_the_pong_reference_builds_the_wide_network_and_updates_it():
     limits = {"steps": 208, "eval_every": 0, "stop_value": None, "final_episodes": 1, "eval_max_steps": 5}
-    run = parlkit.train("qrdqn", preset="reference", updates_per_round=1, quiet=True, **limits)
+    run = parlkit.train("qrdqn", preset="reference", updates_per_round=1, batch_size=4, quiet=True, **limits)
     convolutions = [(128, 4, 8, 8), (128, 128, 4, 4), (512, 128, 3, 3)]
     assert weight_shapes(run) == [*convolutions, (512 * 7 * 7, 512), (512, 512), (512, 6 * 64)]
     assert run.agent.exploration.epsilon == pytest.approx(0.05 + 0.95 * math.exp(-208 / 250_000))

@@ -12,8 +12,8 @@ from parlkit.envs import Goals
 from parlkit.errors import MismatchError
 from parlkit.replay import HindsightMemory, Priorities
 
-from support import StopAt
 from support.envs import Reach
+from support.runs import StopAt
 
 PLACE = Box(-np.inf, np.inf, (2,))
 SPACES = Spaces(Dict(achieved_goal=PLACE, desired_goal=PLACE, name=Box(0, 9)), Discrete(2))

@@ -14,8 +14,8 @@ from parlkit.envs import Goals
 from parlkit.models import QModel
 from parlkit.replay import HindsightMemory, ReplayMemory, SequenceMemory, shared_rows
 
-from support import StopAt, small
 from support.envs import Counter
+from support.runs import StopAt, small
 from support.teams import Copies
 
 SPACES = Spaces(Box(0, 99, (1,)), Discrete(2))

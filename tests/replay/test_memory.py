@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from parlkit import Spaces, Step, UsageError, ram
 from parlkit.replay import FrameMemory, Priorities, ReplayMemory
 
-from support import short_run
 from support.envs import Counter
+from support.runs import short_run
 
 STACK, GAMMA = 3, 0.5
 IMAGES = Spaces(Box(0, 255, (STACK, 4, 4), np.uint8), Discrete(3))

@@ -10,7 +10,7 @@ from parlkit.recipes import DDPGSettings, DQNSettings
 from parlkit.schedules import Constant, Linear
 from parlkit.settings.config_files import OF_THE_COMMAND, with_config
 
-from support import assert_same_weights, run_cli, short_run
+from support.runs import assert_same_weights, run_cli, short_run
 
 FLAGS = "--env CartPole-v1 --lr 1e-2 --hidden 8 4 --her off --clip_norm none --no_dueling --env_kwargs a=1 --steps 1e4"
 FILES = {

@@ -17,8 +17,8 @@ from parlkit.settings.config_files import OF_THE_COMMAND
 from parlkit.settings.fields import default_of, kind_of
 from parlkit.training.saving.config import recorded_settings
 
-from support import TEAMS, assert_same_weights, short_run
 from support.logs import log_play
+from support.runs import TEAMS, assert_same_weights, short_run
 from support.teams import pair
 
 OF_THE_TASK = {"env", "preset", "data", "init_from", "eval_env", "actions", "encoding", *OF_THE_COMMAND}

@@ -14,8 +14,8 @@ import parlkit
 from parlkit import UsageError, cli, recipes, training
 from parlkit.schedules import Cosine, Linear
 
-from support import StopAt, assert_same_weights, flags, run_cli, short_run
 from support.logs import log_play
+from support.runs import StopAt, assert_same_weights, flags, run_cli, short_run
 
 
 class Sized(parlkit.Model):

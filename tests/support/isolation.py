@@ -6,7 +6,7 @@ from functools import cache
 
 import pytest
 
-from support import run_python
+from support.runs import run_python
 
 _ENTER = ["unshare", "--map-root-user", "--net", "--pid", "--kill-child", "--mount-proc"]
 _ENTER += ["sh", "-c", 'ip link set lo up && "$@"', "-"]

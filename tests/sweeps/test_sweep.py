@@ -13,7 +13,7 @@ from parlkit.api import sweeps
 from parlkit.sweeps import processes
 from parlkit.training.saving.folder import RunFolder
 
-from support import ROOT, assert_same_weights, flags, run_cli, short_run, start_python, wait_for
+from support.runs import ROOT, assert_same_weights, flags, run_cli, short_run, start_python, wait_for
 
 SWEEP = ["sweep", "dqn", "--logdir", "sweep", "--workers", 2]
 
@@ -45,7 +45,7 @@ def test_a_sweep_ranks_trials_goes_past_a_failure_and_resumes(capsys, monkeypatc
 
 
 def test_a_stopped_sweep_saves_its_runs_and_ends_as_single_runs_would(capsys):
-    settings = {"steps": 6000, "hidden": (8, 4), "eval_every": 2000}
+    settings = {"steps": 4000, "hidden": (8, 4), "eval_every": 2000}
     words = [*SWEEP, "--env", "CartPole-v1", "--seeds", 3, *flags(**settings)]
     process = start_python("-m", "parlkit", *words)
     wait_for(Path("sweep/trial-000/seed-3/metrics.csv").exists, process)

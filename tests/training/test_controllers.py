@@ -16,8 +16,8 @@ from parlkit import UsageError
 from parlkit.training import behaviour
 from parlkit.training.evaluation import as_actor
 
-from support import needs_compiler, run_cli, short_run
 from support.envs import Cautious, Corridor, Throttle, idle
+from support.runs import needs_compiler, run_cli, short_run
 
 THROTTLE, CAUTIOUS = "support.envs:Throttle", "support.envs:Cautious"
 

@@ -13,8 +13,8 @@ from parlkit.algorithms import DQN
 from parlkit.envs import EnvSource
 from parlkit.models import QModel
 
-from support import run_cli, short_run
 from support.envs import Corridor, Counter, Quiz
+from support.runs import run_cli, short_run
 
 
 def untrained(spaces):

@@ -12,8 +12,8 @@ from parlkit.algorithms import DDPG, DQN
 from parlkit.algorithms.base.anchors import anchor_for
 from parlkit.data import Batch
 
-from support import AUTO, StopAt, assert_same_weights, short_run
 from support.envs import Cautious, Throttle, idle
+from support.runs import AUTO, StopAt, assert_same_weights, short_run
 
 FIVE = partial(Throttle, 5)
 

@@ -5,7 +5,7 @@ import pytest
 from parlkit import algorithms, recipes, training
 from parlkit.training.logs.metrics import read_metrics
 
-from support import StopAt, assert_same_weights, short_run, small
+from support.runs import StopAt, assert_same_weights, short_run, small
 
 LINEAR = {"lr": 0.01, "log_every": 20, "eval_every": 0, "eval_max_steps": 5}
 

@@ -14,8 +14,8 @@ from parlkit import UsageError
 from parlkit.limits import Limit, excess
 from parlkit.training.logs.metrics import read_metrics
 
-from support import ON_POLICY, StopAt, assert_same_weights, flags, run_cli, short_run
 from support.envs import Throttle
+from support.runs import ON_POLICY, StopAt, assert_same_weights, flags, run_cli, short_run
 
 CONTINUOUS, DISCRETE = ["ddpg", "td3", "sac", "ppo"], ["dqn", "qrdqn", "munchausen", "a2c"]
 LIMIT = {"hot": 0.1}
@@ -57,9 +57,11 @@ def test_a_limit_is_kept_where_the_reward_alone_would_break_it(algorithm):
 
 @pytest.mark.parametrize("algorithm", [*CONTINUOUS, *DISCRETE])
 def test_scaling_a_cost_and_its_limit_changes_no_action(algorithm):
+    brief = {"steps": 400, "lr": 0.01, "eval_every": 0}
+
     def actions(scale, level=0.1):
         limit = {"limit": {"hot": level * scale}, "episode_limit": {"hot": 20 * level * scale}}
-        short_run(throttle_for(algorithm, scale), algorithm, steps=400, lr=0.01, hooks=[hook := Actions()], **limit)
+        short_run(throttle_for(algorithm, scale), algorithm, hooks=[hook := Actions()], **limit | brief)
         return np.concatenate(hook.taken)
 
     np.testing.assert_array_equal(usual := actions(1), actions(1_024))

@@ -15,10 +15,10 @@ import parlkit
 from parlkit import UsageError, datasets
 from parlkit.training.logs.metrics import read_metrics
 
-from support import COMPILES, ROOT, StopAt, assert_same_weights, run_cli, run_python, short_run
 from support.envs import Quiz
 from support.logs import log_play
 from support.models import Net
+from support.runs import COMPILES, ROOT, StopAt, assert_same_weights, run_cli, run_python, short_run
 
 BRIEF = {"updates": 40, "hidden": (8,), "estimate_updates": 16, "eval_every": 20, "final_episodes": 1, "quiet": True}
 

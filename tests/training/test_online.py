@@ -13,8 +13,8 @@ import parlkit
 from parlkit import UsageError
 from parlkit.training.logs.metrics import read_metrics
 
-from support import AUTO, assert_same_weights, short_run
 from support.envs import Corridor, Counter, OneState
+from support.runs import AUTO, assert_same_weights, short_run
 
 
 class Recorder(parlkit.Hook):

@@ -19,7 +19,7 @@ from parlkit.training import signals
 from parlkit.training.saving import folder
 from parlkit.training.saving.folder import RunFolder
 
-from support import assert_same_weights, run_python, short_run, small
+from support.runs import assert_same_weights, run_python, short_run, small
 
 RUN = RunFolder(Path("run"))
 SHORT = {"steps": 90, "warmup": 20, "n_step": 3, "eval_every": 0, "final_episodes": 1, "engine": "eager"}

@@ -13,9 +13,9 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 import parlkit
 from parlkit import UsageError
 
-from support import needs_compiler, run_cli, short_run
 from support.envs import Dial
 from support.logs import log_play
+from support.runs import needs_compiler, run_cli, short_run
 
 
 class Mirror(gymnasium.ObservationWrapper):

@@ -21,8 +21,8 @@ from parlkit.models import QModel
 from parlkit.replay import ReplayMemory
 from parlkit.training.logs.metrics import read_metrics
 
-from support import ROOT, StopAt, assert_same_weights, needs_compiler, short_run
 from support.envs import Counter, Quiz
+from support.runs import ROOT, StopAt, assert_same_weights, needs_compiler, short_run
 
 LINE = Spaces(Box(0, 100, (1,), np.float32), Discrete(2))
 

@@ -18,7 +18,7 @@ from parlkit.envs import SpaceOptions
 from parlkit.models import ActorCritic, QModel
 from parlkit.replay import ReplayMemory, SequenceMemory
 
-from support import COMPILES
+from support.runs import COMPILES
 
 FIRST, SECOND = np.random.default_rng(0).normal(size=(2, 5, 2)).astype(np.float32)
 

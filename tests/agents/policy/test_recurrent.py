@@ -22,7 +22,9 @@ from parlkit.envs import EnvSource
 from parlkit.models import QModel, Recurrent
 from parlkit.tree import batch_of_one
 
-from support import (
+from support.envs import Clinic, Reach, Recall
+from support.logs import log_play
+from support.runs import (
     ON_POLICY,
     Q_LEARNERS,
     ROOT,
@@ -33,8 +35,6 @@ from support import (
     run_python,
     short_run,
 )
-from support.envs import Clinic, Reach, Recall
-from support.logs import log_play
 
 ALL = ["dqn", "qrdqn", "munchausen", "ddpg", "td3", "sac", "ppo", "a2c"]
 

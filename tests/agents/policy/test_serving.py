@@ -15,8 +15,8 @@ import parlkit
 from parlkit import UsageError
 from parlkit.algorithms import DQN
 
-from support import AUTO, COMPILES, StopAt, assert_same_weights, short_run
 from support.envs import Quiz
+from support.runs import AUTO, COMPILES, StopAt, assert_same_weights, short_run
 
 
 @pytest.mark.parametrize("mode", ["compiled", "eager"])

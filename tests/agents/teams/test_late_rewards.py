@@ -8,7 +8,7 @@ import pytest
 import parlkit
 from parlkit.agents.teams.credit import Credit
 
-from support import ROOT, StopAt, assert_same_weights, small
+from support.runs import ROOT, StopAt, assert_same_weights, small
 from support.teams import Differ
 
 GAMES = ROOT / "benchmarks" / "tasks" / "late_rewards.py"

@@ -18,8 +18,8 @@ from parlkit.envs import EnvSource
 from parlkit.training.logs.metrics import read_metrics
 from parlkit.tree import batch_of_one
 
-from support import AUTO, TEAMS, StopAt, assert_same_weights, needs_compiler, run_cli, small
 from support.envs import Corridor, Counter, Quiz
+from support.runs import AUTO, TEAMS, StopAt, assert_same_weights, needs_compiler, run_cli, small
 from support.teams import Copies, Differ, Relay, TwoStepGame, pair
 
 SPREAD = "mpe2.simple_spread_v4:parallel_env"

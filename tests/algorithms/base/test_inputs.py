@@ -9,8 +9,8 @@ from parlkit import Batch, Column, UsageError
 from parlkit.algorithms import DQN, PPO, SAC, DiscreteIQL
 from parlkit.models import ActorCritic, DiscreteIQLModel, QModel
 
-from support import AUTO, StopAt, assert_same_weights, small
 from support.envs import OneState
+from support.runs import AUTO, StopAt, assert_same_weights, small
 
 COLUMNS = {"cost": Column(over_window="discounted_sum"), "pair": Column((2,))}
 

@@ -14,7 +14,7 @@ from parlkit.algorithms import DDPG, DQN, losses
 from parlkit.models import ActorCritic, QModel
 from parlkit.recipes import DQNSettings
 
-from support import StopAt, assert_same_weights, short_run, small
+from support.runs import StopAt, assert_same_weights, short_run, small
 
 OBS = np.float32([[1]])
 BATCH = parlkit.Batch(OBS, np.array([0]), np.float32([3]), np.float32([0]), OBS)

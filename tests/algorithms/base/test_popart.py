@@ -15,9 +15,9 @@ from parlkit.models import ActorCritic, QModel
 from parlkit.recipes import DQNSettings
 from parlkit.training.logs.metrics import read_metrics
 
-from support import AUTO, ON_POLICY, Q_LEARNERS, assert_same_weights, remarks, short_run
 from support.envs import OneState
 from support.models import Net, WithDropout
+from support.runs import AUTO, ON_POLICY, Q_LEARNERS, assert_same_weights, remarks, short_run
 
 
 def batch_of(reward, discount, continuous=False):

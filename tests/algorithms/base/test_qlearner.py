@@ -12,8 +12,8 @@ from parlkit.algorithms import DQN, QRDQN
 from parlkit.models import QModel
 from parlkit.schedules import Linear
 
-from support import COMPILES, assert_same_weights, needs_compiler
 from support.models import Net, Table, WithBatchNorm, WithDropout
+from support.runs import COMPILES, assert_same_weights, needs_compiler
 
 
 def transitions(shape=(4,), size=16, seed=0):

@@ -14,8 +14,8 @@ from parlkit.algorithms import DDPG, DQN, PPO, QRDQN, SAC, TD3, losses
 from parlkit.algorithms.base import units
 from parlkit.models import ActorCritic, QModel
 
-from support import StopAt, assert_same_weights, small
 from support.models import WithBatchNorm, WithDropout
+from support.runs import StopAt, assert_same_weights, small
 
 
 def delegating(cls, *names):

@@ -26,9 +26,9 @@ import pytest
 from parlkit import engine
 from parlkit.engine import Adam, Engine
 
-from support import needs_compiler
 from support.engines import in_a_round
 from support.models import Net
+from support.runs import needs_compiler
 
 pytestmark = needs_compiler
 X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)

@@ -13,7 +13,7 @@ from parlkit.engine.onednn import stages
 from parlkit.models import QModel
 from parlkit.recipes import DQNSettings, SACSettings, resolve
 
-from support import assert_same_weights, needs_onednn, short_run
+from support.runs import assert_same_weights, needs_onednn, short_run
 
 pytestmark = needs_onednn
 needs_bfloat16 = pytest.mark.skipif(not engine.has_bfloat16(), reason="this CPU has no bfloat16 instructions")

@@ -18,7 +18,7 @@ from parlkit.engine.tracing.program import NotCompilable
 from parlkit.engine.tracing.trace import trace
 from parlkit.models import QModel
 
-from support import fuse_everything, needs_onednn, run_python
+from support.runs import fuse_everything, needs_onednn, run_python
 
 pytestmark = needs_onednn
 ROWS = np.random.default_rng(0).normal(size=(256, 4)).astype(np.float32)

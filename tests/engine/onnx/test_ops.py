@@ -12,8 +12,8 @@ from parlkit.engine.onnx.ops import TABLE
 from parlkit.engine.session import Session
 from parlkit.engine.tracing.trace import trace
 
-from support import fuse_everything, needs_compiler, needs_onednn
 from support.operations import CASES
+from support.runs import fuse_everything, needs_compiler, needs_onednn
 
 pytestmark = needs_compiler
 DRAWS = 4  # of each kind of operands

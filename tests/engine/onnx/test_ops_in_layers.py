@@ -16,7 +16,7 @@ from parlkit.engine.onnx.runtime import open_session
 from parlkit.engine.session import Session
 from parlkit.engine.tracing.trace import trace
 
-from support import fuse_everything, needs_compiler, needs_onednn
+from support.runs import fuse_everything, needs_compiler, needs_onednn
 
 pytestmark = needs_compiler
 TIME, WIDTH = 3, 4

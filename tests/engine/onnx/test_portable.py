@@ -5,7 +5,7 @@ import pytest
 from parlkit.engine.onnx.graph import protos
 from parlkit.engine.onnx.portable import to_onnx
 
-from support import needs_compiler
+from support.runs import needs_compiler
 
 
 def nodes_of(graph):

@@ -10,8 +10,8 @@ from parlkit.engine.optim.descent import InOneDNN
 from parlkit.engine.optim.soft_update import SoftUpdate
 from parlkit.schedules import Linear
 
-from support import fuse_everything, needs_onednn
 from support.models import Net, WithBatchNorm
+from support.runs import fuse_everything, needs_onednn
 
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 

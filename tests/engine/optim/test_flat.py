@@ -3,13 +3,15 @@
 import copy
 
 import numpy as np
+import paddle
+import psutil
 
 from parlkit.engine import Adam, Engine
 from parlkit.engine.optim.flat import joined, pack
 from parlkit.engine.tensors import HostViews
 
-from support import assert_same_weights
 from support.models import Net
+from support.runs import assert_same_weights
 
 ROWS = np.random.default_rng(0).normal(size=(8, 4))
 
@@ -22,6 +24,14 @@ def test_packing_keeps_the_values_and_joins_the_memory():
     views = HostViews(model.parameters())()
     ((whole, _),) = joined(zip(views, views, strict=True))
     np.testing.assert_array_equal(whole, np.concatenate([each.numpy().ravel() for each in original.parameters()]))
+
+
+def test_a_copy_of_one_parameter_does_not_hold_the_whole_buffer():
+    layer = paddle.nn.Linear(200_000, 10)  # 8 MB
+    pack(layer.parameters())
+    before = psutil.Process().memory_info().rss
+    copies = [layer.bias.numpy() for _ in range(50)]
+    assert psutil.Process().memory_info().rss - before < len(copies) * 1e6
 
 
 def test_a_frozen_parameter_between_others_stays_as_it_is():

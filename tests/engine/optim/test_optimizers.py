@@ -15,8 +15,8 @@ from parlkit.engine.onednn import library as onednn
 from parlkit.engine.paddle_optimizers import get_paddle_state, set_paddle_state
 from parlkit.errors import MismatchError, RunError, UsageError
 
-from support import needs_onednn
 from support.engines import in_a_round
+from support.runs import needs_onednn
 
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 PAIRS = {

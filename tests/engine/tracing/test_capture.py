@@ -9,9 +9,9 @@ from paddle import nn
 from parlkit import UsageError
 from parlkit.engine import Adam, Engine
 
-from support import needs_compiler
 from support.engines import in_a_round
 from support.models import Net, WithAttention, WithBatchNorm, WithDropout, WithLSTM
+from support.runs import needs_compiler
 
 pytestmark = needs_compiler
 BATCHES = np.random.default_rng(0).normal(size=(5, 6, 4)).astype(np.float32)

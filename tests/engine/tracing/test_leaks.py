@@ -1,7 +1,7 @@
 import gc
 from collections import Counter
 
-from support import AUTO, needs_compiler, short_run
+from support.runs import AUTO, needs_compiler, short_run
 
 
 def objects_after_a_run():

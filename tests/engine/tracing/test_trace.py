@@ -5,7 +5,7 @@ import numpy as np
 
 from parlkit.engine.tracing.trace import trace
 
-from support import needs_compiler
+from support.runs import needs_compiler
 
 
 @needs_compiler

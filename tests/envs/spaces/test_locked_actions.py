@@ -10,7 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 import parlkit
 from parlkit.envs import SpaceOptions, Spaces
 
-from support import assert_same_weights, needs_compiler, short_run
+from support.runs import assert_same_weights, needs_compiler, short_run
 
 
 class Dials(gymnasium.Env):

@@ -12,7 +12,7 @@ import parlkit
 from parlkit import UsageError
 from parlkit.models import Recurrent
 
-from support import small
+from support.runs import small
 from support.teams import needs_registry
 
 

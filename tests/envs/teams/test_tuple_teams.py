@@ -10,8 +10,8 @@ from gymnasium.spaces import Box, Discrete, Tuple
 import parlkit
 from parlkit.envs import SumReward
 
-from support import small
 from support.envs import Counter
+from support.runs import small
 from support.teams import Copies
 
 

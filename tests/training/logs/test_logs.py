@@ -13,7 +13,7 @@ from parlkit import UsageError, storage
 from parlkit.training.logs.metrics import MetricsWriter, read_metrics
 from parlkit.training.saving.folder import RunFolder
 
-from support import short_run
+from support.runs import short_run
 
 RUN = RunFolder(Path("run"))
 SHORT = {"logdir": "run", "steps": 60, "log_every": 10, "eval_every": 20, "engine": "eager"}

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from parlkit import storage
 from parlkit.training.logs.statistics import bootstrap_interval, interquartile_mean
 
-from support import run_cli, short_run
+from support.runs import run_cli, short_run
 
 
 def test_runs_that_differ_by_seed_alone_share_a_line_and_a_band(capsys, monkeypatch):

@@ -14,9 +14,9 @@ import parlkit
 from parlkit import UsageError, export
 from parlkit.engine.onnx.runtime import open_session
 
-from support import COMPILES, ROOT, needs_compiler, run_cli, run_python, short_run
 from support.envs import Corridor, Dial, Quiz, Reach, Recall
 from support.models import Branching, CountsItsBatch, Net, WithBatchNorm
+from support.runs import COMPILES, ROOT, needs_compiler, run_cli, run_python, short_run
 
 FORMAT = "onnx" if COMPILES else "paddle"
 CONSUMER = """

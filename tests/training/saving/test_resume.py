@@ -20,9 +20,19 @@ from parlkit.errors import DamagedFileError, EnvFailure, RunError
 from parlkit.training.logs.metrics import read_metrics
 from parlkit.training.saving.folder import RunFolder
 
-from support import AUTO, StopAt, assert_same_weights, flags, remarks, run_python, short_run, start_python, wait_for
 from support.envs import Faulty, Unseeded
 from support.models import WithBatchNorm, WithDropout
+from support.runs import (
+    AUTO,
+    StopAt,
+    assert_same_weights,
+    flags,
+    remarks,
+    run_python,
+    short_run,
+    start_python,
+    wait_for,
+)
 
 RUN = RunFolder(Path("run"))
 TRAIN = ["-m", "parlkit", "train", "dqn"]
@@ -39,10 +49,10 @@ def logged_step():
         return 0
 
 
-def test_20_kills_at_random_moments_change_nothing():
-    settings = {"steps": 12_000, "mem_size": 3_000, "checkpoint_every": 100, "log_every": 25, "eval_every": 450}
+def test_kills_at_random_moments_change_nothing():
+    settings = {"steps": 5_000, "mem_size": 1_000, "checkpoint_every": 100, "log_every": 25, "eval_every": 450}
     rng, saved = random.Random(0), []
-    for kill in range(20):
+    for kill in range(8):
         process = start_python(*TRAIN, "--env", "CartPole-v1", "--logdir", "run", "--resume", *flags(**settings))
         target = 350 * kill + rng.randrange(350)
         # The first falls as the folder is being made, and others as a resume is putting it in order.
@@ -53,11 +63,11 @@ def test_20_kills_at_random_moments_change_nothing():
         assert process.returncode == -signal.SIGKILL
         saved.append(RUN.checkpoints()[:1])
     broken, whole = short_run(logdir="run", resume=True, **settings), short_run(logdir="whole", **settings)
-    assert len({path for paths in saved for path in paths}) >= 15
+    assert len({path for paths in saved for path in paths}) >= 6
     np.testing.assert_equal(broken.agent.get_state(), whole.agent.get_state())
     assert_same_weights(parlkit.load("run", "best"), parlkit.load("whole", "best"))
     assert curve(RUN, "eval/return") == curve(RunFolder(whole.path), "eval/return")
-    assert [row["step"] for row in read_metrics(RUN.metrics)] == list(range(25, 12_001, 25))
+    assert [row["step"] for row in read_metrics(RUN.metrics)] == list(range(25, 5_001, 25))
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

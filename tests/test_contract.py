@@ -91,7 +91,7 @@ def steps_to_the_end(agent, cell):
 
 @pytest.mark.parametrize(
     ("algorithm", "engine"),
-    [*((name, AUTO) for name in ONLINE + OFFLINE), *((name, "eager") for name in ("dqn", "td3", "a2c") if COMPILES)],
+    [*((name, AUTO) for name in ONLINE + OFFLINE), *((name, "eager") for name in ("dqn", "ddpg", "a2c") if COMPILES)],
 )
 def test_it_learns_a_tiny_task_in_the_envs_own_units(algorithm, engine):
     train = partial(short_run, algorithm=algorithm, engine=engine, eval_every=0)
@@ -162,7 +162,8 @@ def test_a_time_limit_is_not_an_end(algorithm, ending, value):
     own |= {"alpha": 0, "learn_alpha": False} if algorithm == "sac" else {}
     own |= {"option_steps": 1, "updates_per_round": 1} if algorithm == "hdqn" else {}
     own |= {"cloning_updates": 0} if algorithm == "cql-continuous" else {}
-    own |= {"updates": 1500} if algorithm in OFFLINE else {"steps": 1500, "update_every": 1}
+    length = 1500 if ending == "truncated" else 750  # a shorter horizon is learned sooner
+    own |= {"updates": length} if algorithm in OFFLINE else {"steps": length, "update_every": 1}
     own |= {} if algorithm == "maddpg" else {"n_step": 1}
     run = short_run(env, algorithm, gamma=0.9, lr=0.03, eval_every=0, **own)
     assert run.result["engine"] == AUTO  # after many changes of the values' units

@@ -13,7 +13,8 @@ import pytest
 from parlkit.recipes.registry import BUILT_IN
 from parlkit.settings.base import fields_of
 
-from support.runs import ROOT, interface
+from support import interface
+from support.runs import ROOT
 
 RELEASES = {path.stem: json.loads(path.read_text()) for path in sorted((ROOT / "tests/releases").glob("*.json"))}
 assert RELEASES

@@ -336,12 +336,14 @@ def test_garbage_collection_and_signals_during_a_trace_are_no_part_of_the_functi
     monkeypatch.setattr(paddle, "ones_like", interrupted["interrupted"])
     bystander, function = Bystander(), COMPILED.function(fn)
     gc.callbacks.append(bystander.note)
-    previous = signal.signal(signal.SIGALRM, bystander.handle)
+    previous, thresholds = signal.signal(signal.SIGALRM, bystander.handle), gc.get_threshold()
+    gc.set_threshold(700)
     try:
         np.testing.assert_array_equal(function(X), 2 * X)
     finally:
         signal.signal(signal.SIGALRM, previous)
         gc.callbacks.remove(bystander.note)
+        gc.set_threshold(*thresholds)
     assert function.compiled and bystander.calls > 2
 
 

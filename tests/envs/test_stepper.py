@@ -11,8 +11,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from parlkit import UsageError
 from parlkit.envs import EnvSource, stepper
 
+from support import envs
 from support.envs import Corridor, Counter, Unseeded
-from support.runs import envs, short_run
+from support.runs import short_run
 
 
 def stored(run):

@@ -142,7 +142,7 @@ def test_mappos_critic_sees_the_state_and_independent_ppos_does_not(central_crit
 @pytest.mark.parametrize("algorithm", ["mappo", "qmix"])
 def test_recurrent_teams_of_unlike_agents_resume_exactly_and_export_with_a_state(algorithm):
     env = partial(Copies, walker_0=Corridor, walker_1=Corridor, pole="CartPole-v1")
-    options = {"recurrent": "gru", "recurrent_size": 8, "sequence_length": 4, "last_action": True, "steps": 160}
+    options = {"recurrent": "gru", "recurrent_size": 8, "sequence_length": 2, "last_action": True, "steps": 160}
     whole = train(algorithm, env, **options)
     train(algorithm, env, logdir="run", hooks=[StopAt(110)], **options)
     assert_same_weights(parlkit.train(algorithm, env, logdir="run", resume=True, quiet=True).agent, whole.agent)

@@ -150,7 +150,7 @@ def faults(second: int) -> None:
         stored == STEPS >= updates >= STEPS - 1_001,
     )
     score = parlkit.evaluate(parlkit.load("run"), ENV, 300, seed=EVALUATION_SEED).mean
-    check(f"Its return over 300 episodes, target {LEAST}", f"{score:.1f}", score >= LEAST)
+    check("Its return over 300 episodes", f"{score:.1f}", score >= LEAST)
     ours = [each for title in ("ray::RolloutWorker", "ray::Host", "-m parlkit") for each in on_node(here, title)]
     left = psutil.wait_procs(ours, 30)[1]
     check("Our processes left behind", str(len(left) or "none"), not left)

@@ -70,7 +70,7 @@ def main() -> None:
         ("The same, filling a memory of a million with almost no updates", f"{million:.1%}", "5%", million < 0.05),
         ("Saving the million frames, after which the next save waits 60 times as long", f"{saving:.0f} s", "", True),
     ]
-    publish("memory", ["", "Measured", "Limit"], [check[:3] for check in checks], [c[0] for c in checks if not c[3]])
+    publish("memory", ["", "Measured", "Target"], [check[:3] for check in checks], [c[0] for c in checks if not c[3]])
 
 
 if __name__ == "__main__":

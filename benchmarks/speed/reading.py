@@ -61,7 +61,7 @@ def main() -> None:
             small, large = np.median([list(map(seconds_to_read, paths, SIZES)) for _ in range(ROUNDS)], axis=0)
         rows.append([name, f"{small:.3f}", f"{large:.2f}", f"{large / small:.1f}", MOST])
         misses += [name] * bool(large > MOST * small)
-    publish("reading", ["", *(f"Seconds for {size:,} rows" for size in SIZES), "Ratio", "Limit"], rows, misses)
+    publish("reading", ["", *(f"Seconds for {size:,} rows" for size in SIZES), "Ratio", "Target"], rows, misses)
 
 
 if __name__ == "__main__":

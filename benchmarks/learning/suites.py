@@ -185,7 +185,7 @@ SUITES = {
     ),
     "precision": Suite(None, [_wide_sac("float32"), _wide_sac("bfloat16")]),
     "continuous": Suite(
-        "eval/return",
+        "train/return",
         [
             *(
                 by_default(name, "Pendulum-v1", 15_000, Target(min, -165), Target(median, -160), episodes=300)
